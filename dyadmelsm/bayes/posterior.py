@@ -1,0 +1,58 @@
+"""The compiled log posterior, as Python sees it."""
+
+import ctypes
+
+import numpy as np
+
+from dyadmelsm.bayes.layout import lay_out
+from dyadmelsm.data.columns import Floats
+from dyadmelsm.design.design import Design
+from dyadmelsm.design.priors import Priors
+from dyadmelsm.kernels import density
+from dyadmelsm.terms.covariance import reported, root_from_partials
+
+_EVALUATE = ctypes.CFUNCTYPE(ctypes.c_double, *[ctypes.c_void_p] * 3, ctypes.c_int64)
+
+
+class Posterior:
+    """The density over the sampler's coordinates. It is right, if slow to sample, before a pilot."""
+
+    def __init__(self, design: Design, priors: Priors) -> None:
+        self.design, self.priors = design, priors
+        self.layout = lay_out(design, priors)
+        self.model, self.size = self.layout.model, self.layout.size
+        self._evaluate = _EVALUATE(self.model.evaluate)
+
+    def _run(self, x: Floats, mode: int) -> tuple[float, Floats]:
+        x, out = np.ascontiguousarray(x, float).reshape(self.size), np.empty(self.size)
+        return self._evaluate(self.model.address, x.ctypes.data, out.ctypes.data, mode), out
+
+    def log_density(self, x: Floats) -> tuple[float, Floats]:
+        """The log density up to a constant, and its gradient."""
+        return self._run(x, density.GRADIENT)
+
+    def sampled(self, x: Floats) -> Floats:
+        """theta and the sampled effects, in the order of x."""
+        return self._run(x, density.VALUES)[1]
+
+    def likelihood_gradient(self, coef: Floats) -> Floats:
+        """By the couples' coefficients, packed in batches, at the latest point's other values."""
+        unit = self.model.groupings[0]
+        unit.coef[:] = coef
+        self._evaluate(self.model.address, None, None, density.LIKELIHOOD)
+        return unit.coef_bar.copy()
+
+    def noise(self, number: int) -> slice:
+        """Where a grouping's numbers lie in x, level by level."""
+        end = self.size - sum(len(g.place) for g in self.model.groupings[:number])
+        return slice(end - len(self.model.groupings[number].place), end)
+
+    def as_reported(self, sampled: Floats) -> tuple[Floats, list[Floats]]:
+        """The parameters of the summary, and each grouping's effects as (..., levels, effects)."""
+        theta = sampled[..., : self.design.n_free]
+        values = reported(self.design, self.priors, theta, lambda f: root_from_partials(theta, f), np)
+        effects = []
+        for number, (grouping, basis) in enumerate(zip(self.design.groupings, self.priors.bases, strict=True)):
+            shape = (*theta.shape[:-1], len(grouping.levels), len(basis))
+            effects.append(sampled[..., self.noise(number)].reshape(shape) @ basis.T)
+        return values, effects

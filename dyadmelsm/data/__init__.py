@@ -1,0 +1,1 @@
+"""Reading data, and knowing who answered when."""

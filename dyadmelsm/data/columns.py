@@ -1,0 +1,91 @@
+"""Single columns of a user's table: finding them, and reading them as numbers or categories."""
+
+from collections.abc import Hashable
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+from pandas.api import types
+
+from dyadmelsm.errors import DataError, suggestion
+
+type Floats = NDArray[np.float64]
+type Integers = NDArray[np.intp]
+type Mask = NDArray[np.bool_]
+
+
+def column(frame: pd.DataFrame, name: Hashable) -> pd.Series:
+    """The one column of this name. A frame's index holds the row names that messages cite."""
+    if name not in frame.columns:
+        raise DataError(f'The data have no column "{name}". {suggestion(name, frame.columns)}')
+    values = frame[name]
+    if isinstance(values, pd.DataFrame):
+        raise DataError(f'{values.shape[1]} columns are named "{name}". Rename all but one.')
+    return values
+
+
+def refuse_rows(values: pd.Series, bad: Mask | pd.Series, problem: str) -> None:
+    """Raise, citing the first offending value and its row, if any row is `bad`."""
+    if bad.any():
+        first = values[np.asarray(bad)].sort_index(key=_sortable).head(1)
+        raise DataError(
+            f'Column "{values.name}" holds "{first.iloc[0]}" in row {first.index[0]}, {problem}'
+        )
+
+
+def _sortable(names: pd.Index) -> pd.Index:
+    return names if types.is_numeric_dtype(names) else names.map(str)
+
+
+def is_numbers(values: pd.Series) -> bool:
+    """Whether a column is meant as numbers, even if some of them are mistyped."""
+    if isinstance(values.dtype, pd.CategoricalDtype):
+        return False
+    if types.is_string_dtype(values) or types.is_object_dtype(values):
+        distinct = pd.Series(values.dropna().unique()).map(str).astype(str)
+        return bool(distinct.str.fullmatch(r"\s*([-+]?[\d.,]*\d([eE][-+]?\d+)?|True)\s*").any())
+    return True
+
+
+def numbers(values: pd.Series) -> Floats:
+    """A column as finite floats, with NaN for missing."""
+    if types.is_datetime64_any_dtype(values) or types.is_timedelta64_dtype(values):
+        raise DataError(
+            f'Column "{values.name}" holds dates or times. Turn it into a number first, such as '
+            "days since the start."
+        )
+    if not types.is_numeric_dtype(values):
+        text = without_blanks(values).astype(object)
+        values = pd.to_numeric(text, errors="coerce")
+        refuse_rows(
+            text,
+            values.isna() & text.notna(),
+            "where a number belongs. Correct it, declare it with DyadData(missing=[...]), or write "
+            f"C({values.name}) if the column holds categories.",
+        )
+    floats = values.to_numpy(dtype=float, na_value=np.nan)
+    refuse_rows(values, np.isinf(floats), "which is infinite. Correct it or make it missing.")
+    return floats
+
+
+def without_blanks(values: pd.Series) -> pd.Series:
+    """Text with outer spaces removed, and empty cells missing."""
+    if values.dtype == object:
+        return values.map(lambda v: (v.strip() or None) if isinstance(v, str) else v)
+    if isinstance(values.dtype, pd.StringDtype):
+        stripped = values.str.strip()
+        return stripped.where(stripped != "")
+    return values
+
+
+def categories(values: pd.Series) -> pd.Categorical:
+    """A column as categories: in its own order if it has one, and sorted otherwise."""
+    if isinstance(values.dtype, pd.CategoricalDtype):
+        found = pd.Categorical(values).remove_unused_categories()
+    else:
+        found = pd.Categorical(without_blanks(values))
+    labels = found.categories
+    if types.is_float_dtype(labels) and np.isfinite(labels).all() and (labels % 1 == 0).all():
+        # A missing value turns whole numbers into floats; their names should not change.
+        return found.rename_categories(labels.astype(np.int64))
+    return found

@@ -1,0 +1,86 @@
+"""Who answered when: each row's couple, member and occasion."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from dyadmelsm.data.columns import Integers, Mask
+
+# Prompts of different days lie this far apart on the clock, so that no lag crosses a night.
+NIGHT = 2**24
+
+
+@dataclass(frozen=True, eq=False)
+class Index:
+    """Rows in order of couple, occasion and member.
+
+    `clock` counts occasions by the calendar. `member` is the role's position in `roles` where roles
+    tell members apart, and otherwise the order of the members' ids.
+    """
+
+    dyad: Integers
+    member: Integers
+    clock: Integers
+    dyads: pd.Index
+    members: np.ndarray  # (dyads, 2): each member's label, or None where absent
+    roles: tuple[str, ...]  # empty unless two roles tell all members apart
+    has_days: bool
+    has_beeps: bool
+
+    def __len__(self) -> int:
+        return len(self.dyad)
+
+    @cached_property
+    def person(self) -> Integers:
+        return 2 * self.dyad + self.member
+
+    @cached_property
+    def occasion(self) -> Integers:
+        """A running number for each couple and occasion."""
+        new = (np.diff(self.dyad, prepend=-1) != 0) | (np.diff(self.clock, prepend=0) != 0)
+        return np.cumsum(new) - 1
+
+    @cached_property
+    def slot(self) -> Integers:
+        """Each row's place on the grid that has both members at each of a couple's occasions."""
+        return 2 * self.occasion + self.member
+
+    @cached_property
+    def grid(self) -> "Index":
+        """The index with a row added wherever only one member answered."""
+        first = np.flatnonzero(np.diff(self.occasion, prepend=-1)).repeat(2)
+        return replace(self.take(first), member=np.arange(len(first)) % 2)
+
+    @cached_property
+    def partner_row(self) -> Integers:
+        """The other member's row on the same occasion, or -1."""
+        rows = np.full(len(self.grid), -1)
+        rows[self.slot] = np.arange(len(self))
+        return rows[self.slot ^ 1]
+
+    def earlier_row(self, steps: int) -> Integers:
+        """The same person's row so many occasions earlier by the calendar, or -1."""
+        clock = self.clock - self.clock.min()
+        key = 2 * (self.dyad * (clock.max() + steps + 1) + clock) + self.member
+        found = np.searchsorted(key, key - 2 * steps)
+        return np.where(key[found] == key - 2 * steps, found, -1)
+
+    @property
+    def day(self) -> Integers:
+        return self.clock // NIGHT if self.has_beeps else self.clock
+
+    @property
+    def beep(self) -> Integers:
+        return self.clock % NIGHT
+
+    def take(self, rows: Integers | Mask) -> "Index":
+        return replace(self, dyad=self.dyad[rows], member=self.member[rows], clock=self.clock[rows])
+
+    def without_empty_dyads(self) -> "Index":
+        kept, dyad = np.unique(self.dyad, return_inverse=True)
+        return replace(self, dyad=dyad, dyads=self.dyads[kept], members=self.members[kept])
+
+    def person_label(self, person: int) -> str:
+        return f"{self.dyads[person // 2]}:{self.members.flat[person]}"

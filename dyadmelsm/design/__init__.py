@@ -1,0 +1,1 @@
+"""The Design, which stands between the formulas and every engine."""

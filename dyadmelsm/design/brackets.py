@@ -1,0 +1,121 @@
+"""Which random effects are correlated with which: the rules for brackets."""
+
+from collections import Counter
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from dyadmelsm.data.columns import Integers
+from dyadmelsm.design.rows import Levels, Rows
+from dyadmelsm.errors import FormulaError
+from dyadmelsm.formula.algebra import INTERCEPT, Bracket
+from dyadmelsm.formula.coding import Column
+
+
+@dataclass(frozen=True, eq=False)
+class Placed:
+    """A bracket in its part, with its grouping resolved and its terms coded."""
+
+    part: str
+    bracket: Bracket
+    group: str
+    levels: Levels
+    columns: tuple[Column, ...]
+    per_member: bool  # whether each member has effects of their own
+    of_unit: bool
+
+
+@dataclass(frozen=True)
+class Block:
+    """Columns whose effects share a correlation matrix, between partners too if `joined`."""
+
+    entries: tuple[tuple[Placed, Column], ...]
+    joined: bool = True
+
+
+def nests(inner: Integers, outer: Integers) -> bool:
+    """Whether each level of `inner` lies in one level of `outer`."""
+    seen = np.zeros(inner.max() + 1, outer.dtype)
+    seen[inner] = outer
+    return bool((seen[inner] == outer).all())
+
+
+def place(
+    part: str, bracket: Bracket, columns: tuple[Column, ...], rows: Rows, word: str | None
+) -> Placed:
+    """`word` is "person" or "dyad" where the grouping is that, "" for another of pairs' data."""
+    levels = rows.groups[bracket.group]
+    if word:
+        units = Levels(rows.index.dyad, rows.index.dyads)
+        return Placed(part, bracket, word, units, columns, word == "person", of_unit=True)
+    if word is None:
+        return Placed(part, bracket, str(bracket.group), levels, columns, False, bracket.group == rows.unit)
+    # A level that never holds both members, such as a person's day, has an SD for each role.
+    per_member = bool(rows.index.roles) and nests(levels.codes, rows.index.person)
+    return Placed(part, bracket, str(bracket.group), levels, columns, per_member, of_unit=False)
+
+
+def blocks(
+    placed: list[Placed], apart: str | None, latent_scale: bool, notes: list[str]
+) -> list[Block]:
+    """The blocks of one grouping. `apart` is the reason, if any, why partners are independent."""
+    if apart is None and _shared_terms(placed):
+        apart = "the dyad bracket holds what they have in common"
+    if apart and any(item.group == "person" for item in placed):
+        notes.append(f"Partners' own random effects are independent, since {apart}.")
+
+    sets: dict[object, list[tuple[Placed, Column]]] = {}
+    for item in placed:
+        for column in item.columns:
+            key = _matrix(item, placed, bool(apart), latent_scale)
+            sets.setdefault(key if item.bracket.correlated else column, []).append((item, column))
+    found = [Block(tuple(entries)) for entries in sets.values()]
+    found = [replace(b, joined=b.entries[0][0].of_unit and not apart) for b in found]
+    for block in found:
+        _check(block, apart, latent_scale)
+        parts = list(dict.fromkeys(item.part for item, _ in block.entries))
+        if len(parts) > 1:
+            group = block.entries[0][0].group
+            notes.append(f"The {group} effects of {', '.join(parts)} share one correlation matrix.")
+    return found
+
+
+def _shared_terms(placed: list[Placed]) -> bool:
+    def terms(group: str) -> set[tuple[str, str]]:
+        return {(p.part, c.label) for p in placed if p.group == group for c in p.columns}
+
+    return any(item.per_member for item in placed) and bool(terms("dyad") & terms("person"))
+
+
+def _matrix(item: Placed, placed: list[Placed], apart: bool, latent_scale: bool) -> object:
+    """A key that is equal for the brackets of one correlation matrix."""
+    if item.bracket.id is not None:
+        return ("id", item.bracket.id)
+    in_part = Counter((other.part, other.group) for other in placed)
+    joining = [
+        other
+        for other in placed
+        if in_part[other.part, other.group] == 1 and other.bracket.correlated
+    ]
+    named = any(other.bracket.id is not None for other in placed)
+    if named or item not in joining or (latent_scale and item.part == "sigma"):
+        return item
+    if item.part == "rho" and not apart and any(other.group == "person" for other in joining):
+        return "person"
+    return item.group
+
+
+def _check(block: Block, apart: str | None, latent_scale: bool) -> None:
+    items = list(dict.fromkeys(item for item, _ in block.entries))
+    texts = " and ".join(f'"{item.bracket.text}"' for item in items)
+    if apart and len({item.per_member for item in items}) > 1:
+        raise FormulaError(
+            f"{texts} cannot share an ID: partners' own effects are independent, since {apart}. "
+            "Give the dyad bracket another ID."
+        )
+    intercepts = {item.part for item, column in block.entries if column.term == INTERCEPT}
+    if latent_scale and {"mu", "sigma"} <= intercepts:
+        raise FormulaError(
+            f"{texts} cannot share an ID: the latent mean in sigma already links level and "
+            "variability, and their correlation would say the same again. Remove the ID."
+        )

@@ -1,0 +1,333 @@
+"""From formulas and data to a Design: the rules for roles, rho and the conditional model."""
+
+import numpy as np
+import pandas as pd
+
+from dyadmelsm.data.dyad_data import DyadData
+from dyadmelsm.design import brackets
+from dyadmelsm.design.brackets import Placed, nests
+from dyadmelsm.design.checks import check
+from dyadmelsm.design.design import PARTS, Design, Grouping, Parameter, Predictor
+from dyadmelsm.design.groupings import GroupingBuilder
+from dyadmelsm.design.parameters import Table, coefficient_name, with_partner
+from dyadmelsm.design.rows import Levels, model_rows
+from dyadmelsm.errors import DataError, FormulaError, listing, suggestion
+from dyadmelsm.formula.algebra import INTERCEPT, RightSide, Term
+from dyadmelsm.formula.coding import Coder, Column, Latent, indicator
+from dyadmelsm.formula.formula import Formula
+from dyadmelsm.formula.outcome import uses
+from dyadmelsm.formula.scope import Scope
+
+FAMILIES = ("gaussian", "t")
+RUN_START = "first_of_run"
+_CONSTANT = RightSide((INTERCEPT,))
+
+
+def build_design(
+    formula: Formula, data: DyadData | pd.DataFrame, family: str, distinguishable: bool | None
+) -> Design:
+    if family not in FAMILIES:
+        raise FormulaError(f'There is no family "{family}". {suggestion(family, FAMILIES)}')
+    return _Builder(formula, data, family, distinguishable).design()
+
+
+class _Builder:
+    def __init__(
+        self,
+        formula: Formula,
+        data: DyadData | pd.DataFrame,
+        family: str,
+        distinguishable: bool | None,
+    ) -> None:
+        self.formula, self.family = formula, family
+        self.scope = Scope(data.frame, data.keys, data.index) if isinstance(data, DyadData) else None
+        self.notes: list[str] = []
+        self.table = Table()
+        self._check_needs_pairs()
+        self.rows = model_rows(formula, data)
+        self.index = self.rows.index
+        self.roles = self._roles(distinguishable)
+        self.paired = self.index.partner_row >= 0
+        self.conditional = [part for part in formula.parts if self._partner_outcomes(part)]
+        self.sides = {"sigma": _CONSTANT, **formula.parts}
+
+    def design(self) -> Design:
+        placed = [item for part in PARTS for item in self._placed(part)]
+        self._check_conditional(placed)
+        self._settle_rho(placed)
+        predictors = {part: self._predictor(part) for part in PARTS if part in self.sides}
+        ar, nu = self._ar(), self._nu()
+        builder = GroupingBuilder(self.index, self.roles, self.table)
+        groupings = self._groupings(placed, builder)
+        n_free = len(self.table.parameters)
+        groupings[0] = builder.with_tau_intercepts(groupings[0])
+        self._note_terms()
+        design = Design(
+            outcome=str(self.formula.outcome),
+            y=self.rows.y,
+            index=self.index,
+            rows=self.rows.positions,
+            family=self.family,
+            dyadic=self.scope is not None,
+            roles=self.roles,
+            conditional=bool(self.conditional),
+            predictors=predictors,
+            groupings=tuple(groupings),
+            parameters=tuple(self.table.parameters),
+            n_free=n_free,
+            ar=ar,
+            nu=nu,
+            dropped=self.rows.dropped,
+            notes=tuple(dict.fromkeys(self.notes)),
+        )
+        check(design, self.rows.names)
+        return design
+
+    def _check_needs_pairs(self) -> None:
+        parts = self.formula.parts
+        if parts["mu"].ar and not (self.scope and self.scope.index and self.scope.index.has_days):
+            raise FormulaError("ar(1) counts by the calendar. Pass dm.DyadData(..., day=...).")
+        shared = any(term.shared for side in parts.values() for term in side.terms)
+        if self.scope is None and (shared or self._asks_for_rho()):
+            raise FormulaError(
+                f"{'shared(...)' if shared else 'rho'} is about partners. Pass dm.DyadData(frame, "
+                "dyad=..., partner=...) in place of the DataFrame."
+            )
+
+    def _asks_for_rho(self) -> bool:
+        side = self.formula.parts.get("rho")
+        return side is not None and bool(side.terms or side.brackets)
+
+    def _roles(self, distinguishable: bool | None) -> tuple[str, ...]:
+        roles = self.index.roles
+        if distinguishable not in (None, True, False):
+            raise FormulaError(f"distinguishable is True, False or None, not {distinguishable!r}.")
+        if distinguishable and not roles:
+            raise DataError(
+                "distinguishable=True needs two roles, one for each member of every couple. Pass "
+                "partner= to DyadData; if some couples share a role, use it as a predictor."
+            )
+        if roles and distinguishable is not False:
+            for member in {0, 1} - set(self.index.member):
+                raise DataError(
+                    f'No complete row is left for "{roles[member]}". Check the columns that are '
+                    f"missing ({listing(self.rows.dropped)}), or pass distinguishable=False."
+                )
+            self.notes.append(f"Each coefficient and SD is estimated for {listing(roles)} apart.")
+            return roles
+        if self.scope is not None:
+            why = "as asked" if roles else "since no two roles tell them apart in every couple"
+            self.notes.append(f"Members are exchangeable, {why}: they share all parameters.")
+        return ()
+
+    def _partner_outcomes(self, part: str) -> list[str]:
+        """The factors of a part that hold the partner's outcome of the same occasion, or its mean."""
+        return [
+            str(factor)
+            for factor in self.formula.parts[part].factors
+            for use in uses(factor, self.formula.outcome)
+            if use.of_partner and (use.mean or not use.lag)
+        ]
+
+    def _coder(self, part: str) -> Coder:
+        used = self.paired if part == "rho" else np.ones(len(self.index), bool)
+        if not used.any():
+            raise DataError("rho needs occasions that both partners answered. Write rho ~ 0.")
+        return Coder(self.rows.factors, self.index.dyad if part == "rho" else self.index.person, used)
+
+    def _placed(self, part: str) -> list[Placed]:
+        return [
+            brackets.place(
+                part, bracket, self._coder(part).columns(bracket.terms), self.rows, self._word(bracket.group)
+            )
+            for bracket in self.sides.get(part, _CONSTANT).brackets
+        ]
+
+    def _word(self, group: Term) -> str | None:
+        """Whether a grouping is the person or the dyad, whatever the column that it goes by."""
+        if self.scope is None:
+            return None
+        words = {self.scope.key_word(name) for name in group.factors}
+        if words == {"dyad"}:
+            return "dyad"
+        codes = self.rows.groups[group].codes
+        for word in ("person", "dyad"):
+            declared = getattr(self.index, word)
+            if nests(codes, declared) and nests(declared, codes):
+                if words != {word}:
+                    self.notes.append(f'The levels of "{group}" are the {word}s.')
+                return word
+        if words == {"partner"}:
+            raise FormulaError(f'"{group}" is the role. For each person\'s effects, group by person.')
+        return ""
+
+    def _check_conditional(self, placed: list[Placed]) -> None:
+        if not self.conditional:
+            return
+        terms = listing(dict.fromkeys(t for p in self.conditional for t in self._partner_outcomes(p)))
+        self.notes.append(
+            f"This is a conditional model, not a joint distribution of the couple, since it holds "
+            f"the partner's outcome ({terms})."
+        )
+        for item in placed:
+            shared = item.group == "dyad" or (item.part == "mu" and self._is_occasion(item))
+            if shared and "mu" in self.conditional:
+                raise FormulaError(
+                    f'"{item.bracket.text}" and {terms} both express the dependence between '
+                    "partners. Group by person, or remove the partner's outcome."
+                )
+
+    def _is_occasion(self, item: Placed) -> bool:
+        """Whether a bracket's levels are the couples' occasions."""
+        codes, occasion = item.levels.codes, self.index.occasion
+        return not item.per_member and nests(codes, occasion) and nests(occasion, codes)
+
+    def _settle_rho(self, placed: list[Placed]) -> None:
+        rivals = self._partner_outcomes("mu")
+        rivals += [
+            item.bracket.text
+            for item in placed
+            if item.part == "mu" and INTERCEPT in item.bracket.terms and self._is_occasion(item)
+        ]
+        if self._asks_for_rho():
+            if rivals:
+                raise FormulaError(
+                    f'rho and "{rivals[0]}" both express how partners move together on one occasion, '
+                    "so one covariance would be specified twice. Keep one of them."
+                )
+        elif "rho" in self.sides:
+            del self.sides["rho"]
+        elif rivals and self.paired.any():
+            self.notes.append(f'rho is off, since "{rivals[0]}" takes its place.')
+        elif self.paired.any():
+            self.sides["rho"] = _CONSTANT
+            self.notes.append("rho ~ 1 is added: partners' residuals on one occasion may correlate.")
+        elif self.scope is not None:
+            self.notes.append("rho is off, since no occasion has answers from both partners.")
+
+    def _predictor(self, part: str) -> Predictor:
+        side, coder = self.sides[part], self._coder(part)
+        columns = coder.columns(side.terms)
+        if part == "sigma" and self.rows.starts.any():
+            columns += (indicator(RUN_START, self.rows.starts),)
+        coef = np.empty((len(columns), 2), np.intp)
+        for member in (0, 1):
+            for j, column in enumerate(columns):
+                own = self.roles and part != "rho" and not column.term.shared
+                role = self.roles[member] if own else None
+                constant = side.is_constant and part != "mu" and column.term == INTERCEPT
+                coef[j, member] = self.table.add(_coefficient(part, column, role, constant))
+        return Predictor(columns, coef, coder.used)
+
+    def _ar(self) -> tuple[int, ...]:
+        if not self.sides["mu"].ar:
+            return ()
+        return tuple(
+            self.table.add(
+                Parameter(with_partner("ar(1)", role), "other", "mu", "ar(1)", role, link="atanh")
+            )
+            for role in self.roles or (None, None)
+        )
+
+    def _nu(self) -> int | None:
+        if self.family != "t":
+            return None
+        return self.table.add(Parameter("nu", "other", "sigma", "nu", link="log"))
+
+    def _groupings(self, placed: list[Placed], builder: GroupingBuilder) -> list[Grouping]:
+        apart = None
+        if "mu" in self.conditional:
+            apart = "the partner's outcome already links them"
+        elif nests(self.index.dyad, self.index.member):
+            apart = "no couple has both members"
+        latent_scale = any(isinstance(self.rows.factors[f], Latent) for f in self.sides["sigma"].factors)
+
+        unit = "dyad" if self.scope else str(self.rows.unit or "")
+        by_name: dict[str, list[Placed]] = {unit: []}
+        for item in placed:
+            by_name.setdefault(unit if item.of_unit else item.group, []).append(item)
+        _check_groupings_differ(by_name)
+        tau = self._tau(by_name[unit])
+        return [
+            builder.build(
+                name,
+                items[0].levels if items else Levels(self.index.dyad, self.index.dyads),
+                brackets.blocks(items, apart if name == unit else None, latent_scale, self.notes),
+                tau,
+            )
+            for name, items in by_name.items()
+        ]
+
+    def _tau(self, of_unit: list[Placed]) -> dict[Placed, tuple[Column, ...]]:
+        """The predictors of the SDs, for the brackets that they apply to."""
+        found = {}
+        for part in ("mu", "sigma"):
+            side = self.sides.get(f"tau_{part}")
+            if side is None:
+                continue
+            items = [item for item in of_unit if item.part == part]
+            items = [item for item in items if item.per_member] or items
+            if not items:
+                group = "person" if self.scope else self.rows.unit or "group"
+                raise FormulaError(
+                    f"tau_{part} explains the SD of random effects, and {part} has none by {group}. "
+                    f"Add (1 | {group}) to it, or remove tau_{part}."
+                )
+            columns = self._coder(part).columns(side.terms)[1:]
+            found |= dict.fromkeys(items, columns)
+            if columns:
+                self.notes.append(
+                    f"tau_{part} applies to the {items[0].group} effects, whose SDs are reported at "
+                    "the average of its predictors."
+                )
+            for column in (column for column in columns if column.key):
+                self.notes.append(f'"{column.label}" scales those effects anew on each occasion.')
+        return found
+
+    def _note_terms(self) -> None:
+        for part, side in self.sides.items():
+            for factor in side.factors:
+                value = self.rows.factors[factor]
+                if isinstance(value, Latent) and value.lag:
+                    self.notes.append(f"{factor} is centred on the latent person mean.")
+                elif isinstance(value, Latent):
+                    self.notes.append(
+                        f"{factor} is the latent person mean, so the random effects of sigma are "
+                        "independent of the mean's."
+                    )
+                elif level := self._coder(part).reference_level(factor):
+                    self.notes.append(f'The reference level of {factor} is "{level}".')
+        if self.rows.starts.any():
+            self.notes.append(
+                f"The {self.rows.starts.sum():,} rows that start a run stay in, without lags and with "
+                f"their own addition to the log SD ({RUN_START})."
+            )
+
+
+def _coefficient(part: str, column: Column, role: str | None, constant: bool) -> Parameter:
+    """A constant residual SD or correlation is reported as such, the rest on the link scale."""
+    if not constant:
+        return Parameter(coefficient_name(part, column.label, role), "coef", part, column.label, role)
+    kind, link = ("sd", "log") if part == "sigma" else ("cor", "atanh")
+    return Parameter(with_partner(part, role), kind, part, "Intercept", role, group="residual", link=link)
+
+
+def _check_groupings_differ(by_name: dict[str, list[Placed]]) -> None:
+    owners: dict[str, str] = {}
+    earlier: list[Placed] = []
+    for name, items in by_name.items():
+        for item in items:
+            if item.bracket.id and owners.setdefault(item.bracket.id, name) != name:
+                raise FormulaError(
+                    f'The ID "{item.bracket.id}" stands with {owners[item.bracket.id]} and with '
+                    f"{name}. Only effects of one grouping can correlate: give each its own ID."
+                )
+            for other in earlier:
+                a, b = item.levels.codes, other.levels.codes
+                twice = item.part == other.part and set(item.bracket.terms) & set(other.bracket.terms)
+                if twice and item.per_member == other.per_member and nests(a, b) and nests(b, a):
+                    raise FormulaError(
+                        f'"{item.group}" and "{other.group}" divide the rows alike, so one variance '
+                        "would be specified twice. Remove one bracket."
+                    )
+        earlier += items

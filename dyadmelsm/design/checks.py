@@ -1,0 +1,171 @@
+"""Models that the data cannot identify are refused here, before anything is compiled."""
+
+import numpy as np
+import pandas as pd
+
+from dyadmelsm.data.columns import Integers
+from dyadmelsm.design.brackets import nests
+from dyadmelsm.design.design import Design, Effect, Grouping
+from dyadmelsm.design.matrices import Reduced, reduced_effects, reduced_fixed, reduced_tau
+from dyadmelsm.errors import DataError, FormulaError, counted, listing
+from dyadmelsm.formula.algebra import INTERCEPT
+
+
+def check(design: Design, row_names: pd.Index) -> None:
+    _check_outcome(design)
+    for part, predictor in design.predictors.items():
+        if predictor.columns:
+            _check_rank(design, part, reduced_fixed(design, part))
+    if "rho" in design.predictors:
+        _check_rho(design, row_names)
+    for grouping in design.groupings:
+        for group, part in dict.fromkeys((e.group, e.part) for e in grouping.effects):
+            effects = [e for e in grouping.effects if (e.group, e.part) == (group, part)]
+            _check_effects(design, grouping, effects)
+    _check_tau(design)
+    if design.ar and not (design.index.earlier_row(1) >= 0).any():
+        raise DataError(
+            "ar(1) needs answers on successive occasions, and nobody has any. Number the occasions "
+            "1, 2, 3, or remove ar(1)."
+        )
+
+
+def _check_outcome(design: Design) -> None:
+    for member in range(len(design.roles)) if design.roles else [None]:
+        y = design.y[design.rows_of(member)]
+        whose = "" if member is None else f' for "{design.roles[member]}"'
+        if np.ptp(y) == 0:
+            raise DataError(
+                f'The outcome "{design.outcome}" is {y[0]:g} in every row{whose}, so there is '
+                "nothing to explain. Check the column."
+            )
+
+
+def _check_rank(design: Design, where: str, reduced: Reduced) -> None:
+    found = reduced.first_redundant()
+    if found is None:
+        return
+    target, others = found
+    label, parameter = reduced.columns[target].label, design.parameters[reduced.parameters[target]]
+    whose = f' for "{parameter.partner}"' if parameter.partner else ""
+    causes = [reduced.columns[other] for other in others]
+    if any(column.label == label for column in causes):
+        raise FormulaError(f'"{label}" stands twice in {where}. Remove one, as in (0 + x | g).')
+    if all(column.term == INTERCEPT for column in causes):
+        hint = " Each role has its own coefficients unless distinguishable=False." if whose else ""
+        raise DataError(f'"{label}" in {where} is constant{whose}. Remove the term.{hint}')
+    names = dict.fromkeys(f'"{column.label}"' for column in causes)
+    raise DataError(
+        f'"{label}" in {where} is collinear with {listing(names)}{whose}: the data cannot tell '
+        "their effects apart. Remove one of these terms."
+    )
+
+
+def _check_rho(design: Design, row_names: pd.Index) -> None:
+    rows = np.flatnonzero(design.index.partner_row >= 0)
+    partners = design.index.partner_row[rows]
+    columns = list(design.predictors["rho"].columns)
+    for grouping in design.groupings:
+        effects = [effect for effect in grouping.effects if effect.part == "rho"]
+        columns += [effect.column for effect in effects]
+        split = (grouping.level[rows] != grouping.level[partners]).any()
+        if effects and (split or effects[0].member is not None):
+            raise FormulaError(
+                f"rho belongs to the couple, so it cannot vary by {effects[0].group}. Group by dyad."
+            )
+    for column in columns:
+        values = column.values
+        differs = np.abs(values[rows] - values[partners]) > 1e-12 * np.abs(values).max()
+        if differs.any():
+            pair = row_names[[rows[differs][0], partners[differs][0]]]
+            raise DataError(
+                f'"{column.label}" differs between partners (rows {listing(pair)}), but rho has one '
+                f"value for both. Use the couple's value, such as dyad_mean({column.term})."
+            )
+
+
+def _check_effects(design: Design, grouping: Grouping, effects: list[Effect]) -> None:
+    index, group, part = design.index, effects[0].group, effects[0].part
+    used = design.predictors[part].used
+    _check_rank(design, f"the {group} brackets of {part}", reduced_effects(design, effects))
+
+    level = grouping.level if effects[0].member is None else 2 * grouping.level + index.member
+    if len(grouping.levels) < 2:
+        raise DataError(f'"{group}" has one level, so it has no SD. Remove its bracket.')
+    if np.bincount(level).max() == 1 and part != "rho":
+        raise FormulaError(
+            f"Each {group} has one row, so its random effects cannot be told from the residual. "
+            "Remove the bracket, or pass day= if the data are repeated."
+        )
+    if part == "rho" and np.bincount(level[used]).max() <= 2:
+        raise FormulaError(
+            f"Each {group} has one occasion, which cannot show a rho of its own. Remove the bracket."
+        )
+    if any(effect.column.term == INTERCEPT for effect in effects):
+        _check_slopes_vary(effects, level)
+    if part == "sigma":
+        _check_variability(design, group, level)
+    for effect in effects:
+        if effect.column.latent and not grouping.steady:
+            raise FormulaError(
+                f'"{effect.column.label}" is centred on a person\'s latent mean, and a person has '
+                f"several levels of {group}. Use the observed version, such as within(lag(y))."
+            )
+
+
+def _check_slopes_vary(effects: list[Effect], level: Integers) -> None:
+    for effect in effects:
+        column = effect.column
+        if column.term != INTERCEPT and nests(level, column.observed):
+            raise FormulaError(
+                f'"{column.label}" never changes within a {effect.group}, so no {effect.group} can '
+                "have a slope on it. Take it out of the bracket. To let the random effects' SD "
+                f"depend on it, write tau_{effect.part} ~ {column.term}."
+            )
+
+
+def _check_variability(design: Design, group: str, level: Integers) -> None:
+    """An SD of their own for answers that never vary can shrink without end."""
+    cells = pd.DataFrame({"level": level, "person": design.index.person, "y": design.y})
+    own_mean = ["level", "person"] if design.dyadic else ["level"]
+    persons = cells.groupby(own_mean)["y"].agg(["min", "max", "size"])
+    levels = (persons["max"] - persons["min"]).groupby("level").max()
+    flat = levels.index[(levels == 0) & (persons["size"].groupby("level").max() > 1)]
+    if len(flat):
+        first_rows = cells.drop_duplicates("level").reset_index().set_index("level")["index"]
+        names = [_level_name(design, group, row) for row in first_rows[flat]]
+        raise DataError(
+            f'"{design.outcome}" never varies for {counted(len(flat), group)} ({listing(names)}). '
+            f"With a random effect in sigma their SD can shrink without end, and the posterior is "
+            "improper. Remove that bracket from sigma, or leave them out and report that."
+        )
+
+
+def _level_name(design: Design, group: str, row: int) -> str:
+    if design.dyadic and group == "person":
+        return design.index.person_label(design.index.person[row])
+    grouping = next(g for g in design.groupings if any(e.group == group for e in g.effects))
+    return str(grouping.levels[grouping.level[row]])
+
+
+def _check_tau(design: Design) -> None:
+    unit, index = design.groupings[0], design.index
+    for part in ("mu", "sigma"):
+        effects = [effect for effect in unit.effects if effect.part == part and effect.spreads]
+        if not effects:
+            continue
+        _check_rank(design, f"tau_{part}", reduced_tau(design, effects[0]))
+        for spread in effects[0].spreads:
+            label = spread.column.label
+            if effects[0].member is None and not (
+                spread.by_occasion or nests(index.dyad, spread.column.values)
+            ):
+                raise DataError(
+                    f'"{label}" differs between partners, but tau_{part} scales an effect of the '
+                    f"couple. Use the couple's value, such as dyad_mean({spread.column.term})."
+                )
+            if spread.by_occasion and part == "mu" and design.has_latent_terms:
+                raise FormulaError(
+                    f'With "{label}" in tau_mu a person\'s mean changes by occasion, so there is no '
+                    "latent mean to centre on. Use within(lag(y)), or a steady predictor."
+                )

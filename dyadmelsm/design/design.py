@@ -1,0 +1,163 @@
+"""The Design: a model as arrays and one table of parameters, with roles already resolved."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from dyadmelsm.data.columns import Floats, Integers, Mask
+from dyadmelsm.data.index import Index
+from dyadmelsm.formula.coding import Column
+
+PARTS = ("mu", "sigma", "rho")
+LABELS = ("kind", "part", "term", "partner", "part2", "term2", "partner2", "group")
+
+
+@dataclass(frozen=True)
+class Parameter:
+    """One row of the summary. `link` takes its value to the whole real line."""
+
+    name: str
+    kind: str
+    part: str
+    term: str
+    partner: str | None = None
+    part2: str | None = None
+    term2: str | None = None
+    partner2: str | None = None
+    group: str | None = None
+    link: str = "identity"
+
+
+@dataclass(frozen=True, eq=False)
+class Predictor:
+    """A part's fixed effects: `coef[j, member]` is the parameter that multiplies column j."""
+
+    columns: tuple[Column, ...]
+    coef: Integers
+    used: Mask  # the rows whose density depends on this part
+
+
+@dataclass(frozen=True, eq=False)
+class Spread:
+    """A `tau` predictor of one effect's log SD, which it moves by slope × (column − centre)."""
+
+    slope: int
+    column: Column
+    centre: float
+
+    @property
+    def by_occasion(self) -> bool:
+        return bool(self.column.key)
+
+
+@dataclass(frozen=True, eq=False)
+class Effect:
+    """One random effect of a grouping: of one member, or of every row if `member` is None."""
+
+    name: str
+    group: str
+    part: str
+    column: Column
+    member: int | None
+    block: int  # effects of different blocks are uncorrelated
+    sd: int
+    spreads: tuple[Spread, ...] = ()
+    log_sd_at_zero: int | None = None  # the intercept of its `tau` formula
+
+
+@dataclass(frozen=True)
+class Loading:
+    """An effect's weight on a position of a Factor: `sign * sqrt((1 + side * share) / 2)`.
+
+    Without a `share` parameter the weight is 1.
+    """
+
+    effect: int
+    position: int
+    sign: int = 1
+    share: int | None = None
+    side: int = 1
+
+
+@dataclass(frozen=True)
+class Factor:
+    """A free correlation matrix R. A grouping's correlations are the sum of its factors' A R A'.
+
+    Exchangeable members have one factor for their sums and one for their differences. `partials`
+    are the parameters whose places hold R's partial correlations while sampling, row by row.
+    """
+
+    size: int
+    partials: tuple[int, ...]
+    loadings: tuple[Loading, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class Grouping:
+    """All random effects that belong to one set of levels, those of the mean first."""
+
+    name: str
+    levels: pd.Index
+    level: Integers  # of each row
+    effects: tuple[Effect, ...]
+    factors: tuple[Factor, ...]
+    cor: Integers  # the parameter of each pair of effects, or -1
+    steady: bool  # whether each person stays in one level
+
+
+@dataclass(frozen=True, eq=False)
+class Design:
+    """Everything that an engine needs to know of a model, priors apart.
+
+    The first grouping is the unit: the couple, or a plain table's largest grouping, which then
+    stands in `index` as couples of one. It may have no effects.
+    """
+
+    outcome: str
+    y: Floats
+    index: Index
+    rows: Integers  # each row's position in the user's table
+    family: str
+    dyadic: bool
+    roles: tuple[str, ...]  # empty unless the members are distinguishable
+    conditional: bool
+    predictors: Mapping[str, Predictor]
+    groupings: tuple[Grouping, ...]
+    parameters: tuple[Parameter, ...]  # those that follow from others come last
+    n_free: int
+    ar: tuple[int, ...]  # each member's carry-over parameter, or none
+    nu: int | None
+    dropped: Mapping[str, int]  # rows left out, by what they lack
+    notes: tuple[str, ...]  # the rules that applied
+
+    @cached_property
+    def names(self) -> list[str]:
+        return [parameter.name for parameter in self.parameters]
+
+    @property
+    def has_latent_terms(self) -> bool:
+        fixed = [column for predictor in self.predictors.values() for column in predictor.columns]
+        random = [effect.column for grouping in self.groupings for effect in grouping.effects]
+        return any(column.latent for column in [*fixed, *random])
+
+    def rows_of(self, member: int | None) -> Mask:
+        return np.ones(len(self.y), bool) if member is None else self.index.member == member
+
+    def average(self, column: Column) -> Floats:
+        """For each row, the mean of a column's varying factor among the rows of that role."""
+        role = self.index.member if self.roles else np.zeros(len(self.y), int)
+        return (np.bincount(role, column.varying) / np.bincount(role))[role]
+
+    def by_level(self, grouping: Grouping, member: int | None, values: Floats) -> Floats:
+        """Values that never change within a level and member, one a level; 0 where absent."""
+        rows, found = self.rows_of(member), np.zeros(len(grouping.levels))
+        found[grouping.level[rows]] = values[rows]
+        return found
+
+    def table(self) -> pd.DataFrame:
+        """The labels of each parameter."""
+        rows = [[getattr(parameter, label) for label in LABELS] for parameter in self.parameters]
+        return pd.DataFrame(rows, pd.Index(self.names, name="name"), list(LABELS), dtype="str")

@@ -1,0 +1,139 @@
+"""From blocks of brackets to a grouping's effects, SDs and correlations."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from itertools import combinations
+
+import numpy as np
+
+from dyadmelsm.data.columns import Integers
+from dyadmelsm.data.index import Index
+from dyadmelsm.design.brackets import Block, Placed, nests
+from dyadmelsm.design.design import PARTS, Effect, Factor, Grouping, Loading, Parameter, Spread
+from dyadmelsm.design.parameters import Table, coefficient_name
+from dyadmelsm.design.rows import Levels
+from dyadmelsm.errors import FormulaError
+from dyadmelsm.formula.coding import Column
+
+MAX_EFFECTS = 60
+
+
+@dataclass(frozen=True, eq=False)
+class GroupingBuilder:
+    index: Index
+    roles: tuple[str, ...]
+    table: Table
+
+    def build(
+        self, name: str, levels: Levels, blocks: list[Block], tau: Mapping[Placed, tuple[Column, ...]]
+    ) -> Grouping:
+        wanted = [
+            (item, column, member, number)
+            for number, block in enumerate(blocks)
+            for item, column in block.entries
+            for member in self._members(item)
+        ]
+        if len(wanted) > MAX_EFFECTS:
+            raise FormulaError(
+                f"Each {name} would have {len(wanted)} random effects; the limit is {MAX_EFFECTS}. "
+                "Remove some from the brackets."
+            )
+        wanted.sort(key=lambda want: (PARTS.index(want[0].part), -1 if want[2] is None else want[2]))
+        effects = [self._effect(*want) for want in wanted]
+        effects = [
+            replace(effect, spreads=tuple(self._spread(effect, c) for c in tau.get(want[0], ())))
+            for effect, want in zip(effects, wanted, strict=True)
+        ]
+        cor = np.full((len(effects), len(effects)), -1)
+        for (i, a), (j, b) in combinations(enumerate(effects), 2):
+            if a.block == b.block and (blocks[a.block].joined or a.member == b.member):
+                cor[i, j] = cor[j, i] = self._correlation(a, b, effects)
+        factors = [
+            factor
+            for number, block in enumerate(blocks)
+            for factor in self._factors(effects, number, block.joined, cor)
+        ]
+        steady = nests(self.index.person, levels.codes)
+        return Grouping(name, levels.labels, levels.codes, tuple(effects), tuple(factors), cor, steady)
+
+    def with_tau_intercepts(self, grouping: Grouping) -> Grouping:
+        """Adds the intercepts of the `tau` formulas, which follow from the SDs and slopes."""
+        effects = [
+            replace(effect, log_sd_at_zero=self._tau_parameter(effect, "Intercept", shared=False))
+            if effect.spreads
+            else effect
+            for effect in grouping.effects
+        ]
+        return replace(grouping, effects=tuple(effects))
+
+    def _members(self, item: Placed) -> list[int | None]:
+        if not item.per_member or not (item.of_unit or self.roles):
+            return [None]
+        return [0, 1] if self.index.member.any() else [0]
+
+    def _role(self, member: int | None) -> str | None:
+        return self.roles[member] if self.roles and member is not None else None
+
+    def _effect(self, item: Placed, column: Column, member: int | None, block: int) -> Effect:
+        role = self._role(member)
+        name = coefficient_name(item.part, column.label, role)
+        label = f"sd({name} | {item.group})"
+        sd = Parameter(label, "sd", item.part, column.label, role, group=item.group, link="log")
+        return Effect(name, item.group, item.part, column, member, block, self.table.add(sd))
+
+    def _tau_parameter(self, effect: Effect, term: str, shared: bool) -> int:
+        role = None if shared else self._role(effect.member)
+        name = f"tau({coefficient_name(effect.part, effect.column.label, role)})~{term}"
+        other_end = (effect.part, effect.column.label, role)
+        return self.table.add(
+            Parameter(name, "coef", f"tau_{effect.part}", term, role, *other_end, effect.group)
+        )
+
+    def _spread(self, effect: Effect, column: Column) -> Spread:
+        rows = np.arange(len(self.index))
+        if not column.key:
+            rows = np.unique(self.index.person, return_index=True)[1]
+        if self._role(effect.member):
+            rows = rows[self.index.member[rows] == effect.member]
+        slope = self._tau_parameter(effect, column.label, column.term.shared)
+        return Spread(slope, column, float(column.values[rows].mean()))
+
+    def _correlation(self, a: Effect, b: Effect, effects: list[Effect]) -> int:
+        partner, partner2 = self._role(a.member), self._role(b.member)
+        name2 = b.name
+        if not self.roles:
+            # Exchangeable members: one parameter serves a pair of terms in either order.
+            across = None not in (a.member, b.member) and a.member != b.member
+            sds = [effect.sd for effect in effects]
+            a, b = sorted([a, b], key=lambda effect: sds.index(effect.sd))
+            name2, partner2 = (f"{b.name}[partner]", "partner") if across else (b.name, None)
+        group = a.group if a.group == b.group else "person"
+        name = f"cor({a.name}, {name2} | {group})"
+        ends = (a.part, a.column.label, partner, b.part, b.column.label, partner2)
+        return self.table.add(Parameter(name, "cor", *ends, group, link="atanh"))
+
+    def _factors(self, effects: list[Effect], block: int, joined: bool, cor: Integers) -> list[Factor]:
+        inside = [i for i, effect in enumerate(effects) if effect.block == block]
+        common, first, second = ([i for i in inside if effects[i].member == m] for m in (None, 0, 1))
+        if not second or (joined and self.roles):
+            return [_plain_factor(inside, cor)]
+        if not joined:
+            return [_plain_factor(first, cor), _plain_factor(second, cor)]
+
+        def pairs(sign: int) -> list[Loading]:
+            return [
+                Loading(effect, position, weight, int(cor[a, b]), side=sign)
+                for position, (a, b) in enumerate(zip(first, second, strict=True))
+                for effect, weight in ((a, 1), (b, sign))
+            ]
+
+        whole = [Loading(effect, len(first) + n) for n, effect in enumerate(common)]
+        sums = _plain_factor([*first, *common], cor)
+        across = tuple(int(cor[first[i], second[j]]) for i in range(len(first)) for j in range(i))
+        differences = Factor(len(first), across, tuple(pairs(-1)))
+        return [replace(sums, loadings=(*pairs(1), *whole)), differences]
+
+
+def _plain_factor(members: list[int], cor: Integers) -> Factor:
+    partials = tuple(int(cor[a, b]) for i, a in enumerate(members) for b in members[:i])
+    return Factor(len(members), partials, tuple(Loading(e, n) for n, e in enumerate(members)))

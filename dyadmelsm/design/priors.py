@@ -1,0 +1,208 @@
+"""The priors in force: defaults that scale with the data, the paper's, and the user's.
+
+A sampler moves `theta`, which has one entry in each free parameter's place: a coefficient as it is,
+the log of an SD, the Fisher z of a partial correlation. Prior j is a distribution for
+`inverse_link(weights[j] @ theta)`. The defaults speak of centred predictors, through `weights` for
+coefficients and `bases` for random effects, so shifting or rescaling a variable changes only units.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from math import inf
+
+import numpy as np
+import pandas as pd
+
+from dyadmelsm.data.columns import Floats
+from dyadmelsm.design.design import Design, Effect, Grouping
+from dyadmelsm.design.distributions import Distribution
+from dyadmelsm.design.matrices import reduced_effects, reduced_fixed, reduced_tau
+from dyadmelsm.formula.algebra import INTERCEPT
+from dyadmelsm.formula.scope import Value
+from dyadmelsm.formula.transforms import group_means
+
+RANGE_OF_LINK = {"identity": (-inf, inf), "log": (0.0, inf), "atanh": (-1.0, 1.0)}
+DEFAULT = "default"
+
+
+@dataclass(frozen=True)
+class Stated:
+    """A prior that somebody chose, for a parameter exactly as it is reported."""
+
+    distribution: Distribution
+    source: str
+
+
+@dataclass(frozen=True)
+class Prior:
+    distribution: Distribution
+    source: str
+    link: str
+    name: str  # of the parameter that it is listed under
+
+    @property
+    def support(self) -> tuple[float, float]:
+        (low, high), (lowest, highest) = self.distribution.support, RANGE_OF_LINK[self.link]
+        return max(low, lowest), min(high, highest)
+
+
+@dataclass(frozen=True, eq=False)
+class Priors:
+    each: tuple[Prior, ...]
+    weights: Floats
+    bases: tuple[Floats, ...]  # for each grouping: reported effects = basis @ sampled effects
+    start: Floats  # a plausible theta
+    axes: Floats  # and, in its columns, plausible changes to it
+
+    def table(self, design: Design) -> pd.DataFrame:
+        centred = (self.weights != np.eye(len(self.each))).any(axis=1)
+        for grouping, basis in zip(design.groupings, self.bases, strict=True):
+            for i in np.flatnonzero((basis != np.eye(len(basis))).any(axis=1)):
+                centred[[grouping.effects[i].sd, *grouping.cor[i][grouping.cor[i] >= 0]]] = True
+        rows = {
+            prior.name: (str(prior.distribution), prior.source, shifted and prior.source == DEFAULT)
+            for prior, shifted in zip(self.each, centred.tolist(), strict=True)
+        }
+        table = pd.DataFrame.from_dict(rows, "index", columns=["prior", "source", "centred"])
+        return table.rename_axis("name")
+
+
+def resolve_priors(design: Design, stated: Mapping[str, Stated]) -> Priors:
+    resolver = _Resolver(design, stated)
+    for part, predictor in design.predictors.items():
+        if predictor.columns:
+            resolver.coefficients(part)
+    bases = tuple(resolver.effects(grouping) for grouping in design.groupings)
+    resolver.others()
+    resolver.put_stated()
+    each = tuple(resolver.each[j] for j in range(design.n_free))
+    return Priors(each, resolver.weights, bases, resolver.start, resolver.axes)
+
+
+def partial_shapes(design: Design, priors: Priors) -> list[Distribution]:
+    """Each prior as one of a single number: LKJ is a symmetric beta on each partial correlation."""
+    found = [prior.distribution for prior in priors.each]
+    for factor in (factor for grouping in design.groupings for factor in grouping.factors):
+        columns = np.tril_indices(factor.size, -1)[1]
+        for place, column in zip(factor.partials, columns, strict=True):
+            eta = priors.each[place].distribution.args["eta"] + (factor.size - 2 - column) / 2
+            found[place] = Distribution.of("LKJ", eta=eta)
+    return found
+
+
+class _Resolver:
+    def __init__(self, design: Design, stated: Mapping[str, Stated]) -> None:
+        self.design, self.stated = design, stated
+        self.each: dict[int, Prior] = {}
+        self.weights, self.axes = np.eye(design.n_free), np.eye(design.n_free)
+        self.start = np.zeros(design.n_free)
+        self.y_sd = float(design.y.std())
+        # A change of this size in a part is large, but not absurd.
+        self.unit = {"mu": self.y_sd, "sigma": 1.0, "rho": 0.5}
+
+    def _default(self, place: int, name: str, **args: float) -> None:
+        parameter = self.design.parameters[place]
+        distribution = Distribution.of(name, **args)
+        self.each[place] = Prior(distribution, DEFAULT, parameter.link, parameter.name)
+
+    def _within_sd(self) -> float:
+        y, person = self.design.y, self.design.index.person
+        left = y - group_means(Value.of_numbers(y), person)[person]
+        df = len(y) - len(np.unique(person))
+        return float(np.sqrt(left @ left / df)) if left.any() and df >= 10 else self.y_sd
+
+    def coefficients(self, part: str) -> None:
+        reduced = reduced_fixed(self.design, part)
+        basis, spread = reduced.centring()
+        places = reduced.parameters
+        centre, width, slope = {
+            "mu": (float(self.design.y.mean()), 2.5 * self.y_sd, 2.5 * self.y_sd),
+            "sigma": (float(np.log(self._within_sd())), 1.5, 1.0),
+            "rho": (0.0, 1.0, 0.5),
+        }[part]
+        has_intercept = reduced.columns[0].term == INTERCEPT
+        if not has_intercept:
+            slope = float(np.hypot(width, 2.5 * centre))
+        self.weights[np.ix_(places, places)] = _inverse(basis)
+        self.axes[np.ix_(places, places)] = basis * self.unit[part] / spread
+        for place, column, rms in zip(places, reduced.columns, spread, strict=True):
+            kind = self.design.parameters[place].kind
+            if kind == "coef" and column.term == INTERCEPT:
+                self._default(place, "Normal", mu=centre, sigma=width)
+            elif kind == "coef":
+                self._default(place, "Normal", sigma=slope / rms)
+            elif kind == "sd":
+                self._default(place, "HalfStudentT", nu=4, sigma=2.5 * self.y_sd)
+                self.weights[place] = np.arange(len(self.weights)) == place
+            else:
+                self._default(place, "LKJ", eta=1)
+        ones = np.column_stack([column.observed for column in self.design.predictors[part].columns])
+        level = np.linalg.lstsq(ones, np.full(len(ones), centre))[0] if not has_intercept else None
+        for j, coef in enumerate(self.design.predictors[part].coef):
+            self.start[coef] = centre * (j == 0) if level is None else level[j]
+
+    def effects(self, grouping: Grouping) -> Floats:
+        effects = grouping.effects
+        own = [*(effect.sd for effect in effects), *grouping.cor[grouping.cor >= 0]]
+        as_written = any(self.design.names[place] in self.stated for place in own)
+        bases = np.eye(len(effects))
+        for key in dict.fromkeys((e.block, e.part, e.group) for e in effects):
+            inside = [i for i, e in enumerate(effects) if (e.block, e.part, e.group) == key]
+            first = effects[inside[0]]
+            reduced = reduced_effects(self.design, [effects[i] for i in inside])
+            basis, spread = reduced.centring()
+            scales = self.unit[first.part] / spread
+            # A `tau` formula, like a stated prior, speaks of the effects as they were written.
+            if as_written or first.spreads:
+                basis, scales = np.eye(len(basis)), np.linalg.norm(basis * scales, axis=1)
+            at = [reduced.parameters.index(effects[i].sd) for i in inside]
+            same = np.array([[effects[i].member == effects[j].member for j in inside] for i in inside])
+            bases[np.ix_(inside, inside)] = basis[np.ix_(at, at)] * same
+            for place, scale in zip(reduced.parameters, scales, strict=True):
+                self._default(place, "HalfStudentT", nu=4, sigma=scale)
+                self.start[place] = np.log(0.3 * scale)
+        for place in np.unique(grouping.cor[grouping.cor >= 0]):
+            self._default(place, "LKJ", eta=2)
+        for effect in effects:
+            if effect.spreads:
+                self._tau(effect)
+        return bases
+
+    def _tau(self, effect: Effect) -> None:
+        reduced = reduced_tau(self.design, effect)
+        basis, spread = reduced.centring()
+        slopes = [j for j, column in enumerate(reduced.columns) if column.term != INTERCEPT]
+        places = [reduced.parameters[j] for j in slopes]
+        basis = basis[np.ix_(slopes, slopes)]
+        self.weights[np.ix_(places, places)] = _inverse(basis)
+        self.axes[np.ix_(places, places)] = basis / spread[slopes]
+        for place, rms in zip(places, spread[slopes], strict=True):
+            self._default(place, "Normal", sigma=0.5 / rms)
+
+    def others(self) -> None:
+        for place in self.design.ar:
+            self._default(place, "Uniform", lower=-1, upper=1)
+        if self.design.nu is not None:
+            self._default(self.design.nu, "Gamma", alpha=2, beta=0.1)
+            self.start[self.design.nu] = np.log(10)
+
+    def put_stated(self) -> None:
+        for place, prior in self.each.items():
+            if stated := self.stated.get(prior.name):
+                self.each[place] = replace(prior, **vars(stated))
+                self.weights[place] = np.arange(len(self.weights)) == place
+        for effect in self.design.groupings[0].effects:
+            name = "" if effect.log_sd_at_zero is None else self.design.names[effect.log_sd_at_zero]
+            if stated := self.stated.get(name):
+                self.each[effect.sd] = Prior(stated.distribution, stated.source, "identity", name)
+                for spread in effect.spreads:
+                    self.weights[effect.sd, spread.slope] = -spread.centre
+
+
+def _inverse(basis: Floats) -> Floats:
+    """The inverse of I + N for nilpotent N, by its finite series, which keeps zeros exact."""
+    step = np.eye(len(basis)) - basis
+    total = power = np.eye(len(basis))
+    while (power := power @ step).any():
+        total = total + power
+    return total

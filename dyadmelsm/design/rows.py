@@ -1,0 +1,228 @@
+"""The rows of a model: its variables, evaluated on the whole table, then the complete rows."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+
+from dyadmelsm.data.columns import Floats, Integers, Mask, column
+from dyadmelsm.data.dyad_data import DyadData
+from dyadmelsm.data.index import Index
+from dyadmelsm.errors import DataError, FormulaError, counted, listing
+from dyadmelsm.formula.algebra import Term
+from dyadmelsm.formula.coding import Latent
+from dyadmelsm.formula.formula import Formula
+from dyadmelsm.formula.outcome import Use, latent_use, uses
+from dyadmelsm.formula.scope import Scope, Value
+from dyadmelsm.formula.syntax import Node
+from dyadmelsm.formula.transforms import evaluate, group_means, numeric
+
+_UNITS_WITHOUT_GROUPS = 16
+
+
+@dataclass(frozen=True, eq=False)
+class Levels:
+    """A grouping's level in each row, or -1."""
+
+    codes: Integers
+    labels: pd.Index
+
+    def take(self, rows: Integers) -> "Levels":
+        kept, codes = np.unique(self.codes[rows], return_inverse=True)
+        return Levels(codes, self.labels[kept])
+
+
+@dataclass(frozen=True, eq=False)
+class Rows:
+    """The complete rows, in the order of `index`."""
+
+    index: Index
+    positions: Integers  # in the user's table
+    names: pd.Index  # as messages cite them
+    y: Floats
+    factors: Mapping[Node, Value | Latent]
+    groups: Mapping[Term, Levels]
+    unit: Term | None  # the grouping that a plain table's index stands for
+    starts: Mask  # rows that begin a run of latent lags
+    dropped: Mapping[str, int]
+
+
+def model_rows(formula: Formula, data: DyadData | pd.DataFrame) -> Rows:
+    scope, order = _scope(formula, data)
+    y = numeric(scope, formula.outcome)
+    latent = _latent_uses(formula)
+    values = {
+        factor: evaluate(scope, factor)
+        for side in formula.parts.values()
+        for factor in side.factors
+    }
+    groups = {term: _levels(scope, term) for term in _group_terms(formula)}
+
+    lacks = {str(formula.outcome): y.missing[scope.slots]}
+    for part in sorted(formula.parts, key=lambda part: part == "rho"):
+        # A row without its partner's does not depend on rho, and need not have its predictors.
+        matters = _paired(scope, lacks) if part == "rho" else True
+        for factor in formula.parts[part].factors:
+            if factor not in latent:
+                lacks.setdefault(str(factor), values[factor].missing[scope.slots] & matters)
+    for term, levels in groups.items():
+        lacks.setdefault(str(term), levels.codes < 0)
+    kept, dropped = _complete(lacks)
+
+    unit = None
+    if scope.index is None:
+        unit = _unit(formula, groups)
+        kept, index = _plain_index(kept, groups[unit] if unit else None)
+    else:
+        index = scope.index.take(kept).without_empty_dyads()
+    slots = scope.slots[kept]
+    factors: dict[Node, Value | Latent] = {node: v.take(slots) for node, v in values.items()}
+    lagged = {node: values[node].data[slots] for node in latent}
+    latents, starts = _latent_factors(latent, lagged, y.data[slots], index)
+    return Rows(
+        index,
+        order[kept],
+        scope.frame.index[kept],
+        y.data[slots],
+        {**factors, **latents},
+        {term: levels.take(kept) for term, levels in groups.items()},
+        unit,
+        starts,
+        dropped,
+    )
+
+
+def used_columns(formula: Formula, data: DyadData | pd.DataFrame) -> list[str]:
+    """The columns of the table that the model reads."""
+    frame = data.frame if isinstance(data, DyadData) else data
+    keys = data.keys.declared.values() if isinstance(data, DyadData) else []
+    nodes = [formula.outcome, *(f for side in formula.parts.values() for f in side.factors)]
+    nodes += [factor for term in _group_terms(formula) for factor in term.factors]
+    named = [piece.value for node in nodes for piece in node.walk() if piece.is_name]
+    return [name for name in dict.fromkeys([*keys, *named]) if name in frame.columns]
+
+
+def _group_terms(formula: Formula) -> list[Term]:
+    return list(dict.fromkeys(b.group for side in formula.parts.values() for b in side.brackets))
+
+
+def _scope(formula: Formula, data: DyadData | pd.DataFrame) -> tuple[Scope, Integers]:
+    if isinstance(data, DyadData):
+        return Scope(data.frame, data.keys, data.index), np.arange(len(data.index))
+    # Sorted by content, so that the order of a table's rows cannot change a single digit.
+    content = [pd.factorize(column(data, n), sort=True)[0] for n in used_columns(formula, data)]
+    order = np.lexsort(content) if content else np.arange(len(data))
+    scope, terms = Scope(data.iloc[order]), _group_terms(formula)
+    if len(terms) == 1:
+        scope = replace(scope, sole_group=_levels(scope, terms[0]).codes)
+    return scope, order
+
+
+def _levels(scope: Scope, term: Term) -> Levels:
+    values = [scope.look_up(name, as_categories=True).take(scope.slots) for name in term.factors]
+    known = ~np.any([value.missing for value in values], axis=0)
+    codes = np.full(len(known), -1)
+    codes[known] = 0
+    for value in values:
+        combined = codes[known] * len(value.levels or ()) + value.data[known].astype(np.intp)
+        _, first, codes[known] = np.unique(combined, return_index=True, return_inverse=True)
+    names = [np.array(v.levels, dtype=object)[v.data[known][first].astype(int)] for v in values]
+    return Levels(codes, pd.Index([":".join(parts) for parts in zip(*names, strict=True)]))
+
+
+def _paired(scope: Scope, lacks: Mapping[str, Mask]) -> Mask:
+    complete = ~np.any(list(lacks.values()), axis=0)
+    partner = scope.index.partner_row if scope.index else np.full(len(complete), -1)
+    return complete & (partner >= 0) & complete[partner]
+
+
+def _complete(lacks: Mapping[str, Mask]) -> tuple[Integers, dict[str, int]]:
+    """The rows that lack nothing; and the others, counted under the first thing that they lack."""
+    table = np.array(list(lacks.values()))
+    incomplete = table.any(axis=0)
+    counts = np.bincount(table.argmax(axis=0)[incomplete], minlength=len(lacks))
+    dropped = {name: int(count) for name, count in zip(lacks, counts, strict=True) if count}
+    if incomplete.all():
+        reasons = [f'"{name}" is missing in {counted(n, "row")}' for name, n in dropped.items()]
+        raise DataError(
+            f"No rows are left: {listing(reasons) or 'the table is empty'}. Check these columns, "
+            "or remove the terms."
+        )
+    return np.flatnonzero(~incomplete), dropped
+
+
+def _unit(formula: Formula, groups: Mapping[Term, Levels]) -> Term | None:
+    """The grouping with the most effects, among those that a `tau` formula may speak of."""
+    sizes = dict.fromkeys(groups, (0, 0))
+    for part, side in formula.parts.items():
+        for bracket in side.brackets:
+            spoken_of, size = sizes[bracket.group]
+            size += len(bracket.terms) * len(groups[bracket.group].labels)
+            sizes[bracket.group] = (spoken_of + (f"tau_{part}" in formula.parts), size)
+    return max(sizes, key=sizes.__getitem__, default=None)
+
+
+def _plain_index(kept: Integers, unit: Levels | None) -> tuple[Integers, Index]:
+    if unit is None:
+        codes = np.arange(len(kept)) % _UNITS_WITHOUT_GROUPS
+        levels = Levels(codes, pd.RangeIndex(codes.max() + 1))
+    else:
+        levels = unit.take(kept)
+    order = np.argsort(levels.codes, kind="stable")
+    dyad = levels.codes[order]
+    clock = np.arange(len(dyad)) - np.searchsorted(dyad, dyad)
+    members = np.tile(np.array([1, None]), (len(levels.labels), 1))
+    return kept[order], Index(dyad, 0 * dyad, clock, levels.labels, members, (), False, False)
+
+
+def _latent_uses(formula: Formula) -> dict[Node, Use]:
+    """The factors that are centred on a latent mean. Refuses an outcome that predicts itself."""
+    y, found = formula.outcome, {}
+    for part, side in formula.parts.items():
+        for factor in side.factors:
+            latent = latent_use(factor, y)
+            if latent and part == ("sigma" if latent.mean else "mu"):
+                found[factor] = latent
+            elif latent and not latent.mean:
+                raise FormulaError(
+                    f'"{factor}" is centred on the latent mean, which only the mean\'s formula can '
+                    f"do. In {part}, write within({factor}), center({factor}) or I({factor})."
+                )
+            elif any(not use.of_partner and (use.mean or not use.lag) for use in uses(factor, y)):
+                raise FormulaError(
+                    f'"{factor}" in {part} is computed from the outcome itself, which would then '
+                    f"predict itself. Remove it. (sigma ~ between({y}) uses the latent mean.)"
+                )
+    return found
+
+
+def _latent_factors(
+    latent: Mapping[Node, Use], lagged: Mapping[Node, Floats], y: Floats, index: Index
+) -> tuple[dict[Node, Latent], Mask]:
+    means = np.append(group_means(Value.of_numbers(y), index.person), np.nan)
+    observed = {node: means[index.person ^ use.of_partner] for node, use in latent.items()}
+    known = {n: ~np.isnan(lagged[n] - observed[n]) for n, use in latent.items() if not use.mean}
+
+    # A run starts where the person's own past is unknown. No lag enters that row: the partner's
+    # would stand in for the missing one, and so bias the cross-lag.
+    leading = [node for node in known if not latent[node].of_partner] or list(known)
+    starts = np.zeros(len(y), bool)
+    for node in leading:
+        starts |= ~known[node]
+
+    factors = {}
+    for node, use in latent.items():
+        if use.mean:
+            weight, reference = np.full(len(y), -1.0), np.full(len(y), np.nanmean(means))
+        else:
+            weight = (known[node] & ~starts).astype(float)
+            reference = np.nan_to_num(lagged[node])
+        if not weight.any():
+            raise DataError(
+                f'"{node}" is missing in every row: no two answers are {use.lag} apart. Number the '
+                "occasions 1, 2, 3, or remove the term."
+            )
+        deviation = weight * np.nan_to_num(reference - observed[node])
+        factors[node] = Latent(str(node), use.of_partner, use.lag, weight, reference, deviation)
+    return factors, starts

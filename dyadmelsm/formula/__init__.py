@@ -1,0 +1,1 @@
+"""The formula language: text to terms, and terms to columns."""

@@ -1,0 +1,67 @@
+"""A model's formulas, parsed."""
+
+from dyadmelsm.errors import FormulaError, suggestion
+from dyadmelsm.formula.algebra import INTERCEPT, RightSide, right_side
+from dyadmelsm.formula.syntax import Node, parse
+
+OTHER_PARTS = ("sigma", "rho", "tau_mu", "tau_sigma")
+
+
+class Formula:
+    """The formula of the mean, then any of ``sigma``, ``rho``, ``tau_mu`` and ``tau_sigma``.
+
+    >>> Formula("y ~ x + (1 | person)", "sigma ~ x + (1 | person)")
+    Formula('y ~ x + (1 | person)', 'sigma ~ x + (1 | person)')
+    """
+
+    def __init__(self, main: str, *others: str) -> None:
+        self.outcome, mean = _sides(main)
+        self.texts = tuple(" ".join(text.split()) for text in (main, *others))
+        if not (self.outcome.is_name or self.outcome.kind == "call"):
+            raise FormulaError(f'The outcome "{self.outcome}" must be one column, or I(...).')
+        self.parts: dict[str, RightSide] = {"mu": mean}
+        for text in others:
+            left, right = _sides(text)
+            _check_part(str(left), right, self.parts)
+            self.parts[str(left)] = right
+
+    def __repr__(self) -> str:
+        return f"Formula({', '.join(map(repr, self.texts))})"
+
+    def __str__(self) -> str:
+        return "\n".join(self.texts)
+
+
+def as_formula(formula: object) -> Formula:
+    """A Formula from itself, a string or a `bambi.Formula`."""
+    if isinstance(formula, Formula):
+        return formula
+    if hasattr(formula, "main") and hasattr(formula, "additionals"):
+        return Formula(formula.main, *formula.additionals)
+    if isinstance(formula, str):
+        return Formula(formula)
+    raise FormulaError(
+        f"A formula is a string or a dm.Formula(main, *others), not a {type(formula).__name__}."
+    )
+
+
+def _sides(text: str) -> tuple[Node, RightSide]:
+    if not isinstance(text, str):
+        raise FormulaError(f"Pass each formula as a string of its own, not a {type(text).__name__}.")
+    tree = parse(text)
+    if not tree.is_operator("~") or tree.args[0].is_operator("~"):
+        raise FormulaError(f'"{text}" must have one ~, as in "y ~ x".')
+    return tree.args[0], right_side(tree.args[1])
+
+
+def _check_part(part: str, right: RightSide, earlier: dict[str, RightSide]) -> None:
+    if part not in OTHER_PARTS:
+        raise FormulaError(f'"{part}" is not a part of the model. {suggestion(part, OTHER_PARTS)}')
+    if part in earlier:
+        raise FormulaError(f'There are two formulas for "{part}". Join them into one.')
+    if right.ar:
+        raise FormulaError(f'ar(1) stands in the formula of "{part}". Move it to the mean\'s.')
+    if part == "sigma" and not right.terms:
+        raise FormulaError('"sigma ~ 0" would fix the typical SD at 1. Keep the intercept.')
+    if part.startswith("tau_") and (right.brackets or INTERCEPT not in right.terms):
+        raise FormulaError(f'"{part}" keeps its intercept and takes no brackets: "{part} ~ x".')

@@ -1,0 +1,129 @@
+"""What the names in a formula stand for."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from dyadmelsm.data.columns import Floats, Integers, Mask, categories, column, is_numbers, numbers
+from dyadmelsm.data.dyad_data import Keys
+from dyadmelsm.data.index import Index
+from dyadmelsm.errors import FormulaError
+from dyadmelsm.formula.syntax import Node
+
+
+@dataclass(frozen=True)
+class Value:
+    """A variable on every slot of a scope, with NaN for missing.
+
+    Categories are held as their positions in `levels`. Means are taken over `counts`, which leaves
+    out what a lag carried onto an occasion without an answer: blank rows then change nothing.
+    """
+
+    data: Floats
+    counts: Mask
+    levels: tuple[str, ...] | None = None
+    contrast: tuple[str, str | None] = ("Treatment", None)
+
+    @classmethod
+    def of_numbers(cls, data: Floats) -> "Value":
+        return cls(data, ~np.isnan(data))
+
+    @classmethod
+    def of_categories(cls, found: pd.Categorical) -> "Value":
+        codes = np.where(found.codes < 0, np.nan, found.codes)
+        return replace(cls.of_numbers(codes), levels=tuple(map(str, found.categories)))
+
+    @property
+    def missing(self) -> Mask:
+        return np.isnan(self.data).reshape(len(self.data), -1).any(axis=1)
+
+    def take(self, slots: Integers) -> "Value":
+        """The values at these slots; missing at -1."""
+        data = self.data[slots]
+        data[slots < 0] = np.nan
+        return replace(self, data=data, counts=self.counts[slots] & (slots >= 0))
+
+
+@dataclass(frozen=True, eq=False)
+class Scope:
+    """A table, seen through slots.
+
+    For pairs there is a slot for both members on each of a couple's occasions, so that a transform
+    can reach a partner's value through a day without a row. For a plain table the slots are its rows,
+    and `sole_group` is the grouping that plays the person.
+    """
+
+    frame: pd.DataFrame
+    keys: Keys | None = None
+    index: Index | None = None
+    sole_group: Integers | None = None
+
+    @cached_property
+    def slots(self) -> Integers:
+        """Each row's slot."""
+        return np.arange(len(self.frame)) if self.index is None else self.index.slot
+
+    @cached_property
+    def rows(self) -> Integers:
+        """Each slot's row, or -1."""
+        rows = np.full(len(self.frame if self.index is None else self.index.grid), -1)
+        rows[self.slots] = np.arange(len(self.frame))
+        return rows
+
+    def grid(self, node: Node) -> Index:
+        if self.index is None:
+            raise FormulaError(
+                f'"{node}" needs to know couples and days. Pass dm.DyadData(frame, dyad=..., '
+                "partner=..., day=...) in place of the DataFrame."
+            )
+        return self.index.grid
+
+    def persons(self, node: Node) -> Integers:
+        return self.grid(node).person if self.sole_group is None else self.sole_group
+
+    def column_name(self, node: Node) -> str:
+        """The column behind a name: the words for the keys stand for the declared columns."""
+        declared = self.keys.declared if self.keys and node.kind == "name" else {}
+        return declared.get(node.value, node.value)
+
+    def key_word(self, node: Node) -> str | None:
+        """Which of dyad, partner, person, day and beep a name stands for, if any."""
+        if self.keys is None:
+            return None
+        words = {name: word for word, name in self.keys.declared.items() if word != "time"}
+        name = self.column_name(node)
+        if name in words:
+            return words[name]
+        derived = ("person", "day", "beep") if self.keys.time else ("person",)
+        return node.value if node.kind == "name" and node.value in derived else None
+
+    def look_up(self, node: Node, as_categories: bool = False) -> Value:
+        values = self._series(node)
+        if as_categories or not is_numbers(values):
+            return Value.of_categories(categories(values)).take(self.rows)
+        return Value.of_numbers(numbers(values)).take(self.rows)
+
+    def _series(self, node: Node) -> pd.Series:
+        index, word = self.index, self.key_word(node)
+        if index is not None and word in ("day", "beep"):
+            return pd.Series(getattr(index, word))
+        if index is not None and word == "person":
+            persons, codes = np.unique(index.person, return_inverse=True)
+            labels = [index.person_label(person) for person in persons]
+            return pd.Series(pd.Categorical.from_codes(codes, labels))
+        if self.keys and node.value == "composition" and node.value not in self.frame.columns:
+            return self._composition(node)
+        return column(self.frame, self.column_name(node))
+
+    def _composition(self, node: Node) -> pd.Series:
+        if self.keys is None or self.index is None or self.keys.partner is None:
+            raise FormulaError(f'"{node}" is made of the roles. Pass partner= to DyadData.')
+        role = categories(self.frame[self.keys.partner])
+        names = [*map(str, role.categories), "unknown"]
+        pairs = np.full((len(self.index.dyads), 2), len(names) - 1)
+        pairs[self.index.dyad, self.index.member] = role.codes
+        kinds, codes = np.unique(np.sort(pairs), axis=0, return_inverse=True)
+        labels = [f"{names[first]}–{names[second]}" for first, second in kinds]
+        return pd.Series(pd.Categorical.from_codes(codes[self.index.dyad], labels))

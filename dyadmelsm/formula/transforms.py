@@ -1,0 +1,311 @@
+"""The functions that a formula may call. Nothing else can be reached from a formula."""
+
+import inspect
+import operator
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from dyadmelsm.data.columns import Floats, Integers, categories
+from dyadmelsm.errors import DataError, FormulaError, listing, suggestion
+from dyadmelsm.formula.scope import Scope, Value
+from dyadmelsm.formula.syntax import Node
+
+_OPERATORS: dict[str, Callable[..., Any]] = {
+    "+": operator.add,
+    "-": operator.sub,
+    "*": operator.mul,
+    "/": operator.truediv,
+    "**": operator.pow,
+    "==": operator.eq,
+    "!=": operator.ne,
+    "<": operator.lt,
+    "<=": operator.le,
+    ">": operator.gt,
+    ">=": operator.ge,
+}
+_ELEMENTWISE = ("log", "log1p", "log2", "log10", "exp", "sqrt", "abs", "sin", "cos")
+
+
+def evaluate(scope: Scope, node: Node) -> Value:
+    if node.is_name:
+        return scope.look_up(node)
+    if node.kind == "number":
+        return Value.of_numbers(np.full(len(scope.rows), float(node.value)))
+    if node.is_operator("()"):
+        return evaluate(scope, node.args[0])
+    if node.is_operator("==", "!=") and any(arg.kind == "string" for arg in node.args):
+        return _is_level(scope, node)
+    if node.is_operator("+", "-") and len(node.args) == 1:
+        return _elementwise(partial(_OPERATORS[node.value], 0.0), scope, node, *node.args)
+    if node.is_operator(*_OPERATORS):
+        return _elementwise(_OPERATORS[node.value], scope, node, *node.args)
+    if node.kind != "call":
+        raise FormulaError(f'"{node}" cannot be computed. Use columns, numbers and + - * / **.')
+    return _FUNCTIONS[node.value](scope, node, **arguments(node))
+
+
+def arguments(call: Node) -> dict[str, Node]:
+    """A call's arguments by name, checked against its function."""
+    if call.value not in _FUNCTIONS:
+        raise FormulaError(
+            f'"{call}" calls "{call.value}", which is not available here. '
+            f"{suggestion(call.value, _FUNCTIONS)}"
+        )
+    signature = inspect.signature(partial(_FUNCTIONS[call.value], None, None))
+    positional = [arg for arg in call.args if arg.kind != "keyword"]
+    named = {arg.value: arg.args[0] for arg in call.args if arg.kind == "keyword"}
+    try:
+        if len(positional) + len(named) < len(call.args):
+            raise TypeError("an argument is given twice")
+        return dict(signature.bind(*positional, **named).arguments)
+    except TypeError as error:
+        raise FormulaError(
+            f'In "{call}": {error}. {call.value}() takes {listing(signature.parameters, most=9)}.'
+        ) from None
+
+
+def numeric(scope: Scope, node: Node) -> Value:
+    value = evaluate(scope, node)
+    if value.levels is not None:
+        raise DataError(
+            f'"{node}" holds categories ({listing(value.levels, most=3)}) where numbers are needed. '
+            f'Recode it, or test for one category, as in I({node} == "{value.levels[0]}").'
+            if value.levels
+            else f'"{node}" is missing in every row. Check the column.'
+        )
+    if value.data.ndim > 1:
+        raise FormulaError(f'"{node}" has several columns. Make it the outermost function.')
+    return value
+
+
+def group_means(value: Value, groups: Integers) -> Floats:
+    """Each group's mean, or NaN. A group's constant value comes back exactly."""
+    counted, size = value.counts & (groups >= 0), groups.max() + 1
+    data, groups = value.data[counted], groups[counted]
+    anchor = np.full(size, np.nan)
+    anchor[groups] = data
+    totals = np.bincount(groups, data - anchor[groups], size)
+    return anchor + totals / np.maximum(np.bincount(groups, minlength=size), 1)
+
+
+def is_steady(value: Value, groups: Integers) -> bool:
+    """Whether the value never changes within a group."""
+    return bool((value.data == group_means(value, groups)[groups])[value.counts].all())
+
+
+def lag_steps(call: Node) -> int:
+    given = arguments(call).get("steps")
+    steps = 1 if given is None else _literal(given)
+    if not isinstance(steps, int) or not 1 <= steps <= 10_000:
+        raise FormulaError(f'"{call}" needs a whole number of occasions, as in lag(x, 2).')
+    return steps
+
+
+def _literal(node: Node) -> Any:
+    if node.kind == "number":
+        return int(node.value) if node.value.isdigit() else float(node.value)
+    if node.is_operator("-") and len(node.args) == 1 and node.args[0].kind == "number":
+        return -_literal(node.args[0])
+    if node.kind == "string":
+        return node.value
+    if node.kind == "list":
+        return [_literal(arg) for arg in node.args]
+    if node.kind == "name" and node.value in ("True", "False"):
+        return node.value == "True"
+    raise FormulaError(f'"{node}" must be written out: a number, a "text" or a [list] of them.')
+
+
+def _elementwise(function: Callable[..., Any], scope: Scope, call: Node, *args: Node) -> Value:
+    values = [numeric(scope, arg) for arg in args]
+    missing = np.any([value.missing for value in values], axis=0)
+    with np.errstate(all="ignore"):
+        data = np.where(missing, np.nan, function(*(value.data for value in values)))
+    undefined = ~np.isfinite(data) & ~missing & (scope.rows >= 0)
+    if undefined.any():
+        slot = undefined.argmax()
+        inputs = [f"{arg} is {v.data[slot]:g}" for arg, v in zip(args, values, strict=True)]
+        raise DataError(
+            f'"{call}" has no finite value in row {scope.frame.index[scope.rows[slot]]}, where '
+            f"{listing(inputs)}. Correct the value, or choose another transform."
+        )
+    data[np.isinf(data)] = np.nan
+    return Value(data, np.all([value.counts for value in values], axis=0) & ~np.isnan(data))
+
+
+def _of_each(name: str) -> Callable[..., Value]:
+    return lambda scope, call, x: _elementwise(getattr(np, name), scope, call, x)
+
+
+def _is_level(scope: Scope, node: Node) -> Value:
+    variable, level = sorted(node.args, key=lambda arg: arg.kind == "string")
+    value = _categories(scope, node, variable)
+    position = _position(node, value, level.value)
+    matches = _OPERATORS[node.value](value.data, position)
+    return Value(np.where(value.missing, np.nan, matches), value.counts)
+
+
+def _position(call: Node, value: Value, level: object) -> int:
+    levels = value.levels or ()
+    if str(level) not in levels:
+        raise DataError(f'In "{call}", no row has "{level}". {suggestion(level, levels)}')
+    return levels.index(str(level))
+
+
+def _identity(scope: Scope, call: Node, x: Node) -> Value:
+    return evaluate(scope, x)
+
+
+def _partner(scope: Scope, call: Node, x: Node) -> Value:
+    value, person = evaluate(scope, x), scope.grid(call).person
+    if value.data.ndim == 1 and is_steady(value, person):
+        # What never changes is known on the partner's missed days too.
+        steady = Value.of_numbers(group_means(value, person)[person])
+        value = replace(value, data=steady.data, counts=steady.counts)
+    return value.take(np.arange(len(person)) ^ 1)
+
+
+def _lag(scope: Scope, call: Node, x: Node, steps: Node | None = None) -> Value:
+    grid = scope.grid(call)
+    if not grid.has_days:
+        raise FormulaError(f'"{call}" counts by the calendar. Pass day= or time= to DyadData.')
+    now = evaluate(scope, x)
+    earlier = now.take(grid.earlier_row(lag_steps(call)))
+    return replace(earlier, counts=earlier.counts & now.counts)
+
+
+def _person_means(scope: Scope, call: Node, x: Node) -> tuple[Value, Floats, Floats]:
+    value, person = numeric(scope, x), scope.persons(call)
+    means = group_means(value, person)
+    return value, np.where(person >= 0, means[person], np.nan), means[~np.isnan(means)]
+
+
+def _within(scope: Scope, call: Node, x: Node) -> Value:
+    value, own_mean, _ = _person_means(scope, call, x)
+    return replace(value, data=value.data - own_mean)
+
+
+def _between(scope: Scope, call: Node, x: Node) -> Value:
+    _, own_mean, means = _person_means(scope, call, x)
+    return Value.of_numbers(own_mean - _present(call, means).mean())
+
+
+def _dyad_mean(scope: Scope, call: Node, x: Node) -> Value:
+    own, other = numeric(scope, x), _partner(scope, call, x)
+    return Value((own.data + other.data) / 2, own.counts & other.counts)
+
+
+def _present(call: Node, values: Floats) -> Floats:
+    if not len(values):
+        raise DataError(f'"{call}" is missing in every row, so no rows are left. Check its columns.')
+    return values
+
+
+def _at_own_level(scope: Scope, call: Node, value: Value) -> Floats:
+    """One value for each couple, person or row, whichever the variable belongs to."""
+    if scope.index is not None:
+        for groups in (scope.index.grid.dyad, scope.index.grid.person):
+            if is_steady(value, groups):
+                means = group_means(value, groups)
+                return _present(call, means[~np.isnan(means)])
+    return _present(call, value.data[value.counts])
+
+
+def _center(scope: Scope, call: Node, x: Node) -> Value:
+    value = numeric(scope, x)
+    return replace(value, data=value.data - _at_own_level(scope, call, value).mean())
+
+
+def _scale(scope: Scope, call: Node, x: Node) -> Value:
+    value = numeric(scope, x)
+    units = _at_own_level(scope, call, value)
+    if np.ptp(units) == 0:
+        raise DataError(f'"{x}" is constant, so "{call}" has no SD to divide by. Remove the term.')
+    return replace(value, data=(value.data - units.mean()) / units.std(ddof=1))
+
+
+def _categories(
+    scope: Scope, call: Node, x: Node, contrast: Node | None = None, levels: Node | None = None
+) -> Value:
+    value = scope.look_up(x, as_categories=True) if x.is_name else evaluate(scope, x)
+    if value.levels is None:
+        found = Value.of_categories(categories(pd.Series(numeric(scope, x).data)))
+        value = replace(found, counts=value.counts)
+    if levels is not None:
+        value = _reordered(call, value, _literal(levels))
+    if contrast is None:
+        return value
+    if contrast.value not in ("Treatment", "Sum") or len(contrast.args) > 1:
+        raise FormulaError(f'In "{call}", the contrast is Treatment, Treatment("level") or Sum.')
+    given = [arg.args[0] if arg.kind == "keyword" else arg for arg in contrast.args]
+    level = str(_literal(given[0])) if given else None
+    if level is not None:
+        _position(call, value, level)
+    return replace(value, contrast=(contrast.value, level))
+
+
+def _reordered(call: Node, value: Value, order: object) -> Value:
+    listed = [str(level) for level in order] if isinstance(order, list) else []
+    if sorted(listed) != sorted(value.levels or ()):
+        raise DataError(f'"{call}" must list each level once: {listing(value.levels or (), 12)}.')
+    moved = np.array([listed.index(level) for level in value.levels or ()] + [np.nan])
+    return replace(
+        value, data=moved[np.nan_to_num(value.data, nan=-1).astype(int)], levels=tuple(listed)
+    )
+
+
+def _basis(transform: str, scope: Scope, call: Node, x: Node, **options: Node | None) -> Value:
+    from formulae import transforms
+
+    value = numeric(scope, x)
+    settings = {name: _literal(node) for name, node in options.items() if node is not None}
+    basis = getattr(transforms, transform)()
+    try:
+        basis(_present(call, value.data[value.counts]), **settings)
+    except (ValueError, TypeError) as error:
+        raise FormulaError(f'In "{call}": {error}.') from error
+    data = basis(np.nan_to_num(value.data))
+    data[value.missing] = np.nan
+    return replace(value, data=data)
+
+
+def _spline(
+    scope: Scope,
+    call: Node,
+    x: Node,
+    df: Node | None = None,
+    knots: Node | None = None,
+    degree: Node | None = None,
+    intercept: Node | None = None,
+    lower_bound: Node | None = None,
+    upper_bound: Node | None = None,
+) -> Value:
+    bounds = {"lower_bound": lower_bound, "upper_bound": upper_bound}
+    options = {"df": df, "knots": knots, "degree": degree, "intercept": intercept, **bounds}
+    return _basis("BSpline", scope, call, x, **options)
+
+
+def _polynomial(
+    scope: Scope, call: Node, x: Node, degree: Node | None = None, raw: Node | None = None
+) -> Value:
+    return _basis("Polynomial", scope, call, x, degree=degree, raw=raw)
+
+
+_FUNCTIONS: dict[str, Callable[..., Value]] = {
+    "partner": _partner,
+    "lag": _lag,
+    "within": _within,
+    "between": _between,
+    "center": _center,
+    "scale": _scale,
+    "dyad_mean": _dyad_mean,
+    "C": _categories,
+    "I": _identity,
+    "bs": _spline,
+    "poly": _polynomial,
+    **{name: _of_each(name) for name in _ELEMENTWISE},
+}

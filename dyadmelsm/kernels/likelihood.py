@@ -1,0 +1,74 @@
+"""Between a couple's coefficients and its rows: latent means, and SDs that change by occasion."""
+
+import math
+
+from dyadmelsm.kernels.compiling import kernel
+from dyadmelsm.kernels.fields import N_SLOTS, Model
+from dyadmelsm.kernels.lanes import exp, lanes, total
+from dyadmelsm.kernels.records import call
+
+
+@kernel
+def _modulate(model: Model, batch: int) -> None:
+    rows, table = model.rows, model.rows.modulations
+    for t in range(rows.starts[batch], rows.starts[batch + 1]):
+        x = rows.x[t]
+        for m in range(len(rows.modulated)):
+            x[rows.modulated[m]] = lanes(0.0)
+        for m in range(len(table)):
+            x[table[m, 0]] += model.hyper.theta[table[m, 2]] * rows.modulators[t, m]
+        for m in range(len(rows.modulated)):
+            x[rows.modulated[m]] = rows.unmodulated[t, m] * exp(x[rows.modulated[m]])
+        for m in range(len(table)):
+            x[table[m, 1]] = x[table[m, 0]] * rows.modulators[t, m]
+
+
+@kernel
+def batch_likelihood(model: Model, batch: int) -> float:
+    """From the unit's `coef` to its `coef_bar`."""
+    rows, unit = model.rows, model.groupings[0]
+    coef, coef_bar = unit.coef[batch], unit.coef_bar[batch]
+    # A latent term, slope * (reference - mean), has a second column worth -slope * mean.
+    for j in range(len(rows.coef)):
+        source, mean = rows.sources[j, 0], rows.sources[j, 1]
+        value = coef[source] if source >= 0 else lanes(0.0)
+        rows.coef[j] = -value * coef[mean] if mean >= 0 else value
+        rows.coef_bar[j] = lanes(0.0)
+    if len(rows.modulated):
+        _modulate(model, batch)
+
+    result = call(rows.density, (model, batch))
+
+    for c in range(len(coef)):
+        coef_bar[c] = lanes(0.0)
+    for j in range(len(rows.coef)):
+        source, mean = rows.sources[j, 0], rows.sources[j, 1]
+        if mean >= 0:
+            coef_bar[source] -= rows.coef_bar[j] * coef[mean]
+            coef_bar[mean] -= rows.coef_bar[j] * coef[source]
+        elif source >= 0:
+            coef_bar[source] += rows.coef_bar[j]
+    for m in range(len(rows.modulations)):
+        column, helper = N_SLOTS + rows.modulations[m, 0], N_SLOTS + rows.modulations[m, 1]
+        flow = total(rows.coef[column] * rows.coef_bar[helper])
+        model.hyper.theta_bar[rows.modulations[m, 2]] += flow
+    return result
+
+
+@kernel
+def _digamma(x: float) -> float:
+    result = 0.0
+    while x < 20:
+        result -= 1 / x
+        x += 1
+    y = 1 / (x * x)
+    return result + math.log(x) - 0.5 / x - y * (1 / 12 - y * (1 / 120 - y * (1 / 252 - y / 240)))
+
+
+@kernel
+def t_constant(model: Model) -> float:
+    """The normalising term of the t family. That of a pair of answers does not depend on nu."""
+    rows, h = model.rows, model.hyper
+    half = math.exp(h.theta[rows.nu]) / 2
+    h.theta_bar[rows.nu] += rows.lone_answers * (half * (_digamma(half + 0.5) - _digamma(half)) - 0.5)
+    return rows.lone_answers * (math.lgamma(half + 0.5) - math.lgamma(half) - 0.5 * math.log(half))

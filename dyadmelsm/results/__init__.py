@@ -1,0 +1,1 @@
+"""Tables and diagnostics from labelled draws."""

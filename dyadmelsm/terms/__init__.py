@@ -1,0 +1,1 @@
+"""The mathematics of the model, written once for NumPy and PyTensor."""

@@ -1,0 +1,17 @@
+"""Links between a parameter's own scale and the real line.
+
+Every function in this package takes `xp`, which is `numpy` or `pytensor.tensor`, and treats leading
+axes as draws.
+"""
+
+from typing import Any
+
+type Array = Any
+
+
+def link(name: str, value: Array, xp: Any) -> Array:
+    return value if name == "identity" else {"log": xp.log, "atanh": xp.arctanh}[name](value)
+
+
+def inverse_link(name: str, value: Array, xp: Any) -> Array:
+    return value if name == "identity" else {"log": xp.exp, "atanh": xp.tanh}[name](value)
