@@ -1,0 +1,51 @@
+"""Mixed-effects location scale models for couples and other pairs."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from dyadmelsm.errors import ConvergenceWarning, DataError, FormulaError
+
+if TYPE_CHECKING:
+    from bambi import Prior
+
+    from dyadmelsm.api.fit import Fit, load
+    from dyadmelsm.api.model import Model
+    from dyadmelsm.data.dyad_data import DyadData
+    from dyadmelsm.data.examples import load_data
+    from dyadmelsm.formula.formula import Formula
+
+# Imported on first use: PyMC, ArviZ and Bambi take seconds, and many calls need none of them.
+_HOMES = {
+    "DyadData": "dyadmelsm.data.dyad_data",
+    "Fit": "dyadmelsm.api.fit",
+    "Formula": "dyadmelsm.formula.formula",
+    "Model": "dyadmelsm.api.model",
+    "Prior": "bambi",
+    "load": "dyadmelsm.api.fit",
+    "load_data": "dyadmelsm.data.examples",
+}
+
+__all__ = [
+    "ConvergenceWarning",
+    "DataError",
+    "DyadData",
+    "Fit",
+    "Formula",
+    "FormulaError",
+    "Model",
+    "Prior",
+    "load",
+    "load_data",
+]
+
+
+def __getattr__(name: str) -> Any:
+    if name == "__version__":
+        return import_module("importlib.metadata").version(__name__)
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(_HOMES[name]), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

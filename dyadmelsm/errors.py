@@ -16,10 +16,6 @@ class ConvergenceWarning(UserWarning):
     """The sampler's draws cannot be trusted. `fit.diagnostics` says why."""
 
 
-class DroppedRowsWarning(UserWarning):
-    """Rows with an answer were left out because a predictor is missing."""
-
-
 def listing(items: Iterable[object], most: int = 6) -> str:
     """Items as a phrase, cut short after `most`: "a, b and c"."""
     words = [str(item) for item in items]

@@ -25,7 +25,9 @@ def hyper_record(design: Design, priors: Priors, whitened_effects: int) -> Hyper
     n, size = design.n_free, design.n_free + whitened_effects
     blocks = -(-size // WIDTH)
     families = [_family(distribution) for distribution in partial_shapes(design, priors)]
-    transforms, limits, start, slopes = zip(*(_transform(design, priors, j) for j in range(n)), strict=True)
+    transforms, limits, start, slopes = zip(
+        *(_transform(design, priors, j) for j in range(n)), strict=True
+    )
     at = np.argwhere(priors.weights)
     record = Hyper(
         centre=np.zeros((blocks, WIDTH)),
@@ -74,7 +76,12 @@ def _transform(
     if (lower, upper) == (-inf, inf):
         if design.parameters[j].link != "log":
             return hyper.FREE, (0, 0, 0), start, 1
-        return hyper.LOG_OF_SOFTPLUS, (0, 0, np.exp(start) / np.logaddexp(0, _SD_POINT)), _SD_POINT, 1
+        return (
+            hyper.LOG_OF_SOFTPLUS,
+            (0, 0, np.exp(start) / np.logaddexp(0, _SD_POINT)),
+            _SD_POINT,
+            1,
+        )
     if np.isfinite(upper - lower):
         share = np.clip((start - lower) / (upper - lower), 0.1, 0.9)
         slope = max((upper - lower) * share * (1 - share), priors.axes[j, j])

@@ -96,7 +96,9 @@ class _Builder:
             folds={(self.column[b], p): weights for (b, p), weights in self.folds.items()},
             links={(e, self.column[b]): weights for (e, b), weights in self.links[unit].items()},
             curved=np.equal.outer(side, side) & (linked | np.equal.outer(member, member)),
-            scaled_by=[self.column[Basis(b.slot + SIGMA_1)] for b in self.bases if b.slot < SIGMA_1],
+            scaled_by=[
+                self.column[Basis(b.slot + SIGMA_1)] for b in self.bases if b.slot < SIGMA_1
+            ],
             transfers=[],
         )
 
@@ -130,7 +132,9 @@ class _Builder:
             moves.append((source, target, weights))
         return [moves, [], []]
 
-    def _offsets(self, grouping: Grouping, batches: Batches, values: Floats) -> list[list[tuple[Any, ...]]]:
+    def _offsets(
+        self, grouping: Grouping, batches: Batches, values: Floats
+    ) -> list[list[tuple[Any, ...]]]:
         """Effects of a crossed grouping are added to each row, and their averages to the shift."""
         design, seats = self.design, self.occasions
         shifts, offsets = [], []
@@ -181,6 +185,11 @@ class _Builder:
             x=Scratch(packed) if modulated else packed,
             slot_starts=slot_starts,
             sources=sources,
+            mean_columns=[
+                (basis.slot, -1 if basis.is_intercept else sources.index((c, -1)) - N_SLOTS)
+                for c, basis in enumerate(self.bases)
+                if basis.slot < SIGMA_1
+            ],
             paired=design.index.member.any(),
             has_rho=Basis(RHO) in self.column,
             has_offsets=crossed,
@@ -200,11 +209,14 @@ class _Builder:
         )
 
 
-def _projections(design: Design, grouping: Grouping, values: Floats) -> dict[tuple[int, int], Floats]:
+def _projections(
+    design: Design, grouping: Grouping, values: Floats
+) -> dict[tuple[int, int], Floats]:
     """How much of each fixed effect a level's own effects could take over, by least squares."""
     from scipy import sparse
 
     n, found = len(design.y), {}
+    of_unit = {(effect.part, effect.column.key) for effect in design.groupings[0].effects}
     add_up = sparse.csr_array((np.ones(n), (grouping.level, np.arange(n))))
     for part, predictor in design.predictors.items():
         own = [e for e, effect in enumerate(grouping.effects) if effect.part == part]
@@ -214,7 +226,10 @@ def _projections(design: Design, grouping: Grouping, values: Floats) -> dict[tup
         gram = np.stack([add_up @ (z * z[:, [i]]) for i in range(len(own))], axis=1)
         ridge = 0.01 * np.diag((z**2).mean(axis=0) + 1e-300)
         for column, coef in zip(predictor.columns, predictor.coef, strict=True):
-            for parameter in () if column.latent else np.unique(coef):
+            # What the unit's effects take over first is not there for a crossed grouping's.
+            if column.latent or (not grouping.steady and (part, column.key) in of_unit):
+                continue
+            for parameter in np.unique(coef):
                 x = column.values * (coef[design.index.member] == parameter)
                 weights = np.linalg.solve(gram + ridge, (add_up @ (z * x[:, None]))[..., None])
                 found |= {(e, parameter): weights[:, i, 0] for i, e in enumerate(own)}
@@ -253,7 +268,10 @@ def _grouping_record(
     entry[*entries.T] = np.arange(len(entries))
     a, b = np.nonzero(np.greater_equal.outer(effect, effect) & curved[np.ix_(column, column)])
     spreads = [
-        ((e, spread.slope), design.by_level(grouping, x.member, spread.column.values - spread.centre))
+        (
+            (e, spread.slope),
+            design.by_level(grouping, x.member, spread.column.values - spread.centre),
+        )
         for e, x in enumerate(grouping.effects)
         for spread in x.spreads
         if not spread.by_occasion
@@ -287,6 +305,7 @@ def _grouping_record(
         entries=entries,
         curvature=np.zeros((n_batches, len(entries), WIDTH)),
         pairs=np.column_stack([a, b, entry[column[a], column[b]]]),
+        integrator=[0],
         transfer_ends=np.cumsum([0, *(sum(len(move[0]) for move in part) for part in transfers)]),
         transfers=moved[:, :2],
         transfer_weights=moved[:, 2],
@@ -296,6 +315,7 @@ def _grouping_record(
         **scratch("inverse_diagonal scale scale_bar z z_bar half_solved_bar target_bar", k),
         **scratch("link link_bar sharp_link_bar", n_links),
         **scratch("gap gap_bar column_bar pull_bar sharp_gap", n_columns),
+        **scratch("exact_curvature exact_curvature_bar", len(entries)),
         **scratch("sharpening pull", 2, n_columns),
         **scratch("sharp_link", 2, n_links),
         **scratch("cholesky_inverse half_solved", 2, k),

@@ -8,11 +8,13 @@ from typing import Any
 
 import numpy as np
 import nutpie
+import pyarrow
 from nutpie import _lib
 from nutpie.sample import CompiledModel
 from tqdm import tqdm
 
 from dyadmelsm.bayes.posterior import Posterior
+from dyadmelsm.bayes.settings import Settings
 from dyadmelsm.data.columns import Floats
 from dyadmelsm.kernels import density
 
@@ -30,16 +32,6 @@ _STATISTICS = {
 _POLL_SECONDS = 0.05
 # The coordinates are near standard normal. Chains start wider, or R-hat would lose its power.
 _START_RANGE = 3.0
-
-
-@dataclass(frozen=True)
-class Settings:
-    draws: int
-    tune: int
-    chains: int
-    cores: int
-    target_accept: float
-    max_treedepth: int
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,7 +82,9 @@ def run_chains(
 
     def run(chain: int, chain_seed: int) -> Chain | None:
         compiled = _Compiled(None, posterior.model.copy(), posterior.size)
-        report = None if label is None else lambda now: done.__setitem__(chain, now[0].finished_draws)
+        report = (
+            None if label is None else lambda now: done.__setitem__(chain, now[0].finished_draws)
+        )
         return _run_chain(compiled, settings, chain_seed, report, stop)
 
     total = settings.chains * (settings.tune + settings.draws)
@@ -148,7 +142,5 @@ def _run_chain(
 
 
 def _column(batch: Any, name: str) -> np.ndarray:
-    import pyarrow
-
     column = pyarrow.array(batch.column(name))
     return (column.flatten() if name == "sampled" else column).to_numpy(zero_copy_only=False)

@@ -72,7 +72,9 @@ class _Pilot:
         signs = np.repeat(_signs(k)[:, None], len(batches.seat), axis=1)
         spread = np.array([self._unit_coef(x) for x in self._points(0, signs)])
         spread -= spread.mean(axis=0)
-        step = np.nan_to_num(self._unit_coef(np.zeros(posterior.size)) - unit.anchor, posinf=0, neginf=0)
+        step = np.nan_to_num(
+            self._unit_coef(np.zeros(posterior.size)) - unit.anchor, posinf=0, neginf=0
+        )
         if self.fresh:
             spread[:], self.fresh = 0, False
         else:

@@ -8,7 +8,7 @@ from dyadmelsm.bayes.layout import lay_out
 from dyadmelsm.data.columns import Floats
 from dyadmelsm.design.design import Design
 from dyadmelsm.design.priors import Priors
-from dyadmelsm.kernels import density
+from dyadmelsm.kernels import density, integrate
 from dyadmelsm.terms.covariance import reported, root_from_partials
 
 _EVALUATE = ctypes.CFUNCTYPE(ctypes.c_double, *[ctypes.c_void_p] * 3, ctypes.c_int64)
@@ -22,6 +22,17 @@ class Posterior:
         self.layout = lay_out(design, priors)
         self.model, self.size = self.layout.model, self.layout.size
         self._evaluate = _EVALUATE(self.model.evaluate)
+
+    @property
+    def can_integrate(self) -> bool:
+        """Whether the likelihood is normal in the unit's effects on the mean."""
+        design, unit = self.design, self.model.groupings[0]
+        linear = not (design.ar or design.has_latent_terms or len(self.model.rows.modulated))
+        return design.family == "gaussian" and linear and unit.n_location > 0
+
+    def integrate(self) -> None:
+        """From now on takes those effects from their exact conditional posterior."""
+        self.model.groupings[0].integrator[0] = integrate.exact_quadratic().address
 
     def _run(self, x: Floats, mode: int) -> tuple[float, Floats]:
         x, out = np.ascontiguousarray(x, float).reshape(self.size), np.empty(self.size)
@@ -50,9 +61,13 @@ class Posterior:
     def as_reported(self, sampled: Floats) -> tuple[Floats, list[Floats]]:
         """The parameters of the summary, and each grouping's effects as (..., levels, effects)."""
         theta = sampled[..., : self.design.n_free]
-        values = reported(self.design, self.priors, theta, lambda f: root_from_partials(theta, f), np)
+        values = reported(
+            self.design, self.priors, theta, lambda f: root_from_partials(theta, f), np
+        )
         effects = []
-        for number, (grouping, basis) in enumerate(zip(self.design.groupings, self.priors.bases, strict=True)):
+        for number, (grouping, basis) in enumerate(
+            zip(self.design.groupings, self.priors.bases, strict=True)
+        ):
             shape = (*theta.shape[:-1], len(grouping.levels), len(basis))
             effects.append(sampled[..., self.noise(number)].reshape(shape) @ basis.T)
         return values, effects

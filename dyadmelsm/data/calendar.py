@@ -51,7 +51,9 @@ def _whole_numbers(values: pd.Series, remedy: str) -> Integers:
 
 def _timestamps(values: pd.Series) -> pd.Series:
     if types.is_numeric_dtype(values):
-        raise DataError(f'Column "{values.name}" holds numbers, not timestamps. Pass day= and beep=.')
+        raise DataError(
+            f'Column "{values.name}" holds numbers, not timestamps. Pass day= and beep=.'
+        )
     try:
         stamps = pd.to_datetime(values, format="ISO8601", errors="coerce")
     except ValueError as error:

@@ -146,7 +146,9 @@ def _index(frame: pd.DataFrame, keys: Keys) -> Index:
     members[dyad, member] = np.asarray(who.categories, dtype=object)[who.codes]
     has_beeps = keys.beep is not None or keys.time is not None
     has_days = has_beeps or keys.day is not None
-    return Index(dyad, member, _clock(frame, keys, dyad), dyads, members, roles, has_days, has_beeps)
+    return Index(
+        dyad, member, _clock(frame, keys, dyad), dyads, members, roles, has_days, has_beeps
+    )
 
 
 def _members(dyad: Integers, dyads: pd.Index, who: pd.Categorical, keys: Keys) -> Integers:
@@ -178,7 +180,7 @@ def _check_steady_roles(
     if changed.any():
         row = changed.argmax()
         raise DataError(
-            f'Person {frame[keys.person].iloc[row]} of couple {frame[keys.dyad].iloc[row]} is '
+            f"Person {frame[keys.person].iloc[row]} of couple {frame[keys.dyad].iloc[row]} is "
             f'"{role.categories[first[row]]}", but "{role[row]}" in row {frame.index[row]}. A role '
             f'cannot change: correct column "{keys.partner}".'
         )

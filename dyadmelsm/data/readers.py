@@ -37,7 +37,9 @@ def _read_csv(path: Path) -> pd.DataFrame:
         header = pd.read_csv(path, header=None, nrows=2, dtype=str, keep_default_na=False).iloc[0]
         frame = pd.read_csv(path, low_memory=False)
     except (ValueError, csv.Error) as error:
-        raise DataError(f'"{path}" cannot be read as CSV ({str(error).strip()}). {remedy}') from error
+        raise DataError(
+            f'"{path}" cannot be read as CSV ({str(error).strip()}). {remedy}'
+        ) from error
     if len(header) == 1:
         raise DataError(f'"{path}" has the single column "{header.iloc[0]}". {remedy}')
     frame.columns = list(header.str.strip())

@@ -49,7 +49,9 @@ def place(
         units = Levels(rows.index.dyad, rows.index.dyads)
         return Placed(part, bracket, word, units, columns, word == "person", of_unit=True)
     if word is None:
-        return Placed(part, bracket, str(bracket.group), levels, columns, False, bracket.group == rows.unit)
+        return Placed(
+            part, bracket, str(bracket.group), levels, columns, False, bracket.group == rows.unit
+        )
     # A level that never holds both members, such as a person's day, has an SD for each role.
     per_member = bool(rows.index.roles) and nests(levels.codes, rows.index.person)
     return Placed(part, bracket, str(bracket.group), levels, columns, per_member, of_unit=False)

@@ -20,6 +20,7 @@ from dyadmelsm.formula.scope import Scope
 
 FAMILIES = ("gaussian", "t")
 RUN_START = "first_of_run"
+_PILE = 0.1
 _CONSTANT = RightSide((INTERCEPT,))
 
 
@@ -40,7 +41,9 @@ class _Builder:
         distinguishable: bool | None,
     ) -> None:
         self.formula, self.family = formula, family
-        self.scope = Scope(data.frame, data.keys, data.index) if isinstance(data, DyadData) else None
+        self.scope = (
+            Scope(data.frame, data.keys, data.index) if isinstance(data, DyadData) else None
+        )
         self.notes: list[str] = []
         self.table = Table()
         self._check_needs_pairs()
@@ -62,6 +65,7 @@ class _Builder:
         n_free = len(self.table.parameters)
         groupings[0] = builder.with_tau_intercepts(groupings[0])
         self._note_terms()
+        self._note_piles()
         design = Design(
             outcome=str(self.formula.outcome),
             y=self.rows.y,
@@ -78,10 +82,15 @@ class _Builder:
             ar=ar,
             nu=nu,
             dropped=self.rows.dropped,
+            dropped_dyads=self._dropped_dyads(),
             notes=tuple(dict.fromkeys(self.notes)),
         )
         check(design, self.rows.names)
         return design
+
+    def _dropped_dyads(self) -> pd.Index:
+        before = self.scope.index if self.scope and self.scope.index else self.index
+        return before.dyads.difference(self.index.dyads)
 
     def _check_needs_pairs(self) -> None:
         parts = self.formula.parts
@@ -133,12 +142,18 @@ class _Builder:
         used = self.paired if part == "rho" else np.ones(len(self.index), bool)
         if not used.any():
             raise DataError("rho needs occasions that both partners answered. Write rho ~ 0.")
-        return Coder(self.rows.factors, self.index.dyad if part == "rho" else self.index.person, used)
+        return Coder(
+            self.rows.factors, self.index.dyad if part == "rho" else self.index.person, used
+        )
 
     def _placed(self, part: str) -> list[Placed]:
         return [
             brackets.place(
-                part, bracket, self._coder(part).columns(bracket.terms), self.rows, self._word(bracket.group)
+                part,
+                bracket,
+                self._coder(part).columns(bracket.terms),
+                self.rows,
+                self._word(bracket.group),
             )
             for bracket in self.sides.get(part, _CONSTANT).brackets
         ]
@@ -158,13 +173,17 @@ class _Builder:
                     self.notes.append(f'The levels of "{group}" are the {word}s.')
                 return word
         if words == {"partner"}:
-            raise FormulaError(f'"{group}" is the role. For each person\'s effects, group by person.')
+            raise FormulaError(
+                f'"{group}" is the role. For each person\'s effects, group by person.'
+            )
         return ""
 
     def _check_conditional(self, placed: list[Placed]) -> None:
         if not self.conditional:
             return
-        terms = listing(dict.fromkeys(t for p in self.conditional for t in self._partner_outcomes(p)))
+        terms = listing(
+            dict.fromkeys(t for p in self.conditional for t in self._partner_outcomes(p))
+        )
         self.notes.append(
             f"This is a conditional model, not a joint distribution of the couple, since it holds "
             f"the partner's outcome ({terms})."
@@ -201,7 +220,9 @@ class _Builder:
             self.notes.append(f'rho is off, since "{rivals[0]}" takes its place.')
         elif self.paired.any():
             self.sides["rho"] = _CONSTANT
-            self.notes.append("rho ~ 1 is added: partners' residuals on one occasion may correlate.")
+            self.notes.append(
+                "rho ~ 1 is added: partners' residuals on one occasion may correlate."
+            )
         elif self.scope is not None:
             self.notes.append("rho is off, since no occasion has answers from both partners.")
 
@@ -240,7 +261,9 @@ class _Builder:
             apart = "the partner's outcome already links them"
         elif nests(self.index.dyad, self.index.member):
             apart = "no couple has both members"
-        latent_scale = any(isinstance(self.rows.factors[f], Latent) for f in self.sides["sigma"].factors)
+        latent_scale = any(
+            isinstance(self.rows.factors[f], Latent) for f in self.sides["sigma"].factors
+        )
 
         unit = "dyad" if self.scope else str(self.rows.unit or "")
         by_name: dict[str, list[Placed]] = {unit: []}
@@ -303,13 +326,27 @@ class _Builder:
                 f"their own addition to the log SD ({RUN_START})."
             )
 
+    def _note_piles(self) -> None:
+        y = self.rows.y
+        for end, value in (("lowest", y.min()), ("highest", y.max())):
+            share = (y == value).mean()
+            if share >= _PILE and self.sides["sigma"].brackets:
+                self.notes.append(
+                    f"{share:.0%} of the answers are at the {end} value, {value:g}. Near an end of "
+                    "its scale a person has less room to vary, which by itself links level and SD."
+                )
+
 
 def _coefficient(part: str, column: Column, role: str | None, constant: bool) -> Parameter:
     """A constant residual SD or correlation is reported as such, the rest on the link scale."""
     if not constant:
-        return Parameter(coefficient_name(part, column.label, role), "coef", part, column.label, role)
+        return Parameter(
+            coefficient_name(part, column.label, role), "coef", part, column.label, role
+        )
     kind, link = ("sd", "log") if part == "sigma" else ("cor", "atanh")
-    return Parameter(with_partner(part, role), kind, part, "Intercept", role, group="residual", link=link)
+    return Parameter(
+        with_partner(part, role), kind, part, "Intercept", role, group="residual", link=link
+    )
 
 
 def _check_groupings_differ(by_name: dict[str, list[Placed]]) -> None:
@@ -324,7 +361,9 @@ def _check_groupings_differ(by_name: dict[str, list[Placed]]) -> None:
                 )
             for other in earlier:
                 a, b = item.levels.codes, other.levels.codes
-                twice = item.part == other.part and set(item.bracket.terms) & set(other.bracket.terms)
+                twice = item.part == other.part and set(item.bracket.terms) & set(
+                    other.bracket.terms
+                )
                 if twice and item.per_member == other.per_member and nests(a, b) and nests(b, a):
                     raise FormulaError(
                         f'"{item.group}" and "{other.group}" divide the rows alike, so one variance '

@@ -131,6 +131,7 @@ class Design:
     ar: tuple[int, ...]  # each member's carry-over parameter, or none
     nu: int | None
     dropped: Mapping[str, int]  # rows left out, by what they lack
+    dropped_dyads: pd.Index  # the couples of which no row is left
     notes: tuple[str, ...]  # the rules that applied
 
     @cached_property

@@ -47,7 +47,9 @@ class Distribution:
     def from_user(cls, prior: Any, key: str) -> "Distribution":
         """From a `bambi.Prior`, checked."""
         if not (hasattr(prior, "name") and hasattr(prior, "args")):
-            raise FormulaError(f'The prior for "{key}" must be a dm.Prior("Normal", mu=0, sigma=1).')
+            raise FormulaError(
+                f'The prior for "{key}" must be a dm.Prior("Normal", mu=0, sigma=1).'
+            )
         name = _ALIASES.get(prior.name, prior.name)
         if name not in ARGUMENTS or getattr(prior, "dist", None) is not None:
             raise FormulaError(

@@ -25,7 +25,11 @@ class GroupingBuilder:
     table: Table
 
     def build(
-        self, name: str, levels: Levels, blocks: list[Block], tau: Mapping[Placed, tuple[Column, ...]]
+        self,
+        name: str,
+        levels: Levels,
+        blocks: list[Block],
+        tau: Mapping[Placed, tuple[Column, ...]],
     ) -> Grouping:
         wanted = [
             (item, column, member, number)
@@ -38,7 +42,9 @@ class GroupingBuilder:
                 f"Each {name} would have {len(wanted)} random effects; the limit is {MAX_EFFECTS}. "
                 "Remove some from the brackets."
             )
-        wanted.sort(key=lambda want: (PARTS.index(want[0].part), -1 if want[2] is None else want[2]))
+        wanted.sort(
+            key=lambda want: (PARTS.index(want[0].part), -1 if want[2] is None else want[2])
+        )
         effects = [self._effect(*want) for want in wanted]
         effects = [
             replace(effect, spreads=tuple(self._spread(effect, c) for c in tau.get(want[0], ())))
@@ -54,7 +60,9 @@ class GroupingBuilder:
             for factor in self._factors(effects, number, block.joined, cor)
         ]
         steady = nests(self.index.person, levels.codes)
-        return Grouping(name, levels.labels, levels.codes, tuple(effects), tuple(factors), cor, steady)
+        return Grouping(
+            name, levels.labels, levels.codes, tuple(effects), tuple(factors), cor, steady
+        )
 
     def with_tau_intercepts(self, grouping: Grouping) -> Grouping:
         """Adds the intercepts of the `tau` formulas, which follow from the SDs and slopes."""
@@ -112,9 +120,13 @@ class GroupingBuilder:
         ends = (a.part, a.column.label, partner, b.part, b.column.label, partner2)
         return self.table.add(Parameter(name, "cor", *ends, group, link="atanh"))
 
-    def _factors(self, effects: list[Effect], block: int, joined: bool, cor: Integers) -> list[Factor]:
+    def _factors(
+        self, effects: list[Effect], block: int, joined: bool, cor: Integers
+    ) -> list[Factor]:
         inside = [i for i, effect in enumerate(effects) if effect.block == block]
-        common, first, second = ([i for i in inside if effects[i].member == m] for m in (None, 0, 1))
+        common, first, second = (
+            [i for i in inside if effects[i].member == m] for m in (None, 0, 1)
+        )
         if not second or (joined and self.roles):
             return [_plain_factor(inside, cor)]
         if not joined:

@@ -27,5 +27,7 @@ class Table:
         if place == len(self.parameters):
             self.parameters.append(parameter)
         elif self.parameters[place] != parameter:
-            raise FormulaError(f'Two parameters would be named "{parameter.name}". Rename a column.')
+            raise FormulaError(
+                f'Two parameters would be named "{parameter.name}". Rename a column.'
+            )
         return place

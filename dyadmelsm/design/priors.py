@@ -156,7 +156,9 @@ class _Resolver:
             if as_written or first.spreads:
                 basis, scales = np.eye(len(basis)), np.linalg.norm(basis * scales, axis=1)
             at = [reduced.parameters.index(effects[i].sd) for i in inside]
-            same = np.array([[effects[i].member == effects[j].member for j in inside] for i in inside])
+            same = np.array(
+                [[effects[i].member == effects[j].member for j in inside] for i in inside]
+            )
             bases[np.ix_(inside, inside)] = basis[np.ix_(at, at)] * same
             for place, scale in zip(reduced.parameters, scales, strict=True):
                 self._default(place, "HalfStudentT", nu=4, sigma=scale)

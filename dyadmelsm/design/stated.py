@@ -50,7 +50,9 @@ def _keys(parameter: Parameter) -> list[str]:
     """The keys that reach a parameter, the most particular first."""
     part = "" if parameter.part == "mu" else f"{parameter.part}~"
     # All columns of a categorical or a spline go by the term's name too.
-    whole = ":".join(f.rpartition("[")[0] if f.endswith("]") else f for f in parameter.term.split(":"))
+    whole = ":".join(
+        f.rpartition("[")[0] if f.endswith("]") else f for f in parameter.term.split(":")
+    )
     terms = [parameter.term, whole]
     if _in_matrix(parameter):
         return [f"cor({parameter.group})", "cor"]
@@ -107,7 +109,9 @@ def _distribution(parameter: Parameter, key: str, prior: Any) -> Distribution:
         prior = args["sigma"]
     distribution = Distribution.from_user(prior, key)
     if _in_matrix(parameter) != (distribution.name == "LKJ") and parameter.name != "rho":
-        raise FormulaError(f'LKJ is the prior of correlations, and their only one. Correct "{key}".')
+        raise FormulaError(
+            f'LKJ is the prior of correlations, and their only one. Correct "{key}".'
+        )
     (low, high), (lowest, highest) = distribution.support, RANGE_OF_LINK[parameter.link]
     if low < lowest or high > highest:
         raise FormulaError(

@@ -99,7 +99,9 @@ def _sum(summands: list[tuple[bool, Node]], start: list[Term]) -> list[Term]:
             removed = _terms(piece)
             for term in removed:
                 if term not in terms:
-                    raise FormulaError(f'"- {term}" takes away a term that is not there. Remove it.')
+                    raise FormulaError(
+                        f'"- {term}" takes away a term that is not there. Remove it.'
+                    )
             terms = [term for term in terms if term not in removed]
     return terms
 
@@ -179,7 +181,9 @@ def _brackets(node: Node) -> list[Bracket]:
         bars = (effects.value, bar.value)
         effects, tag = effects.args
         if bars != ("|", "|") or tag.kind not in ("name", "number"):
-            raise FormulaError(f'"{node}" is not a bracket. With an ID, write (1 + x | ID | group).')
+            raise FormulaError(
+                f'"{node}" is not a bracket. With an ID, write (1 + x | ID | group).'
+            )
         label = tag.value
     terms = _with_intercept(_summands(effects))
     if not terms:
@@ -188,5 +192,7 @@ def _brackets(node: Node) -> list[Bracket]:
         raise FormulaError(f'"{node}" holds shared(...). For a common effect, group by dyad.')
     found = _terms(groups)
     if not found or any(not g.factors or not all(f.is_name for f in g.factors) for g in found):
-        raise FormulaError(f'"{node}" must group by columns, as in (1 | g), (1 | a:b) or (1 | a/b).')
+        raise FormulaError(
+            f'"{node}" must group by columns, as in (1 | g), (1 | a:b) or (1 | a/b).'
+        )
     return [Bracket(terms, group, bar.value == "|", label, node.text) for group in found]

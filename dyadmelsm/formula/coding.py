@@ -138,7 +138,9 @@ class Coder:
             return Column(label, term, data, ones)
         return Column(label, term, ones, data, frozenset([label]))
 
-    def _dummies(self, factor: Node, value: Value, term: Term, contrasts: bool) -> dict[str, Floats]:
+    def _dummies(
+        self, factor: Node, value: Value, term: Term, contrasts: bool
+    ) -> dict[str, Floats]:
         from formulae import categorical
 
         levels = self._levels(factor)

@@ -47,7 +47,9 @@ def as_formula(formula: object) -> Formula:
 
 def _sides(text: str) -> tuple[Node, RightSide]:
     if not isinstance(text, str):
-        raise FormulaError(f"Pass each formula as a string of its own, not a {type(text).__name__}.")
+        raise FormulaError(
+            f"Pass each formula as a string of its own, not a {type(text).__name__}."
+        )
     tree = parse(text)
     if not tree.is_operator("~") or tree.args[0].is_operator("~"):
         raise FormulaError(f'"{text}" must have one ~, as in "y ~ x".')

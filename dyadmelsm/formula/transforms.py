@@ -201,7 +201,9 @@ def _dyad_mean(scope: Scope, call: Node, x: Node) -> Value:
 
 def _present(call: Node, values: Floats) -> Floats:
     if not len(values):
-        raise DataError(f'"{call}" is missing in every row, so no rows are left. Check its columns.')
+        raise DataError(
+            f'"{call}" is missing in every row, so no rows are left. Check its columns.'
+        )
     return values
 
 

@@ -52,6 +52,7 @@ def evaluate(model: Model, x: Any, out: Any, mode: int) -> float:
         clear_all(unit.extra)
         clear_all(unit.shift)
         clear_all(rows.offsets)
+        clear_all(rows.offsets_bar)
     for number in range(len(groupings) - 1, -1, -1):
         g = groupings[number]
         noise, point = flat(g.noise), flat(h.point)
@@ -60,10 +61,10 @@ def evaluate(model: Model, x: Any, out: Any, mode: int) -> float:
         at += len(g.place)
         result += invert(g, h)
         for batch in range(len(g.noise)):
-            result += standardise(g, h, batch)
+            result += standardise(model, g, batch, mode == GRADIENT)
             if number == 0 and mode == GRADIENT:
                 result += batch_likelihood(model, batch)
-                standardise_backward(g, h, batch)
+                standardise_backward(model, g, batch)
         for part in range(3 * (number > 0)):
             _transfer(g, part, flat((unit.extra, unit.shift, rows.offsets)[part]))
     if mode == GRADIENT and rows.nu >= 0:
@@ -83,8 +84,8 @@ def evaluate(model: Model, x: Any, out: Any, mode: int) -> float:
                 targets = (unit.extra_bar, unit.shift_bar, rows.offsets_bar)
                 _transfer_backward(g, part, flat(targets[part]))
             for batch in range(len(g.noise)):
-                standardise(g, h, batch)
-                standardise_backward(g, h, batch)
+                standardise(model, g, batch, mode == GRADIENT)
+                standardise_backward(model, g, batch)
         invert_backward(g, h)
         noise_bar, point_bar = flat(g.noise_bar), flat(h.point_bar)
         for i in range(len(g.place)):

@@ -82,6 +82,11 @@ class Grouping(Record):
     curvature: Lanes2
     pairs: Ints2  # two links, and the entry between their columns
 
+    # In place of the pilot, the exact quadratic of the mean's columns, where `integrator` is not 0.
+    integrator: Ints1  # the address of integrate.exact_quadratic
+    exact_curvature: Lanes1
+    exact_curvature_bar: Lanes1
+
     # Where the effects of a grouping other than the unit go: in `extra`, `shift` and the offsets.
     transfer_ends: Ints1
     transfers: Ints2  # from, to
@@ -137,6 +142,9 @@ class Rows(Record):
     x: Lanes2
     slot_starts: Ints1  # each slot's columns of x
     sources: Ints2  # each coefficient's column of the unit or -1, and that of a latent mean or -1
+    mean_columns: (
+        Ints2  # for each column of the unit's means: its member, and its column of x or -1
+    )
     paired: Int
     has_rho: Int
     has_offsets: Int

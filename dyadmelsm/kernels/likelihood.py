@@ -3,9 +3,10 @@
 import math
 
 from dyadmelsm.kernels.compiling import kernel
-from dyadmelsm.kernels.fields import N_SLOTS, Model
+from dyadmelsm.kernels.fields import N_SLOTS, Model, Rows
 from dyadmelsm.kernels.lanes import exp, lanes, total
-from dyadmelsm.kernels.records import call
+from dyadmelsm.kernels.records import Lanes1, call
+from dyadmelsm.kernels.triangular import clear_all
 
 
 @kernel
@@ -24,23 +25,17 @@ def _modulate(model: Model, batch: int) -> None:
 
 
 @kernel
-def batch_likelihood(model: Model, batch: int) -> float:
-    """From the unit's `coef` to its `coef_bar`."""
-    rows, unit = model.rows, model.groupings[0]
-    coef, coef_bar = unit.coef[batch], unit.coef_bar[batch]
+def load_coefficients(rows: Rows, coef: Lanes1) -> None:
     # A latent term, slope * (reference - mean), has a second column worth -slope * mean.
     for j in range(len(rows.coef)):
         source, mean = rows.sources[j, 0], rows.sources[j, 1]
         value = coef[source] if source >= 0 else lanes(0.0)
         rows.coef[j] = -value * coef[mean] if mean >= 0 else value
         rows.coef_bar[j] = lanes(0.0)
-    if len(rows.modulated):
-        _modulate(model, batch)
 
-    result = call(rows.density, (model, batch))
 
-    for c in range(len(coef)):
-        coef_bar[c] = lanes(0.0)
+@kernel
+def add_gradient(rows: Rows, coef: Lanes1, coef_bar: Lanes1) -> None:
     for j in range(len(rows.coef)):
         source, mean = rows.sources[j, 0], rows.sources[j, 1]
         if mean >= 0:
@@ -48,6 +43,18 @@ def batch_likelihood(model: Model, batch: int) -> float:
             coef_bar[mean] -= rows.coef_bar[j] * coef[source]
         elif source >= 0:
             coef_bar[source] += rows.coef_bar[j]
+
+
+@kernel
+def batch_likelihood(model: Model, batch: int) -> float:
+    """From the unit's `coef` to its `coef_bar`."""
+    rows, unit = model.rows, model.groupings[0]
+    load_coefficients(rows, unit.coef[batch])
+    if len(rows.modulated):
+        _modulate(model, batch)
+    result = call(rows.density, (model, batch))
+    clear_all(unit.coef_bar[batch])
+    add_gradient(rows, unit.coef[batch], unit.coef_bar[batch])
     for m in range(len(rows.modulations)):
         column, helper = N_SLOTS + rows.modulations[m, 0], N_SLOTS + rows.modulations[m, 1]
         flow = total(rows.coef[column] * rows.coef_bar[helper])
@@ -70,5 +77,7 @@ def t_constant(model: Model) -> float:
     """The normalising term of the t family. That of a pair of answers does not depend on nu."""
     rows, h = model.rows, model.hyper
     half = math.exp(h.theta[rows.nu]) / 2
-    h.theta_bar[rows.nu] += rows.lone_answers * (half * (_digamma(half + 0.5) - _digamma(half)) - 0.5)
+    h.theta_bar[rows.nu] += rows.lone_answers * (
+        half * (_digamma(half + 0.5) - _digamma(half)) - 0.5
+    )
     return rows.lone_answers * (math.lgamma(half + 0.5) - math.lgamma(half) - 0.5 * math.log(half))

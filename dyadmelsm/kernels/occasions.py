@@ -31,7 +31,7 @@ def predictor_backward(rows: Rows, t: int, slot: int, flow: Lanes) -> None:
     for j in range(rows.slot_starts[slot], rows.slot_starts[slot + 1]):
         rows.coef_bar[N_SLOTS + j] += flow * rows.x[t, j]
     if rows.has_offsets:
-        rows.offsets_bar[t, slot] = flow
+        rows.offsets_bar[t, slot] += flow
 
 
 @inlined
@@ -59,7 +59,7 @@ def degrees_of_freedom(model: Model) -> float:
 
 
 @inlined
-def _pair_terms(fisher_z: Lanes) -> tuple[Lanes, Lanes, Lanes, Lanes]:
+def pair_terms(fisher_z: Lanes) -> tuple[Lanes, Lanes, Lanes, Lanes]:
     """Weights of the squared sum and difference of residuals; -log(1 - rho²) / 2; rho."""
     odds = exp(2 * fisher_z)
     of_sum, of_difference = 0.25 + 0.25 / odds, 0.25 + 0.25 * odds
@@ -71,7 +71,7 @@ def _pair_terms(fisher_z: Lanes) -> tuple[Lanes, Lanes, Lanes, Lanes]:
 def independent(model: Model, batch: int) -> float:
     rows, nu = model.rows, degrees_of_freedom(model)
     rho_varies = rows.has_offsets or rows.slot_starts[RHO] < rows.slot_starts[RHO + 1]
-    of_sum, of_difference, log_scale, rho = _pair_terms(rows.coef[RHO])
+    of_sum, of_difference, log_scale, rho = pair_terms(rows.coef[RHO])
     result = nu_bar = has2 = z2 = sharpness2 = log_sigma2 = lanes(0.0)
     for t in range(rows.starts[batch], rows.starts[batch + 1]):
         has1, z1, sharpness1, log_sigma1 = residual(rows, t, 0)
@@ -83,7 +83,7 @@ def independent(model: Model, batch: int) -> float:
         slope1, slope2, slope_rho, both = z1, z2, lanes(0.0), has1 * has2
         if rows.has_rho:
             if rho_varies:
-                of_sum, of_difference, log_scale, rho = _pair_terms(predictor(rows, t, RHO))
+                of_sum, of_difference, log_scale, rho = pair_terms(predictor(rows, t, RHO))
             added, taken = z1 + z2, z1 - z2
             along = (0.5 + both * (of_sum - 0.5)) * added
             across = (0.5 + both * (of_difference - 0.5)) * taken

@@ -4,33 +4,58 @@ With the pilot's quadratic likelihood, z has precision P = L L' and mean P⁻¹ 
 z = L⁻ᵀ(L⁻¹ target + noise). Stage 0 takes the effects of sigma and rho from that joint normal. Stage
 1 takes those of the mean given them, with the pilot sharpened by how far each person's SD has
 fallen; that removes the funnel between a person's SD and mean. Both are exact changes of variables.
+
+Where the likelihood is normal in the mean's effects, stage 1 can take their exact quadratic from the
+rows. Their noise is then standard normal whatever the rest, which is to integrate them out: the
+density needs them at their mode only.
 """
 
 from dyadmelsm.kernels.compiling import inlined, kernel
-from dyadmelsm.kernels.fields import Grouping, Hyper
+from dyadmelsm.kernels.fields import Grouping, Model
 from dyadmelsm.kernels.lanes import Lanes, exp, lanes, log, total
+from dyadmelsm.kernels.records import call
 from dyadmelsm.kernels.triangular import factorise, solve_lower, solve_upper
+
+
+FORWARD, BACKWARD = range(2)
 
 
 @inlined
 def _extent(g: Grouping, stage: int) -> tuple[int, int, int, int, int, int, int]:
     """A stage's first effect and link to draw; then its effects, columns, links, entries and pairs."""
     if stage == 0:
-        return g.n_location, g.location_links, len(g.z), len(g.gap), len(g.links), len(g.entries), len(g.pairs)
-    return 0, 0, g.n_location, g.location_columns, g.location_links, g.location_entries, g.location_pairs
+        return (
+            g.n_location,
+            g.location_links,
+            len(g.z),
+            len(g.gap),
+            len(g.links),
+            len(g.entries),
+            len(g.pairs),
+        )
+    return (
+        0,
+        0,
+        g.n_location,
+        g.location_columns,
+        g.location_links,
+        g.location_entries,
+        g.location_pairs,
+    )
 
 
 @kernel
-def _stage(g: Grouping, batch: int, stage: int) -> Lanes:
+def _stage(model: Model, g: Grouping, batch: int, stage: int, for_density: bool) -> Lanes:
     """Draws the stage's effects, adds them to `coef`, and returns the log Jacobian."""
     first, first_link, n, columns, links, entries, pairs = _extent(g, stage)
     sharpening, link, pull = g.sharpening[stage], g.sharp_link[stage], g.pull[stage]
     root, inverse, half = g.cholesky[stage], g.cholesky_inverse[stage], g.half_solved[stage]
-    curvature, coef = g.curvature[batch], g.coef[batch]
+    exact, coef = stage == 1 and g.integrator[0] != 0, g.coef[batch]
+    curvature = g.exact_curvature if exact else g.curvature[batch]
 
     for c in range(columns):
         by = g.scaled_by[c]
-        if stage == 0 or by < 0:
+        if stage == 0 or by < 0 or exact:
             sharpening[c] = lanes(1.0)
         elif c > 0 and by == g.scaled_by[c - 1]:
             sharpening[c] = sharpening[c - 1]
@@ -38,8 +63,11 @@ def _stage(g: Grouping, batch: int, stage: int) -> Lanes:
             sharpening[c] = exp(g.anchor[batch, by] - coef[by])
         pull[c] = sharpening[c] * g.gradient[batch, c]
         g.sharp_gap[c] = sharpening[c] * g.gap[c]
-    for e in range(entries):
-        pull[g.entries[e, 0]] += curvature[e] * g.sharp_gap[g.entries[e, 1]]
+    if exact:
+        call(g.integrator[0], (model, batch, FORWARD))
+    else:
+        for e in range(entries):
+            pull[g.entries[e, 0]] += curvature[e] * g.sharp_gap[g.entries[e, 1]]
 
     for i in range(n):
         target = lanes(0.0)
@@ -57,20 +85,25 @@ def _stage(g: Grouping, batch: int, stage: int) -> Lanes:
 
     factorise(root, inverse, n)
     solve_lower(root, inverse, half, 0, n)
-    jacobian = lanes(1.0)
+    jacobian, noise_density = lanes(1.0), lanes(0.0)
     for i in range(first, n):
-        g.z[i] = half[i] + g.noise[batch, i]
+        noise = g.noise[batch, i]
+        if exact and for_density:
+            g.z[i] = half[i]
+            noise_density -= 0.5 * noise * noise
+        else:
+            g.z[i] = half[i] + noise
         jacobian *= inverse[i]
     solve_upper(root, inverse, g.z, first, n)
     for a in range(first_link, links):
         coef[g.links[a, 1]] += g.link[a] * g.z[g.links[a, 0]]
-    return log(jacobian)
+    return log(jacobian) + noise_density
 
 
 @kernel
-def standardise(g: Grouping, h: Hyper, batch: int) -> float:
+def standardise(model: Model, g: Grouping, batch: int, for_density: bool) -> float:
     """Sets a batch's `coef` and `effects`. Returns their log prior and Jacobian."""
-    k, coef = len(g.z), g.coef[batch]
+    h, k, coef = model.hyper, len(g.z), g.coef[batch]
     for c in range(len(coef)):
         coef[c] = g.extra[batch, c]
     for f in range(len(g.folds)):
@@ -89,7 +122,7 @@ def standardise(g: Grouping, h: Hyper, batch: int) -> float:
 
     result = lanes(0.0)
     for stage in range(0 if g.n_location < k else 1, 2 if g.n_location > 0 else 1):
-        result += _stage(g, batch, stage)
+        result += _stage(model, g, batch, stage, for_density)
     for i in range(k):
         slope = lanes(0.0)
         for j in range(k):
@@ -101,11 +134,16 @@ def standardise(g: Grouping, h: Hyper, batch: int) -> float:
 
 
 @kernel
-def _stage_backward(g: Grouping, batch: int, stage: int) -> None:
+def _stage_backward(model: Model, g: Grouping, batch: int, stage: int) -> None:
     first, first_link, n, columns, links, entries, pairs = _extent(g, stage)
     sharpening, link, pull = g.sharpening[stage], g.sharp_link[stage], g.pull[stage]
     root, inverse, half = g.cholesky[stage], g.cholesky_inverse[stage], g.half_solved[stage]
-    curvature, root_bar, link_bar = g.curvature[batch], g.cholesky_bar, g.sharp_link_bar
+    exact, root_bar, link_bar = (
+        stage == 1 and g.integrator[0] != 0,
+        g.cholesky_bar,
+        g.sharp_link_bar,
+    )
+    curvature = g.exact_curvature if exact else g.curvature[batch]
     half_bar, target_bar = g.half_solved_bar, g.target_bar
 
     for a in range(first_link, links):
@@ -113,12 +151,12 @@ def _stage_backward(g: Grouping, batch: int, stage: int) -> None:
         g.z_bar[effect] += g.link[a] * flow
         g.link_bar[a] += g.z[effect] * flow
     for i in range(n):
-        half_bar[i] = g.z_bar[i] if i >= first else lanes(0.0)
+        half_bar[i] = g.z_bar[i] if i >= first and not exact else lanes(0.0)
     solve_lower(root, inverse, half_bar, first, n)
     for i in range(n):
         target_bar[i] = half_bar[i]
         if i >= first:
-            g.noise_bar[batch, i] = half_bar[i]
+            g.noise_bar[batch, i] = -g.noise[batch, i] if exact else half_bar[i]
     solve_upper(root, inverse, target_bar, 0, n)
 
     # Back through the factorisation, column by column. The result is kept symmetric, with its
@@ -156,6 +194,18 @@ def _stage_backward(g: Grouping, batch: int, stage: int) -> None:
         flow = root_bar[g.links[a, 0], g.links[b, 0]] * curvature[g.pairs[p, 2]]
         link_bar[a] += flow * link[b]
         link_bar[b] += flow * link[a]
+    if exact:
+        for a in range(links):
+            g.link_bar[a] += link_bar[a]
+        for e in range(entries):
+            g.exact_curvature_bar[e] = lanes(0.0)
+        for p in range(pairs):
+            a, b = g.pairs[p, 0], g.pairs[p, 1]
+            flow = root_bar[g.links[a, 0], g.links[b, 0]] * link[a] * link[b]
+            g.exact_curvature_bar[g.pairs[p, 2]] += flow
+        call(g.integrator[0], (model, batch, BACKWARD))
+        return
+
     sharp_gap_bar = g.sharp_gap
     for e in range(entries):
         sharp_gap_bar[g.entries[e, 1]] += curvature[e] * g.pull_bar[g.entries[e, 0]]
@@ -173,9 +223,9 @@ def _stage_backward(g: Grouping, batch: int, stage: int) -> None:
 
 
 @kernel
-def standardise_backward(g: Grouping, h: Hyper, batch: int) -> None:
+def standardise_backward(model: Model, g: Grouping, batch: int) -> None:
     """From the likelihood's `coef_bar`. Needs the scratch of this batch's `standardise`."""
-    k = len(g.z)
+    h, k = model.hyper, len(g.z)
     for c in range(len(g.gap)):
         g.column_bar[c], g.gap_bar[c] = g.coef_bar[batch, c], lanes(0.0)
     for a in range(len(g.links)):
@@ -186,7 +236,7 @@ def standardise_backward(g: Grouping, h: Hyper, batch: int) -> None:
         for j in range(i):
             g.precision_bar[i, j] -= g.z[i] * g.z[j]
     for stage in range(1 if g.n_location > 0 else 0, -1 if g.n_location < k else 0, -1):
-        _stage_backward(g, batch, stage)
+        _stage_backward(model, g, batch, stage)
 
     for a in range(len(g.links)):
         g.scale_bar[g.links[a, 0]] += g.link_bar[a] * g.link[a]

@@ -47,7 +47,9 @@ def independent_occasions(rho: Array) -> Forecast:
     return Forecast(0 * rho, 1 + 0 * rho, rho)
 
 
-def predict_step(state: tuple[Array, ...], gap: Array, rho: Array, phi: Array, xp: Any) -> tuple[Array, ...]:
+def predict_step(
+    state: tuple[Array, ...], gap: Array, rho: Array, phi: Array, xp: Any
+) -> tuple[Array, ...]:
     """(mean, mean, variance, variance) after an occasion, to the same and a covariance before the next."""
     mean1, mean2, var1, var2 = state
     phi1, phi2 = phi[..., :1], phi[..., 1:]
@@ -57,7 +59,9 @@ def predict_step(state: tuple[Array, ...], gap: Array, rho: Array, phi: Array, x
     return (keep1 * mean1, keep2 * mean2, *variances, rho * limit * (1 - keep1 * keep2))
 
 
-def update_step(before: tuple[Array, ...], z1: Array, z2: Array, has1: Array, has2: Array) -> tuple[Array, ...]:
+def update_step(
+    before: tuple[Array, ...], z1: Array, z2: Array, has1: Array, has2: Array
+) -> tuple[Array, ...]:
     """What is known after an occasion: an answer exactly, and a missing one through the partner's."""
     mean1, mean2, var1, var2, cov = before
     return (
@@ -72,7 +76,9 @@ def carried_over(index: Index, z: Array, rho: Array, phi: Array, xp: Any) -> For
     """The Kalman filter, which is exact across gaps and one-sided occasions."""
     line = Timeline.of(index)
 
-    def step(z1: Array, z2: Array, has1: Array, has2: Array, gap: Array, r: Array, *state: Array) -> list[Array]:
+    def step(
+        z1: Array, z2: Array, has1: Array, has2: Array, gap: Array, r: Array, *state: Array
+    ) -> list[Array]:
         before = predict_step(state, gap, r, phi, xp)
         return [*update_step(before, z1, z2, has1, has2), *before]
 
@@ -83,7 +89,9 @@ def carried_over(index: Index, z: Array, rho: Array, phi: Array, xp: Any) -> For
     inputs = [*(by_turn(z, rows) for rows in line.rows), *present, line.gap]
     inputs.append(by_turn(rho, line.rows.max(axis=0)))
     found = _scan(step, inputs, [xp.zeros_like(inputs[0][0])] * 4, xp)[4:]
-    mean1, mean2, var1, var2, cov = (xp.moveaxis(x, 0, -2)[..., line.turn, index.dyad] for x in found)
+    mean1, mean2, var1, var2, cov = (
+        xp.moveaxis(x, 0, -2)[..., line.turn, index.dyad] for x in found
+    )
     first = index.member == 0
     return Forecast(xp.where(first, mean1, mean2), xp.where(first, var1, var2), cov)
 
@@ -125,3 +133,24 @@ def log_density(
     width = variance * (nu + given * other_error**2 / other_variance)
     constant = gammaln((df + 1) / 2) - gammaln(df / 2) - 0.5 * xp.log(np.pi * width)
     return constant - (df + 1) / 2 * xp.log1p(error**2 / width)
+
+
+def draw(
+    index: Index, rho: Floats, phi: Floats | None, nu: Floats | None, rng: np.random.Generator
+) -> Floats:
+    """Standardised residuals for every row, in the shape of `rho`."""
+    line, z = Timeline.of(index), np.empty(rho.shape)
+    phi = np.zeros((*rho.shape[:-1], 2)) if phi is None else phi
+    state: tuple[Array, ...] = (0.0,) * 4
+    for rows, gap in zip(line.rows.swapaxes(0, 1), line.gap, strict=True):
+        before = predict_step(state, gap, rho[..., rows.max(axis=0)], phi, np)
+        mean1, mean2, var1, var2, cov = before
+        first, second = rng.standard_normal((2, *cov.shape))
+        if nu is not None:
+            first, second = (first, second) / np.sqrt(rng.chisquare(nu, cov.shape) / nu)
+        z1 = mean1 + np.sqrt(var1) * first
+        z2 = mean2 + cov / np.sqrt(var1) * first + np.sqrt(var2 - cov**2 / var1) * second
+        has1, has2 = rows >= 0
+        z[..., rows[0, has1]], z[..., rows[1, has2]] = z1[..., has1], z2[..., has2]
+        state = update_step(before, z1, z2, 1.0 * has1, 1.0 * has2)
+    return z

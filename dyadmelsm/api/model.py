@@ -1,0 +1,156 @@
+"""The model that users build."""
+
+import warnings
+from dataclasses import replace
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+import pandas as pd
+
+from dyadmelsm.bayes.settings import Request
+from dyadmelsm.data.dyad_data import DyadData
+from dyadmelsm.data.readers import read_table
+from dyadmelsm.design.design import Design
+from dyadmelsm.design.priors import Priors, resolve_priors
+from dyadmelsm.design.specification import Specification
+from dyadmelsm.design.stated import stated_priors
+from dyadmelsm.errors import ConvergenceWarning, FormulaError
+from dyadmelsm.formula.formula import Formula, as_formula
+from dyadmelsm.output.text import describe_model
+from dyadmelsm.results.tables import Table
+
+if TYPE_CHECKING:
+    import pymc
+
+    from dyadmelsm.api.fit import Fit
+    from dyadmelsm.api.likelihood_fit import LikelihoodFit
+
+
+class Model:
+    """A mixed-effects location scale model. It never changes after it is made.
+
+    Parameters
+    ----------
+    formula
+        A :class:`Formula`, a single string, or a ``bambi.Formula``.
+    data
+        A :class:`DyadData`, or a plain DataFrame, for which the formula means what it does in lme4.
+    family
+        ``"gaussian"`` or ``"t"``.
+    link
+        ``"identity"``, the only link of these families.
+    priors
+        A dict from terms or parameters' names to ``dm.Prior``, or ``"rast-ferrer"``.
+    distinguishable
+        Whether each role has its own parameters. By default it has, if two roles tell the members
+        of every couple apart.
+    bounds
+        Reserved for censored scales; it must be None.
+    """
+
+    def __init__(
+        self,
+        formula: Formula | str | Any,
+        data: DyadData | pd.DataFrame,
+        family: str = "gaussian",
+        link: str | None = None,
+        priors: dict[str, Any] | str | None = None,
+        distinguishable: bool | None = None,
+        bounds: tuple[float, float] | None = None,
+    ) -> None:
+        if link not in (None, "identity"):
+            raise FormulaError(f'The link of family "{family}" is "identity", not {link!r}.')
+        if bounds is not None:
+            raise FormulaError("Censored ends are not available in this version. Remove bounds=.")
+        table = data if isinstance(data, DyadData) else read_table(data)
+        spec = Specification(as_formula(formula), table, family, distinguishable, {})
+        self._design = spec.design()
+        self._spec = replace(spec, stated=stated_priors(self._design, priors))
+        self._priors = resolve_priors(self._design, self._spec.stated)
+
+    @classmethod
+    def _of(cls, spec: Specification, design: Design, priors: Priors) -> Self:
+        model = cls.__new__(cls)
+        model._spec, model._design, model._priors = spec, design, priors
+        return model
+
+    @property
+    def formula(self) -> Formula:
+        return self._spec.formula
+
+    @property
+    def data(self) -> DyadData | pd.DataFrame:
+        data = self._spec.data
+        return data if isinstance(data, DyadData) else data.copy(deep=False)
+
+    @property
+    def family(self) -> str:
+        return self._spec.family
+
+    @property
+    def priors(self) -> pd.DataFrame:
+        """The prior of each free parameter, where it came from, and whether it is ``centred``."""
+        return Table.of(self._priors.table(self._design))
+
+    @cached_property
+    def pymc_model(self) -> "pymc.Model":
+        """The same model in plain PyMC, for ``pm.sample`` and the rest. :meth:`fit` does not use it."""
+        from dyadmelsm.bayes.pymc_model import build_pymc_model
+
+        return build_pymc_model(self._design, self._priors)
+
+    def fit(
+        self,
+        draws: int | None = None,
+        tune: int | None = None,
+        chains: int = 4,
+        cores: int | None = None,
+        random_seed: int | np.random.Generator | None = None,
+        progressbar: bool = True,
+        target_accept: float | None = None,
+        max_treedepth: int = 10,
+    ) -> "Fit":
+        """Samples the posterior with NUTS.
+
+        A run that diverges or mixes too slowly is repeated with smaller steps or more draws, and
+        the diagnostics say so. Settings that you pass are never changed.
+
+        Parameters
+        ----------
+        draws, tune
+            Draws to keep (1,000) and warm-up draws (200, or 400 for sparse data) in each chain.
+        chains, cores
+            Chains, and how many run at once: by default one on each core.
+        random_seed
+            The same seed gives the same draws, on any number of cores.
+        progressbar
+            Whether to show progress.
+        target_accept, max_treedepth
+            NUTS's acceptance rate (0.8, or 0.9 for sparse data) and its limit on doublings.
+        """
+        request = Request(draws, tune, chains, cores, target_accept, max_treedepth)
+        from dyadmelsm.api.fit import Fit
+        from dyadmelsm.results.runs import sample_until_sound
+
+        found, diagnostics = sample_until_sound(
+            self._design, self._priors, request, random_seed, progressbar
+        )
+        if not diagnostics.ok:
+            warnings.warn(repr(diagnostics), ConvergenceWarning, stacklevel=2)
+        return Fit(self, found, diagnostics)
+
+    def fit_reml(self) -> "LikelihoodFit":
+        """Fits a linear mixed model by restricted maximum likelihood."""
+        from dyadmelsm.api.likelihood_fit import fit_likelihood
+
+        return fit_likelihood(self, reml=True)
+
+    def fit_ml(self) -> "LikelihoodFit":
+        """Fits a linear mixed model by maximum likelihood."""
+        from dyadmelsm.api.likelihood_fit import fit_likelihood
+
+        return fit_likelihood(self, reml=False)
+
+    def __repr__(self) -> str:
+        return describe_model(self.formula, self._design, self._priors)

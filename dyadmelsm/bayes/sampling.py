@@ -1,0 +1,55 @@
+"""One run of the fast path: lay out, pilot, sample, label."""
+
+import time
+from dataclasses import asdict
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from dyadmelsm.bayes import nuts
+from dyadmelsm.bayes.draws import Draws
+from dyadmelsm.bayes.pilot import run_pilot
+from dyadmelsm.bayes.posterior import Posterior
+from dyadmelsm.bayes.settings import Settings
+from dyadmelsm.design.design import Design
+from dyadmelsm.design.priors import Priors
+from dyadmelsm.kernels.compiling import announced
+
+
+def is_sparse(design: Design) -> bool:
+    """Whether many persons have few rows for their effects, or a grouping has few levels."""
+    effects = design.groupings[0].effects
+    per_person = sum(effect.member in (None, 0) for effect in effects)
+    rows = np.unique(design.index.person, return_counts=True)[1]
+    few_levels = any(g.effects and len(g.levels) < 20 for g in design.groupings)
+    return bool(np.quantile(rows, 0.1) < 4 * per_person) or few_levels
+
+
+def sample(
+    design: Design,
+    priors: Priors,
+    settings: Settings,
+    seed: np.random.SeedSequence,
+    label: str | None,
+) -> Draws:
+    with announced():
+        posterior = Posterior(design, priors)
+        integrated = settings.integrated and posterior.can_integrate
+        if integrated:
+            posterior.integrate()
+        nuts.load()
+    start = time.perf_counter()
+    # The matrices here are small, and the number of threads must not change a digit.
+    with threadpool_limits(1):
+        run_pilot(posterior)
+        chains = nuts.run_chains(posterior, settings, seed, label)
+        seconds = time.perf_counter() - start
+        statistics = {k: np.stack([c.statistics[k] for c in chains]) for k in chains[0].statistics}
+        values, effects = zip(
+            *(posterior.as_reported(chains.pop(0).sampled) for _ in range(settings.chains)),
+            strict=True,
+        )
+    record = {**asdict(settings), "integrated": integrated, "seconds": seconds}
+    return Draws(
+        np.stack(values), tuple(map(np.stack, zip(*effects, strict=True))), statistics, record
+    )

@@ -1,0 +1,24 @@
+"""What a user said about a model: enough to build it again."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import pandas as pd
+
+from dyadmelsm.data.dyad_data import DyadData
+from dyadmelsm.design.builder import build_design
+from dyadmelsm.design.design import Design
+from dyadmelsm.design.priors import Stated
+from dyadmelsm.formula.formula import Formula
+
+
+@dataclass(frozen=True, eq=False)
+class Specification:
+    formula: Formula
+    data: DyadData | pd.DataFrame
+    family: str
+    distinguishable: bool | None
+    stated: Mapping[str, Stated]
+
+    def design(self) -> Design:
+        return build_design(self.formula, self.data, self.family, self.distinguishable)

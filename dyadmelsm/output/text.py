@@ -1,0 +1,71 @@
+"""A model in words."""
+
+import pandas as pd
+
+from dyadmelsm.design.design import Design
+from dyadmelsm.design.priors import Priors
+from dyadmelsm.errors import counted
+from dyadmelsm.formula.formula import Formula
+from dyadmelsm.results.summary import dropped_rows, in_reading_order, sample_size
+from dyadmelsm.results.tables import wrapped
+
+_LEFT_SIDES = {
+    "sigma": "log(sigma)",
+    "rho": "atanh(rho)",
+    "tau_mu": "log(tau_mu)",
+    "tau_sigma": "log(tau_sigma)",
+}
+
+
+def title(design: Design) -> str:
+    location_scale = any(e.part == "sigma" for g in design.groupings for e in g.effects)
+    mixed = any(grouping.effects for grouping in design.groupings)
+    kind = (
+        "mixed-effects location scale model"
+        if location_scale
+        else "mixed model"
+        if mixed
+        else "linear model"
+    )
+    words = ["conditional"] * design.conditional + ["dyadic"] * design.dyadic + [kind]
+    return f"{' '.join(words).capitalize()} of {design.outcome}"
+
+
+def equations(formula: Formula, design: Design) -> list[str]:
+    distribution = "Normal(mu, sigma)" if design.nu is None else "StudentT(nu, mu, sigma)"
+    with_rho = "rho" in design.predictors
+    partners = ", with correlation rho between partners' residuals" * with_rho
+    right = {"mu": "", "sigma": "1", **({"rho": "1"} if with_rho else {})}
+    for part, text in zip(formula.parts, formula.texts, strict=True):
+        if part != "rho" or with_rho:
+            right[part] = text.partition("~")[2].strip()
+    lines = [f"{_LEFT_SIDES.get(part, part)} ~ {text}" for part, text in right.items()]
+    return [f"{design.outcome} ~ {distribution}{partners}", *lines]
+
+
+def prior_lines(design: Design, priors: Priors) -> list[str]:
+    labels = in_reading_order(design.table())
+    table = labels.join(priors.table(design), how="inner")
+    in_matrix = (table["kind"] == "cor") & (table["group"] != "residual")
+    names = pd.Series(table.index, table.index).mask(in_matrix, "cor(" + table["group"] + ")")
+    lines = {}
+    for name, rows in table.groupby(names, sort=False):
+        prior, source = rows.iloc[0][["prior", "source"]]
+        size = f", {counted(len(rows), 'correlation')}" if in_matrix[rows.index[0]] else ""
+        lines[name] = f"{name} ~ {prior}{size}{' *' * bool(rows['centred'].any())}"
+        lines[name] += "" if source == "default" else f"  ({source})"
+    footnote = ["* with the other predictors centred, so that shifting one changes nothing"]
+    return [*lines.values(), *footnote * bool(table["centred"].any())]
+
+
+def describe_model(formula: Formula, design: Design, priors: Priors) -> str:
+    sections = {
+        "Equations": equations(formula, design),
+        "Data": [f"{sample_size(design)}.", *(dropped_rows(design) or ["No rows dropped."])],
+        "Rules that applied": list(design.notes),
+        "Priors (defaults scale with the data)": prior_lines(design, priors),
+    }
+    lines = [title(design)]
+    for heading, content in sections.items():
+        lines += ["", heading, *wrapped(content, "  ")] * bool(content)
+    return "\n".join(lines)

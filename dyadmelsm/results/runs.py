@@ -1,0 +1,61 @@
+"""Sampling again, with more care, while the diagnostics ask for it."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from dyadmelsm.bayes.draws import Draws
+from dyadmelsm.bayes.sampling import is_sparse, sample
+from dyadmelsm.bayes.settings import Request, Settings
+from dyadmelsm.design.design import Design
+from dyadmelsm.design.priors import Priors
+from dyadmelsm.errors import counted
+from dyadmelsm.results.diagnostics import Diagnostics, diagnose
+
+type Seed = int | np.random.Generator | None
+
+
+def whole_seed(random_seed: Seed) -> int:
+    """A seed that can be written down, and passed again for the same result."""
+    if random_seed is None or isinstance(random_seed, np.random.Generator):
+        return int(np.random.default_rng(random_seed).integers(2**31))
+    if not isinstance(random_seed, int | np.integer) or random_seed < 0:
+        raise ValueError(f"random_seed must be a whole number from 0 up, not {random_seed!r}.")
+    return int(random_seed)
+
+
+def sample_until_sound(
+    design: Design, priors: Priors, request: Request, random_seed: Seed, progressbar: bool
+) -> tuple[Draws, Diagnostics]:
+    """The last run alone is kept; its record tells of the others."""
+    seed, settings = whole_seed(random_seed), request.first(is_sparse(design))
+    seeds, earlier, seconds = np.random.SeedSequence(seed), [], 0.0
+    label = f"Sampling {counted(settings.chains, 'chain')}"
+    while True:
+        draws = sample(design, priors, settings, seeds.spawn(1)[0], label if progressbar else None)
+        seconds += draws.record["seconds"]
+        record = {**draws.record, "seconds": seconds, "seed": seed, "earlier_runs": earlier}
+        draws = replace(draws, record=record)
+        diagnostics = diagnose(design, priors, draws)
+        steps = float(draws.statistics["n_steps"].mean())
+        # With one chain no number of draws would give an R-hat.
+        mixed = diagnostics.mixed or settings.chains == 1
+        following = request.after(settings, diagnostics.divergences > 0, mixed, steps)
+        if following is None:
+            return draws, diagnostics
+        earlier = [*earlier, _account(settings, diagnostics)]
+        label = (
+            "Again, with more draws"
+            if following.draws > settings.draws
+            else "Again, with smaller steps"
+        )
+        settings = following
+
+
+def _account(settings: Settings, diagnostics: Diagnostics) -> str:
+    return (
+        f"An earlier run ({settings.draws:,} draws a chain, target_accept {settings.target_accept:g}) "
+        f"was discarded: {counted(diagnostics.divergences, 'divergence')}, R-hat up to "
+        f"{diagnostics.table['r_hat'].max():.3f}, ESS down to "
+        f"{diagnostics.table[['ess_bulk', 'ess_tail']].min(axis=None):,.0f}."
+    )

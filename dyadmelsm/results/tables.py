@@ -1,0 +1,112 @@
+"""A DataFrame that prints whole, rounded, and with what its reader must know."""
+
+import html
+import textwrap
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from dyadmelsm.data.columns import Floats
+
+_FORMATS = {
+    "r_hat": "{:.3f}".format,
+    "ess_bulk": "{:.0f}".format,
+    "ess_tail": "{:.0f}".format,
+    "p_direction": "{:.3f}".format,
+}
+_MOST_ROWS = 200
+WIDTH = 100
+
+
+def wrapped(lines: Iterable[str], indent: str = "") -> list[str]:
+    return [
+        textwrap.fill(x, WIDTH, initial_indent=indent, subsequent_indent=indent + "  ")
+        for x in lines
+    ]
+
+
+def number(value: float) -> str:
+    """Three decimals, or as many digits where that would be too few or too many."""
+    if value != 0 and abs(value) < 0.001:
+        return f"{value:.1e}"
+    return f"{value:.3f}" if abs(value) < 1000 else f"{value:.1f}"
+
+
+class Table(pd.DataFrame):
+    """An ordinary, unrounded DataFrame. Only its display differs."""
+
+    @property
+    def _constructor(self) -> type["Table"]:
+        return Table
+
+    @classmethod
+    def of(
+        cls,
+        frame: pd.DataFrame,
+        warning: str = "",
+        notes: Iterable[str] = (),
+        hidden: Iterable[str] = (),
+    ) -> "Table":
+        """A warning stands above the table, and in a column too, so that no export loses it."""
+        table = cls(frame.assign(warning=warning.partition(".")[0]) if warning else frame)
+        table.attrs = {"warning": warning, "notes": list(notes), "hidden": list(hidden)}
+        table.attrs["columns"] = list(table.columns)
+        return table
+
+    def _shown(self) -> tuple[pd.DataFrame, dict[str, Any]]:
+        frame = pd.DataFrame(self)
+        if list(self.columns) == self.attrs.get("columns"):
+            frame = frame.drop(columns=[*self.attrs["hidden"], "warning"], errors="ignore")
+        formats = {name: form for name, form in _FORMATS.items() if name in frame.columns}
+        return frame, {
+            "formatters": formats,
+            "float_format": number,
+            "na_rep": "",
+            "max_rows": _MOST_ROWS,
+        }
+
+    def __repr__(self) -> str:
+        frame, options = self._shown()
+        warning = wrapped(filter(None, [self.attrs.get("warning")]))
+        body = frame.to_string(min_rows=20, **options)
+        return "\n".join([*warning, body, *wrapped(self.attrs.get("notes", [])), *warning])
+
+    def _repr_html_(self) -> str:
+        frame, options = self._shown()
+        warning = html.escape(self.attrs.get("warning", ""))
+        notes = "".join(f"<p>{html.escape(note)}</p>" for note in self.attrs.get("notes", []))
+        return (
+            (f"<p><strong>{warning}</strong></p>" if warning else "")
+            + frame.to_html(**options)
+            + notes
+        )
+
+
+def check_probability(prob: float) -> None:
+    if not 0 < prob < 1:
+        raise ValueError(f"prob must lie between 0 and 1, such as 0.95, not {prob!r}.")
+
+
+def describe_draws(draws: Floats, prob: float) -> dict[str, Floats]:
+    """The mean, SD and equal-tailed interval of each column."""
+    check_probability(prob)
+    by_column = np.sort(draws.T)
+    lower, upper = np.quantile(by_column, [(1 - prob) / 2, (1 + prob) / 2], axis=-1)
+    spread = by_column.std(axis=-1, ddof=1)
+    return {
+        "estimate": by_column.mean(axis=-1),
+        "std_error": spread,
+        "lower": lower,
+        "upper": upper,
+    }
+
+
+def p_direction(draws: Floats) -> Floats:
+    return np.maximum((draws > 0).mean(axis=0), (draws < 0).mean(axis=0))
+
+
+def pooled(draws: Floats) -> Floats:
+    """The chains one after the other."""
+    return draws.reshape(draws.shape[0] * draws.shape[1], *draws.shape[2:])
