@@ -1,6 +1,7 @@
 """The model that users build."""
 
 import warnings
+from collections.abc import Mapping
 from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self
@@ -12,9 +13,9 @@ from dyadmelsm.bayes.settings import Request
 from dyadmelsm.data.dyad_data import DyadData
 from dyadmelsm.data.readers import read_table
 from dyadmelsm.design.design import Design
-from dyadmelsm.design.priors import Priors, resolve_priors
+from dyadmelsm.design.priors import Priors, Stated, resolve_priors
 from dyadmelsm.design.specification import Specification
-from dyadmelsm.design.stated import stated_priors
+from dyadmelsm.design.stated import carried, stated_priors
 from dyadmelsm.errors import ConvergenceWarning, FormulaError
 from dyadmelsm.formula.formula import Formula, as_formula
 from dyadmelsm.output.text import describe_model
@@ -139,6 +140,36 @@ class Model:
         if not diagnostics.ok:
             warnings.warn(repr(diagnostics), ConvergenceWarning, stacklevel=2)
         return Fit(self, found, diagnostics)
+
+    def update(
+        self,
+        formula: Formula | str | Any = None,
+        data: DyadData | pd.DataFrame | None = None,
+        **options: Any,
+    ) -> "Model":
+        """A new model, with these arguments of :class:`Model` changed.
+
+        Stated priors are kept, unless ``priors`` is passed, for the parameters that remain.
+        """
+        spec = self._spec
+        arguments = {"family": spec.family, "distinguishable": spec.distinguishable, **options}
+        model = Model(formula or spec.formula, spec.data if data is None else data, **arguments)
+        return model if "priors" in options else model._with(carried(spec.stated, model._design))
+
+    def on_rows_of(self, larger: "Model") -> "Model":
+        """This model on only the rows that a model with more variables keeps, for comparing them."""
+        return Model._built(replace(self._spec, rows_of=larger._spec.rows_of or larger.formula))
+
+    @classmethod
+    def _built(cls, spec: Specification) -> "Model":
+        design = spec.design()
+        stated = carried(spec.stated, design)
+        return cls._of(replace(spec, stated=stated), design, resolve_priors(design, stated))
+
+    def _with(self, stated: Mapping[str, Stated]) -> "Model":
+        return Model._of(
+            replace(self._spec, stated=stated), self._design, resolve_priors(self._design, stated)
+        )
 
     def fit_reml(self) -> "LikelihoodFit":
         """Fits a linear mixed model by restricted maximum likelihood."""

@@ -9,10 +9,10 @@ import pytensor.tensor as pt
 from dyadmelsm.design.design import Design, Factor
 from dyadmelsm.design.priors import Priors
 from dyadmelsm.design.variables import answer_grid, identifier, variables
-from dyadmelsm.terms import residuals
 from dyadmelsm.terms.covariance import correlation_root, level_scales, reported
 from dyadmelsm.terms.likelihood import Observation
 from dyadmelsm.terms.links import link
+from dyadmelsm.terms.simulation import walk
 
 
 def build_pymc_model(design: Design, priors: Priors) -> pm.Model:
@@ -140,8 +140,7 @@ def _observe(name: str, design: Design, rows: Observation) -> None:
         return observation(*parameters).log_density(design, y, pt)
 
     def random(*parameters: Any, rng: np.random.Generator, size: Any) -> np.ndarray:
-        now = observation(*parameters)
-        return now.mu + now.sigma * residuals.draw(design.index, now.rho, now.phi, now.nu, rng)
+        return walk(design, observation(*parameters), rng).response
 
     # Joint over the rows in its draws. Its density is by row, each given those before it.
     phi, nu = (pt.zeros(1) if x is None else x for x in (rows.phi, rows.nu))

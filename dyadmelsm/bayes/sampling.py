@@ -45,11 +45,16 @@ def sample(
         chains = nuts.run_chains(posterior, settings, seed, label)
         seconds = time.perf_counter() - start
         statistics = {k: np.stack([c.statistics[k] for c in chains]) for k in chains[0].statistics}
+        theta = np.stack([chain.sampled[:, : design.n_free] for chain in chains])
         values, effects = zip(
             *(posterior.as_reported(chains.pop(0).sampled) for _ in range(settings.chains)),
             strict=True,
         )
     record = {**asdict(settings), "integrated": integrated, "seconds": seconds}
     return Draws(
-        np.stack(values), tuple(map(np.stack, zip(*effects, strict=True))), statistics, record
+        np.stack(values),
+        theta,
+        tuple(map(np.stack, zip(*effects, strict=True))),
+        statistics,
+        record,
     )

@@ -60,12 +60,13 @@ class Index:
         rows[self.slot] = np.arange(len(self))
         return rows[self.slot ^ 1]
 
-    def earlier_row(self, steps: int) -> Integers:
-        """The same person's row so many occasions earlier by the calendar, or -1."""
+    def earlier_row(self, steps: int, of_partner: bool = False) -> Integers:
+        """The person's or the partner's row so many occasions earlier by the calendar, or -1."""
         clock = self.clock - self.clock.min()
         key = 2 * (self.dyad * (clock.max() + steps + 1) + clock) + self.member
-        found = np.searchsorted(key, key - 2 * steps)
-        return np.where(key[found] == key - 2 * steps, found, -1)
+        sought = (key ^ of_partner) - 2 * steps
+        found = np.searchsorted(key, sought)
+        return np.where(key[found] == sought, found, -1)
 
     @property
     def day(self) -> Integers:

@@ -6,10 +6,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from dyadmelsm.data.columns import Integers
-from dyadmelsm.design.rows import Levels, Rows
+from dyadmelsm.design.rows import Rows
 from dyadmelsm.errors import FormulaError
 from dyadmelsm.formula.algebra import INTERCEPT, Bracket
 from dyadmelsm.formula.coding import Column
+from dyadmelsm.formula.scope import Levels
 
 
 @dataclass(frozen=True, eq=False)

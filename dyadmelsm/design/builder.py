@@ -3,33 +3,38 @@
 import numpy as np
 import pandas as pd
 
+from dyadmelsm.data.columns import Floats
 from dyadmelsm.data.dyad_data import DyadData
 from dyadmelsm.design import brackets
 from dyadmelsm.design.brackets import Placed, nests
 from dyadmelsm.design.checks import check
 from dyadmelsm.design.design import PARTS, Design, Grouping, Parameter, Predictor
 from dyadmelsm.design.groupings import GroupingBuilder
+from dyadmelsm.design.other_rows import coder
 from dyadmelsm.design.parameters import Table, coefficient_name, with_partner
-from dyadmelsm.design.rows import Levels, model_rows
+from dyadmelsm.design.rows import model_rows
 from dyadmelsm.errors import DataError, FormulaError, listing, suggestion
 from dyadmelsm.formula.algebra import INTERCEPT, RightSide, Term
-from dyadmelsm.formula.coding import Coder, Column, Latent, indicator
+from dyadmelsm.formula.coding import RUN_START, Coder, Column, Latent
 from dyadmelsm.formula.formula import Formula
 from dyadmelsm.formula.outcome import uses
-from dyadmelsm.formula.scope import Scope
+from dyadmelsm.formula.scope import Levels, Scope
 
 FAMILIES = ("gaussian", "t")
-RUN_START = "first_of_run"
 _PILE = 0.1
 _CONSTANT = RightSide((INTERCEPT,))
 
 
 def build_design(
-    formula: Formula, data: DyadData | pd.DataFrame, family: str, distinguishable: bool | None
+    formula: Formula,
+    data: DyadData | pd.DataFrame,
+    family: str,
+    distinguishable: bool | None,
+    rows_of: Formula | None = None,
 ) -> Design:
     if family not in FAMILIES:
         raise FormulaError(f'There is no family "{family}". {suggestion(family, FAMILIES)}')
-    return _Builder(formula, data, family, distinguishable).design()
+    return _Builder(formula, data, family, distinguishable, rows_of or formula).design()
 
 
 class _Builder:
@@ -39,6 +44,7 @@ class _Builder:
         data: DyadData | pd.DataFrame,
         family: str,
         distinguishable: bool | None,
+        rows_of: Formula,
     ) -> None:
         self.formula, self.family = formula, family
         self.scope = (
@@ -47,7 +53,7 @@ class _Builder:
         self.notes: list[str] = []
         self.table = Table()
         self._check_needs_pairs()
-        self.rows = model_rows(formula, data)
+        self.rows = model_rows(formula, data, rows_of)
         self.index = self.rows.index
         self.roles = self._roles(distinguishable)
         self.paired = self.index.partner_row >= 0
@@ -81,12 +87,22 @@ class _Builder:
             n_free=n_free,
             ar=ar,
             nu=nu,
+            averages=self._averages(predictors, groupings),
+            learned=self.rows.learned,
             dropped=self.rows.dropped,
             dropped_dyads=self._dropped_dyads(),
             notes=tuple(dict.fromkeys(self.notes)),
         )
         check(design, self.rows.names)
         return design
+
+    def _averages(
+        self, predictors: dict[str, Predictor], groupings: list[Grouping]
+    ) -> dict[frozenset[str], Floats]:
+        columns = [column for predictor in predictors.values() for column in predictor.columns]
+        columns += [effect.column for grouping in groupings for effect in grouping.effects]
+        rows = [self.index.member == m if self.roles else slice(None) for m in (0, 1)]
+        return {c.key: np.array([c.varying[own].mean() for own in rows]) for c in columns}
 
     def _dropped_dyads(self) -> pd.Index:
         before = self.scope.index if self.scope and self.scope.index else self.index
@@ -139,12 +155,9 @@ class _Builder:
         ]
 
     def _coder(self, part: str) -> Coder:
-        used = self.paired if part == "rho" else np.ones(len(self.index), bool)
-        if not used.any():
+        if part == "rho" and not self.paired.any():
             raise DataError("rho needs occasions that both partners answered. Write rho ~ 0.")
-        return Coder(
-            self.rows.factors, self.index.dyad if part == "rho" else self.index.person, used
-        )
+        return coder(self.rows, part)
 
     def _placed(self, part: str) -> list[Placed]:
         return [
@@ -227,10 +240,10 @@ class _Builder:
             self.notes.append("rho is off, since no occasion has answers from both partners.")
 
     def _predictor(self, part: str) -> Predictor:
-        side, coder = self.sides[part], self._coder(part)
-        columns = coder.columns(side.terms)
+        side, coding = self.sides[part], self._coder(part)
+        columns = coding.columns(side.terms)
         if part == "sigma" and self.rows.starts.any():
-            columns += (indicator(RUN_START, self.rows.starts),)
+            columns += coding.columns([Term.of(RUN_START)])
         coef = np.empty((len(columns), 2), np.intp)
         for member in (0, 1):
             for j, column in enumerate(columns):
@@ -238,7 +251,7 @@ class _Builder:
                 role = self.roles[member] if own else None
                 constant = side.is_constant and part != "mu" and column.term == INTERCEPT
                 coef[j, member] = self.table.add(_coefficient(part, column, role, constant))
-        return Predictor(columns, coef, coder.used)
+        return Predictor(columns, coef, coding.used)
 
     def _ar(self) -> tuple[int, ...]:
         if not self.sides["mu"].ar:
@@ -274,6 +287,7 @@ class _Builder:
         return [
             builder.build(
                 name,
+                items[0].bracket.group if items and not (self.scope and name == unit) else None,
                 items[0].levels if items else Levels(self.index.dyad, self.index.dyads),
                 brackets.blocks(items, apart if name == unit else None, latent_scale, self.notes),
                 tau,

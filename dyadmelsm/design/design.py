@@ -9,6 +9,7 @@ import pandas as pd
 
 from dyadmelsm.data.columns import Floats, Integers, Mask
 from dyadmelsm.data.index import Index
+from dyadmelsm.formula.algebra import Term
 from dyadmelsm.formula.coding import Column
 
 PARTS = ("mu", "sigma", "rho")
@@ -100,6 +101,7 @@ class Grouping:
     """All random effects that belong to one set of levels, those of the mean first."""
 
     name: str
+    term: Term | None  # the columns that give the levels, unless they are the couples
     levels: pd.Index
     level: Integers  # of each row
     effects: tuple[Effect, ...]
@@ -130,6 +132,8 @@ class Design:
     n_free: int
     ar: tuple[int, ...]  # each member's carry-over parameter, or none
     nu: int | None
+    averages: Mapping[frozenset[str], Floats]  # of each varying factor, for each member
+    learned: Mapping[object, object]  # the means and levels that transforms keep for new data
     dropped: Mapping[str, int]  # rows left out, by what they lack
     dropped_dyads: pd.Index  # the couples of which no row is left
     notes: tuple[str, ...]  # the rules that applied
@@ -138,19 +142,21 @@ class Design:
     def names(self) -> list[str]:
         return [parameter.name for parameter in self.parameters]
 
+    def columns(self, part: str) -> list[Column]:
+        """A part's columns, fixed and random."""
+        effects = [effect for grouping in self.groupings for effect in grouping.effects]
+        return [*self.predictors[part].columns, *(e.column for e in effects if e.part == part)]
+
     @property
     def has_latent_terms(self) -> bool:
-        fixed = [column for predictor in self.predictors.values() for column in predictor.columns]
-        random = [effect.column for grouping in self.groupings for effect in grouping.effects]
-        return any(column.latent for column in [*fixed, *random])
+        return any(column.latent for part in self.predictors for column in self.columns(part))
 
     def rows_of(self, member: int | None) -> Mask:
         return np.ones(len(self.y), bool) if member is None else self.index.member == member
 
     def average(self, column: Column) -> Floats:
         """For each row, the mean of a column's varying factor among the rows of that role."""
-        role = self.index.member if self.roles else np.zeros(len(self.y), int)
-        return (np.bincount(role, column.varying) / np.bincount(role))[role]
+        return self.averages[column.key][self.index.member]
 
     def by_level(self, grouping: Grouping, member: int | None, values: Floats) -> Floats:
         """Values that never change within a level and member, one a level; 0 where absent."""

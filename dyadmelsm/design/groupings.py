@@ -11,9 +11,10 @@ from dyadmelsm.data.index import Index
 from dyadmelsm.design.brackets import Block, Placed, nests
 from dyadmelsm.design.design import PARTS, Effect, Factor, Grouping, Loading, Parameter, Spread
 from dyadmelsm.design.parameters import Table, coefficient_name
-from dyadmelsm.design.rows import Levels
 from dyadmelsm.errors import FormulaError
+from dyadmelsm.formula.algebra import Term
 from dyadmelsm.formula.coding import Column
+from dyadmelsm.formula.scope import Levels
 
 MAX_EFFECTS = 60
 
@@ -27,6 +28,7 @@ class GroupingBuilder:
     def build(
         self,
         name: str,
+        term: Term | None,
         levels: Levels,
         blocks: list[Block],
         tau: Mapping[Placed, tuple[Column, ...]],
@@ -61,7 +63,7 @@ class GroupingBuilder:
         ]
         steady = nests(self.index.person, levels.codes)
         return Grouping(
-            name, levels.labels, levels.codes, tuple(effects), tuple(factors), cor, steady
+            name, term, levels.labels, levels.codes, tuple(effects), tuple(factors), cor, steady
         )
 
     def with_tau_intercepts(self, grouping: Grouping) -> Grouping:

@@ -9,28 +9,17 @@ import pandas as pd
 from dyadmelsm.data.columns import Floats, Integers, Mask, column
 from dyadmelsm.data.dyad_data import DyadData
 from dyadmelsm.data.index import Index
+from dyadmelsm.design.design import Design
 from dyadmelsm.errors import DataError, FormulaError, counted, listing
 from dyadmelsm.formula.algebra import Term
-from dyadmelsm.formula.coding import Latent
+from dyadmelsm.formula.coding import RUN_START, Latent
 from dyadmelsm.formula.formula import Formula
 from dyadmelsm.formula.outcome import Use, latent_use, uses
-from dyadmelsm.formula.scope import Scope, Value
+from dyadmelsm.formula.scope import Levels, Scope, Value
 from dyadmelsm.formula.syntax import Node
 from dyadmelsm.formula.transforms import evaluate, group_means, numeric
 
 _UNITS_WITHOUT_GROUPS = 16
-
-
-@dataclass(frozen=True, eq=False)
-class Levels:
-    """A grouping's level in each row, or -1."""
-
-    codes: Integers
-    labels: pd.Index
-
-    def take(self, rows: Integers) -> "Levels":
-        kept, codes = np.unique(self.codes[rows], return_inverse=True)
-        return Levels(codes, self.labels[kept])
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,50 +35,66 @@ class Rows:
     unit: Term | None  # the grouping that a plain table's index stands for
     starts: Mask  # rows that begin a run of latent lags
     dropped: Mapping[str, int]
+    learned: Mapping[object, object]
 
 
-def model_rows(formula: Formula, data: DyadData | pd.DataFrame) -> Rows:
-    scope, order = _scope(formula, data)
+def model_rows(
+    formula: Formula,
+    data: DyadData | pd.DataFrame,
+    rows_of: Formula,
+    fitted: Design | None = None,
+    wanted: Mask | None = None,
+) -> Rows:
+    """The rows that are complete for this formula and for `rows_of`.
+
+    For new data, `fitted` is the model to follow; the `wanted` rows need no outcome.
+    """
+    formulas = list(dict.fromkeys([formula, rows_of]))
+    scope, order = _scope(formula, data, dict(fitted.learned) if fitted else {})
     y = numeric(scope, formula.outcome)
     latent = _latent_uses(formula)
-    values = {
-        factor: evaluate(scope, factor)
-        for side in formula.parts.values()
-        for factor in side.factors
-    }
-    groups = {term: _levels(scope, term) for term in _group_terms(formula)}
+    values = {f: evaluate(scope, f) for each in formulas for f in each.factors}
+    groups = {term: _levels(scope, term) for each in formulas for term in _group_terms(each)}
 
-    lacks = {str(formula.outcome): y.missing[scope.slots]}
-    for part in sorted(formula.parts, key=lambda part: part == "rho"):
+    lacks = {str(formula.outcome): y.missing[scope.slots] if wanted is None else ~wanted[order]}
+    parts = [(part, each) for each in formulas for part in each.parts]
+    for part, each in sorted(parts, key=lambda pair: pair[0] == "rho"):
         # A row without its partner's does not depend on rho, and need not have its predictors.
         matters = _paired(scope, lacks) if part == "rho" else True
-        for factor in formula.parts[part].factors:
-            if factor not in latent:
-                lacks.setdefault(str(factor), values[factor].missing[scope.slots] & matters)
+        never_missing = _latent_uses(each)
+        for factor in (f for f in each.parts[part].factors if f not in never_missing):
+            lacks.setdefault(str(factor), values[factor].missing[scope.slots] & matters)
     for term, levels in groups.items():
         lacks.setdefault(str(term), levels.codes < 0)
-    kept, dropped = _complete(lacks)
+    kept, dropped = _complete(lacks, count_first=wanted is None)
 
     unit = None
     if scope.index is None:
-        unit = _unit(formula, groups)
+        unit = fitted.groupings[0].term if fitted else _unit(formula, groups)
         kept, index = _plain_index(kept, groups[unit] if unit else None)
     else:
         index = scope.index.take(kept).without_empty_dyads()
     slots = scope.slots[kept]
     factors: dict[Node, Value | Latent] = {node: v.take(slots) for node, v in values.items()}
     lagged = {node: values[node].data[slots] for node in latent}
-    latents, starts = _latent_factors(latent, lagged, y.data[slots], index)
+    latents, starts = _latent_factors(scope, latent, lagged, y.data[slots], index)
+    for node, factor in latents.items():
+        if not (fitted or factor.weight.any()):
+            raise DataError(
+                f'"{node}" is missing in every row: no two answers are {factor.lag} apart. Number '
+                "the occasions 1, 2, 3, or remove the term."
+            )
     return Rows(
         index,
         order[kept],
         scope.frame.index[kept],
         y.data[slots],
-        {**factors, **latents},
+        {**factors, **latents, RUN_START: Value.of_numbers(starts.astype(float))},
         {term: levels.take(kept) for term, levels in groups.items()},
         unit,
         starts,
         dropped,
+        scope.learned,
     )
 
 
@@ -97,7 +102,7 @@ def used_columns(formula: Formula, data: DyadData | pd.DataFrame) -> list[str]:
     """The columns of the table that the model reads."""
     frame = data.frame if isinstance(data, DyadData) else data
     keys = data.keys.declared.values() if isinstance(data, DyadData) else []
-    nodes = [formula.outcome, *(f for side in formula.parts.values() for f in side.factors)]
+    nodes = [formula.outcome, *formula.factors]
     nodes += [factor for term in _group_terms(formula) for factor in term.factors]
     named = [piece.value for node in nodes for piece in node.walk() if piece.is_name]
     return [name for name in dict.fromkeys([*keys, *named]) if name in frame.columns]
@@ -107,15 +112,17 @@ def _group_terms(formula: Formula) -> list[Term]:
     return list(dict.fromkeys(b.group for side in formula.parts.values() for b in side.brackets))
 
 
-def _scope(formula: Formula, data: DyadData | pd.DataFrame) -> tuple[Scope, Integers]:
+def _scope(
+    formula: Formula, data: DyadData | pd.DataFrame, learned: dict[object, object]
+) -> tuple[Scope, Integers]:
     if isinstance(data, DyadData):
-        return Scope(data.frame, data.keys, data.index), np.arange(len(data.index))
+        return Scope(data.frame, data.keys, data.index, learned=learned), np.arange(len(data.index))
     # Sorted by content, so that the order of a table's rows cannot change a single digit.
     content = [pd.factorize(column(data, n), sort=True)[0] for n in used_columns(formula, data)]
     order = np.lexsort(content) if content else np.arange(len(data))
-    scope, terms = Scope(data.iloc[order]), _group_terms(formula)
+    scope, terms = Scope(data.iloc[order], learned=learned), _group_terms(formula)
     if len(terms) == 1:
-        scope = replace(scope, sole_group=_levels(scope, terms[0]).codes)
+        scope = replace(scope, sole_group=_levels(scope, terms[0]))
     return scope, order
 
 
@@ -137,11 +144,12 @@ def _paired(scope: Scope, lacks: Mapping[str, Mask]) -> Mask:
     return complete & (partner >= 0) & complete[partner]
 
 
-def _complete(lacks: Mapping[str, Mask]) -> tuple[Integers, dict[str, int]]:
+def _complete(lacks: Mapping[str, Mask], count_first: bool) -> tuple[Integers, dict[str, int]]:
     """The rows that lack nothing; and the others, counted under the first thing that they lack."""
     table = np.array(list(lacks.values()))
     incomplete = table.any(axis=0)
     counts = np.bincount(table.argmax(axis=0)[incomplete], minlength=len(lacks))
+    counts[0] *= count_first
     dropped = {name: int(count) for name, count in zip(lacks, counts, strict=True) if count}
     if incomplete.all():
         reasons = [f'"{name}" is missing in {counted(n, "row")}' for name, n in dropped.items()]
@@ -198,9 +206,10 @@ def _latent_uses(formula: Formula) -> dict[Node, Use]:
 
 
 def _latent_factors(
-    latent: Mapping[Node, Use], lagged: Mapping[Node, Floats], y: Floats, index: Index
+    scope: Scope, latent: Mapping[Node, Use], lagged: Mapping[Node, Floats], y: Floats, index: Index
 ) -> tuple[dict[Node, Latent], Mask]:
     means = np.append(group_means(Value.of_numbers(y), index.person), np.nan)
+    centre = scope.learn("mean of persons", lambda: np.nanmean(means))
     observed = {node: means[index.person ^ use.of_partner] for node, use in latent.items()}
     known = {n: ~np.isnan(lagged[n] - observed[n]) for n, use in latent.items() if not use.mean}
 
@@ -214,15 +223,10 @@ def _latent_factors(
     factors = {}
     for node, use in latent.items():
         if use.mean:
-            weight, reference = np.full(len(y), -1.0), np.full(len(y), np.nanmean(means))
+            weight, reference = np.full(len(y), -1.0), np.full(len(y), centre)
         else:
             weight = (known[node] & ~starts).astype(float)
             reference = np.nan_to_num(lagged[node])
-        if not weight.any():
-            raise DataError(
-                f'"{node}" is missing in every row: no two answers are {use.lag} apart. Number the '
-                "occasions 1, 2, 3, or remove the term."
-            )
         deviation = weight * np.nan_to_num(reference - observed[node])
         factors[node] = Latent(str(node), use.of_partner, use.lag, weight, reference, deviation)
     return factors, starts

@@ -19,6 +19,9 @@ class Specification:
     family: str
     distinguishable: bool | None
     stated: Mapping[str, Stated]
+    rows_of: Formula | None = None  # a larger model, whose complete rows these are
 
     def design(self) -> Design:
-        return build_design(self.formula, self.data, self.family, self.distinguishable)
+        return build_design(
+            self.formula, self.data, self.family, self.distinguishable, self.rows_of
+        )

@@ -22,6 +22,20 @@ def stated_priors(design: Design, priors: object) -> dict[str, Stated]:
     raise FormulaError(f'priors is a dict of dm.Prior or "{PAPER}", not {priors!r}.')
 
 
+def carried(stated: Mapping[str, Stated], design: Design) -> dict[str, Stated]:
+    """Another model's stated priors, as they apply to this one."""
+    from_paper = any(prior.source == PAPER for prior in stated.values())
+    found = stated_priors(design, PAPER if from_paper else None)
+    own = {name: prior for name, prior in stated.items() if prior.source != PAPER}
+    for parameter in filter(_in_matrix, design.parameters):
+        # A matrix keeps its one prior as it grows.
+        ending = f"| {parameter.group})"
+        for name, prior in stated.items():
+            if name in own and name.startswith("cor(") and name.endswith(ending):
+                found[parameter.name] = prior
+    return found | {name: own[name] for name in design.names if name in own}
+
+
 def _papers(design: Design) -> dict[str, Distribution]:
     """Rast & Ferrer (2018), as their text has it: MELSM 3 with a `tau` formula, else MELSM 2."""
     with_tau = {effect.sd for effect in design.groupings[0].effects if effect.spreads}

@@ -1,7 +1,7 @@
 """Terms as numeric columns."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import product
 
 import numpy as np
@@ -32,6 +32,25 @@ class Latent:
 
 
 @dataclass(frozen=True, eq=False)
+class Piece:
+    """One factor's share in a column, with what it takes to code other rows the same way."""
+
+    factor: Node
+    label: str
+    coding: Mapping[str, float] | int | None = None  # by level, or which of several columns
+    steady: bool = False
+    mean: float = 0.0
+    sd: float = 0.0
+
+    def read(self, value: Value) -> Floats:
+        """NaN where the value is missing, or is a level that the model has not seen."""
+        if not isinstance(self.coding, Mapping):
+            return value.data if self.coding is None else value.data[:, self.coding]
+        table = [*(self.coding.get(level, np.nan) for level in value.levels or ()), np.nan]
+        return np.array(table)[np.nan_to_num(value.data, nan=-1).astype(int)]
+
+
+@dataclass(frozen=True, eq=False)
 class Column:
     """A predictor as `steady * varying`, times its latent factor if it has one.
 
@@ -45,6 +64,7 @@ class Column:
     varying: Floats
     key: frozenset[str] = frozenset()
     latent: Latent | None = None
+    pieces: tuple[Piece, ...] = ()
 
     @property
     def values(self) -> Floats:
@@ -67,6 +87,7 @@ class Column:
             self.varying * other.varying,
             self.key | other.key,
             self.latent or other.latent,
+            self.pieces + other.pieces,
         )
 
 
@@ -82,7 +103,6 @@ class Coder:
     used: Mask
 
     def columns(self, terms: Iterable[Term]) -> tuple[Column, ...]:
-        ones = np.ones(len(self.person))
         spanned: set[frozenset[Node]] = set()
         found: list[Column] = []
         for term in terms:
@@ -96,11 +116,7 @@ class Coder:
             spanned.add(term.identity)
             if len(found) + np.prod([len(options) for options in pieces]) > MAX_COLUMNS:
                 raise _too_many(term)
-            for combination in product(*pieces):
-                column = Column("" if combination else "Intercept", term, ones, ones)
-                for piece in combination:
-                    column = column.times(piece)
-                found.append(column)
+            found += [self._product(term, combination) for combination in product(*pieces)]
         return tuple(found)
 
     def reference_level(self, factor: Node) -> str | None:
@@ -116,31 +132,52 @@ class Coder:
         return {value.levels[code]: code for code in np.unique(value.data[self.used]).astype(int)}
 
     def _pieces(self, factor: Node, term: Term, contrasts: bool) -> list[Column]:
-        value, ones = self.factors[factor], np.ones(len(self.person))
+        value = self.factors[factor]
         if isinstance(value, Latent):
-            return [Column(str(factor), term, ones, ones, latent=value)]
+            return [self._column(Piece(factor, str(factor)), term)]
+        pieces = [Piece(factor, str(factor))]
         if value.levels is not None:
-            named = self._dummies(factor, value, term, contrasts)
+            pieces = self._dummies(factor, value, term, contrasts)
         elif value.data.ndim == 2:
-            named = {f"{factor}[{i}]": data for i, data in enumerate(value.data.T)}
-        else:
-            named = {str(factor): value.data}
-        return [self._piece(label, data, term) for label, data in named.items()]
+            pieces = [Piece(factor, f"{factor}[{i}]", i) for i in range(value.data.shape[1])]
+        return [self._column(self._described(piece, value), term) for piece in pieces]
 
-    def _piece(self, label: str, data: Floats, term: Term) -> Column:
-        ones, value = np.ones(len(data)), Value(data, self.used)
-        steady = is_steady(value, self.person)
-        if steady:
-            data = np.where(np.isnan(data), group_means(value, self.person)[self.person], data)
-            steady = is_steady(Value.of_numbers(data), self.person)
-        data = np.where(np.isnan(data), data[self.used].mean(), data)
-        if steady:
-            return Column(label, term, data, ones)
-        return Column(label, term, ones, data, frozenset([label]))
+    def _described(self, piece: Piece, value: Value) -> Piece:
+        data = piece.read(value)
+        steady = is_steady(Value.of_numbers(data), self.person)
+        return replace(piece, steady=steady, mean=data[self.used].mean(), sd=data[self.used].std())
 
-    def _dummies(
-        self, factor: Node, value: Value, term: Term, contrasts: bool
-    ) -> dict[str, Floats]:
+    def _column(self, piece: Piece, term: Term) -> Column:
+        value, ones = self.factors[piece.factor], np.ones(len(self.person))
+        if isinstance(value, Latent):
+            return Column(piece.label, term, ones, ones, latent=value, pieces=(piece,))
+        data = piece.read(value)
+        if np.isnan(data[self.used]).any():
+            unseen = (value.levels or ())[int(value.data[self.used & np.isnan(data)][0])]
+            raise DataError(
+                f'The model was fitted without "{unseen}" in {piece.factor}. Recode it.'
+            )
+        if piece.steady:
+            known = group_means(Value.of_numbers(data), self.person)[self.person]
+            data = np.where(np.isnan(data), known, data)
+        data = np.where(np.isnan(data), piece.mean, data)
+        if piece.steady:
+            return Column(piece.label, term, data, ones, pieces=(piece,))
+        return Column(piece.label, term, ones, data, frozenset([piece.label]), pieces=(piece,))
+
+    def _product(self, term: Term, factors: Iterable[Column]) -> Column:
+        ones = np.ones(len(self.person))
+        column = Column("" if term.factors else "Intercept", term, ones, ones)
+        for factor in factors:
+            column = column.times(factor)
+        return column
+
+    def again(self, column: Column, without: Node | None = None) -> Column:
+        """A column of another table's model on these rows; or what multiplies one of its factors."""
+        pieces = [piece for piece in column.pieces if piece.factor != without]
+        return self._product(column.term, [self._column(piece, column.term) for piece in pieces])
+
+    def _dummies(self, factor: Node, value: Value, term: Term, contrasts: bool) -> list[Piece]:
         from formulae import categorical
 
         levels = self._levels(factor)
@@ -157,10 +194,10 @@ class Coder:
         encoding = getattr(categorical, kind)(special)
         code = encoding.code_without_intercept if contrasts else encoding.code_with_intercept
         coded = code(list(levels))
-        table = np.full((len(value.levels or ()) + 1, coded.matrix.shape[1]), np.nan)
-        table[list(levels.values())] = coded.matrix
-        rows = table[np.nan_to_num(value.data, nan=-1).astype(int)]
-        return {f"{factor}[{label}]": rows[:, i] for i, label in enumerate(coded.labels)}
+        return [
+            Piece(factor, f"{factor}[{label}]", dict(zip(levels, map(float, column), strict=True)))
+            for label, column in zip(coded.labels, coded.matrix.T, strict=True)
+        ]
 
 
 def _too_many(term: Term) -> FormulaError:
@@ -170,7 +207,5 @@ def _too_many(term: Term) -> FormulaError:
     )
 
 
-def indicator(label: str, rows: Mask) -> Column:
-    """A column that the model adds by itself."""
-    term = Term.of(Node("added", label, text=label))
-    return Column(label, term, np.ones(len(rows)), rows.astype(float), frozenset([label]))
+# A factor that the model adds by itself: 1 in the rows that start a run of latent lags.
+RUN_START = Node("added", "first_of_run", text="first_of_run")

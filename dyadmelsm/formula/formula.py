@@ -25,6 +25,10 @@ class Formula:
             _check_part(str(left), right, self.parts)
             self.parts[str(left)] = right
 
+    @property
+    def factors(self) -> list[Node]:
+        return list(dict.fromkeys(f for side in self.parts.values() for f in side.factors))
+
     def __repr__(self) -> str:
         return f"Formula({', '.join(map(repr, self.texts))})"
 

@@ -33,11 +33,16 @@ def uses(node: Node, outcome: Node, so_far: Use | None = None) -> Iterator[Use]:
             yield from uses(arg, outcome, use)
 
 
-def _is_outcome(node: Node, outcome: Node) -> bool:
-    """A transformed outcome counts as its column; a change or a sum of columns only as a whole."""
+def outcome_column(outcome: Node) -> str | None:
+    """The column that the outcome is, or is a transform of; none for a change or a sum of columns."""
     names = [piece.value for piece in outcome.walk() if piece.is_name]
-    plain = len(names) == 1 and not any(piece.is_call("lag", "partner") for piece in outcome.walk())
-    return node.is_name and node.value == names[0] if plain else node == outcome
+    moved = any(piece.is_call("lag", "partner") for piece in outcome.walk())
+    return names[0] if len(names) == 1 and not moved else None
+
+
+def _is_outcome(node: Node, outcome: Node) -> bool:
+    name = outcome_column(outcome)
+    return node == outcome if name is None else node.is_name and node.value == name
 
 
 def latent_use(node: Node, outcome: Node) -> Use | None:

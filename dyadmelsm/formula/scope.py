@@ -1,7 +1,9 @@
 """What the names in a formula stand for."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -47,6 +49,18 @@ class Value:
 
 
 @dataclass(frozen=True, eq=False)
+class Levels:
+    """A grouping's level in each row, or -1."""
+
+    codes: Integers
+    labels: pd.Index
+
+    def take(self, rows: Integers) -> "Levels":
+        kept, codes = np.unique(self.codes[rows], return_inverse=True)
+        return Levels(codes, self.labels[kept])
+
+
+@dataclass(frozen=True, eq=False)
 class Scope:
     """A table, seen through slots.
 
@@ -58,7 +72,14 @@ class Scope:
     frame: pd.DataFrame
     keys: Keys | None = None
     index: Index | None = None
-    sole_group: Integers | None = None
+    sole_group: Levels | None = None
+    learned: dict[object, Any] = field(default_factory=dict)
+
+    def learn[T](self, key: object, compute: Callable[[], T]) -> T:
+        """What the fitted data gave, such as a mean, so that new data are treated the same way."""
+        if key not in self.learned:
+            self.learned[key] = compute()
+        return self.learned[key]
 
     @cached_property
     def slots(self) -> Integers:
@@ -81,7 +102,13 @@ class Scope:
         return self.index.grid
 
     def persons(self, node: Node) -> Integers:
-        return self.grid(node).person if self.sole_group is None else self.sole_group
+        return self.grid(node).person if self.sole_group is None else self.sole_group.codes
+
+    @cached_property
+    def person_labels(self) -> pd.Index:
+        if self.index is None:
+            return self.sole_group.labels if self.sole_group else pd.Index([])
+        return pd.Index([f"{dyad}:{member}" for dyad in self.index.dyads for member in (0, 1)])
 
     def column_name(self, node: Node) -> str:
         """The column behind a name: the words for the keys stand for the declared columns."""
@@ -101,9 +128,12 @@ class Scope:
 
     def look_up(self, node: Node, as_categories: bool = False) -> Value:
         values = self._series(node)
-        if as_categories or not is_numbers(values):
-            return Value.of_categories(categories(values)).take(self.rows)
-        return Value.of_numbers(numbers(values)).take(self.rows)
+        if not as_categories and self.learn(("numbers", node), lambda: is_numbers(values)):
+            return Value.of_numbers(numbers(values)).take(self.rows)
+        found = categories(values).rename_categories(str)
+        levels = self.learn(("levels", node), lambda: found.categories)
+        found = found.set_categories(levels.append(found.categories.difference(levels, sort=False)))
+        return Value.of_categories(found).take(self.rows)
 
     def _series(self, node: Node) -> pd.Series:
         index, word = self.index, self.key_word(node)

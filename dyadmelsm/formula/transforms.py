@@ -162,7 +162,7 @@ def _identity(scope: Scope, call: Node, x: Node) -> Value:
 
 def _partner(scope: Scope, call: Node, x: Node) -> Value:
     value, person = evaluate(scope, x), scope.grid(call).person
-    if value.data.ndim == 1 and is_steady(value, person):
+    if scope.learn(call, lambda: value.data.ndim == 1 and is_steady(value, person)):
         # What never changes is known on the partner's missed days too.
         steady = Value.of_numbers(group_means(value, person)[person])
         value = replace(value, data=steady.data, counts=steady.counts)
@@ -180,8 +180,10 @@ def _lag(scope: Scope, call: Node, x: Node, steps: Node | None = None) -> Value:
 
 def _person_means(scope: Scope, call: Node, x: Node) -> tuple[Value, Floats, Floats]:
     value, person = numeric(scope, x), scope.persons(call)
-    means = group_means(value, person)
-    return value, np.where(person >= 0, means[person], np.nan), means[~np.isnan(means)]
+    means = pd.Series(group_means(value, person), scope.person_labels)
+    fitted = scope.learn(call, means.dropna)
+    means = fitted.reindex(means.index).fillna(means).to_numpy()
+    return value, np.where(person >= 0, means[person], np.nan), fitted.to_numpy()
 
 
 def _within(scope: Scope, call: Node, x: Node) -> Value:
@@ -219,12 +221,14 @@ def _at_own_level(scope: Scope, call: Node, value: Value) -> Floats:
 
 def _center(scope: Scope, call: Node, x: Node) -> Value:
     value = numeric(scope, x)
-    return replace(value, data=value.data - _at_own_level(scope, call, value).mean())
+    return replace(
+        value, data=value.data - scope.learn(call, lambda: _at_own_level(scope, call, value).mean())
+    )
 
 
 def _scale(scope: Scope, call: Node, x: Node) -> Value:
     value = numeric(scope, x)
-    units = _at_own_level(scope, call, value)
+    units = scope.learn(call, lambda: _at_own_level(scope, call, value))
     if np.ptp(units) == 0:
         raise DataError(f'"{x}" is constant, so "{call}" has no SD to divide by. Remove the term.')
     return replace(value, data=(value.data - units.mean()) / units.std(ddof=1))
@@ -265,7 +269,8 @@ def _basis(transform: str, scope: Scope, call: Node, x: Node, **options: Node | 
 
     value = numeric(scope, x)
     settings = {name: _literal(node) for name, node in options.items() if node is not None}
-    basis = getattr(transforms, transform)()
+    # formulae's bases learn their knots from the first values that they see.
+    basis = scope.learn(call, getattr(transforms, transform))
     try:
         basis(_present(call, value.data[value.counts]), **settings)
     except (ValueError, TypeError) as error:

@@ -47,7 +47,7 @@ class _Announcer(event.Listener):
 
     def on_start(self, _: Any) -> None:
         if not self.told:
-            print("Compiling the sampler. This happens once on a machine.", file=sys.stderr)
+            print("Compiling the sampler. It is kept for later fits.", file=sys.stderr)
         self.told = True
 
     def on_end(self, _: Any) -> None:

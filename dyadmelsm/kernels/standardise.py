@@ -16,7 +16,6 @@ from dyadmelsm.kernels.lanes import Lanes, exp, lanes, log, total
 from dyadmelsm.kernels.records import call
 from dyadmelsm.kernels.triangular import factorise, solve_lower, solve_upper
 
-
 FORWARD, BACKWARD = range(2)
 
 

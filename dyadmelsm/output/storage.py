@@ -36,7 +36,10 @@ def save_fit(
     path: PathLike, spec: Specification, design: Design, priors: Priors, draws: Draws, status: str
 ) -> None:
     model = model_group(spec, design, priors)
-    posterior = {"parameter": ((*SAMPLE, "name"), draws.values)}
+    posterior = {
+        "parameter": ((*SAMPLE, "name"), draws.values),
+        "theta": ((*SAMPLE, "free"), draws.theta),
+    }
     for n, effects in enumerate(draws.effects):
         if effects.size:
             posterior[f"effects_{n}"] = ((*SAMPLE, f"level_{n}", f"effect_{n}"), effects)
@@ -59,7 +62,13 @@ def load_draws(groups: dict[str, xr.Dataset], design: Design) -> Draws:
         for n, g in enumerate(design.groupings)
     ]
     found = {str(name): array.to_numpy() for name, array in statistics.items()}
-    return Draws(values, tuple(effects), found, json.loads(statistics.attrs["record"]))
+    return Draws(
+        values,
+        posterior["theta"].to_numpy(),
+        tuple(effects),
+        found,
+        json.loads(statistics.attrs["record"]),
+    )
 
 
 def write_groups(path: PathLike, groups: dict[str, xr.Dataset], status: str) -> None:
@@ -110,6 +119,7 @@ def model_group(spec: Specification, design: Design, priors: Priors) -> xr.Datas
     dyadic = spec.data if isinstance(spec.data, DyadData) else None
     description = {
         "formulas": spec.formula.texts,
+        "rows_of": spec.rows_of and spec.rows_of.texts,
         "keys": dyadic and dyadic.keys.declared,
         "family": spec.family,
         "distinguishable": spec.distinguishable,
@@ -138,6 +148,7 @@ def load_model(group: xr.Dataset) -> tuple[Specification, Design, Priors]:
         said["family"],
         said["distinguishable"],
         {name: Stated(**_with_distribution(stated)) for name, stated in said["stated"].items()},
+        said["rows_of"] and Formula(*said["rows_of"]),
     )
     design = spec.design()
     now, then = _fingerprint(design), group["fingerprint"].to_numpy()

@@ -4,9 +4,9 @@ import numpy as np
 import pandas as pd
 
 from dyadmelsm.data.columns import Floats
-from dyadmelsm.design.builder import RUN_START
 from dyadmelsm.design.design import Design
 from dyadmelsm.design.parameters import with_partner
+from dyadmelsm.formula.coding import RUN_START
 from dyadmelsm.terms.links import link
 
 
@@ -31,7 +31,7 @@ def _typical(design: Design, part: str, member: int | None, values: Floats) -> F
     rows = predictor.used & design.rows_of(member)
     total = np.zeros(len(values))
     for column, coef in zip(predictor.columns, predictor.coef[:, member or 0], strict=True):
-        if column.label != RUN_START:
+        if RUN_START not in column.term.factors:
             linked = link(design.parameters[coef].link, values[:, coef], np)
             total += linked * column.observed[rows].mean()
     return total

@@ -68,6 +68,13 @@ def reported(design: Design, priors: Priors, theta: Array, roots: FactorRoots, x
     return xp.concatenate(pieces, axis=-1)[..., np.unique(places, return_index=True)[1]]
 
 
+def covariance(grouping: Grouping, values: Floats, standardised: bool = False) -> Floats:
+    """The effects' covariance or correlation matrix, at the average of any `tau` predictors."""
+    matrix = np.where(grouping.cor >= 0, values[..., grouping.cor], np.eye(len(grouping.cor)))
+    sd = values[..., [effect.sd for effect in grouping.effects]]
+    return matrix if standardised else matrix * sd[..., None] * sd[..., None, :]
+
+
 def level_scales(design: Design, grouping: Grouping, values: Array, xp: Any) -> Array:
     """By what factor the steady `tau` predictors multiply each level's SDs: (levels, effects)."""
     logs = []

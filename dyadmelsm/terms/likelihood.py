@@ -4,10 +4,18 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
+from dyadmelsm.data.columns import Floats, Mask
 from dyadmelsm.design.design import Design
 from dyadmelsm.terms import residuals
 from dyadmelsm.terms.links import Array
-from dyadmelsm.terms.predictors import linear_predictors
+from dyadmelsm.terms.predictors import Coefficients
+
+
+def sd_of_t(nu: Floats) -> Floats:
+    """The SD of a t distribution of scale 1, which is infinite up to 2 degrees of freedom."""
+    return np.where(nu > 2, np.sqrt(nu / np.maximum(nu - 2, 1e-300)), np.inf)
 
 
 @dataclass(frozen=True)
@@ -22,7 +30,8 @@ class Observation:
 
     @classmethod
     def of(cls, design: Design, values: Array, effects: Sequence[Array], xp: Any) -> "Observation":
-        linear = linear_predictors(design, values, effects, xp)
+        coefficients = Coefficients(design, values, effects, xp)
+        linear = {part: coefficients.predictor(part) for part in design.predictors}
         return cls(
             linear["mu"],
             xp.exp(linear["sigma"]),
@@ -31,12 +40,20 @@ class Observation:
             None if design.nu is None else values[..., [design.nu]],
         )
 
-    def log_density(self, design: Design, y: Array, xp: Any, given: Any = None) -> Array:
-        """By row, given the past. The rows sum to the joint density; see `residuals.log_density`."""
+    def conditional(self, design: Design, y: Array, xp: Any, given: Mask) -> residuals.Conditional:
         z = (y - self.mu) / self.sigma
-        if self.phi is None:
+        if self.phi is not None:
+            forecast = residuals.carried_over(design.index, z, self.rho, self.phi, xp)
+        elif "rho" in design.predictors or self.nu is not None:
             forecast = residuals.independent_occasions(self.rho)
         else:
-            forecast = residuals.carried_over(design.index, z, self.rho, self.phi, xp)
-        standardised = residuals.log_density(design.index, z, forecast, self.nu, xp, given)
-        return standardised - xp.log(self.sigma)
+            return residuals.Conditional(z, 1.0, None)
+        return residuals.conditional(design.index, z, forecast, self.nu, given)
+
+    def log_density(self, design: Design, y: Array, xp: Any, given: Mask | None = None) -> Array:
+        """By row, given the past and, in the rows `given`, the partner's answer of that occasion.
+
+        By default the second member is given the first, so that the rows sum to the joint density.
+        """
+        given = design.index.member == 1 if given is None else given
+        return self.conditional(design, y, xp, given).log_density(xp) - xp.log(self.sigma)

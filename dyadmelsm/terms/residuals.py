@@ -5,11 +5,12 @@ innovations that correlate at rho. Without ar(1), phi is 0.
 """
 
 from dataclasses import dataclass
+from importlib import import_module
 from typing import Any
 
 import numpy as np
 
-from dyadmelsm.data.columns import Floats, Integers
+from dyadmelsm.data.columns import Floats, Integers, Mask
 from dyadmelsm.data.index import NIGHT, Index
 from dyadmelsm.terms.links import Array
 
@@ -44,7 +45,7 @@ class Forecast:
 
 
 def independent_occasions(rho: Array) -> Forecast:
-    return Forecast(0 * rho, 1 + 0 * rho, rho)
+    return Forecast(0.0, 1.0, rho)
 
 
 def predict_step(
@@ -110,47 +111,47 @@ def _scan(step: Any, inputs: list[Array], state: list[Array], xp: Any) -> list[A
     return [np.stack(series) for series in zip(*outputs, strict=True)]
 
 
-def log_density(
-    index: Index, z: Array, forecast: Forecast, nu: Array | None, xp: Any, given: Any = None
-) -> Array:
-    """The log density of each standardised residual, given the partner's in the rows `given`.
+@dataclass(frozen=True)
+class Conditional:
+    """Each standardised residual's error and squared scale, and for a t its degrees of freedom."""
 
-    By default the second member is given the first, so that the rows sum to the joint density.
-    """
+    error: Array
+    variance: Array
+    df: Array | None
+
+    def log_density(self, xp: Any) -> Array:
+        squared, df = self.error**2 / self.variance, self.df
+        if df is None:
+            return -0.5 * (xp.log(2 * np.pi * self.variance) + squared)
+        gammaln = import_module("scipy.special").gammaln if xp is np else xp.gammaln
+        constant = (
+            gammaln((df + 1) / 2) - gammaln(df / 2) - 0.5 * xp.log(np.pi * df * self.variance)
+        )
+        return constant - (df + 1) / 2 * xp.log1p(squared / df)
+
+
+def conditional(
+    index: Index, z: Array, forecast: Forecast, nu: Array | None, given: Mask
+) -> Conditional:
+    """Given the past and, in the rows `given`, the partner's residual on the same occasion."""
     partner = index.partner_row
-    given = ((partner >= 0) & (index.member == 1 if given is None else given)).astype(float)
+    weight = ((partner >= 0) & given).astype(float)
     error, variance = z - forecast.mean, forecast.variance
-    other_error, other_variance = error[..., partner], variance[..., partner]
-    slope = given * forecast.covariance / other_variance
+    other_error = error[..., partner]
+    other_variance = variance if np.isscalar(variance) else variance[..., partner]
+    slope = weight * forecast.covariance / other_variance
     error, variance = error - slope * other_error, variance - slope * forecast.covariance
     if nu is None:
-        return -0.5 * (np.log(2 * np.pi) + xp.log(variance) + error**2 / variance)
-    if xp is np:
-        from scipy.special import gammaln
-    else:
-        gammaln = xp.gammaln
-    df = nu + given
-    width = variance * (nu + given * other_error**2 / other_variance)
-    constant = gammaln((df + 1) / 2) - gammaln(df / 2) - 0.5 * xp.log(np.pi * width)
-    return constant - (df + 1) / 2 * xp.log1p(error**2 / width)
+        return Conditional(error, variance, None)
+    stretch = (nu + weight * other_error**2 / other_variance) / (nu + weight)
+    return Conditional(error, variance * stretch, nu + weight)
 
 
-def draw(
-    index: Index, rho: Floats, phi: Floats | None, nu: Floats | None, rng: np.random.Generator
-) -> Floats:
-    """Standardised residuals for every row, in the shape of `rho`."""
-    line, z = Timeline.of(index), np.empty(rho.shape)
-    phi = np.zeros((*rho.shape[:-1], 2)) if phi is None else phi
-    state: tuple[Array, ...] = (0.0,) * 4
-    for rows, gap in zip(line.rows.swapaxes(0, 1), line.gap, strict=True):
-        before = predict_step(state, gap, rho[..., rows.max(axis=0)], phi, np)
-        mean1, mean2, var1, var2, cov = before
-        first, second = rng.standard_normal((2, *cov.shape))
-        if nu is not None:
-            first, second = (first, second) / np.sqrt(rng.chisquare(nu, cov.shape) / nu)
-        z1 = mean1 + np.sqrt(var1) * first
-        z2 = mean2 + cov / np.sqrt(var1) * first + np.sqrt(var2 - cov**2 / var1) * second
-        has1, has2 = rows >= 0
-        z[..., rows[0, has1]], z[..., rows[1, has2]] = z1[..., has1], z2[..., has2]
-        state = update_step(before, z1, z2, 1.0 * has1, 1.0 * has2)
-    return z
+def draw_step(before: tuple[Array, ...], nu: Floats | None, rng: np.random.Generator) -> Floats:
+    """Both members' standardised residuals on one occasion."""
+    mean1, mean2, var1, var2, cov = before
+    noise = rng.standard_normal((2, *cov.shape))
+    if nu is not None:
+        noise /= np.sqrt(rng.chisquare(nu, cov.shape) / nu)
+    second = cov / np.sqrt(var1) * noise[0] + np.sqrt(var2 - cov**2 / var1) * noise[1]
+    return np.array([mean1 + np.sqrt(var1) * noise[0], mean2 + second])

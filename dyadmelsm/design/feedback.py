@@ -1,0 +1,101 @@
+"""How earlier answers feed into later rows, so that a simulated series can feed on its own past."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from dyadmelsm.data.columns import Floats, Integers, numbers
+from dyadmelsm.data.dyad_data import DyadData
+from dyadmelsm.design.design import Design
+from dyadmelsm.design.other_rows import coder
+from dyadmelsm.design.rows import Rows, model_rows
+from dyadmelsm.design.specification import Specification
+from dyadmelsm.formula.coding import Column, Latent
+from dyadmelsm.formula.outcome import Use, outcome_column, uses
+from dyadmelsm.formula.scope import Scope, Value
+from dyadmelsm.formula.syntax import Node
+from dyadmelsm.formula.transforms import evaluate
+
+
+@dataclass(frozen=True, eq=False)
+class Feed:
+    """A change of 1 in the answer of row `source` changes each of a part's columns by its slope."""
+
+    part: str
+    source: Integers  # for each row, or -1 where that answer is not in the model
+    slopes: Mapping[Column, Floats]
+
+
+def lag_factors(
+    spec: Specification, design: Design
+) -> tuple[dict[Node, tuple[Use, float]], list[Node]]:
+    """The factors that move in step with one earlier answer, and by how much; then any others."""
+    formula, data = spec.formula, spec.data
+    found = {factor: set(uses(factor, formula.outcome)) for factor in formula.factors}
+    lagging = {f: used for f, used in found.items() if any(u.lag and not u.mean for u in used)}
+    name = outcome_column(formula.outcome)
+    if not lagging or not isinstance(data, DyadData) or name is None:
+        return {}, list(lagging)
+
+    frame = data.frame
+    answers = numbers(frame[name])
+    present = np.flatnonzero(~np.isnan(answers))
+    shuffled = answers.copy()
+    shuffled[present] = answers[np.random.default_rng(0).permutation(present)]
+    scopes = [
+        Scope(table, data.keys, data.index, learned=dict(design.learned))
+        for table in (frame, frame.assign(**{name: shuffled}))
+    ]
+    y_change = np.subtract(*(evaluate(scope, formula.outcome).data for scope in scopes))
+    linear = {}
+    for factor, (use, *more) in lagging.items():
+        values = [evaluate(scope, factor) for scope in scopes]
+        if more or values[0].levels is not None or values[0].data.ndim > 1:
+            continue
+        cause = Value.of_numbers(y_change).take(
+            data.index.grid.earlier_row(use.lag, use.of_partner)
+        )
+        x, y = (
+            pd.DataFrame({"x": cause.data, "y": values[0].data - values[1].data})
+            .dropna()
+            .to_numpy()
+            .T
+        )
+        slope = x @ y / (x @ x)
+        if np.allclose(y, slope * x, atol=1e-8 * np.abs(y).max()):
+            linear[factor] = (use, float(slope))
+    products = [
+        c.term.identity & set(lagging) for part in design.predictors for c in design.columns(part)
+    ]
+    multiplied = {factor for factors in products if len(factors) > 1 for factor in factors}
+    in_tau = {
+        f for part, side in formula.parts.items() if part.startswith("tau_") for f in side.factors
+    }
+    linear = {factor: how for factor, how in linear.items() if factor not in multiplied | in_tau}
+    return linear, [factor for factor in lagging if factor not in linear]
+
+
+def feeds(design: Design, rows: Rows, linear: Mapping[Node, tuple[Use, float]]) -> list[Feed]:
+    """`rows` are the design's own."""
+    found = []
+    for factor, (use, slope) in linear.items():
+        value = rows.factors[factor]
+        weight = slope * (value.weight if isinstance(value, Latent) else ~value.missing)
+        source = design.index.earlier_row(use.lag, use.of_partner)
+        for part in design.predictors:
+            columns = [column for column in design.columns(part) if factor in column.term.factors]
+            rest = {column: coder(rows, part).again(column, without=factor) for column in columns}
+            if columns:
+                found.append(Feed(part, source, {c: x.observed * weight for c, x in rest.items()}))
+    return found
+
+
+def own_feeds(spec: Specification, design: Design) -> tuple[list[Feed], list[Node]]:
+    """The fitted rows' feeds, and the lags that can only be held at their observed values."""
+    linear, held = lag_factors(spec, design)
+    if not linear:
+        return [], held
+    rows = model_rows(spec.formula, spec.data, spec.rows_of or spec.formula)
+    return feeds(design, rows, linear), held

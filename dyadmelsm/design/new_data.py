@@ -1,0 +1,150 @@
+"""Rows to predict, set among the fitted ones so that lags and partners can be looked up."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from dyadmelsm.data.columns import Integers, Mask, categories, column, numbers
+from dyadmelsm.data.dyad_data import DyadData
+from dyadmelsm.data.readers import Source, read_table
+from dyadmelsm.design.design import Design
+from dyadmelsm.design.feedback import Feed, feeds, lag_factors
+from dyadmelsm.design.other_rows import Part, on_rows
+from dyadmelsm.design.rows import model_rows, used_columns
+from dyadmelsm.design.specification import Specification
+from dyadmelsm.errors import DataError
+from dyadmelsm.formula.outcome import outcome_column
+
+_ASKED = "<position asked>"
+
+
+@dataclass(frozen=True, eq=False)
+class NewRows:
+    part: Part
+    asked: Integers  # for each row of the part, its position in the new table, or -1 for history
+    answered: Mask  # whether its outcome is known
+    feeds: list[Feed]
+    labels: pd.DataFrame  # the new table's keys, under its own index
+
+
+def new_rows(spec: Specification, design: Design, source: Source | DyadData) -> NewRows:
+    new = source.frame if isinstance(source, DyadData) else read_table(source)
+    index = source.index if isinstance(source, pd.DataFrame) else new.index
+    if not len(new):
+        raise DataError("There are no rows to predict. Pass some, or none for the fitted rows.")
+    if isinstance(spec.data, DyadData):
+        keys = [name for name in spec.data.keys.declared.values() if name in new.columns]
+        return _of_pairs(spec, spec.data, design, new, new[keys].set_axis(index))
+
+    # Without its column a grouping's level is new in each row, and the outcome is not needed.
+    groups = [f.value for g in design.groupings if g.term for f in g.term.factors]
+    absent = {name: [f"new {i}" for i in range(len(new))] for name in groups if name not in new}
+    absent |= {
+        p.value: np.nan for p in spec.formula.outcome.walk() if p.is_name and p.value not in new
+    }
+    labels = new[[name for name in dict.fromkeys(groups) if name in new]].set_axis(index)
+    rows = model_rows(
+        spec.formula, new.assign(**absent), spec.formula, design, np.ones(len(new), bool)
+    )
+    return NewRows(on_rows(design, rows), rows.positions, ~np.isnan(rows.y), [], labels)
+
+
+def following_days(data: DyadData | pd.DataFrame, design: Design, days: int) -> pd.DataFrame:
+    """The keys of each fitted person's next days, counted from the couple's last."""
+    if not isinstance(data, DyadData) or data.keys.day is None or data.index.has_beeps:
+        raise DataError(
+            "days= needs a diary with one answer a day. Pass the rows as data= instead."
+        )
+    if not isinstance(days, int | np.integer) or days < 1:
+        raise ValueError(f"days must be a whole number of at least 1, not {days!r}.")
+    keys, frame = data.keys, data.frame
+    dated = not pd.api.types.is_numeric_dtype(frame[keys.day])
+    when = pd.to_datetime(frame[keys.day], format="ISO8601") if dated else frame[keys.day]
+    last = frame.assign(**{str(keys.day): when.groupby(data.index.dyad).transform("max")})
+    persons = last.iloc[design.rows][list(keys.declared.values())].drop_duplicates()
+    step = pd.Timedelta(days=1) if dated else 1
+    ahead = [
+        persons.assign(**{str(keys.day): persons[keys.day] + n * step}) for n in range(1, days + 1)
+    ]
+    return pd.concat(ahead).sort_index(kind="stable").reset_index(drop=True)
+
+
+def _of_pairs(
+    spec: Specification, fitted: DyadData, design: Design, new: pd.DataFrame, labels: pd.DataFrame
+) -> NewRows:
+    data = _among_fitted(spec, fitted, new)
+    frame, index = data.frame, data.index
+    asked = frame[_ASKED].fillna(-1).to_numpy(dtype=int)
+    name = outcome_column(spec.formula.outcome)
+    answers = numbers(frame[name]) if name else np.zeros(len(frame))
+    answered = ~np.isnan(answers)
+    wanted = np.isin(index.dyad, index.dyad[asked >= 0]) & ((asked >= 0) | answered)
+
+    # An answer still to come gets a stand-in, which simulation then replaces wherever it feeds.
+    linear, held = lag_factors(spec, design)
+    to_come = (asked >= 0) & ~answered & bool(linear and not held and not design.conditional)
+    if to_come.any():
+        typical = (
+            pd.Series(answers).groupby(index.person).transform("mean").fillna(np.nanmean(answers))
+        )
+        data = DyadData(
+            frame.assign(**{str(name): np.where(to_come, typical, answers)}), **data.keys.declared
+        )
+    while True:
+        rows = model_rows(spec.formula, data, spec.formula, design, wanted)
+        never = to_come.copy()
+        never[rows.positions] = False
+        stranded = np.zeros(len(frame), bool)
+        for use, _ in linear.values():
+            stranded |= np.append(never, False)[index.earlier_row(use.lag, use.of_partner)]
+        if not (stranded & wanted).any():
+            break
+        wanted &= ~stranded
+    part = on_rows(design, rows)
+    known = answered[rows.positions] & ~np.isnan(rows.y)
+    return NewRows(part, asked[rows.positions], known, feeds(part.design, rows, linear), labels)
+
+
+def _among_fitted(spec: Specification, fitted: DyadData, new: pd.DataFrame) -> DyadData:
+    """Both tables as one. A column that the new one lacks comes from the same row, or person."""
+    keys, old = fitted.keys, fitted.frame
+    needed = used_columns(spec.formula, fitted)
+    if keys.dyad not in new.columns:
+        filler = {
+            n: old[n].iloc[0] for w, n in keys.declared.items() if w != "partner" and n not in new
+        }
+        new = new.assign(**{**filler, keys.dyad: [f"new {i}" for i in range(len(new))]})
+    given = [name for name in needed if name in new.columns]
+    new = pd.DataFrame(
+        {name: column(new, name) for name in dict.fromkeys([*keys.declared.values(), *given])}
+    )
+    DyadData(new, **keys.declared)
+
+    both = pd.concat([old[needed], new.assign(**{_ASKED: np.arange(len(new))})], ignore_index=True)
+    for word, name in keys.declared.items():
+        if word in ("dyad", "partner", "person"):
+            before, after = (categories(table[name]).rename_categories(str) for table in (old, new))
+            both[name] = pd.api.types.union_categoricals(
+                [x.as_unordered() for x in (before, after)]
+            )
+    data = DyadData(both, **keys.declared, duplicates="last")
+    first = DyadData(both, **keys.declared, duplicates="first")
+    was = first.frame[_ASKED].isna().to_numpy()
+    unmoved = np.array_equal(first.index.clock[was], fitted.index.clock)
+    if (
+        not unmoved
+        or not np.array_equal(first.index.member[was], fitted.index.member)
+        or data.index.roles != fitted.index.roles
+    ):
+        raise DataError(
+            "The new rows change who is who, or a couple's first day. Give roles, ids and days as "
+            "in the fitted data, with a new id for a new couple."
+        )
+    frame, outcome = data.frame, outcome_column(spec.formula.outcome)
+    for name in set(needed) - set(given):
+        values = first.frame[name]
+        if name != outcome and (old[name].groupby(fitted.index.person).nunique() <= 1).all():
+            values = values.groupby(data.index.person).transform("first")
+        frame[name] = values.array
+    return DyadData(frame, **keys.declared)

@@ -1,0 +1,129 @@
+"""A fitted model's Design on other rows: some of its own, or new ones."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from dyadmelsm.data.columns import Floats, Integers
+from dyadmelsm.design.design import Design
+from dyadmelsm.design.rows import Rows
+from dyadmelsm.formula.coding import Coder, Column, Latent
+from dyadmelsm.formula.scope import Levels
+
+
+@dataclass(frozen=True, eq=False)
+class Part:
+    """A Design on some rows. `levels` gives each grouping's levels in the whole, or -1 if new."""
+
+    design: Design
+    rows: Integers
+    levels: tuple[Integers, ...]
+
+    def effects(self, whole: Sequence[Floats]) -> list[Floats]:
+        return [drawn[:, levels] for drawn, levels in zip(whole, self.levels, strict=True)]
+
+
+def _mapped(
+    design: Design,
+    convert: Callable[[str, Column], Column],
+    levels: Sequence[Levels],
+    paired: Any,
+    **fields: Any,
+) -> Design:
+    convert = cache(convert)
+    predictors = {
+        part: replace(
+            predictor,
+            columns=tuple(convert(part, column) for column in predictor.columns),
+            used=paired if part == "rho" else np.ones(len(paired), bool),
+        )
+        for part, predictor in design.predictors.items()
+    }
+    groupings = []
+    for grouping, found in zip(design.groupings, levels, strict=True):
+        effects = tuple(
+            replace(
+                effect,
+                column=convert(effect.part, effect.column),
+                spreads=tuple(
+                    replace(s, column=convert(effect.part, s.column)) for s in effect.spreads
+                ),
+            )
+            for effect in grouping.effects
+        )
+        groupings.append(replace(grouping, effects=effects, levels=found.labels, level=found.codes))
+    return replace(design, predictors=predictors, groupings=tuple(groupings), **fields)
+
+
+def subset(design: Design, rows: Integers, keep_levels: bool = False) -> Part:
+    """Some rows with their columns as they are: a lag still holds the answer of a row left out."""
+
+    @cache
+    def latent(whole: Latent) -> Latent:
+        return replace(
+            whole, **{k: getattr(whole, k)[rows] for k in ("weight", "reference", "observed")}
+        )
+
+    def convert(_: str, column: Column) -> Column:
+        steady, varying = column.steady[rows], column.varying[rows]
+        return replace(
+            column, steady=steady, varying=varying, latent=column.latent and latent(column.latent)
+        )
+
+    index = design.index.take(rows)
+    kept = [
+        np.arange(len(g.levels)) if keep_levels else np.unique(g.level[rows])
+        for g in design.groupings
+    ]
+    levels = [
+        Levels(np.searchsorted(own, g.level[rows]), g.levels[own])
+        for g, own in zip(design.groupings, kept, strict=True)
+    ]
+    index = index if keep_levels else index.without_empty_dyads()
+    fields = {"index": index, "y": design.y[rows], "rows": design.rows[rows]}
+    return Part(
+        _mapped(design, convert, levels, index.partner_row >= 0, **fields), rows, tuple(kept)
+    )
+
+
+def in_chunks(
+    design: Design, draws: int, cells: int = 400_000, by_couple: bool = False
+) -> Iterator[Part]:
+    """Whole couples at a time, with about so many cells in an array of draws by rows."""
+    first_row = np.searchsorted(design.index.dyad, design.index.dyad)
+    if not (design.dyadic or by_couple):
+        first_row = np.arange(len(design.y))
+    chunk = first_row // max(1, cells // draws)
+    for rows in np.split(np.arange(len(design.y)), np.flatnonzero(np.diff(chunk)) + 1):
+        yield subset(design, rows)
+
+
+def coder(rows: Rows, part: str) -> Coder:
+    if part == "rho":
+        return Coder(rows.factors, rows.index.dyad, rows.index.partner_row >= 0)
+    return Coder(rows.factors, rows.index.person, np.ones(len(rows.index), bool))
+
+
+def on_rows(design: Design, rows: Rows) -> Part:
+    """The model on rows that `model_rows` made with it as `fitted`."""
+    index = rows.index
+    levels = [
+        rows.groups[g.term] if g.term else Levels(index.dyad, index.dyads) for g in design.groupings
+    ]
+    known = [
+        g.levels.map(str).get_indexer(own.labels.map(str))
+        for g, own in zip(design.groupings, levels, strict=True)
+    ]
+    moved = _mapped(
+        design,
+        lambda part, column: coder(rows, part).again(column),
+        levels,
+        index.partner_row >= 0,
+        index=index,
+        y=rows.y,
+        rows=rows.positions,
+    )
+    return Part(moved, rows.positions, tuple(known))

@@ -1,0 +1,42 @@
+"""Whether models speak of the same answers, so that their fits can be compared."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from dyadmelsm.design.design import Design
+from dyadmelsm.errors import DataError, FormulaError
+
+
+def check_comparable(designs: Mapping[str, Design]) -> None:
+    if len(designs) < 2:
+        raise ValueError('Pass at least two fits by name, as in {"simple": fit1, "full": fit2}.')
+    (first, reference), *others = designs.items()
+    for name, design in others:
+        if design.conditional != reference.conditional:
+            conditional, joint = (name, first) if design.conditional else (first, name)
+            raise FormulaError(
+                f'"{conditional}" is conditional on the partner\'s outcome and "{joint}" is a joint '
+                "model, so they predict different things. Compare joint models, with rho in place "
+                "of the partner's outcome, or conditional models among themselves."
+            )
+        check_same_rows({first: reference, name: design})
+
+
+def check_same_rows(pair: Mapping[str, Design]) -> None:
+    (first, a), (second, b) = pair.items()
+    if a.dyadic and b.dyadic:
+        same = len(a.y) == len(b.y) and np.array_equal(_cells(a), _cells(b))
+    else:
+        same = np.array_equal(np.sort(a.y), np.sort(b.y))
+    if not same:
+        raise DataError(
+            f'"{first}" ({a.outcome}, {len(a.y):,} rows) and "{second}" ({b.outcome}, {len(b.y):,} '
+            "rows) were fitted to different rows or outcomes, so their fits cannot be compared. Fit "
+            "both to the rows that the larger model keeps: smaller.on_rows_of(larger).fit()."
+        )
+
+
+def _cells(design: Design) -> np.ndarray:
+    index = design.index
+    return np.stack([index.dyad, index.clock, index.member, design.y])
