@@ -1,0 +1,1 @@
+"""Linear mixed models by REML and ML, with small-sample inference."""

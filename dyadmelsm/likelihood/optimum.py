@@ -1,0 +1,122 @@
+"""Finding the least deviance, and showing that it was found."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.optimize import minimize
+
+from dyadmelsm.data.columns import Floats
+from dyadmelsm.likelihood.marginal import Marginal
+
+MAX_ITERATIONS = 1000
+MAX_ROUNDS = 25
+# An SD below this share of the residual's is zero. It is also lme4's limit for a singular fit.
+ZERO = 1e-4
+_STEP = 2e-4
+_FLAT = 1e-6
+_SETTLED, _CONVERGED = 1e-13, 1e-6
+_OTHER_STARTS = (0.1, 3.0)
+_REFUSED = 1e30
+
+
+@dataclass(frozen=True, eq=False)
+class Optimum:
+    """A point with the deviance's curvature there, split into eigenvalues and their directions."""
+
+    point: Floats
+    deviance: float
+    gradient: Floats
+    curvatures: Floats
+    directions: Floats
+
+    @classmethod
+    def at(cls, marginal: Marginal, point: Floats) -> "Optimum":
+        hessian = slopes(lambda x: guarded(x, marginal)[1], point)
+        curvatures, directions = np.linalg.eigh((hessian + hessian.T) / 2)
+        return cls(point, *guarded(point, marginal), curvatures, directions)
+
+    @property
+    def inverse_hessian(self) -> Floats:
+        curved = self.curvatures > _FLAT
+        return self.directions[:, curved] / self.curvatures[curved] @ self.directions[:, curved].T
+
+    @property
+    def flat_directions(self) -> Floats:
+        return self.directions[:, np.abs(self.curvatures) <= _FLAT]
+
+    @property
+    def shortfall(self) -> float:
+        """How much further the deviance would fall, by its quadratic approximation."""
+        along = self.gradient @ self.directions
+        return float((along**2 / np.maximum(np.abs(self.curvatures), _FLAT)).sum() / 2)
+
+    @property
+    def is_saddle(self) -> bool:
+        return bool(self.curvatures[0] < -100 * _FLAT)
+
+    @property
+    def converged(self) -> bool:
+        return self.deviance < _REFUSED and self.shortfall < _CONVERGED and not self.is_saddle
+
+
+def slopes(function: Callable[[Floats], Floats], point: Floats) -> Floats:
+    """Central differences, with the point's coordinates along the first axis."""
+    steps = _STEP * np.eye(len(point))
+    return np.array([(function(point + h) - function(point - h)) / (2 * _STEP) for h in steps])
+
+
+def guarded(point: Floats, marginal: Marginal) -> tuple[float, Floats]:
+    """A line search backs away from a huge value, but gives up at NaN."""
+    deviance, gradient = marginal.deviance(point)
+    if np.isfinite(deviance + gradient.sum()):
+        return deviance, gradient
+    return _REFUSED, np.zeros(len(point))
+
+
+@np.errstate(all="ignore")
+def descend(
+    marginal: Marginal, start: Floats, tolerance: float = 1e-6
+) -> tuple[Floats, float, bool]:
+    """The point, its deviance, and whether the gradient vanished there."""
+    options = {"gtol": tolerance, "ftol": 0, "maxiter": MAX_ITERATIONS, "maxcor": 30}
+    found = minimize(guarded, start, (marginal,), "L-BFGS-B", jac=True, options=options)
+    return found.x, found.fun, found.fun < _REFUSED and np.abs(found.jac).max() < 10 * tolerance
+
+
+@np.errstate(all="ignore")
+def find_optimum(marginal: Marginal) -> Optimum:
+    best = _polish(marginal, descend(marginal, marginal.start())[0])
+    # A second optimum, where there is one, mostly comes with a first on the boundary.
+    if not best.converged or is_singular(marginal, best.point):
+        for ratio in _OTHER_STARTS:
+            point, deviance, _ = descend(marginal, marginal.start(ratio), 1e-4)
+            if deviance < best.deviance - _CONVERGED:
+                best = _polish(marginal, point)
+    return best
+
+
+def _polish(marginal: Marginal, point: Floats) -> Optimum:
+    """Newton's steps, and a new descent from wherever they do not help."""
+    now = Optimum.at(marginal, snapped(marginal, point))
+    for _ in range(MAX_ROUNDS):
+        if now.shortfall < _SETTLED and not now.is_saddle:
+            break
+        point = now.point - now.inverse_hessian @ now.gradient
+        if now.is_saddle or guarded(point, marginal)[0] > now.deviance + _CONVERGED / 10:
+            point = descend(marginal, now.point + 0.3 * now.is_saddle * now.directions[:, 0])[0]
+        then, now = now, Optimum.at(marginal, snapped(marginal, point))
+        if now.deviance > then.deviance - 1e-10 and now.shortfall > then.shortfall / 2:
+            return min(then, now, key=lambda each: (not each.converged, each.deviance))
+    return now
+
+
+def snapped(marginal: Marginal, point: Floats) -> Floats:
+    """With exact zeros for what has all but reached the boundary."""
+    tiny = np.abs(point * marginal.units) < ZERO / 100
+    return np.where(tiny & (np.arange(len(point)) < marginal.n_theta), 0.0, point)
+
+
+def is_singular(marginal: Marginal, point: Floats) -> bool:
+    pairs = zip(marginal.randoms, marginal.thetas(point), strict=True)
+    return any(np.linalg.svdvals(random.root(theta))[-1] < ZERO for random, theta in pairs)

@@ -1,0 +1,80 @@
+"""Whether an estimate can be trusted, and its information criteria."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from dyadmelsm.design.design import Design
+from dyadmelsm.likelihood.estimate import Estimate
+from dyadmelsm.results.tables import wrapped
+
+
+@dataclass(frozen=True)
+class LikelihoodDiagnostics:
+    """The optimiser's verdict.
+
+    Attributes
+    ----------
+    problems
+        Each reason not to trust the estimates, with its remedy.
+    singular
+        Each covariance matrix of random effects that lies on its boundary, in words. Such a fit is
+        a true optimum, so this does not affect `ok`.
+    singular_terms
+        The SDs of the effects involved.
+    """
+
+    problems: tuple[str, ...]
+    singular: tuple[str, ...]
+    singular_terms: tuple[str, ...]
+
+    @property
+    def ok(self) -> bool:
+        """Whether the fit has reached a unique optimum."""
+        return not self.problems
+
+    @property
+    def warning(self) -> str:
+        if self.ok:
+            return ""
+        return "NOT CONVERGED. Do not report these numbers; fit.diagnostics gives the cause."
+
+    @property
+    def verdict(self) -> str:
+        return self.warning or "Converged: the gradient is zero and no direction fits better."
+
+    @property
+    def notes(self) -> list[str]:
+        if not self.singular:
+            return []
+        return [
+            f"Singular fit. {' '.join(self.singular)} The data do not support all these random "
+            "effects; dm.simplify_random_effects(model) shows whether the fixed effects depend "
+            "on them."
+        ]
+
+    def __repr__(self) -> str:
+        first = self.verdict if self.ok else "NOT CONVERGED. Do not report this fit."
+        return "\n".join(wrapped([first, *(f"- {p}" for p in self.problems), *self.notes]))
+
+
+def bic_count(design: Design) -> tuple[int, str]:
+    """Couples, as in SAS, for dyadic data; rows, as in lme4, for a plain table."""
+    return (len(design.index.dyads), "couples") if design.dyadic else (len(design.y), "rows")
+
+
+def criteria(design: Design, estimate: Estimate) -> dict[str, float]:
+    k, n, deviance = design.n_free, len(design.y), estimate.deviance
+    return {
+        "aic": deviance + 2 * k,
+        "aicc": deviance + 2 * k * n / (n - k - 1) if n > k + 1 else np.nan,
+        "bic": deviance + k * float(np.log(bic_count(design)[0])),
+    }
+
+
+def criteria_line(design: Design, estimate: Estimate) -> str:
+    found, (count, noun) = criteria(design, estimate), bic_count(design)
+    return (
+        f"{estimate.method} deviance {estimate.deviance:.1f}, AIC {found['aic']:.1f}, AICC "
+        f"{found['aicc']:.1f}, BIC {found['bic']:.1f} (counting {count:,} {noun})."
+    )
