@@ -89,7 +89,8 @@ class _Operators:
         """Each change of G, times columns of effects."""
         found = [np.zeros_like(right) for _ in self.changes]
         for each, (span, direction) in zip(found, self.changes, strict=True):
-            by_level = right[span].reshape(-1, len(direction), right.shape[1])
+            size = len(direction)
+            by_level = right[span].reshape((span.stop - span.start) // size, size, right.shape[1])
             each[span] = (direction @ by_level).reshape(each[span].shape)
         return found
 

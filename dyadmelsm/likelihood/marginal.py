@@ -109,7 +109,7 @@ class Marginal:
         whole.sort_indices()
         self.products = kernels.pattern_of(whole.indptr, whole.indices, width)
         self.upper, self._places = kernels.factor_pattern(self.products)
-        self._pivots = self.upper[0][:-1]
+        self._pivots, self._dense = self.upper[0][:-1], kernels.dense_from(self.upper)
         self._ridge = 1.0 * ((np.arange(width) >= self.starts[0]) & (np.arange(width) < self.q))
         self._counted = 1.0 * (np.arange(width) < self.q + self.p * self.reml)
         self._df = self.n - self.p * self.reml
@@ -148,7 +148,7 @@ class Marginal:
             products = self._cross_products(precision)
         spread = self._weight * theta[self._source]
         matrix = kernels.sandwich(self.spread, spread, self.products, products, self.products)
-        root = kernels.cholesky(self.upper, self._places, matrix, self._ridge)
+        root = kernels.cholesky(self.upper, self._dense, self._places, matrix, self._ridge)
         log_scale = self.residual.log_scale @ psi
         return Factored(psi, log_scale, precision, log_determinant, products, spread, root)
 
@@ -161,7 +161,9 @@ class Marginal:
 
         weights = self._counted.copy()
         weights[-1] = squares
-        by_matrix = kernels.selected_inverse(self.upper, at.root, weights)[self._places]
+        by_matrix = kernels.selected_inverse(self.upper, self._dense, at.root, weights)[
+            self._places
+        ]
         by_spread, by_products = kernels.sandwich_slopes(
             self.spread, at.spread, self.products, at.products, self.products, by_matrix
         )
@@ -179,10 +181,10 @@ class Marginal:
         slopes = (self.residual.slope(at.psi, j) for j in range(self.residual.size))
         return np.array([by_precision @ entries - log_det for entries, log_det in slopes])
 
-    def start(self, ratio: float = 0.5) -> Floats:
-        """Independent effects whose SDs are `ratio` times the residual's."""
+    def start(self, ratio: float = 0.5, carry: float = 0.0) -> Floats:
+        """Independent effects whose SDs are `ratio` times the residual's; `carry` is ar(1)."""
         theta = [np.arcsinh(ratio) * random.diagonal for random in self.randoms]
-        psi = self.residual.start(self.residual_sd / np.hypot(1, ratio * bool(theta)))
+        psi = self.residual.start(self.residual_sd / np.hypot(1, ratio * bool(theta)), carry)
         return np.concatenate([*theta, psi]) / self.units
 
     def thetas(self, point: Floats) -> list[Floats]:
@@ -218,8 +220,8 @@ class Marginal:
         found = kernels.solve(self.upper, at.root, standard, False)
         found = (kernels.as_matrix(self.spread, at.spread) @ found).T
         effects = {
-            random.grouping: found[:, a:b].reshape(len(found), random.levels, -1) @ random.basis.T
-            for random, a, b in zip(self.randoms, self.starts, self.starts[1:], strict=False)
+            r.grouping: found[:, a:b].reshape(len(found), r.levels, len(r.basis)) @ r.basis.T
+            for r, a, b in zip(self.randoms, self.starts, self.starts[1:], strict=False)
         }
         return found[:, self.q : -1] @ self.fixed.basis.T, [
             effects.get(g, np.empty((len(found), len(g.levels), 0))) for g in self.design.groupings

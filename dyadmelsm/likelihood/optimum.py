@@ -1,7 +1,7 @@
 """Finding the least deviance, and showing that it was found."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.optimize import minimize
@@ -15,8 +15,9 @@ MAX_ROUNDS = 25
 ZERO = 1e-4
 _STEP = 2e-4
 _FLAT = 1e-6
+_NEAR = 1e-7
 _SETTLED, _CONVERGED = 1e-13, 1e-6
-_OTHER_STARTS = (0.1, 3.0)
+_OTHER_STARTS = ((0.1, 0.8), (3.0, -0.5))
 _REFUSED = 1e30
 
 
@@ -35,6 +36,13 @@ class Optimum:
         hessian = slopes(lambda x: guarded(x, marginal)[1], point)
         curvatures, directions = np.linalg.eigh((hessian + hessian.T) / 2)
         return cls(point, *guarded(point, marginal), curvatures, directions)
+
+    def moved(self, marginal: Marginal, point: Floats) -> "Optimum":
+        """After a tiny step the curvature is the same to all the digits that it has."""
+        if np.abs((point - self.point) * marginal.units).max() > _NEAR:
+            return Optimum.at(marginal, point)
+        deviance, gradient = guarded(point, marginal)
+        return replace(self, point=point, deviance=deviance, gradient=gradient)
 
     @property
     def inverse_hessian(self) -> Floats:
@@ -75,9 +83,7 @@ def guarded(point: Floats, marginal: Marginal) -> tuple[float, Floats]:
 
 
 @np.errstate(all="ignore")
-def descend(
-    marginal: Marginal, start: Floats, tolerance: float = 1e-6
-) -> tuple[Floats, float, bool]:
+def descend(marginal: Marginal, start: Floats, tolerance: float) -> tuple[Floats, float, bool]:
     """The point, its deviance, and whether the gradient vanished there."""
     options = {"gtol": tolerance, "ftol": 0, "maxiter": MAX_ITERATIONS, "maxcor": 30}
     found = minimize(guarded, start, (marginal,), "L-BFGS-B", jac=True, options=options)
@@ -86,11 +92,12 @@ def descend(
 
 @np.errstate(all="ignore")
 def find_optimum(marginal: Marginal) -> Optimum:
-    best = _polish(marginal, descend(marginal, marginal.start())[0])
-    # A second optimum, where there is one, mostly comes with a first on the boundary.
-    if not best.converged or is_singular(marginal, best.point):
-        for ratio in _OTHER_STARTS:
-            point, deviance, _ = descend(marginal, marginal.start(ratio), 1e-4)
+    best = _polish(marginal, descend(marginal, marginal.start(), 1e-6)[0])
+    # A second optimum mostly comes with a first on the boundary, or where carry-over and random
+    # intercepts compete for the same dependence.
+    if not best.converged or is_singular(marginal, best.point) or marginal.design.ar:
+        for ratio, carry in _OTHER_STARTS:
+            point, deviance, _ = descend(marginal, marginal.start(ratio, carry), 1e-4)
             if deviance < best.deviance - _CONVERGED:
                 best = _polish(marginal, point)
     return best
@@ -104,8 +111,10 @@ def _polish(marginal: Marginal, point: Floats) -> Optimum:
             break
         point = now.point - now.inverse_hessian @ now.gradient
         if now.is_saddle or guarded(point, marginal)[0] > now.deviance + _CONVERGED / 10:
-            point = descend(marginal, now.point + 0.3 * now.is_saddle * now.directions[:, 0])[0]
-        then, now = now, Optimum.at(marginal, snapped(marginal, point))
+            point = descend(marginal, now.point + 0.3 * now.is_saddle * now.directions[:, 0], 1e-6)[
+                0
+            ]
+        then, now = now, now.moved(marginal, snapped(marginal, point))
         if now.deviance > then.deviance - 1e-10 and now.shortfall > then.shortfall / 2:
             return min(then, now, key=lambda each: (not each.converged, each.deviance))
     return now

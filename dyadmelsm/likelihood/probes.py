@@ -25,6 +25,6 @@ def probes(pattern: Pattern, size: int, cost: int, apart: bool = False) -> Itera
     part = connected_components(graph, directed=False)[1] * (not apart)
     order, rank = np.argsort(part, kind="stable"), np.empty(size, np.intp)
     rank[order] = np.arange(size) - np.searchsorted(part[order], part[order])
-    width, count = max(1, _MOST_NUMBERS // cost), rank.max() + 1
+    width, count = max(1, _MOST_NUMBERS // cost), int(rank.max()) + 1
     for first in range(0, count, width):
         yield 1.0 * (rank[:, None] == np.arange(first, min(first + width, count)))

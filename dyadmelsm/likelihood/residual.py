@@ -12,7 +12,9 @@ from dyadmelsm.design.design import Design
 from dyadmelsm.likelihood.columns import Fixed
 from dyadmelsm.likelihood.sparse import pattern_of
 from dyadmelsm.terms import residuals
+from dyadmelsm.terms.likelihood import Observation
 from dyadmelsm.terms.links import inverse_link, link
+from dyadmelsm.terms.simulation import walk
 
 _COMPLEX_STEP = 1e-8
 
@@ -98,9 +100,11 @@ class Residual:
         """The derivative of the entries with the change of scale left in."""
         return self.slope(psi, j)[0] - 2 * self.log_scale[j] * self.precision(psi)[0]
 
-    def start(self, sd: float) -> Floats:
+    def start(self, sd: float, carry: float) -> Floats:
         """The columns are orthonormal, so this is the nearest to a constant SD."""
-        return self.log_scale * np.log(sd)
+        psi = self.log_scale * np.log(sd)
+        psi[self._ends[1] :] = np.arctanh(carry)
+        return psi
 
     def values(self, psi: Floats) -> Floats:
         """The reported parameters at `places`."""
@@ -121,4 +125,5 @@ class Residual:
             return np.exp(self.log_scale @ psi) * rng.standard_normal(self.cells)
         log_sd, coefficients, phi = self._parts(psi)
         rho = np.tanh(self.rho.matrix @ coefficients)
-        return np.exp(log_sd) * residuals.draw(self.design.index, rho, phi, None, rng)
+        rows = Observation(0 * rho, np.exp(log_sd), rho, phi, None)
+        return walk(self.design, rows, rng).response

@@ -5,7 +5,7 @@ so that no test depends on a reference level, and with numeric ones at zero.
 """
 
 from collections.abc import Mapping
-from functools import reduce
+from itertools import product
 
 import numpy as np
 import pandas as pd
@@ -66,4 +66,4 @@ def _averaged(column: Column, own: list[Column]) -> Floats:
         axes.append(
             [np.mean([*piece.coding.values()]) if isinstance(piece.coding, Mapping) else 0.0]
         )
-    return reduce(np.kron, axes, np.ones(1))
+    return np.prod(list(product(*axes)), axis=1)

@@ -77,7 +77,7 @@ def _unpooled(
     design: Design, grouping: Grouping, effects: Floats, residual: Floats
 ) -> dict[Effect, Floats]:
     """Each level's rows, and its least-squares deviation with the rest of the model as fitted."""
-    found = {}
+    found: dict[Effect, Floats] = {}
     for key in dict.fromkeys((e.group, e.member) for e in grouping.effects):
         inside = [i for i, e in enumerate(grouping.effects) if (e.group, e.member) == key]
         z = np.column_stack([grouping.effects[i].column.values for i in inside])
