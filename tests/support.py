@@ -30,3 +30,32 @@ def model(data, *formulas, **options):
 
 def fit(data, *formulas, seed=1, **options):
     return model(data, *formulas, **options).fit(random_seed=seed, progressbar=False)
+
+
+def assert_converged(fitted):
+    table = fitted.summary()
+    assert fitted.diagnostics.ok
+    assert fitted.diagnostics.divergences == 0
+    assert table["r_hat"].max() <= 1.01
+    assert table["ess_bulk"].min() >= 400
+
+
+def assert_recovers(fitted, truth):
+    """Within 3.5 posterior SDs, of a posterior that is narrow enough to tell the truth from 0."""
+    table = fitted.summary()
+    for name, value in truth.items():
+        estimate, sd = table.loc[name, ["estimate", "std_error"]]
+        assert abs(estimate - value) < 3.5 * sd, (name, estimate, sd)
+        assert value == 0 or sd < abs(value) / 3.5, (name, sd)
+
+
+def monte_carlo_error(table):
+    return table["std_error"] / table["ess_bulk"] ** 0.5
+
+
+def assert_same_posterior(one, other):
+    """Means within 4.5 Monte Carlo standard errors, which a hundred honest ones all are."""
+    error = (monte_carlo_error(one) ** 2 + monte_carlo_error(other) ** 2) ** 0.5
+    distance = ((one["estimate"] - other["estimate"]) / error).abs()
+    assert distance.notna().all()
+    assert distance.max() < 4.5, distance.sort_values().tail()

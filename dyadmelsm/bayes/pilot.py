@@ -4,28 +4,41 @@ It alternates between a quadratic for each level's likelihood and a Newton step 
 hyperparameters. The result is frozen before sampling, so a poor pilot costs speed and nothing else.
 """
 
+from contextlib import suppress
+
 import numpy as np
 
 from dyadmelsm.bayes.hyper_layout import axes, centre, rescale_sds
 from dyadmelsm.bayes.posterior import Posterior
 from dyadmelsm.data.columns import Floats
 
-_MOST_ROUNDS = 40
+_MOST_ROUNDS = 60
+_PATIENCE = 5
 _POINTS_FOR_CURVATURE = 4
 _STEP = 1e-5
 
 
 def run_pilot(posterior: Posterior) -> None:
-    pilot = _Pilot(posterior)
-    with np.errstate(all="ignore"):
+    """Leaves the best approximation that it met, so a round that goes astray does no harm."""
+    pilot, model = _Pilot(posterior), posterior.model
+    state = [model.hyper.centre, model.hyper.whitening, model.hyper.limits]
+    state += [x for g in model.groupings for x in (g.anchor, g.gradient, g.curvature)]
+    with np.errstate(all="ignore"), suppress(np.linalg.LinAlgError):
+        best, kept, stalled = -np.inf, [x.copy() for x in state], 0
         for _ in range(3):
             pilot.refit_unit()
         for _ in range(_MOST_ROUNDS):
-            for number in range(1, len(posterior.model.groupings)):
+            for number in range(1, len(model.groupings)):
                 pilot.refit_other(number)
-            distance = pilot.newton_step()
-            if max(pilot.refit_unit(), distance) < 0.5:
+            distance = max(pilot.newton_step(), pilot.refit_unit())
+            quality = pilot.quality()
+            stalled = 0 if quality > best + 0.5 else stalled + 1
+            if quality > best:
+                best, kept = quality, [x.copy() for x in state]
+            if stalled == _PATIENCE or (stalled and distance < 1):
                 break
+    for array, values in zip(state, kept, strict=True):
+        array[:] = values
 
 
 def _signs(k: int) -> Floats:
@@ -51,7 +64,13 @@ class _Pilot:
         self.first_axes = axes(self.hyper).copy()
         self.probe = self.rng.choice([-1.0, 1.0], posterior.size)
         self.probe[: len(self.first_axes)] = 0
+        self.checks = self.rng.choice([-1.0, 1.0], (8, posterior.size))
         self.fresh = True
+
+    def quality(self) -> float:
+        """The evidence lower bound of the approximation, from a few fixed points."""
+        densities = [self.posterior.log_density(x)[0] for x in (*self.checks, *-self.checks)]
+        return float(np.mean(densities) + np.linalg.slogdet(axes(self.hyper))[1])
 
     def _points(self, number: int, signs: Floats) -> Floats:
         points = np.zeros((len(signs), self.posterior.size))
