@@ -110,6 +110,15 @@ def test_the_seed_alone_decides_the_bootstrap(one_way, capsys):
     assert "30/30" in capsys.readouterr().err
 
 
+@pytest.mark.parametrize("term", ["within(lag(y))", "partner(y)"])
+def test_predictors_made_of_the_outcome_are_not_bootstrapped(term):
+    both = fits(DIARY, f"y ~ {term}", f"y ~ {term} + x")
+    for call in (both["small"].bootstrap, lambda: compare(both, bootstrap=10)):
+        with pytest.raises(dm.FormulaError, match="made of the outcome"):
+            call()
+    assert ("counts twice" in repr(both["small"].summary())) == (term == "partner(y)")
+
+
 @pytest.fixture(scope="module")
 def experiment():
     """Every subject sees every item. Only the intercepts and the subjects' slopes on a vary."""

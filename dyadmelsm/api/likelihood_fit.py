@@ -27,7 +27,12 @@ from dyadmelsm.results import contrasts, effect_sizes
 from dyadmelsm.results.likelihood_anova import anova_table
 from dyadmelsm.results.likelihood_diagnostics import LikelihoodDiagnostics, criteria, criteria_line
 from dyadmelsm.results.likelihood_effects import blup_table, shrinkage_table
-from dyadmelsm.results.likelihood_intervals import bootstrap_table, bootstrap_values, profile_table
+from dyadmelsm.results.likelihood_intervals import (
+    bootstrap_table,
+    bootstrap_values,
+    check_simulable,
+    profile_table,
+)
 from dyadmelsm.results.likelihood_prediction import prediction_table
 from dyadmelsm.results.likelihood_tests import Wald
 from dyadmelsm.results.prediction import Prediction
@@ -37,6 +42,10 @@ from dyadmelsm.results.tables import Table, check_probability, wrapped
 KENWARD_ROGER, SATTERTHWAITE = "kenward-roger", "satterthwaite"
 _DDF_NAMES = {KENWARD_ROGER: "Kenward–Roger", SATTERTHWAITE: "Satterthwaite"}
 _PRIORS_UNUSED = "The model's stated priors play no part in a likelihood fit; fit() uses them."
+_COUNTED_TWICE = (
+    "With the partner's outcome as a predictor the dependence between partners counts twice, so "
+    "its tests can be too bold. The joint model with rho has no such fault."
+)
 
 
 def fit_likelihood(model: Model, reml: bool) -> "LikelihoodFit":
@@ -114,7 +123,8 @@ class LikelihoodFit:
 
     def _notes(self) -> list[str]:
         priors = [_PRIORS_UNUSED] * bool(self.model._spec.stated)
-        return [*self.diagnostics.notes, *priors, *standing_notes(self._design)]
+        twice = [_COUNTED_TWICE] * self._design.conditional
+        return [*self.diagnostics.notes, *priors, *twice, *standing_notes(self._design)]
 
     def _table(
         self, frame: pd.DataFrame, notes: Iterable[str] = (), hidden: Iterable[str] = ()
@@ -268,7 +278,7 @@ class LikelihoodFit:
         model against another, pass ``bootstrap=`` to :func:`compare`.
         """
         check_probability(prob)
-        self._require_convergence("bootstrap")
+        self._require_bootstrap()
         values = bootstrap_values(
             self._marginal, self._estimate, replicates, random_seed, cores, progressbar
         )
@@ -283,6 +293,10 @@ class LikelihoodFit:
     def _require_convergence(self, purpose: str) -> None:
         if not self.diagnostics.ok:
             raise ValueError(f"There is no optimum to {purpose}. {self.diagnostics.problems[0]}")
+
+    def _require_bootstrap(self) -> None:
+        self._require_convergence("bootstrap")
+        check_simulable(self.model.formula)
 
     def save(self, path: storage.PathLike) -> None:
         """Writes one netCDF file, which holds the data too. :func:`load` reads it."""

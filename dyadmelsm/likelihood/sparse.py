@@ -4,6 +4,8 @@ SciPy has neither a sparse Cholesky factor that keeps its pattern between calls 
 inverse, which yields the whole gradient for the price of one more factorisation.
 """
 
+from typing import Any
+
 import numba
 import numpy as np
 from scipy import sparse
@@ -88,7 +90,7 @@ def _fill(pointers: Integers, columns: Integers) -> tuple[Integers, Integers]:
         parent, seen, count = np.full(size, -1), np.full(size, -1), np.zeros(size, np.intp)
         for k in range(size):
             for e in range(pointers[k], pointers[k + 1]):
-                j = np.intp(columns[e])
+                j: Any = np.intp(columns[e])
                 while j <= k and seen[j] != k:
                     if listing:
                         found[starts[j] + count[j]] = k

@@ -8,7 +8,9 @@ import pandas as pd
 
 from dyadmelsm.data.columns import Floats
 from dyadmelsm.design.design import Design
-from dyadmelsm.errors import suggestion
+from dyadmelsm.errors import FormulaError, suggestion
+from dyadmelsm.formula.formula import Formula
+from dyadmelsm.formula.outcome import uses
 from dyadmelsm.likelihood.bootstrap import Simulator, replicate_values
 from dyadmelsm.likelihood.estimate import Estimate
 from dyadmelsm.likelihood.marginal import Marginal
@@ -34,6 +36,16 @@ def profile_table(
     places = [design.names.index(name) for name in wanted]
     lower, upper = profile_intervals(marginal, estimate.values, places, prob).reshape(-1, 2).T
     return table.loc[wanted].assign(lower=lower, upper=upper)
+
+
+def check_simulable(formula: Formula) -> None:
+    """The bootstrap holds the predictors fixed, which is wrong for those made of the outcome."""
+    for factor in (factor for side in formula.parts.values() for factor in side.factors):
+        if list(uses(factor, formula.outcome)):
+            raise FormulaError(
+                f'"{factor}" is made of the outcome, so it would change with each simulated data '
+                "set. To bootstrap, write ar(1) for carry-over and rho for the partner's outcome."
+            )
 
 
 def bootstrap_values(

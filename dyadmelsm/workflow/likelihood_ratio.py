@@ -113,6 +113,8 @@ class _Bootstrap:
     def test(self, smaller: LikelihoodFit, larger: LikelihoodFit) -> dict[str, object]:
         if self.count is None:
             return {}
+        smaller._require_bootstrap()
+        larger._require_bootstrap()
         simulate = Simulator.of(smaller._marginal, smaller._estimate.values)
         order = row_order(smaller._design, larger._design)
         task = partial(replicate_ratio, simulate, larger._marginal, order)

@@ -19,6 +19,7 @@ from dyadmelsm.design.rows import model_rows
 from dyadmelsm.errors import ConvergenceWarning, FormulaError
 from dyadmelsm.formula.algebra import INTERCEPT, Bracket, Term
 from dyadmelsm.formula.formula import Formula
+from dyadmelsm.likelihood.optimum import ZERO
 from dyadmelsm.results.tables import Table, wrapped
 
 
@@ -163,7 +164,7 @@ def _quiet_fit(model: Model) -> LikelihoodFit:
 
 def _next_step(fit: LikelihoodFit) -> tuple[str, list[Bracket]] | None:
     design, brackets, failed = fit._design, _brackets(fit.model), not fit.diagnostics.ok
-    slopes = []
+    slopes, tiny = [], ZERO * fit._marginal.residual_sd
     for i, bracket in enumerate(brackets):
         effects = _effects(fit.model, bracket)[0]
         singular = {design.names[effect.sd] for effect in effects} & {
@@ -177,7 +178,9 @@ def _next_step(fit: LikelihoodFit) -> tuple[str, list[Bracket]] | None:
         ]
         for term in (term for term in bracket.terms if term != INTERCEPT):
             size = max(_size(fit, effect) for effect in effects if effect.column.term == term)
-            if (failed or size == 0) and not any(term.identity < t.identity for t in beside):
+            if (failed or (singular and size < tiny)) and not any(
+                term.identity < t.identity for t in beside
+            ):
                 slopes.append((-len(term.factors), size, i, term))
     if not slopes:
         return None
