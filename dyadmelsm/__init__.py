@@ -9,17 +9,23 @@ if TYPE_CHECKING:
     from bambi import Prior
 
     from dyadmelsm.api.fit import Fit, load
+    from dyadmelsm.api.likelihood_fit import LikelihoodFit
     from dyadmelsm.api.model import Model
     from dyadmelsm.data.dyad_data import DyadData
     from dyadmelsm.data.examples import load_data
     from dyadmelsm.formula.formula import Formula
+    from dyadmelsm.workflow.compare import compare
+    from dyadmelsm.workflow.sequence import MELSMSequence
 
 # Imported on first use: PyMC, ArviZ and Bambi take seconds, and many calls need none of them.
 _HOMES = {
     "DyadData": "dyadmelsm.data.dyad_data",
     "Fit": "dyadmelsm.api.fit",
     "Formula": "dyadmelsm.formula.formula",
+    "LikelihoodFit": "dyadmelsm.api.likelihood_fit",
+    "MELSMSequence": "dyadmelsm.workflow.sequence",
     "Model": "dyadmelsm.api.model",
+    "compare": "dyadmelsm.workflow.compare",
     "Prior": "bambi",
     "load": "dyadmelsm.api.fit",
     "load_data": "dyadmelsm.data.examples",
@@ -32,8 +38,11 @@ __all__ = [
     "Fit",
     "Formula",
     "FormulaError",
+    "LikelihoodFit",
+    "MELSMSequence",
     "Model",
     "Prior",
+    "compare",
     "load",
     "load_data",
 ]

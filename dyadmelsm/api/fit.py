@@ -1,23 +1,40 @@
 """A Bayesian fit."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
+import numpy as np
 import pandas as pd
 import xarray as xr
 
 from dyadmelsm.api.model import Model
 from dyadmelsm.bayes.draws import Draws
+from dyadmelsm.data.columns import Floats
+from dyadmelsm.data.dyad_data import DyadData
+from dyadmelsm.data.readers import Source
 from dyadmelsm.design.design import LABELS
-from dyadmelsm.output import storage
+from dyadmelsm.output import checks, storage
 from dyadmelsm.output.text import equations, title
+from dyadmelsm.results import answers, contrasts, cross_validation, effect_sizes
+from dyadmelsm.results.check import Check
+from dyadmelsm.results.cross_validation import CrossValidation
 from dyadmelsm.results.diagnostics import Diagnostics, diagnose
 from dyadmelsm.results.effects import effects_table
 from dyadmelsm.results.inference_data import inference_data
+from dyadmelsm.results.prediction import Prediction
+from dyadmelsm.results.runs import Seed, refitter
 from dyadmelsm.results.summary import posterior_summary, scale_notes, standing_notes
 from dyadmelsm.results.synchrony import implied_slopes
-from dyadmelsm.results.tables import Table, describe_draws, number, pooled, wrapped
+from dyadmelsm.results.tables import Table, number, pooled, wrapped
+
+if TYPE_CHECKING:
+    from dyadmelsm.api.likelihood_fit import LikelihoodFit
+
+type Rope = float | tuple[float, float] | None
+
+_CELLS = 20_000_000
 
 
 class Fit:
@@ -36,6 +53,7 @@ class Fit:
         self.diagnostics = diagnostics or diagnose(self._design, model._priors, draws)
         self._values = pooled(draws.values)
         self._effects = [pooled(effects) for effects in draws.effects]
+        self._loo: dict[str, CrossValidation] = {}
 
     @property
     def sampling(self) -> dict[str, Any]:
@@ -80,9 +98,156 @@ class Fit:
 
         It is rho × own SD / partner's SD, for a couple at the average of every predictor.
         """
-        slopes = implied_slopes(self._design, self._values)
-        table = pd.DataFrame(describe_draws(slopes.to_numpy(), prob), slopes.columns.rename("name"))
-        return self._table(table)
+        return self._table(
+            answers.named_draws_table(implied_slopes(self._design, self._values), prob)
+        )
+
+    def hypothesis(
+        self, text: str | Sequence[str], prob: float = 0.95, rope: Rope = None
+    ) -> pd.DataFrame:
+        """Statements about parameters by name, such as ``"x[woman] > x[man]"``.
+
+        The estimate is the left side minus the right. ``probability`` is that of an inequality, and
+        ``p_rope`` that of a difference within `rope`, a half-width or ``(lower, upper)``.
+        """
+        return self._contrasts(contrasts.hypotheses(self._design, text), prob, rope)
+
+    def partner_differences(self, prob: float = 0.95, rope: Rope = None) -> pd.DataFrame:
+        """The first role's parameter minus the second's, for each that both have."""
+        return self._contrasts(contrasts.partner_differences(self._design), prob, rope)
+
+    def slopes(
+        self, x: str, at: Mapping[str, Any] | None = None, prob: float = 0.95, rope: Rope = None
+    ) -> pd.DataFrame:
+        """The slope of term `x` at values of the terms that it interacts with.
+
+        `at` maps such a term, as written, to values in its own units. By default they are its mean
+        and one SD to either side, or each of its levels.
+        """
+        return self._contrasts(contrasts.slopes(self.model._spec, self._design, x, at), prob, rope)
+
+    def _contrasts(self, found: list[contrasts.Contrast], prob: float, rope: Rope) -> pd.DataFrame:
+        return self._table(answers.contrast_table(found, self._values, prob, rope))
+
+    def _thinned(self, cells: int) -> tuple[Floats, list[Floats]]:
+        """At least 1,000 evenly spaced draws, and more while draws times rows stay under `cells`."""
+        kept = answers.thinned(len(self._values), max(1000, cells // len(self._design.y)))
+        return self._values[kept], [effects[kept] for effects in self._effects]
+
+    def icc(self, by: str | None = None, prob: float = 0.95) -> pd.DataFrame:
+        """The share of the unexplained variance that lies between persons, or other groups.
+
+        With ``by="person"``, each person's own, from their own variance within.
+        """
+        values, effects = self._thinned(_CELLS)
+        if by not in (None, "person"):
+            raise ValueError(f'by is None or "person", not {by!r}.')
+        shares = effect_sizes.icc(self._design, values)
+        if by:
+            labels, draws = effect_sizes.icc_by_person(self._design, values, effects)
+            shares = pd.DataFrame(draws, columns=labels)
+        return self._table(answers.named_draws_table(shares, prob))
+
+    def r2(self, prob: float = 0.95) -> pd.DataFrame:
+        """The share of variance that fixed effects explain (marginal), and with random ones."""
+        return self._table(
+            answers.named_draws_table(effect_sizes.r2(self._design, self._thinned(_CELLS)[0]), prob)
+        )
+
+    def predict(
+        self,
+        data: Source | DyadData | None = None,
+        kind: str = "mean",
+        days: int | None = None,
+        prob: float = 0.95,
+        random_seed: Seed = None,
+    ) -> pd.DataFrame:
+        """Predictions with intervals, one for each row.
+
+        Parameters
+        ----------
+        data
+            Rows of known or new couples; by default the fitted ones. A new couple's random effects
+            are drawn from the population. Columns that are left out are taken from the same fitted
+            row or, if they never change, from the same person.
+        kind
+            The ``"mean"``, the within-person ``"sd"``, or a new ``"response"``.
+        days
+            In place of `data`: so many days after each couple's last, each feeding on those before.
+        """
+        prediction = Prediction.of(self.model._spec, self._design, data, days)
+        rng = np.random.default_rng(random_seed)
+        table = answers.prediction_table(prediction, kind, self._values, self._effects, rng, prob)
+        return self._table(table, prediction.notes)
+
+    def ppc(self, draws: int = 400, random_seed: Seed = None) -> Check:
+        """Diaries replicated from the posterior, beside the real one; and LOO-PIT.
+
+        Without a seed it takes the fit's, so the verdict is the same each time.
+        """
+        seed = self.sampling["seed"] if random_seed is None else random_seed
+        kept = answers.thinned(len(self._values), checks.checked_draws(draws))
+        drawn = (self._values[kept], [effects[kept] for effects in self._effects])
+        return checks.posterior_check(
+            self.model._spec, self._design, drawn, self._thinned(0), seed, self._table
+        )
+
+    def prior_sensitivity(self) -> Check:
+        """How much each posterior moves when priors or likelihood are slightly power-scaled."""
+        return checks.sensitivity_check(self._design, self.model._priors, self._draws, self._table)
+
+    def loo(
+        self, unit: str | None = None, refit: bool = False, progressbar: bool = True
+    ) -> CrossValidation:
+        """Leave-one-out cross-validation, by Pareto-smoothed importance sampling.
+
+        Parameters
+        ----------
+        unit
+            What to leave out: an ``"occasion"`` of a couple (the default with ``rho``), one
+            ``"observation"`` (otherwise), or a whole ``"dyad"`` (the default for one occasion).
+        refit
+            Whether to fit again without each unit whose Pareto k is too high.
+        """
+        design, priors = self._design, self.model._priors
+        unit = unit or cross_validation.default_unit(design)
+        if unit not in self._loo:
+            found = cross_validation.loo(design, priors, self._draws, unit)
+            self._loo[unit] = replace(found, not_converged=self.diagnostics.warning)
+        found = self._loo[unit]
+        if refit and found.warning:
+            points = np.flatnonzero(~(found.pareto_k <= found.good_k))
+            return cross_validation.with_refits(
+                found, design, priors, points, refitter(priors, self._draws, progressbar)
+            )
+        return found
+
+    def kfold(self, k: int = 10, progressbar: bool = True) -> CrossValidation:
+        """Cross-validation by fitting again without each of `k` folds of whole couples."""
+        priors = self.model._priors
+        return cross_validation.kfold(
+            self._design, priors, self._draws, k, refitter(priors, self._draws, progressbar)
+        )
+
+    def second_stage(
+        self, formula: str, prob: float = 0.95, random_seed: Seed = None, progressbar: bool = True
+    ) -> pd.DataFrame:
+        """A later outcome, regressed on each person's own effects with their uncertainty.
+
+        In the formula ``mu``, ``sigma`` and ``rho`` are the person's level, log SD and Fisher z;
+        ``mu(x)`` is their slope on x, and ``partner(sigma)`` the partner's log SD. For example,
+        ``"later ~ mu + sigma + baseline"``. With covariates the diary's model is fitted again, with
+        them as predictors of these effects, since their coefficients would be biased otherwise.
+        """
+        from dyadmelsm.api.second_stage import second_stage
+
+        return second_stage(
+            self,
+            formula,
+            prob,
+            self.sampling["seed"] if random_seed is None else random_seed,
+            progressbar,
+        )
 
     def _slope_notes(self) -> list[str]:
         if "rho" not in self._design.predictors:
@@ -106,8 +271,12 @@ class Fit:
         return "\n".join(lines)
 
 
-def load(path: storage.PathLike) -> Fit:
+def load(path: storage.PathLike) -> "Fit | LikelihoodFit":
     """Reads a fit that :meth:`Fit.save` wrote, in this or any earlier version. It runs no code."""
     groups = storage.read_groups(path)
     model = Model._of(*storage.load_model(groups["/model"]))
+    if "/estimate" in groups:
+        from dyadmelsm.api.likelihood_fit import LikelihoodFit
+
+        return LikelihoodFit._from_groups(model, groups)
     return Fit(model, storage.load_draws(groups, model._design))

@@ -15,17 +15,19 @@ from dyadmelsm.data.readers import read_table
 from dyadmelsm.design.design import Design
 from dyadmelsm.design.priors import Priors, Stated, resolve_priors
 from dyadmelsm.design.specification import Specification
-from dyadmelsm.design.stated import carried, stated_priors
+from dyadmelsm.design.stated import USER, carried, stated_priors
 from dyadmelsm.errors import ConvergenceWarning, FormulaError
 from dyadmelsm.formula.formula import Formula, as_formula
 from dyadmelsm.output.text import describe_model
 from dyadmelsm.results.tables import Table
 
 if TYPE_CHECKING:
+    import bambi
     import pymc
 
     from dyadmelsm.api.fit import Fit
     from dyadmelsm.api.likelihood_fit import LikelihoodFit
+    from dyadmelsm.results.check import Check
 
 
 class Model:
@@ -155,6 +157,40 @@ class Model:
         arguments = {"family": spec.family, "distinguishable": spec.distinguishable, **options}
         model = Model(formula or spec.formula, spec.data if data is None else data, **arguments)
         return model if "priors" in options else model._with(carried(spec.stated, model._design))
+
+    def informed_by(self, fit: "Fit", sd: float | None = None) -> "Model":
+        """A new model whose coefficients have normal priors around an earlier fit's estimates.
+
+        If that fit used other data, a prior is as wide as its posterior, or `sd`. If it used the
+        same, a prior is at least ten posterior SDs wide, so that the data do not count twice.
+        Priors that you stated stay.
+        """
+        from dyadmelsm.results.informed import informed_priors
+
+        if not fit.diagnostics.ok:
+            raise ValueError(
+                "That fit has not converged, so it cannot inform priors. See its diagnostics."
+            )
+        found = informed_priors(
+            self._design, self._priors, fit._design, fit.model._priors, fit._values, sd
+        )
+        stated = self._spec.stated
+        return self._with(
+            {**stated, **found, **{k: v for k, v in stated.items() if v.source == USER}}
+        )
+
+    def prior_predictive(self, draws: int = 400, random_seed: int | None = None) -> "Check":
+        """Diaries simulated from the priors alone, beside the real one."""
+        from dyadmelsm.output.checks import prior_check
+
+        return prior_check(self._spec, self._design, self._priors, draws, random_seed)
+
+    def to_bambi(self) -> "bambi.Model":
+        """The same model in Bambi. It cannot have ``rho``, ``tau``, ``ar``, latent means or
+        correlated random effects."""
+        from dyadmelsm.bayes.bambi_model import build_bambi_model
+
+        return build_bambi_model(self._design, self._priors)
 
     def on_rows_of(self, larger: "Model") -> "Model":
         """This model on only the rows that a model with more variables keeps, for comparing them."""

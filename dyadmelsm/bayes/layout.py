@@ -205,6 +205,7 @@ class _Builder:
             coef_bar=Scratch(len(sources)),
             offsets=Scratch((steps * crossed, N_SLOTS)),
             offsets_bar=Scratch((steps * crossed, N_SLOTS)),
+            log_likelihood=Scratch(1),
             history=Scratch((seats.starts[1] * bool(design.ar), carry_over.HISTORY)),
         )
 
@@ -310,6 +311,7 @@ def _grouping_record(
         transfers=moved[:, :2],
         transfer_weights=moved[:, 2],
         **scratch("extra extra_bar shift shift_bar coef coef_bar", n_batches, n_columns),
+        **scratch("log_density", n_batches),
         **scratch("noise noise_bar effects", n_batches, k),
         **scratch("root precision precision_bar square square_bar cholesky_bar", k, k),
         **scratch("inverse_diagonal scale scale_bar z z_bar half_solved_bar target_bar", k),

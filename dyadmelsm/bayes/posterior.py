@@ -1,6 +1,7 @@
 """The compiled log posterior, as Python sees it."""
 
 import ctypes
+from copy import copy
 
 import numpy as np
 
@@ -12,6 +13,7 @@ from dyadmelsm.kernels import density, integrate
 from dyadmelsm.terms.covariance import reported, root_from_partials
 
 _EVALUATE = ctypes.CFUNCTYPE(ctypes.c_double, *[ctypes.c_void_p] * 3, ctypes.c_int64)
+_BY_COUPLE = ctypes.CFUNCTYPE(ctypes.c_double, ctypes.c_void_p, ctypes.c_void_p)
 
 
 class Posterior:
@@ -52,6 +54,16 @@ class Posterior:
         unit.coef[:] = coef
         self._evaluate(self.model.address, None, None, density.LIKELIHOOD)
         return unit.coef_bar.copy()
+
+    def by_couple(self, x: Floats) -> Floats:
+        """The log density of each couple's noise and answers; see `density.by_couple` for x."""
+        common = _BY_COUPLE(density.by_couple().address)(self.model.address, x.ctypes.data)
+        return self.model.groupings[0].log_density.reshape(-1)[self.layout.batches[0].seat] + common
+
+    def for_another_thread(self) -> "Posterior":
+        twin = copy(self)
+        twin.model = self.model.copy()
+        return twin
 
     def noise(self, number: int) -> slice:
         """Where a grouping's numbers lie in x, level by level."""

@@ -6,7 +6,6 @@ from dataclasses import asdict
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from dyadmelsm.bayes import nuts
 from dyadmelsm.bayes.draws import Draws
 from dyadmelsm.bayes.pilot import run_pilot
 from dyadmelsm.bayes.posterior import Posterior
@@ -32,6 +31,8 @@ def sample(
     seed: np.random.SeedSequence,
     label: str | None,
 ) -> Draws:
+    from dyadmelsm.bayes import nuts
+
     with announced():
         posterior = Posterior(design, priors)
         integrated = settings.integrated and posterior.can_integrate

@@ -62,6 +62,12 @@ def blocks(
     placed: list[Placed], apart: str | None, latent_scale: bool, notes: list[str]
 ) -> list[Block]:
     """The blocks of one grouping. `apart` is the reason, if any, why partners are independent."""
+    stated = Counter((item.part, item.group, c.label) for item in placed for c in item.columns)
+    for part, group, label in (key for key, count in stated.items() if count > 1):
+        raise FormulaError(
+            f'"{label}" stands twice in the {group} brackets of {part}. Remove one, as in '
+            f"(1 | {group}) + (0 + x | {group})."
+        )
     if apart is None and _shared_terms(placed):
         apart = "the dyad bracket holds what they have in common"
     if apart and any(item.group == "person" for item in placed):

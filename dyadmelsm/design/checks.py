@@ -49,8 +49,6 @@ def _check_rank(design: Design, where: str, reduced: Reduced) -> None:
     label, parameter = reduced.columns[target].label, design.parameters[reduced.parameters[target]]
     whose = f' for "{parameter.partner}"' if parameter.partner else ""
     causes = [reduced.columns[other] for other in others]
-    if any(column.label == label for column in causes):
-        raise FormulaError(f'"{label}" stands twice in {where}. Remove one, as in (0 + x | g).')
     if all(column.term == INTERCEPT for column in causes):
         hint = " Each role has its own coefficients unless distinguishable=False." if whose else ""
         raise DataError(f'"{label}" in {where} is constant{whose}. Remove the term.{hint}')

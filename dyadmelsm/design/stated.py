@@ -8,7 +8,7 @@ from dyadmelsm.design.distributions import Distribution
 from dyadmelsm.design.priors import RANGE_OF_LINK, Stated
 from dyadmelsm.errors import FormulaError, suggestion
 
-PAPER = "rast-ferrer"
+PAPER, USER = "rast-ferrer", "user"
 _NESTING = (*PARTS, "tau_mu", "tau_sigma")
 
 
@@ -109,7 +109,7 @@ def _users(design: Design, priors: Mapping[Any, Any]) -> dict[str, Stated]:
     for parameter in design.parameters:
         reaching = [given[key] for key in map(_squeezed, _keys(parameter)) if key in given]
         if reaching:
-            found[parameter.name] = Stated(_distribution(parameter, *reaching[0]), "user")
+            found[parameter.name] = Stated(_distribution(parameter, *reaching[0]), USER)
     _check_tau_intercepts(design, found)
     return found
 

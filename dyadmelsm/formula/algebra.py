@@ -180,7 +180,11 @@ def _brackets(node: Node) -> list[Bracket]:
     if effects.is_operator("|", "||"):
         bars = (effects.value, bar.value)
         effects, tag = effects.args
-        if bars != ("|", "|") or tag.kind not in ("name", "number"):
+        if (
+            bars != ("|", "|")
+            or effects.is_operator("|", "||")
+            or tag.kind not in ("name", "number")
+        ):
             raise FormulaError(
                 f'"{node}" is not a bracket. With an ID, write (1 + x | ID | group).'
             )

@@ -111,4 +111,5 @@ def carried_over(model: Model, batch: int) -> float:
     theta_bar[rows.ar[1]] += total(log_phi2_bar) * (1 / phi2 - phi2) + by_limit * (phi1 - phi2)
     if rows.nu >= 0:
         theta_bar[rows.nu] += total(nu_bar)
+    rows.log_likelihood[0] = result
     return total(result)

@@ -12,8 +12,9 @@ from dyadmelsm.kernels.compiling import entry, kernel
 from dyadmelsm.kernels.correlation import invert, invert_backward
 from dyadmelsm.kernels.fields import Grouping, Model
 from dyadmelsm.kernels.hyper import constrain, constrain_backward
+from dyadmelsm.kernels.lanes import WIDTH
 from dyadmelsm.kernels.likelihood import batch_likelihood, t_constant
-from dyadmelsm.kernels.records import Floats1, call, flat
+from dyadmelsm.kernels.records import call, flat
 from dyadmelsm.kernels.standardise import standardise, standardise_backward
 from dyadmelsm.kernels.triangular import clear_all
 
@@ -24,17 +25,30 @@ _POINTER = types.CPointer(types.float64)
 
 
 @kernel
-def _transfer(g: Grouping, part: int, target: Floats1) -> None:
-    effects = flat(g.effects)
-    for n in range(g.transfer_ends[part], g.transfer_ends[part + 1]):
-        target[g.transfers[n, 1]] += g.transfer_weights[n] * effects[g.transfers[n, 0]]
+def _clear_transfers(model: Model) -> None:
+    if len(model.groupings) > 1:
+        unit, rows = model.groupings[0], model.rows
+        for target in (unit.extra, unit.shift, rows.offsets, rows.offsets_bar):
+            clear_all(target)
 
 
 @kernel
-def _transfer_backward(g: Grouping, part: int, target_bar: Floats1) -> None:
-    effects_bar = flat(g.coef_bar)
-    for n in range(g.transfer_ends[part], g.transfer_ends[part + 1]):
-        effects_bar[g.transfers[n, 0]] += g.transfer_weights[n] * target_bar[g.transfers[n, 1]]
+def _transfer(model: Model, g: Grouping) -> None:
+    unit, effects = model.groupings[0], flat(g.effects)
+    for part in range(3):
+        target = flat((unit.extra, unit.shift, model.rows.offsets)[part])
+        for n in range(g.transfer_ends[part], g.transfer_ends[part + 1]):
+            target[g.transfers[n, 1]] += g.transfer_weights[n] * effects[g.transfers[n, 0]]
+
+
+@kernel
+def _transfer_backward(model: Model, g: Grouping) -> None:
+    unit, effects_bar = model.groupings[0], flat(g.coef_bar)
+    clear_all(g.coef_bar)
+    for part in range(3):
+        target_bar = flat((unit.extra_bar, unit.shift_bar, model.rows.offsets_bar)[part])
+        for n in range(g.transfer_ends[part], g.transfer_ends[part + 1]):
+            effects_bar[g.transfers[n, 0]] += g.transfer_weights[n] * target_bar[g.transfers[n, 1]]
 
 
 @entry(types.float64(Model.kind, _POINTER, _POINTER, types.int64))
@@ -48,11 +62,7 @@ def evaluate(model: Model, x: Any, out: Any, mode: int) -> float:
 
     result = constrain(h, x)
     whitened, at = len(h.whitening), len(h.theta)
-    if len(groupings) > 1:
-        clear_all(unit.extra)
-        clear_all(unit.shift)
-        clear_all(rows.offsets)
-        clear_all(rows.offsets_bar)
+    _clear_transfers(model)
     for number in range(len(groupings) - 1, -1, -1):
         g = groupings[number]
         noise, point = flat(g.noise), flat(h.point)
@@ -65,8 +75,8 @@ def evaluate(model: Model, x: Any, out: Any, mode: int) -> float:
             if number == 0 and mode == GRADIENT:
                 result += batch_likelihood(model, batch)
                 standardise_backward(model, g, batch)
-        for part in range(3 * (number > 0)):
-            _transfer(g, part, flat((unit.extra, unit.shift, rows.offsets)[part]))
+        if number > 0:
+            _transfer(model, g)
     if mode == GRADIENT and rows.nu >= 0:
         result += t_constant(model)
 
@@ -79,10 +89,7 @@ def evaluate(model: Model, x: Any, out: Any, mode: int) -> float:
                 out[at + i] = effects[g.place[i]]
             continue
         if number > 0:
-            clear_all(g.coef_bar)
-            for part in range(3):
-                targets = (unit.extra_bar, unit.shift_bar, rows.offsets_bar)
-                _transfer_backward(g, part, flat(targets[part]))
+            _transfer_backward(model, g)
             for batch in range(len(g.noise)):
                 standardise(model, g, batch, mode == GRADIENT)
                 standardise_backward(model, g, batch)
@@ -99,6 +106,33 @@ def evaluate(model: Model, x: Any, out: Any, mode: int) -> float:
     else:
         constrain_backward(h, out)
     return result
+
+
+@entry(types.float64(Model.kind, _POINTER))
+def by_couple(model: Model, x: Any) -> float:
+    """Adds each couple's likelihood to its `log_density`, and returns what all couples add to that.
+
+    Here x holds theta and the other groupings' effects as they are, and then the unit's noise.
+    """
+    h, rows, groupings, unit = model.hyper, model.rows, model.groupings, model.groupings[0]
+    at = len(h.theta)
+    for j in range(at):
+        h.theta[j] = x[j]
+    _clear_transfers(model)
+    for number in range(len(groupings) - 1, -1, -1):
+        g = groupings[number]
+        target = flat(g.effects if number else g.noise)
+        for i in range(len(g.place)):
+            target[g.place[i]] = x[at + i]
+        at += len(g.place)
+        if number:
+            _transfer(model, g)
+    common = invert(unit, h) / (WIDTH * len(unit.noise))
+    for batch in range(len(unit.noise)):
+        standardise(model, unit, batch, True)
+        batch_likelihood(model, batch)
+        unit.log_density[batch] += rows.log_likelihood[0]
+    return common
 
 
 @entry(types.int64(types.int64, _POINTER, _POINTER, _POINTER, Model.kind))

@@ -99,6 +99,7 @@ class Grouping(Record):
     noise: Lanes2
     noise_bar: Lanes2
     effects: Lanes2
+    log_density: Lanes1  # of each level's noise, without its likelihood
     coef: Lanes2
     coef_bar: Lanes2
 
@@ -164,6 +165,7 @@ class Rows(Record):
     offsets: Lanes2
     offsets_bar: Lanes2
     history: Lanes2
+    log_likelihood: Lanes1  # of the latest batch
 
 
 class Model(Record):

@@ -105,4 +105,5 @@ def independent(model: Model, batch: int) -> float:
             predictor_backward(rows, t, RHO, both * (rho - weight * slope_rho))
     if rows.nu >= 0:
         model.hyper.theta_bar[rows.nu] += total(nu_bar)
+    rows.log_likelihood[0] = result
     return total(result)

@@ -129,6 +129,7 @@ def standardise(model: Model, g: Grouping, batch: int, for_density: bool) -> flo
         g.z_bar[i] = slope
         g.effects[batch, i] = g.scale[i] * g.z[i]
         result += 0.5 * slope * g.z[i]
+    g.log_density[batch] = result
     return total(result)
 
 

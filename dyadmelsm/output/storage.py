@@ -139,6 +139,15 @@ def model_group(spec: Specification, design: Design, priors: Priors) -> xr.Datas
     return xr.Dataset(arrays, attrs={"description": json.dumps(description)})
 
 
+def same_model(
+    one: tuple[Specification, Design, Priors], other: tuple[Specification, Design, Priors]
+) -> bool:
+    """Whether two models have the same posterior: the same parameters, columns and priors."""
+    (_, a, a_priors), (_, b, b_priors) = one, other
+    alike = (a.names, a.family, a_priors.each) == (b.names, b.family, b_priors.each)
+    return alike and np.array_equal(a.y, b.y) and np.array_equal(_fingerprint(a), _fingerprint(b))
+
+
 def load_model(group: xr.Dataset) -> tuple[Specification, Design, Priors]:
     said = json.loads(group.attrs["description"])
     frame = pd.read_feather(io.BytesIO(group["data"].to_numpy().tobytes()))

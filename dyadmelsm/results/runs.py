@@ -1,5 +1,6 @@
 """Sampling again, with more care, while the diagnostics ask for it."""
 
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -50,6 +51,20 @@ def sample_until_sound(
             else "Again, with smaller steps"
         )
         settings = following
+
+
+def refitter(
+    priors: Priors, draws: Draws, progressbar: bool
+) -> Callable[[Design], tuple[Draws, bool]]:
+    """Fits other rows by default settings, with seeds that follow from this fit's."""
+    rng = np.random.default_rng(draws.record["seed"])
+    request = Request(None, None, 4, None, None, draws.record["max_treedepth"])
+
+    def refit(design: Design) -> tuple[Draws, bool]:
+        found, diagnostics = sample_until_sound(design, priors, request, rng, progressbar)
+        return found, diagnostics.ok
+
+    return refit
 
 
 def _account(settings: Settings, diagnostics: Diagnostics) -> str:

@@ -50,6 +50,14 @@ class Observation:
             return residuals.Conditional(z, 1.0, None)
         return residuals.conditional(design.index, z, forecast, self.nu, given)
 
+    def share_below(self, design: Design, rng: np.random.Generator) -> Floats:
+        """The distribution function at each answer, given the past and the partner's answer."""
+        from scipy import special
+
+        found = self.conditional(design, design.y, np, design.rows_of(None))
+        z = found.error / np.sqrt(found.variance)
+        return special.ndtr(z) if found.df is None else special.stdtr(found.df, z)
+
     def log_density(self, design: Design, y: Array, xp: Any, given: Mask | None = None) -> Array:
         """By row, given the past and, in the rows `given`, the partner's answer of that occasion.
 

@@ -1,0 +1,66 @@
+"""Running a second stage, after making the first agree with it."""
+
+from contextlib import suppress
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from dyadmelsm.api.fit import Fit
+from dyadmelsm.api.model import Model
+from dyadmelsm.errors import DataError, listing
+from dyadmelsm.formula.formula import Formula
+from dyadmelsm.results.runs import Seed
+from dyadmelsm.results.second_stage import SecondStage
+from dyadmelsm.results.summary import dropped_rows, sample_size
+from dyadmelsm.results.tables import Table
+
+
+def second_stage(
+    fit: Fit, formula: str, prob: float, seed: Seed, progressbar: bool
+) -> pd.DataFrame:
+    stage, rng = SecondStage.of(formula, fit._design), np.random.default_rng(seed)
+    stage.check(fit.model._spec, fit._design)
+    notes = ["mu is the person's level, sigma the log of their SD, and rho the couple's Fisher z."]
+    model, added = _with_covariates(fit.model, stage)
+    if added:
+        fit = model.fit(random_seed=rng, progressbar=progressbar)
+        notes.append(f"The diary's model was fitted again with {listing(added, 12)}.")
+    table, persons, settled = stage.fit(
+        model._spec, fit._design, fit._values, fit._effects, prob, rng
+    )
+    warning = (
+        fit.diagnostics.warning
+        or "NOT CONVERGED. The effects are too uncertain to tell apart; use fewer." * (not settled)
+    )
+    notes += [f"{sample_size(persons)}.", *dropped_rows(persons)]
+    return Table.of(table, warning, notes, hidden=["kind", "term", "partner"])
+
+
+def _with_covariates(model: Model, stage: SecondStage) -> tuple[Model, list[str]]:
+    """Effects are shrunk towards what the first stage expects, which must know the covariates."""
+    added = []
+    for named in stage.effects:
+        effect = next(
+            e
+            for e in model._design.groupings[0].effects
+            if (e.part, e.column.label) == (named.part, named.label)
+        )
+        for term in stage.covariates:
+            wrapper = (
+                "dyad_mean({})"
+                if named.part == "rho"
+                else "partner({})"
+                if named.of_partner
+                else "{}"
+            )
+            factors = [*map(str, effect.column.term.factors), *map(wrapper.format, term.factors)]
+            texts = dict(zip(model.formula.parts, model.formula.texts, strict=True))
+            texts[named.part] += f" + {':'.join(factors)}"
+            # Refused as collinear where the model holds the covariate already, in another form.
+            with suppress(DataError):
+                larger = Model._built(replace(model._spec, formula=Formula(*texts.values())))
+                if larger._design.names != model._design.names:
+                    model = larger
+                    added.append(f"{':'.join(factors)} in {named.part}")
+    return model, added

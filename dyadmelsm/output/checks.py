@@ -1,0 +1,72 @@
+"""Checks as records that can be printed and plotted."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+
+import numpy as np
+import pandas as pd
+
+from dyadmelsm.bayes.draws import Draws
+from dyadmelsm.data.columns import Floats
+from dyadmelsm.design.design import Design
+from dyadmelsm.design.priors import Priors
+from dyadmelsm.design.specification import Specification
+from dyadmelsm.output.check_plots import plot_replication, plot_sensitivity
+from dyadmelsm.results import sensitivity
+from dyadmelsm.results.check import Check
+from dyadmelsm.results.runs import Seed, whole_seed
+from dyadmelsm.results.tables import Table
+from dyadmelsm.terms.prior_draws import draw_parameters
+
+type Drawn = tuple[Floats, Sequence[Floats]]
+type Presenter = Callable[[pd.DataFrame], pd.DataFrame]
+
+_LEAST_DRAWS = 50
+
+
+def checked_draws(draws: int) -> int:
+    if not isinstance(draws, int) or draws < _LEAST_DRAWS:
+        raise ValueError(f"draws must be a whole number of at least {_LEAST_DRAWS}, not {draws!r}.")
+    return draws
+
+
+def prior_check(
+    spec: Specification, design: Design, priors: Priors, draws: int, seed: Seed
+) -> Check:
+    from dyadmelsm.results import predictive
+
+    first, second = np.random.SeedSequence(whole_seed(seed)).spawn(2)
+    values = draw_parameters(design, priors, checked_draws(draws), np.random.default_rng(first))
+    found = predictive.replicate(spec, design, values, None, second)
+    verdict = predictive.prior_verdict(found)
+    return Check(
+        "Prior predictive check", Table.of(found.table), verdict, partial(plot_replication, found)
+    )
+
+
+def posterior_check(
+    spec: Specification,
+    design: Design,
+    for_series: Drawn,
+    for_pit: Drawn,
+    seed: Seed,
+    present: Presenter,
+) -> Check:
+    from dyadmelsm.results import predictive
+
+    first, second = np.random.SeedSequence(whole_seed(seed)).spawn(2)
+    found = predictive.with_loo_pit(
+        predictive.replicate(spec, design, *for_series, first), design, *for_pit, second
+    )
+    verdict = predictive.posterior_verdict(found)
+    return Check(
+        "Posterior predictive check",
+        present(found.table),
+        verdict,
+        partial(plot_replication, found),
+    )
+
+
+def sensitivity_check(design: Design, priors: Priors, draws: Draws, present: Presenter) -> Check:
+    table = sensitivity.sensitivity(design, priors, draws)
+    return Check("Prior sensitivity", present(table), sensitivity.verdict(table), plot_sensitivity)

@@ -1,0 +1,189 @@
+"""Rast & Ferrer's (2018) sequence of models, derived from the final one."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from dyadmelsm.api.fit import Fit, load
+from dyadmelsm.api.model import Model
+from dyadmelsm.design.stated import PAPER
+from dyadmelsm.errors import DataError, FormulaError
+from dyadmelsm.formula.formula import Formula
+from dyadmelsm.output.storage import PathLike, same_model
+from dyadmelsm.results.tables import wrapped
+from dyadmelsm.workflow.compare import cross_validate, loo_table, presented
+
+_PAPERS_WIDTH = 0.5
+_NO_EFFECT_ON_DRAWS = ("cores", "progressbar")
+
+
+@dataclass(frozen=True, eq=False)
+class SequenceFit(Mapping[str, Fit]):
+    """The fits by name, and the table that compares them.
+
+    Attributes
+    ----------
+    table
+        The paper's Table 1: deviance (-2 × elpd), PSIS-LOO with its SE, and each model's
+        difference from the one before.
+    reused
+        The fits that were read from the folder.
+    """
+
+    fits: dict[str, Fit]
+    table: pd.DataFrame
+    reused: tuple[str, ...]
+
+    def __getitem__(self, name: str) -> Fit:
+        return self.fits[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.fits)
+
+    def __len__(self) -> int:
+        return len(self.fits)
+
+    def __repr__(self) -> str:
+        return repr(self.table)
+
+    def _repr_html_(self) -> str:
+        return self.table._repr_html_()
+
+
+class MELSMSequence:
+    """The empty, mixed, MELSM 1, 2 and 3 models, all on the final model's rows.
+
+    A step that would repeat the one before is left out.
+
+    Attributes
+    ----------
+    models
+        The models by name.
+    """
+
+    def __init__(self, model: Model) -> None:
+        spec = replace(model._spec, rows_of=model._spec.rows_of or model.formula)
+        self.models: dict[str, Model] = {}
+        seen = []
+        for name, formula in _steps(model).items():
+            step = Model._built(replace(spec, formula=formula))
+            if step._design.names not in seen:
+                self.models[name] = step
+                seen.append(step._design.names)
+
+    def fit(
+        self, folder: PathLike | None = None, unit: str | None = None, **options: Any
+    ) -> SequenceFit:
+        """Fits each model from where the last one ended; MELSM 3 takes its priors from the last.
+
+        Parameters
+        ----------
+        folder
+            Where to keep each finished fit. A later call fits again only those whose data,
+            formulas, priors or options changed, or that did not converge.
+        unit
+            As in :meth:`Fit.loo`.
+        options
+            As in :meth:`Model.fit`.
+        """
+        asked = {
+            key: repr(value) for key, value in options.items() if key not in _NO_EFFECT_ON_DRAWS
+        }
+        if folder is not None:
+            Path(folder).expanduser().mkdir(parents=True, exist_ok=True)
+        fits: dict[str, Fit] = {}
+        reused = []
+        for name, model in self.models.items():
+            if fits:
+                model = _following(model, list(fits.values())[-1], informed=name == "MELSM 3")
+            path = (
+                None
+                if folder is None
+                else Path(folder).expanduser() / f"{name.replace(' ', '_').lower()}.nc"
+            )
+            if path and (kept := _kept(path, model, asked)):
+                fits[name] = kept
+                reused.append(name)
+                continue
+            fit = model.fit(**options)
+            fits[name] = Fit(
+                model, replace(fit._draws, record={**fit.sampling, "asked": asked}), fit.diagnostics
+            )
+            if path:
+                fits[name].save(path)
+        return SequenceFit(fits, _table(fits, unit), tuple(reused))
+
+    def __repr__(self) -> str:
+        lines = [[name, *wrapped(model.formula.texts, "  ")] for name, model in self.models.items()]
+        return "\n".join(line for step in lines for line in step)
+
+
+def _steps(model: Model) -> dict[str, Formula]:
+    formula, design = model.formula, model._design
+    text = dict(zip(formula.parts, formula.texts, strict=True))
+
+    def intercepts(part: str) -> str:
+        brackets = formula.parts[part].brackets if part in formula.parts else ()
+        return "".join(dict.fromkeys(f" + (1 | {bracket.group})" for bracket in brackets))
+
+    if not intercepts("sigma"):
+        raise FormulaError(
+            "The sequence leads up to a MELSM, and this model has no random effect in sigma. Add "
+            '"sigma ~ (1 | person)", or compare models of your own with dm.compare.'
+        )
+    rho = (
+        [text["rho"]]
+        if "rho" in text
+        else ["rho ~ 0"] * (design.dyadic and "rho" not in design.predictors)
+    )
+    return {
+        "empty": Formula(f"{formula.outcome} ~ 1{intercepts('mu')}", *rho),
+        "mixed": Formula(text["mu"], *rho),
+        "MELSM 1": Formula(text["mu"], f"sigma ~ 1{intercepts('sigma')}", *rho),
+        "MELSM 2": Formula(text["mu"], text["sigma"], *rho),
+        "MELSM 3": formula,
+    }
+
+
+def _following(model: Model, earlier: Fit, informed: bool) -> Model:
+    """The model with its pilot's start, and maybe its priors, at the earlier fit's estimates."""
+    if not earlier.diagnostics.ok:
+        return model
+    if informed:
+        from_paper = any(prior.source == PAPER for prior in model._spec.stated.values())
+        model = model.informed_by(earlier, _PAPERS_WIDTH if from_paper else None)
+    design, before, start = model._design, earlier._design, model._priors.start.copy()
+    theta = earlier._draws.theta.mean(axis=(0, 1))
+    for part, predictor in design.predictors.items():
+        ours, theirs = predictor.coef.ravel(), before.predictors[part].coef.ravel()
+        if np.array_equal(np.take(design.names, ours), np.take(before.names, theirs)):
+            start[ours] = theta[theirs]
+    return Model._of(model._spec, design, replace(model._priors, start=start))
+
+
+def _kept(path: Path, model: Model, asked: dict[str, str]) -> Fit | None:
+    try:
+        fit = load(path)
+    except FileNotFoundError:
+        return None
+    if not isinstance(fit, Fit) or "asked" not in fit.sampling:
+        raise DataError(
+            f'"{path}" is not from a sequence, and would be overwritten. Choose another folder.'
+        )
+    same = same_model(*((m._spec, m._design, m._priors) for m in (model, fit.model)))
+    return fit if same and fit.sampling["asked"] == asked and fit.diagnostics.ok else None
+
+
+def _table(fits: dict[str, Fit], unit: str | None) -> pd.DataFrame:
+    results = cross_validate(fits, unit, refit=False)
+    table = loo_table(results, against=[None, *list(fits)[:-1]])
+    table.insert(0, "deviance", -2 * table["elpd"])
+    legend = (
+        "deviance is -2 × elpd; elpd_diff is against the model above, and dse its standard error."
+    )
+    conditional = " These are conditional models." * list(fits.values())[-1]._design.conditional
+    return presented(table, results, legend + conditional)

@@ -1,0 +1,176 @@
+"""The sequence of models, informed priors, the second stage and the way to Bambi."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from generators import correlated, diary
+from support import assert_same_posterior, couples, fit, model, public_data
+
+import dyadmelsm as dm
+
+FRAME = diary(0, couples=40, days=25, slope=0.3, rho=0.3, scale_sd=0.3, missing=0.1)
+FINAL = ("y ~ x + (1 | person)", "sigma ~ lag(x) + (1 | person)", "tau_sigma ~ c")
+QUIET = {"random_seed": 1, "progressbar": False}
+
+
+def test_the_sequence_keeps_its_fits_and_refits_only_what_changed(tmp_path):
+    sequence = dm.MELSMSequence(model(couples(FRAME), *FINAL))
+    first = sequence.fit(tmp_path, **QUIET)
+    assert list(first) == ["empty", "mixed", "MELSM 1", "MELSM 2", "MELSM 3"]
+    assert len({len(fitted._design.y) for fitted in first.values()}) == 1
+    assert first.table["elpd_diff"].tolist()[1:] == pytest.approx(np.diff(first.table["elpd"]))
+    assert first.table["deviance"].tolist() == pytest.approx(
+        [-2 * f.loo().elpd for f in first.values()]
+    )
+    assert first["MELSM 3"].model.priors.loc["x[F]", "source"] == "earlier fit, same data"
+
+    again = sequence.fit(tmp_path, **QUIET)
+    assert again.reused == tuple(first)
+    pd.testing.assert_frame_equal(again.table, first.table)
+    edited = dm.MELSMSequence(model(couples(FRAME), *FINAL[:2], "tau_sigma ~ w"))
+    assert edited.fit(tmp_path, **QUIET).reused == tuple(first)[:4]
+    other_x = FRAME.assign(x=FRAME["x"].mask(FRAME.index == 200, 3))
+    assert dm.MELSMSequence(model(couples(other_x), *FINAL)).fit(tmp_path, **QUIET).reused == (
+        "empty",
+    )
+
+
+def test_the_papers_example_ranks_the_models_as_its_table_1():
+    final = model(
+        public_data("rast_ferrer"),
+        "y ~ (pa_lag + pa_partner) * (relsat + pa_partner_mean) + (1 + pa_lag + pa_partner | person)",
+        "sigma ~ na_partner * (relsat + na_partner_mean) + (1 + na_partner | person)",
+        priors="rast-ferrer",
+    )
+    elpd = dm.MELSMSequence(final).fit(**QUIET).table["elpd"]
+    assert elpd["mixed"] < elpd["MELSM 1"] < elpd["MELSM 2"]
+
+
+def test_the_conditional_sequence_runs_on_the_real_diary():
+    final = model(
+        couples(public_data("barkalifa"), dyad="couple"),
+        "vigor ~ within(lag(vigor)) + within(partner(vigor)) + (1 + within(partner(vigor)) | person)",
+        "sigma ~ within(partner(anxiety)) + (1 | person)",
+        "tau_sigma ~ csi_pre",
+    )
+    table = dm.MELSMSequence(final).fit(**QUIET).table
+    assert table["elpd"].iloc[:3].is_monotonic_increasing
+    assert "conditional" in repr(table)
+
+
+def prior_sd(built, name):
+    return built._spec.stated[name].distribution.args["sigma"]
+
+
+def test_informed_priors_do_not_count_the_same_data_twice():
+    earlier = fit(couples(FRAME), FINAL[0])
+    sd = earlier.summary().loc["x[F]", "std_error"]
+    relabelled = FRAME.query("day > 3").assign(dyad=lambda d: d["dyad"] + 500)
+    for frame, width in ((FRAME, 10), (relabelled, 10), (diary(1), 1)):
+        informed = earlier.model.update(data=couples(frame)).informed_by(earlier)
+        assert prior_sd(informed, "x[F]") == pytest.approx(width * sd, rel=1e-3)
+    assert prior_sd(earlier.model.informed_by(earlier, sd=0.001), "x[F]") == pytest.approx(
+        10 * sd, rel=1e-3
+    )
+    uncentred = earlier.model.update("y ~ x + I(w + 100) + (1 | person)").informed_by(earlier)
+    assert prior_sd(uncentred, "Intercept[F]") > 50
+
+
+def test_update_keeps_stated_priors_and_leaves_the_original():
+    priors = {"x": dm.Prior("Normal", mu=1, sigma=2), "cor": dm.Prior("LKJ", eta=5)}
+    original = model(couples(FRAME), FINAL[0], priors=priors)
+    printed = repr(original)
+    updated = original.update("y ~ x + w + (x | person)", family="t")
+    assert updated.priors.loc["x[M]", "prior"] == "Normal(mu=1, sigma=2)"
+    assert set(
+        updated.priors.filter(like="| person)", axis=0).filter(like="cor", axis=0)["prior"]
+    ) == {"LKJ(eta=5)"}
+    assert "nu" in updated.priors.index
+    assert repr(original) == printed
+
+
+def with_later_outcome(seed, couples_):
+    """Volatility lowers the later outcome by 1 a unit, and so does a baseline that goes with it."""
+    frame, rng = (
+        diary(seed, couples=couples_, days=14, scale_sd=0.25, rho=0.3),
+        np.random.default_rng([seed, 1]),
+    )
+    persons = frame.groupby(["dyad", "role"])[["level", "log_sd"]].first()
+    persons["baseline"] = 3 * persons["log_sd"] + rng.normal(0, 0.7, len(persons))
+    persons["later"] = (
+        0.5 * persons["level"] - persons["log_sd"] + 0.3 * correlated(rng, 0.4, couples_).ravel()
+    )
+    persons["change"] = persons["later"] + 0.2 * persons["baseline"]
+    persons.iloc[::11, -2:] = np.nan
+    return frame.join(persons[["baseline", "later", "change"]], on=["dyad", "role"])
+
+
+def test_the_second_stage_recovers_what_observed_sds_shrink():
+    frame = with_later_outcome(2, 500)
+    fitted = fit(couples(frame), "y ~ (1 | person)", "sigma ~ (1 | person)", distinguishable=False)
+    for formula, truth in (
+        ("later ~ mu + sigma + partner(sigma)", {"mu": 0.5, "sigma": -1, "partner(sigma)": 0}),
+        (
+            "change ~ mu + sigma + baseline",
+            {"sigma": -1, "baseline": 0.2, "residual correlation": 0.4},
+        ),
+    ):
+        table = fitted.second_stage(formula, progressbar=False).loc[list(truth)]
+        assert "warning" not in table
+        assert (np.abs(table["estimate"] - list(truth.values())) < 3.5 * table["std_error"]).all()
+        assert table["std_error"].max() < 0.13
+    persons = (
+        frame.groupby(["dyad", "role"])
+        .agg(mean=("y", "mean"), sd=("y", "std"), later=("later", "first"))
+        .dropna()
+    )
+    naive = np.linalg.lstsq(
+        np.c_[np.log(persons["sd"]), persons["mean"], np.ones(len(persons))], persons["later"]
+    )[0]
+    assert naive[0] > -0.75
+
+
+def test_the_second_stage_by_role_for_a_couples_outcome_and_its_errors():
+    frame = with_later_outcome(3, 80)
+    frame["theirs"] = (
+        frame["level"].where(frame["role"] == "F").groupby(frame["dyad"]).transform("first")
+        + 0.3 * frame["c"]
+    )
+    fitted = fit(couples(frame), "y ~ (1 | person)", "sigma ~ (1 | person)")
+    assert {"sigma[F]", "residual SD[M]"} <= set(fitted.second_stage("later ~ sigma").index)
+    table = fitted.second_stage("theirs ~ mu").loc[["mu[F]", "mu[M]"]]
+    assert (np.abs(table["estimate"] - [1, 0]) < 3.5 * table["std_error"]).all()
+    for formula, message in (
+        ("later ~ baseline", "names no effect"),
+        ("later ~ rho", "no random effect"),
+        ("later ~ mu:sigma", "transforms"),
+        ("x ~ mu", "changes within"),
+    ):
+        with pytest.raises(ValueError, match=message):
+            fitted.second_stage(formula)
+
+
+def test_bambi_gives_the_same_posterior():
+    import arviz as az
+
+    frame = diary(4, couples=20, days=8, slope=0.3, scale_sd=0.3)
+    fitted = fit(couples(frame), "y ~ x + (1 | dyad)", "rho ~ 0")
+    theirs = (
+        fitted.model.to_bambi().fit(chains=4, cores=1, random_seed=1, progressbar=False).posterior
+    )
+    pairs = {
+        "x[F]": theirs["x[F]"],
+        "Intercept[M]": theirs["Intercept[M]"],
+        "sigma[M]": np.exp(theirs["sigma_Intercept[M]"]),
+        "sd(Intercept | dyad)": theirs["(Intercept)|dyad_sigma"],
+    }
+    table = {
+        name: [x.mean().item(), x.std().item(), az.ess(x.to_numpy().reshape(4, -1)).item()]
+        for name, x in pairs.items()
+    }
+    assert_same_posterior(
+        fitted.summary().loc[list(pairs)],
+        pd.DataFrame(table, ["estimate", "std_error", "ess_bulk"]).T,
+    )
+    with pytest.raises(dm.FormulaError, match=r"rho ~ 0\) and correlated random effects"):
+        model(couples(frame), "y ~ (1 | person)").to_bambi()
