@@ -36,9 +36,7 @@ def test_bad_tables_are_refused_with_their_cause(frame):
         (changed(frame, 3, role="child"), {}, "Couple 2 has 3 members"),
         (changed(with_ids, 14, role="M"), {"person": "id"}, '"F", but "M" in row 14'),
         (
-            frame.assign(
-                role=frame["role"].mask((frame["dyad"] == 1) & (frame["role"] == "F"), "f")
-            ),
+            changed(frame.assign(dyad="c" + frame["dyad"].astype(str)), 2, dyad="C2"),
             {},
             "letter case",
         ),

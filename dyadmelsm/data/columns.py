@@ -1,5 +1,6 @@
 """Single columns of a user's table: finding them, and reading them as numbers or categories."""
 
+import re
 from collections.abc import Hashable
 
 import numpy as np
@@ -12,6 +13,8 @@ from dyadmelsm.errors import DataError, suggestion
 type Floats = NDArray[np.float64]
 type Integers = NDArray[np.intp]
 type Mask = NDArray[np.bool_]
+
+_BLANKS = ("", ".", "NA")
 
 
 def column(frame: pd.DataFrame, name: Hashable) -> pd.Series:
@@ -28,13 +31,14 @@ def refuse_rows(values: pd.Series, bad: Mask | pd.Series, problem: str) -> None:
     """Raise, citing the first offending value and its row, if any row is `bad`."""
     if bad.any():
         first = values[np.asarray(bad)].sort_index(key=_sortable).head(1)
+        value = re.sub(r"^(-?\d+)\.0$", r"\1", str(first.iloc[0]))
         raise DataError(
-            f'Column "{values.name}" holds "{first.iloc[0]}" in row {first.index[0]}, {problem}'
+            f'Column "{values.name}" holds "{value}" in row {first.index[0]}, {problem}'
         )
 
 
 def _sortable(names: pd.Index) -> pd.Index:
-    return names if types.is_numeric_dtype(names) else names.map(str)
+    return names if types.is_numeric_dtype(names) else names.map(lambda name: f"{name!s:>40}")
 
 
 def is_numbers(values: pd.Series) -> bool:
@@ -43,7 +47,7 @@ def is_numbers(values: pd.Series) -> bool:
         return False
     if types.is_string_dtype(values) or types.is_object_dtype(values):
         distinct = pd.Series(values.dropna().unique()).map(str).astype(str)
-        return bool(distinct.str.fullmatch(r"\s*([-+]?[\d.,]*\d([eE][-+]?\d+)?|True)\s*").any())
+        return bool(distinct.str.fullmatch(r"\s*([-+−]?[\d.,]*\d([eE][-+]?\d+)?|True)\s*").any())
     return True
 
 
@@ -56,7 +60,7 @@ def numbers(values: pd.Series) -> Floats:
         )
     if not types.is_numeric_dtype(values):
         text = without_blanks(values).astype(object)
-        values = pd.to_numeric(text, errors="coerce")
+        values = pd.to_numeric(text.replace("^−", "-", regex=True), errors="coerce")
         refuse_rows(
             text,
             values.isna() & text.notna(),
@@ -69,21 +73,25 @@ def numbers(values: pd.Series) -> Floats:
 
 
 def without_blanks(values: pd.Series) -> pd.Series:
-    """Text with outer spaces removed, and empty cells missing."""
+    """Text with outer spaces removed, and missing where it is empty, "NA" or "."."""
     if values.dtype == object:
-        return values.map(lambda v: (v.strip() or None) if isinstance(v, str) else v)
-    if isinstance(values.dtype, pd.StringDtype):
-        stripped = values.str.strip()
-        return stripped.where(stripped != "")
-    return values
+        values = values.map(lambda v: v.strip() if isinstance(v, str) else v)
+    elif isinstance(values.dtype, pd.StringDtype):
+        values = values.str.strip()
+    else:
+        return values
+    return values.mask(values.isin(_BLANKS))
 
 
 def categories(values: pd.Series) -> pd.Categorical:
     """A column as categories: in its own order if it has one, and sorted otherwise."""
     if isinstance(values.dtype, pd.CategoricalDtype):
-        found = pd.Categorical(values).remove_unused_categories()
+        found = pd.Categorical(values)
+        if not np.bincount(found.codes[found.codes >= 0], minlength=len(found.categories)).all():
+            found = found.remove_unused_categories()
     else:
-        found = pd.Categorical(without_blanks(values))
+        codes, distinct = pd.factorize(values)
+        found = pd.Categorical(without_blanks(pd.Series(distinct))).take(codes, allow_fill=True)
     labels = found.categories
     if types.is_float_dtype(labels) and np.isfinite(labels).all() and (labels % 1 == 0).all():
         # A missing value turns whole numbers into floats; their names should not change.

@@ -1,31 +1,31 @@
 """Long data of pairs, checked once."""
 
-from dataclasses import asdict, dataclass
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+from copy import copy
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import pandas as pd
 
-from dyadmelsm.data import calendar
-from dyadmelsm.data.columns import Integers, categories, column, refuse_rows
-from dyadmelsm.data.index import NIGHT, Index
-from dyadmelsm.data.readers import Source, read_table, with_missing_codes
+from dyadmelsm.data import derived, joins, layouts
+from dyadmelsm.data.description import Description, describe
+from dyadmelsm.data.keys import (
+    Keys,
+    build_index,
+    check_shared_times,
+    rows_in_order,
+    with_plain_keys,
+)
+from dyadmelsm.data.names import respellings, unused_name
+from dyadmelsm.data.readers import Source, read_keyed
+from dyadmelsm.data.wide import Patterns, lengthen
 from dyadmelsm.errors import DataError, counted, listing
 
+if TYPE_CHECKING:
+    import xarray as xr
 
-@dataclass(frozen=True)
-class Keys:
-    """The columns that say whose row it is, and of when."""
-
-    dyad: str
-    partner: str | None = None
-    person: str | None = None
-    day: str | None = None
-    beep: str | None = None
-    time: str | None = None
-
-    @property
-    def declared(self) -> dict[str, str]:
-        return {word: name for word, name in asdict(self).items() if name is not None}
+_FORMULA_WORDS = ("dyad", "partner", "person", "day", "beep", "composition")
 
 
 class DyadData:
@@ -34,7 +34,8 @@ class DyadData:
     Parameters
     ----------
     source
-        A DataFrame, which is never changed, or the path of a CSV file.
+        A pandas or polars frame, which is never changed, or the path of a CSV, TSV, Excel, SPSS,
+        Stata, SAS, Parquet or R data file.
     dyad
         The column that names the couple. One member present is fine; three is an error.
     partner
@@ -49,7 +50,7 @@ class DyadData:
     time
         The column of scheduled timestamps, in place of `day` and `beep`.
     missing
-        Codes that mean missing, such as ``[-99]``.
+        Codes that mean missing, such as ``[-99]``, or a dict of such lists by column.
     duplicates
         What to do with two rows of one person and occasion: ``"error"``, or keep the ``"first"``
         or the ``"last"``.
@@ -67,27 +68,140 @@ class DyadData:
         missing: object = None,
         duplicates: str = "error",
     ) -> None:
+        if duplicates not in ("error", "first", "last"):
+            raise DataError(f'duplicates must be "error", "first" or "last", not {duplicates!r}.')
         self.keys = Keys(dyad, partner, person, day, beep, time)
-        _check_arguments(self.keys, duplicates)
-        frame = read_table(source)
-        if missing is not None:
-            # A couple or a day may well be numbered 99, but no role is.
-            ids = [name for word, name in self.keys.declared.items() if word != "partner"]
-            frame = with_missing_codes(frame, missing, keep=ids)
-        if frame.empty:
+        ids = [name for word, name in self.keys.declared.items() if word != "partner"]
+        table = read_keyed(source, ids, partner, missing)
+        if not len(table.frame):
             raise DataError("The data have no rows. Check the file, or the filter that made them.")
-        index = _index(frame, self.keys)
-        rows = _rows_in_order(frame, index, duplicates)
+        frame, merged = with_plain_keys(table.frame, self.keys)
+        index = build_index(frame, self.keys)
+        rows = rows_in_order(frame, index, duplicates)
         self.duplicates_dropped = len(frame) - len(rows)
+        self.notes = (*table.notes, *merged)
         self.index = index.take(rows)
         self._frame = frame.iloc[rows]
         if time is not None:
-            _check_shared_times(self.index, time)
+            check_shared_times(self.index, time)
+
+    @classmethod
+    def from_wide(
+        cls,
+        source: Source,
+        partners: Mapping[str, Patterns] | None = None,
+        dyad: str | None = None,
+        day: str | None = None,
+        missing: object = None,
+        persons: Sequence[Patterns] | None = None,
+        beep: str | None = None,
+        time: str | None = None,
+        duplicates: str = "error",
+    ) -> Self:
+        """Data with one row for each couple, or for each couple and occasion.
+
+        `partners` gives each role the pattern of its columns, as in ``{"woman": "W_{var}", "man":
+        "M_{var}"}``; `persons` lists two patterns for members without roles. ``{day}`` in a pattern
+        marks waves that stand in columns. Without `dyad`, each row is a couple. Printing the
+        result shows which columns were paired and which were left.
+        """
+        given = {"dyad": dyad, "day": day, "beep": beep, "time": time}
+        declared = {word: name for word, name in given.items() if name is not None}
+        table = read_keyed(source, list(declared.values()), missing=missing)
+        frame, keys, notes = lengthen(table.frame, partners, persons, declared)
+        data = cls(frame, **keys, duplicates=duplicates)
+        data.notes = (*table.notes, *notes, *data.notes)
+        return data
 
     @property
     def frame(self) -> pd.DataFrame:
         """A copy of the long table, in order of couple, occasion and member."""
         return self._frame.copy(deep=False)
+
+    def join(
+        self,
+        other: "Source | DyadData",
+        on: str | Sequence[str] | Mapping[str, str] | None = None,
+        missing: object = None,
+    ) -> Self:
+        """New data with the columns of another table, such as a baseline questionnaire.
+
+        Rows are matched on the keys that the other table has too, or `on` these columns; a dict
+        maps our names to its names. No row is added or lost.
+        """
+        if isinstance(other, DyadData):
+            ours = self.keys.declared
+            on = on or {ours[w]: name for w, name in other.keys.declared.items() if w in ours}
+            other = other.frame
+        frame, notes = joins.joined(self._frame, self.keys, other, on, missing)
+        return self._with(frame, notes)
+
+    def assign(self, **columns: Any) -> Self:
+        """New data with columns added or replaced, as by `pandas.DataFrame.assign`."""
+        return self._with(derived.assigned(self._frame, columns), [])
+
+    def query(self, condition: str) -> Self:
+        """New data with the rows that meet a condition, as by `pandas.DataFrame.query`.
+
+        The rows keep their days and prompts, so no lag reaches across those left out.
+        """
+        kept = derived.rows_where(self._frame, condition)
+        note = f"Left out by {condition!r}: {counted(int((~kept).sum()), 'row')}."
+        frame, index, keys = self._frame[kept], self.index.take(kept), self.keys
+        if not np.array_equal(build_index(frame, keys).clock, index.clock) or keys.time:
+            # Dates count from the couple's first and prompts by their rank, which would now move.
+            day, beep = (unused_name(f"{word}_number", frame.columns) for word in ("day", "beep"))
+            frame[day], keys = index.day, replace(keys, day=day, time=None)
+            if self.keys.time:
+                frame[beep], keys = index.beep, replace(keys, beep=beep)
+        return self._with(frame, [note], keys)
+
+    def score(
+        self,
+        name: str,
+        items: Sequence[str],
+        reverse: Sequence[str] | None = None,
+        scale: tuple[float, float] | None = None,
+        min_items: int = 1,
+    ) -> Self:
+        """New data with the mean of the answered `items` as column `name`.
+
+        Items in `reverse` are mirrored within `scale`, by default the lowest and highest answer to
+        any item. A row with fewer than `min_items` answers gets no score.
+        """
+        if name in self._frame.columns:
+            raise DataError(f'The data have a column "{name}" already. Choose another name.')
+        values, note = derived.scored(self._frame, items, reverse or (), scale, min_items)
+        return self._with(self._frame.assign(**{name: values}), [f'"{name}" is {note}'])
+
+    def describe(self, columns: Sequence[str] | None = None) -> Description:
+        """Who answered when, and how each numeric column (or each of `columns`) varies."""
+        return describe(self._frame, self.keys, self.index, columns)
+
+    def pairwise(self, suffix: str = "_partner") -> pd.DataFrame:
+        """The APIM's table: each row with the partner's values of the same occasion beside it."""
+        return layouts.pairwise(self._frame, self.keys, self.index, suffix)
+
+    def to_xarray(self) -> "xr.Dataset":
+        """The columns over `dyad`, `partner` and, where the data have them, `day` and `beep`."""
+        return layouts.as_dataset(self._frame, self.keys, self.index)
+
+    def _respelled(self, names: Iterable[Hashable]) -> Self:
+        """The same data, with columns spelled as a formula spells them."""
+        keys = self.keys.declared.values()
+        asked = [*keys, *(name for name in names if name not in _FORMULA_WORDS)]
+        renamed = respellings(self._frame.columns, asked)
+        if not renamed:
+            return self
+        data = copy(self)
+        data._frame = self._frame.rename(columns=renamed)
+        return data
+
+    def _with(self, frame: pd.DataFrame, notes: Iterable[str], keys: Keys | None = None) -> Self:
+        data = type(self)(frame, **(keys or self.keys).declared)
+        data.duplicates_dropped = self.duplicates_dropped
+        data.notes = (*self.notes, *notes, *data.notes)
+        return data
 
     def __repr__(self) -> str:
         index = self.index
@@ -101,134 +215,4 @@ class DyadData:
             lines.insert(2, f"Roles: {listing(index.roles)}")
         if self.duplicates_dropped:
             lines.append(f"Dropped: {counted(self.duplicates_dropped, 'duplicate row')}")
-        return "\n".join(lines)
-
-
-def _check_arguments(keys: Keys, duplicates: str) -> None:
-    if duplicates not in ("error", "first", "last"):
-        raise DataError(f'duplicates must be "error", "first" or "last", not {duplicates!r}.')
-    if keys.time is not None and (keys.day is not None or keys.beep is not None):
-        raise DataError("time= stands in place of day= and beep=. Pass one or the other.")
-    if keys.beep is not None and keys.day is None:
-        raise DataError("beep= numbers the prompts within a day. Pass day= as well.")
-    if keys.dyad in (keys.partner, keys.person, keys.day, keys.beep, keys.time):
-        raise DataError(f'Column "{keys.dyad}" names the couple. Pass it as dyad= only.')
-
-
-def _key(frame: pd.DataFrame, name: str) -> pd.Categorical:
-    values = column(frame, name)
-    found = categories(values)
-    if (found.codes < 0).any():
-        raise DataError(
-            f'Column "{name}" is empty in row {listing(values.index[found.codes < 0])}, so it is '
-            "not known whose row that is, or of when. Fill it in or remove the row."
-        )
-    return found
-
-
-def _index(frame: pd.DataFrame, keys: Keys) -> Index:
-    found = {word: _key(frame, name) for word, name in keys.declared.items()}
-    dyads, dyad = found["dyad"].categories, found["dyad"].codes.astype(np.intp)
-    role = found.get("partner")
-    who = found.get("person", role)
-    if who is None:
-        # With nothing to tell members apart, a single occasion's rows are the members.
-        one_occasion = keys.day is None and keys.time is None
-        who = pd.Categorical(frame.groupby(dyad).cumcount().to_numpy() * one_occasion + 1)
-    member = _members(dyad, dyads, who, keys)
-    roles: tuple[str, ...] = ()
-    if role is not None:
-        _check_steady_roles(frame, keys, dyad, member, role)
-        if len(role.categories) == 2 and _told_apart(dyad, member, role):
-            member = role.codes.astype(np.intp)
-            roles = tuple(map(str, role.categories))
-    members = np.full((len(dyads), 2), None)
-    members[dyad, member] = np.asarray(who.categories, dtype=object)[who.codes]
-    has_beeps = keys.beep is not None or keys.time is not None
-    has_days = has_beeps or keys.day is not None
-    return Index(
-        dyad, member, _clock(frame, keys, dyad), dyads, members, roles, has_days, has_beeps
-    )
-
-
-def _members(dyad: Integers, dyads: pd.Index, who: pd.Categorical, keys: Keys) -> Integers:
-    member = pd.Series(who.codes).groupby(dyad).rank(method="dense").to_numpy(dtype=np.intp) - 1
-    if member.max() > 1:
-        crowded = dyad[member.argmax()]
-        names = [f'"{name}"' for name in who[dyad == crowded].unique()]
-        if keys.person is None and keys.partner is None:
-            raise DataError(
-                f"Couple {dyads[crowded]} has {len(names)} rows, but a couple has two members. "
-                "For repeated answers pass day=, with partner= or person=."
-            )
-        raise DataError(
-            f"Couple {dyads[crowded]} has {len(names)} members: {listing(names)}. A couple has at "
-            f'most two. Correct column "{keys.person or keys.partner}" or column "{keys.dyad}".'
-        )
-    return member
-
-
-def _told_apart(dyad: Integers, member: Integers, role: pd.Categorical) -> bool:
-    return len(np.unique(2 * dyad + role.codes)) == len(np.unique(2 * dyad + member))
-
-
-def _check_steady_roles(
-    frame: pd.DataFrame, keys: Keys, dyad: Integers, member: Integers, role: pd.Categorical
-) -> None:
-    first = pd.Series(role.codes).groupby(2 * dyad + member).transform("first").to_numpy()
-    changed = role.codes != first
-    if changed.any():
-        row = changed.argmax()
-        raise DataError(
-            f"Person {frame[keys.person].iloc[row]} of couple {frame[keys.dyad].iloc[row]} is "
-            f'"{role.categories[first[row]]}", but "{role[row]}" in row {frame.index[row]}. A role '
-            f'cannot change: correct column "{keys.partner}".'
-        )
-    spelled = pd.Series(role.categories.map(str))
-    twins = spelled[spelled.str.casefold().duplicated()]
-    refuse_rows(
-        frame[keys.partner],
-        role.codes == (twins.index[0] if len(twins) else -1),
-        "which differs from another role only in letter case. Spell each role one way.",
-    )
-
-
-def _clock(frame: pd.DataFrame, keys: Keys, dyad: Integers) -> Integers:
-    if keys.time is not None:
-        day, beep = calendar.days_and_beeps(frame[keys.time], dyad)
-        return day * NIGHT + beep
-    if keys.day is None:
-        return np.zeros_like(dyad)
-    day = calendar.whole_days(frame[keys.day], dyad)
-    return day if keys.beep is None else day * NIGHT + calendar.whole_beeps(frame[keys.beep])
-
-
-def _rows_in_order(frame: pd.DataFrame, index: Index, duplicates: str) -> Integers:
-    order = np.lexsort((index.member, index.clock, index.dyad))
-    repeats = np.diff(index.take(order).slot) == 0
-    if duplicates == "error" and repeats.any():
-        raise DataError(_duplicate_message(frame, index, order[repeats.argmax()]))
-    return order[~(np.r_[repeats, False] if duplicates == "last" else np.r_[False, repeats])]
-
-
-def _duplicate_message(frame: pd.DataFrame, index: Index, row: int) -> str:
-    rows = frame.index[(index.person == index.person[row]) & (index.clock == index.clock[row])]
-    when, remedy = "", "pass day= if these are repeated answers"
-    if index.has_days:
-        when, remedy = f" on day {index.day[row]}", "pass beep= if there are several prompts a day"
-    if index.has_beeps:
-        when, remedy = f"{when}, prompt {index.beep[row]}", 'pass duplicates="first" or "last"'
-    return (
-        f"Couple {index.dyads[index.dyad[row]]} has {len(rows)} rows for "
-        f'"{index.members.flat[index.person[row]]}"{when} (rows {listing(rows)}). Keep one of them, '
-        f"{remedy}, or name the members with partner= or person= if these are two persons."
-    )
-
-
-def _check_shared_times(index: Index, time: str) -> None:
-    has_partner = pd.notna(index.members).all(axis=1)[index.dyad]
-    if has_partner.any() and (index.partner_row[has_partner] >= 0).mean() < 0.2:
-        raise DataError(
-            f'Partners seldom have the same value of "{time}", so their prompts cannot be paired. '
-            "Pass the scheduled time, not the time of the answer, or pass day= and beep=."
-        )
+        return "\n".join([*lines, *self.notes])

@@ -1,13 +1,13 @@
 """Example data: one simulated diary, and public sets that other people collected."""
 
 import os
-import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
 import pandas as pd
 
+from dyadmelsm.data.packages import read_r_data
 from dyadmelsm.data.simulated import simulated_diary
 from dyadmelsm.errors import DataError, suggestion
 
@@ -110,15 +110,8 @@ def _fetch(download: _Download) -> str:
 
 
 def _read_r_data(path: str) -> pd.DataFrame:
-    import rdata
-
-    with warnings.catch_warnings(action="ignore", category=UserWarning):
-        (frame,) = rdata.read_rda(path).values()
-    plain = {
-        str(name): pd.Series(values.astype(object).where(values.notna(), None).tolist())
-        for name, values in frame.items()
-    }
-    return pd.DataFrame(plain)
+    frame = read_r_data(Path(path))[0]
+    return frame.astype(dict.fromkeys(frame.select_dtypes("category"), str))
 
 
 def _tidy_barkalifa(diary: pd.DataFrame, satisfaction: pd.DataFrame) -> pd.DataFrame:

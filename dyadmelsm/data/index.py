@@ -12,6 +12,15 @@ from dyadmelsm.data.columns import Integers, Mask
 NIGHT = 2**24
 
 
+def renumbered(codes: Integers) -> tuple[Integers, Integers]:
+    """The codes in use and each row's place among them: `np.unique`, in linear time if it can."""
+    if not len(codes) or codes.min() < 0 or codes.max() > 4 * len(codes):
+        return np.unique(codes, return_inverse=True)
+    used = np.zeros(codes.max() + 1, bool)
+    used[codes] = True
+    return np.flatnonzero(used), codes if used.all() else (np.cumsum(used) - 1)[codes]
+
+
 @dataclass(frozen=True, eq=False)
 class Index:
     """Rows in order of couple, occasion and member.
@@ -56,7 +65,7 @@ class Index:
     @cached_property
     def partner_row(self) -> Integers:
         """The other member's row on the same occasion, or -1."""
-        rows = np.full(len(self.grid), -1)
+        rows = np.full(2 * self.occasion.max(initial=-1) + 2, -1)
         rows[self.slot] = np.arange(len(self))
         return rows[self.slot ^ 1]
 
@@ -80,8 +89,16 @@ class Index:
         return replace(self, dyad=self.dyad[rows], member=self.member[rows], clock=self.clock[rows])
 
     def without_empty_dyads(self) -> "Index":
-        kept, dyad = np.unique(self.dyad, return_inverse=True)
+        kept, dyad = renumbered(self.dyad)
         return replace(self, dyad=dyad, dyads=self.dyads[kept], members=self.members[kept])
+
+    def compositions(self, role: pd.Categorical) -> pd.Categorical:
+        """Each couple's pair of roles, from the role in each row."""
+        names = [*map(str, role.categories), "unknown"]
+        pairs = np.full((len(self.dyads), 2), len(names) - 1)
+        pairs[self.dyad, self.member] = role.codes
+        kinds, codes = np.unique(np.sort(pairs), axis=0, return_inverse=True)
+        return pd.Categorical.from_codes(codes, [f"{names[a]}–{names[b]}" for a, b in kinds])
 
     def person_label(self, person: int) -> str:
         return f"{self.dyads[person // 2]}:{self.members.flat[person]}"

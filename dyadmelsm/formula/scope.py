@@ -9,8 +9,9 @@ import numpy as np
 import pandas as pd
 
 from dyadmelsm.data.columns import Floats, Integers, Mask, categories, column, is_numbers, numbers
-from dyadmelsm.data.dyad_data import Keys
-from dyadmelsm.data.index import Index
+from dyadmelsm.data.index import Index, renumbered
+from dyadmelsm.data.keys import Keys
+from dyadmelsm.data.missing import ends, refuse_undeclared_codes
 from dyadmelsm.errors import FormulaError
 from dyadmelsm.formula.syntax import Node
 
@@ -56,7 +57,7 @@ class Levels:
     labels: pd.Index
 
     def take(self, rows: Integers) -> "Levels":
-        kept, codes = np.unique(self.codes[rows], return_inverse=True)
+        kept, codes = renumbered(self.codes[rows])
         return Levels(codes, self.labels[kept])
 
 
@@ -129,18 +130,26 @@ class Scope:
     def look_up(self, node: Node, as_categories: bool = False) -> Value:
         values = self._series(node)
         if not as_categories and self.learn(("numbers", node), lambda: is_numbers(values)):
-            return Value.of_numbers(numbers(values)).take(self.rows)
+            return Value.of_numbers(self._numbers(node, values)).take(self.rows)
         found = categories(values).rename_categories(str)
         levels = self.learn(("levels", node), lambda: found.categories)
         found = found.set_categories(levels.append(found.categories.difference(levels, sort=False)))
         return Value.of_categories(found).take(self.rows)
+
+    def _numbers(self, node: Node, values: pd.Series) -> Floats:
+        floats = numbers(values)
+        if self.key_word(node) in (None, "partner"):
+            # A few new rows say little about the scale, so the fitted rows' ends count too.
+            fitted = self.learn(("ends", node), lambda: ends(floats))
+            refuse_undeclared_codes(values, floats, () if fitted == ends(floats) else fitted)
+        return floats
 
     def _series(self, node: Node) -> pd.Series:
         index, word = self.index, self.key_word(node)
         if index is not None and word in ("day", "beep"):
             return pd.Series(getattr(index, word))
         if index is not None and word == "person":
-            persons, codes = np.unique(index.person, return_inverse=True)
+            persons, codes = renumbered(index.person)
             labels = [index.person_label(person) for person in persons]
             return pd.Series(pd.Categorical.from_codes(codes, labels))
         if self.keys and node.value == "composition" and node.value not in self.frame.columns:
@@ -150,10 +159,5 @@ class Scope:
     def _composition(self, node: Node) -> pd.Series:
         if self.keys is None or self.index is None or self.keys.partner is None:
             raise FormulaError(f'"{node}" is made of the roles. Pass partner= to DyadData.')
-        role = categories(self.frame[self.keys.partner])
-        names = [*map(str, role.categories), "unknown"]
-        pairs = np.full((len(self.index.dyads), 2), len(names) - 1)
-        pairs[self.index.dyad, self.index.member] = role.codes
-        kinds, codes = np.unique(np.sort(pairs), axis=0, return_inverse=True)
-        labels = [f"{names[first]}–{names[second]}" for first, second in kinds]
-        return pd.Series(pd.Categorical.from_codes(codes[self.index.dyad], labels))
+        kinds = self.index.compositions(categories(self.frame[self.keys.partner]))
+        return pd.Series(kinds[self.index.dyad])

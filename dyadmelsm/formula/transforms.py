@@ -46,7 +46,8 @@ def evaluate(scope: Scope, node: Node) -> Value:
         return _elementwise(_OPERATORS[node.value], scope, node, *node.args)
     if node.kind != "call":
         raise FormulaError(f'"{node}" cannot be computed. Use columns, numbers and + - * / **.')
-    return _FUNCTIONS[node.value](scope, node, **arguments(node))
+    given = arguments(node)
+    return _FUNCTIONS[node.value](scope, node, **given)
 
 
 def arguments(call: Node) -> dict[str, Node]:

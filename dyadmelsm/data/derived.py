@@ -1,0 +1,106 @@
+"""New columns and subsets of rows."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from pandas.api import types
+
+from dyadmelsm.data.columns import Floats, Mask, column, refuse_rows
+from dyadmelsm.data.missing import answers, ends, refuse_undeclared_codes, undeclared_codes
+from dyadmelsm.data.names import spelled_as
+from dyadmelsm.errors import DataError, counted, listing
+
+_USUAL_SCALES = {(low, high) for low in (0, 1) for high in (3, 4, 5, 6, 7, 9, 10, 100)}
+_USUAL_SCALES |= {(0, 1), *((-high, high) for high in (1, 2, 3, 4, 5))}
+
+
+def assigned(frame: pd.DataFrame, columns: Mapping[str, Any]) -> pd.DataFrame:
+    for name, given in columns.items():
+        values = _computed(frame, given) if callable(given) else given
+        if isinstance(values, pd.Series) and not frame.index.isin(values.index).all():
+            absent = frame.index[~frame.index.isin(values.index)][0]
+            raise DataError(
+                f'The values for "{name}" have no row {absent}. Compute them from data.frame, or '
+                "add another table with join()."
+            )
+        try:
+            frame = frame.assign(**{name: values})
+        except ValueError as error:
+            raise DataError(
+                f'"{name}" cannot be assigned ({error}). Give one value a row.'
+            ) from error
+    return frame
+
+
+def _computed(frame: pd.DataFrame, function: Callable[[pd.DataFrame], Any]) -> Any:
+    """Refuses a result that would be another if an undeclared code were missing."""
+    try:
+        result = function(frame.copy(deep=False))
+    except KeyError as error:
+        column(frame, error.args[0])
+        raise
+    for position, (_, values) in enumerate(frame.items()):
+        if not types.is_numeric_dtype(values):
+            continue
+        floats = values.to_numpy(dtype=float, na_value=np.nan)
+        if codes := undeclared_codes(values, floats):
+            cleaned = frame.copy(deep=False)
+            cleaned.isetitem(position, values.mask(values.isin(codes)))
+            if not pd.Series(function(cleaned)).equals(pd.Series(result)):
+                refuse_undeclared_codes(values, floats)
+    return result
+
+
+def rows_where(frame: pd.DataFrame, condition: str) -> Mask:
+    try:
+        # Two levels up is the caller of DyadData.query, whose names @ reaches.
+        met = frame.eval(condition, level=2)
+    except (NameError, SyntaxError, TypeError, ValueError, KeyError, AttributeError) as error:
+        raise DataError(
+            f"The condition {condition!r} cannot be evaluated ({error}). The columns are "
+            f"{listing(frame.columns, most=12)}; put `backticks` around a name with dots or spaces."
+        ) from error
+    if not (isinstance(met, pd.Series) and types.is_bool_dtype(met)):
+        raise DataError(f'{condition!r} is not true or false in each row. Write as in "day > 0".')
+    if not met.any():
+        raise DataError(f"No rows meet {condition!r}. Check the condition.")
+    return met.to_numpy(dtype=bool, na_value=False)
+
+
+def scored(
+    frame: pd.DataFrame,
+    items: Sequence[str],
+    reverse: Sequence[str],
+    scale: tuple[float, float] | None,
+    min_items: int,
+) -> tuple[Floats, str]:
+    """Each row's mean of the answered items, and how it was made."""
+    names, mirrored = (
+        [spelled_as(name, frame.columns) for name in ([given] if isinstance(given, str) else given)]
+        for given in (items, reverse)
+    )
+    if len(set(names)) < len(names) or not 1 <= min_items <= len(names):
+        raise DataError("List each item once, and keep min_items from 1 to the number of items.")
+    for name in set(mirrored) - set(names):
+        raise DataError(f'"{name}" is to be reversed, but is not among the items. List it in both.')
+    table = np.column_stack([answers(column(frame, name)) for name in names])
+    low, high = ends(table.ravel()) if scale is None else scale
+    for name, values in zip(names, table.T, strict=True):
+        outside = f"outside the scale from {low:g} to {high:g}. Correct it, or declare it missing."
+        refuse_rows(frame[name], (values < low) | (values > high), outside)
+    if mirrored and scale is None and (low, high) not in _USUAL_SCALES:
+        raise DataError(
+            f"The answers lie from {low:g} to {high:g}, which may not be the ends of the scale, "
+            f"and reversing {listing(mirrored)} needs those. Pass them, as in scale=(1, 7)."
+        )
+    table = np.where([name in mirrored for name in names], low + high - table, table)
+    count = (~np.isnan(table)).sum(axis=1)
+    means = np.where(count >= min_items, np.nansum(table, axis=1) / np.maximum(count, 1), np.nan)
+    note = f"the mean of {listing(names, most=12)}"
+    if mirrored:
+        note += f", with {listing(mirrored)} reversed on a scale from {low:g} to {high:g}"
+    if partial := int(((count >= min_items) & (count < len(names))).sum()):
+        note += f"; in {counted(partial, 'row')}, of only some of them"
+    return means, f"{note}."

@@ -1,0 +1,194 @@
+"""What to know of the data before any model: who answered when, and how each variable varies."""
+
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import dataclass
+from html import escape
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+from pandas.api import types
+
+from dyadmelsm.data import variables
+from dyadmelsm.data.columns import Floats, Integers, Mask, categories, column, without_blanks
+from dyadmelsm.data.index import Index
+from dyadmelsm.data.keys import Keys
+from dyadmelsm.data.layouts import named_once
+from dyadmelsm.data.missing import answers
+from dyadmelsm.data.names import spelled_as
+from dyadmelsm.errors import counted, listing
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+_COLUMNS = ["level", "n", "mean", "sd", "min", "max", "icc", "r_within", "r_between"]
+_COLUMNS += ["floor", "ceiling", "never_vary"]
+_LEGEND = (
+    "icc: the share of variance between persons. r_within, r_between: the partners' correlation "
+    "of daily deviations, and of person means.\nfloor, ceiling: the shares at the lowest and "
+    "highest value seen. never_vary: persons whose answers are all alike."
+)
+_NEITHER, _FIRST, _SECOND, _BOTH = "#FFFFFF", "#E69F00", "#009E73", "#0072B2"
+_MOST_TICKS = 20
+_FORMATS = {
+    "float_format": "{:.2f}".format,
+    "formatters": {"never_vary": "{:.0f}".format},
+    "na_rep": "",
+}
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Description:
+    """The result of `DyadData.describe()`.
+
+    `occasions` counts each couple's occasions from its first to its last. `compliance` is the share
+    of them that a person answered, and `both_answered` the number that both members did.
+    """
+
+    couples: int
+    persons: int
+    days: int
+    rows: int
+    occasions: int
+    compliance: float
+    both_answered: int
+    compositions: pd.Series
+    variables: pd.DataFrame
+    never_vary: Mapping[Hashable, list[str]]
+    not_described: list[Hashable]
+    _answered: Index
+
+    def __repr__(self) -> str:
+        table = self.variables.to_string(**_FORMATS)
+        return "\n".join([*self._overview(), "", table, "", *self._remarks()])
+
+    def _repr_html_(self) -> str:
+        above, below = ("<br>".join(map(escape, x)) for x in (self._overview(), self._remarks()))
+        table = self.variables.to_html(**_FORMATS)
+        return f"<p>{above}</p>{table}<p>{below}</p>"
+
+    def _overview(self) -> list[str]:
+        sizes = {"couple": self.couples, "person": self.persons, "day": self.days, "row": self.rows}
+        lines = [
+            ", ".join(counted(n, noun) for noun, n in sizes.items()),
+            f"Compliance: {self.compliance:.1%}. Both answered on {self.both_answered:,} of the "
+            f"couples' {counted(self.occasions, 'occasion')}.",
+        ]
+        kinds = [f"{n:,} {kind}" for kind, n in self.compositions.items()]
+        return lines + [f"Compositions: {listing(kinds, most=12)}."] * bool(kinds)
+
+    def _remarks(self) -> list[str]:
+        lines = [f"Never vary in {name}: {listing(who)}." for name, who in self.never_vary.items()]
+        if self.not_described:
+            lines.append(f"Not described: {listing(self.not_described, most=12)}.")
+        return [*lines, *_LEGEND.split("\n")]
+
+    def plot(self, ax: "Axes | None" = None) -> "Axes":
+        """Who answered when: a line for each couple, and a cell for each occasion."""
+        from matplotlib import colors, patches, pyplot, ticker
+
+        index = self._answered
+        place, start = _places(index)
+        cells = np.zeros((len(index.dyads), place.max(initial=0) + 1), np.int8)
+        np.add.at(cells, (index.dyad, place), 1 + index.member)
+        if ax is None:
+            ax = pyplot.subplots(figsize=(6.4, 4.8), layout="constrained")[1]
+        shades = [_NEITHER, _FIRST, _SECOND, _BOTH]
+        extent = (start - 0.5, start + cells.shape[1] - 0.5, len(cells) - 0.5, -0.5)
+        palette = colors.ListedColormap(shades)
+        ax.imshow(
+            cells, palette, vmin=0, vmax=3, aspect="auto", extent=extent, interpolation="none"
+        )
+        ticks = np.arange(0, len(cells), -(-len(cells) // _MOST_TICKS))
+        ax.set_yticks(ticks, [str(name) for name in index.dyads[ticks]], parse_math=False)
+        ax.xaxis.set_major_locator(ticker.MaxNLocator(integer=True, min_n_ticks=1))
+        unit = "Prompt of the study" if index.has_beeps else "Day" if index.has_days else "Occasion"
+        ax.set(xlabel=unit, ylabel="Couple")
+        names = ["neither", *(f"only {m}" for m in index.roles or ("first", "second")), "both"]
+        handles = [patches.Patch(facecolor=shade, edgecolor="#999999") for shade in shades]
+        above = {"loc": "lower center", "bbox_to_anchor": (0.5, 1), "ncols": 4, "frameon": False}
+        for text in ax.legend(handles[::-1], names[::-1], title="Answered", **above).get_texts():
+            text.set_parse_math(False)
+        return ax
+
+
+def _places(index: Index) -> tuple[Integers, int]:
+    """Each row's column in the plot, and the number of the first."""
+    if index.has_beeps or not len(index):
+        return np.unique(index.clock, return_inverse=True)[1], 1
+    return index.clock - index.clock.min(), int(index.clock.min()) + (not index.has_days)
+
+
+def describe(
+    frame: pd.DataFrame, keys: Keys, index: Index, columns: Sequence[str] | None
+) -> Description:
+    others = [name for name in frame.columns.unique() if name not in keys.declared.values()]
+    names = [name for name in others if name in named_once(frame) and _is_numeric(frame[name])]
+    if columns is not None:
+        listed = [columns] if isinstance(columns, str) else columns
+        others = names = [spelled_as(name, frame.columns) for name in listed]
+    values = {name: answers(column(frame, name)) for name in names}
+    levels = {name: variables.level_of(values[name], index) for name in names}
+    repeated = {name: values[name] for name in names if levels[name] == "occasion"}
+    flat = {name: variables.never_varying(each, index) for name, each in repeated.items()}
+    rows = [
+        {"level": level, **variables.statistics(values[name], index, level)}
+        for name, level in levels.items()
+    ]
+    table = pd.DataFrame(rows, names, _COLUMNS)
+    table["never_vary"] = pd.Series({name: len(who) for name, who in flat.items()}, dtype=float)
+    answered = index.take(_answered(list((repeated or values).values()), index))
+    occasions = _occasions(index, own_schedule=keys.time is not None)
+    present = pd.notna(index.members).sum(axis=1)
+    return Description(
+        couples=len(index.dyads),
+        persons=int(present.sum()),
+        days=len(np.unique(index.day)),
+        rows=len(index),
+        occasions=int(occasions.sum()),
+        compliance=len(answered) / (occasions @ present),
+        both_answered=len(answered) - len(np.unique(answered.occasion)),
+        compositions=_compositions(frame, keys, index),
+        variables=table,
+        never_vary={name: who for name, who in flat.items() if who},
+        not_described=[name for name in others if name not in names],
+        _answered=answered,
+    )
+
+
+def _is_numeric(values: pd.Series) -> bool:
+    if types.is_string_dtype(values.dtype):
+        distinct = without_blanks(pd.Series(values.unique())).dropna()
+        return bool(len(distinct) and pd.to_numeric(distinct, errors="coerce").notna().all())
+    return types.is_numeric_dtype(values) and bool(values.notna().any())
+
+
+def _answered(columns: list[Floats], index: Index) -> Mask:
+    """Rows with any answer. What partners always share, such as the weekday, is nobody's answer."""
+    paired = index.partner_row >= 0
+    own = [
+        values
+        for values in columns
+        if not np.array_equal(values[paired], values[index.partner_row[paired]], equal_nan=True)
+    ]
+    if not columns:
+        return np.ones(len(index), bool)
+    return ~np.isnan(own or columns).all(axis=0)
+
+
+def _occasions(index: Index, own_schedule: bool) -> Integers:
+    """For each couple, the study's occasions from its first row to its last."""
+    if own_schedule:
+        return np.bincount(index.grid.dyad) // 2
+    place = pd.Series(np.unique(index.clock, return_inverse=True)[1]).groupby(index.dyad)
+    return (place.max() - place.min() + 1).to_numpy()
+
+
+def _compositions(frame: pd.DataFrame, keys: Keys, index: Index) -> pd.Series:
+    if keys.partner is None:
+        return pd.Series(dtype=int, name="couples")
+    return (
+        pd.Series(index.compositions(categories(frame[keys.partner])))
+        .value_counts()
+        .rename("couples")
+    )

@@ -1,0 +1,85 @@
+"""The long table laid out in other ways."""
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+from pandas.api import types
+
+from dyadmelsm.data.index import Index
+from dyadmelsm.data.keys import Keys
+from dyadmelsm.data.names import unused_name
+from dyadmelsm.errors import DataError
+
+if TYPE_CHECKING:
+    import xarray as xr
+
+MAX_CELLS = 500_000_000
+
+
+def named_once(frame: pd.DataFrame) -> pd.Index:
+    """The columns that a name can reach."""
+    return frame.columns[~frame.columns.duplicated(keep=False)]
+
+
+def pairwise(frame: pd.DataFrame, keys: Keys, index: Index, suffix: str) -> pd.DataFrame:
+    of_both = (keys.dyad, keys.day, keys.beep, keys.time)
+    names = [name for name in named_once(frame) if name not in of_both]
+    present = {f"{name}{suffix}" for name in names} & set(frame.columns)
+    added = {}
+    for name in (name for name in names if name not in present):
+        values, new = _of_partner(frame[name], index), f"{name}{suffix}"
+        if new not in present:
+            added[new] = values
+        elif not _agree(values, frame[new]):
+            raise DataError(
+                f'The data have a column "{new}" that is not the partner\'s "{name}". Pass '
+                "another suffix=."
+            )
+    return pd.concat([frame, pd.DataFrame(added, frame.index)], axis=1)
+
+
+def _of_partner(values: pd.Series, index: Index) -> pd.Series:
+    """As partner() in a formula: what never changes is known on the partner's missed days too."""
+    by_person = values.groupby(index.person)
+    if by_person.nunique().max() <= 1:
+        return by_person.first().reindex(index.person ^ 1).set_axis(values.index)
+    return values.reset_index(drop=True).reindex(index.partner_row).set_axis(values.index)
+
+
+def _agree(ours: pd.Series, theirs: pd.Series) -> bool:
+    known = ours.notna() & theirs.notna()
+    if types.is_numeric_dtype(ours) and types.is_numeric_dtype(theirs):
+        return np.allclose(ours[known].astype(float), theirs[known].astype(float))
+    return bool((ours[known].astype(str) == theirs[known].astype(str)).all())
+
+
+def as_dataset(frame: pd.DataFrame, keys: Keys, index: Index) -> "xr.Dataset":
+    import xarray as xr
+
+    coords = {"dyad": np.asarray(index.dyads), "partner": np.array(index.roles or (1, 2))}
+    places = [index.dyad, index.member]
+    for word in ["day"] * index.has_days + ["beep"] * index.has_beeps:
+        coords[word], place = np.unique(getattr(index, word), return_inverse=True)
+        places.append(place)
+    shape = tuple(map(len, coords.values()))
+    in_coords = (keys.dyad, keys.person, keys.day, keys.beep, index.roles and keys.partner)
+    names = [name for name in named_once(frame) if name not in in_coords]
+    if np.prod(shape, dtype=float) * max(len(names), 1) > MAX_CELLS:
+        raise DataError(
+            f"Arrays of shape {shape} would have over {MAX_CELLS:,} cells. Count each couple's "
+            "days from its own start, or use data.frame."
+        )
+    rows = np.full(shape, -1)
+    rows[tuple(places)] = np.arange(len(frame))
+    variables = {}
+    for name in names:
+        values = frame[name].reset_index(drop=True).reindex(rows.ravel())
+        label = unused_name(name, [*coords, "person", *(n for n in names if n != name)])
+        variables[label] = (tuple(coords), values.to_numpy().reshape(shape))
+    persons = [
+        "" if member is None else index.person_label(person)
+        for person, member in enumerate(index.members.flat)
+    ]
+    labelled = {**coords, "person": (("dyad", "partner"), np.reshape(persons, shape[:2]))}
+    return xr.Dataset(variables, labelled)
