@@ -105,7 +105,7 @@ def _effects(model: Model, bracket: Bracket) -> tuple[list[Effect], Integers]:
     """A bracket's effects, matched by rows since names may differ, and each row's level."""
     design, spec = model._design, model._spec
     codes = (
-        model_rows(spec.formula, spec.data, spec.rows_of or spec.formula)
+        model_rows(spec.formula, spec.data, spec.rows_of or spec.formula, spec.family.name)
         .groups[bracket.group]
         .codes
     )
