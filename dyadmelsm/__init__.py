@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from dyadmelsm.data.examples import load_data
     from dyadmelsm.formula.formula import Formula
     from dyadmelsm.workflow.compare import compare
+    from dyadmelsm.workflow.random_structure import maximal_model, simplify_random_effects
     from dyadmelsm.workflow.sequence import MELSMSequence
 
 # Imported on first use: PyMC, ArviZ and Bambi take seconds, and many calls need none of them.
@@ -29,6 +30,8 @@ _HOMES = {
     "Prior": "bambi",
     "load": "dyadmelsm.api.fit",
     "load_data": "dyadmelsm.data.examples",
+    "maximal_model": "dyadmelsm.workflow.random_structure",
+    "simplify_random_effects": "dyadmelsm.workflow.random_structure",
 }
 
 __all__ = [
@@ -45,6 +48,8 @@ __all__ = [
     "compare",
     "load",
     "load_data",
+    "maximal_model",
+    "simplify_random_effects",
 ]
 
 

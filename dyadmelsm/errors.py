@@ -13,7 +13,7 @@ class FormulaError(ValueError):
 
 
 class ConvergenceWarning(UserWarning):
-    """The sampler's draws cannot be trusted. `fit.diagnostics` says why."""
+    """A fit has not converged, and cannot be trusted. `fit.diagnostics` says why."""
 
 
 def listing(items: Iterable[object], most: int = 6) -> str:

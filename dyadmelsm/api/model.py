@@ -14,9 +14,10 @@ from dyadmelsm.data.dyad_data import DyadData
 from dyadmelsm.data.readers import read_table
 from dyadmelsm.design.design import Design
 from dyadmelsm.design.priors import Priors, Stated, resolve_priors
+from dyadmelsm.design.response import Family
 from dyadmelsm.design.specification import Specification
 from dyadmelsm.design.stated import USER, carried, stated_priors
-from dyadmelsm.errors import ConvergenceWarning, FormulaError
+from dyadmelsm.errors import ConvergenceWarning
 from dyadmelsm.formula.formula import Formula, as_formula
 from dyadmelsm.output.text import describe_model
 from dyadmelsm.results.tables import Table
@@ -40,16 +41,20 @@ class Model:
     data
         A :class:`DyadData`, or a plain DataFrame, for which the formula means what it does in lme4.
     family
-        ``"gaussian"`` or ``"t"``.
+        ``"gaussian"``, ``"t"``, ``"bernoulli"``, ``"cumulative"``, ``"poisson"`` or
+        ``"negativebinomial"``.
     link
-        ``"identity"``, the only link of these families.
+        For binary and ordinal outcomes ``"logit"`` (the default) or ``"probit"`` (with ``rho``).
     priors
         A dict from terms or parameters' names to ``dm.Prior``, or ``"rast-ferrer"``.
     distinguishable
         Whether each role has its own parameters. By default it has, if two roles tell the members
         of every couple apart.
     bounds
-        Reserved for censored scales; it must be None.
+        The ends of a rating scale. Answers there are censored.
+    step
+        The distance between a rating scale's possible answers, or 0 to take answers as exact. By
+        default it is read from the data where a model needs it.
     """
 
     def __init__(
@@ -60,14 +65,12 @@ class Model:
         link: str | None = None,
         priors: dict[str, Any] | str | None = None,
         distinguishable: bool | None = None,
-        bounds: tuple[float, float] | None = None,
+        bounds: tuple[float | None, float | None] | None = None,
+        step: float | None = None,
     ) -> None:
-        if link not in (None, "identity"):
-            raise FormulaError(f'The link of family "{family}" is "identity", not {link!r}.')
-        if bounds is not None:
-            raise FormulaError("Censored ends are not available in this version. Remove bounds=.")
+        outcome = Family.checked(family, link, bounds, step)
         table = data if isinstance(data, DyadData) else read_table(data)
-        spec = Specification(as_formula(formula), table, family, distinguishable, {})
+        spec = Specification(as_formula(formula), table, outcome, distinguishable, {})
         self._design = spec.design()
         self._spec = replace(spec, stated=stated_priors(self._design, priors))
         self._priors = resolve_priors(self._design, self._spec.stated)
@@ -89,7 +92,7 @@ class Model:
 
     @property
     def family(self) -> str:
-        return self._spec.family
+        return self._spec.family.name
 
     @property
     def priors(self) -> pd.DataFrame:
@@ -154,8 +157,18 @@ class Model:
         Stated priors are kept, unless ``priors`` is passed, for the parameters that remain.
         """
         spec = self._spec
-        arguments = {"family": spec.family, "distinguishable": spec.distinguishable, **options}
+        # A link, bounds and step belong to their family.
+        kept = spec.family if options.get("family", self.family) == self.family else Family()
+        arguments = {
+            "family": kept.name,
+            "link": kept.link,
+            "bounds": kept.bounds,
+            "step": kept.step,
+        }
+        arguments |= {"distinguishable": spec.distinguishable, **options}
         model = Model(formula or spec.formula, spec.data if data is None else data, **arguments)
+        if data is None and spec.rows_of:
+            model = Model._built(replace(model._spec, rows_of=spec.rows_of))
         return model if "priors" in options else model._with(carried(spec.stated, model._design))
 
     def informed_by(self, fit: "Fit", sd: float | None = None) -> "Model":

@@ -9,31 +9,29 @@ from dyadmelsm.design import brackets
 from dyadmelsm.design.brackets import Placed, nests
 from dyadmelsm.design.checks import check
 from dyadmelsm.design.design import PARTS, Design, Grouping, Parameter, Predictor
+from dyadmelsm.design.families import check_family, settled, threshold, with_own_parameters
 from dyadmelsm.design.groupings import GroupingBuilder
 from dyadmelsm.design.other_rows import coder
 from dyadmelsm.design.parameters import Table, coefficient_name, with_partner
+from dyadmelsm.design.response import Family, read_response
 from dyadmelsm.design.rows import model_rows
-from dyadmelsm.errors import DataError, FormulaError, listing, suggestion
+from dyadmelsm.errors import DataError, FormulaError, listing
 from dyadmelsm.formula.algebra import INTERCEPT, RightSide, Term
 from dyadmelsm.formula.coding import RUN_START, Coder, Column, Latent
 from dyadmelsm.formula.formula import Formula
 from dyadmelsm.formula.outcome import uses
 from dyadmelsm.formula.scope import Levels, Scope
 
-FAMILIES = ("gaussian", "t")
-_PILE = 0.1
 _CONSTANT = RightSide((INTERCEPT,))
 
 
 def build_design(
     formula: Formula,
     data: DyadData | pd.DataFrame,
-    family: str,
+    family: Family,
     distinguishable: bool | None,
     rows_of: Formula | None = None,
 ) -> Design:
-    if family not in FAMILIES:
-        raise FormulaError(f'There is no family "{family}". {suggestion(family, FAMILIES)}')
     return _Builder(formula, data, family, distinguishable, rows_of or formula).design()
 
 
@@ -42,23 +40,27 @@ class _Builder:
         self,
         formula: Formula,
         data: DyadData | pd.DataFrame,
-        family: str,
+        family: Family,
         distinguishable: bool | None,
         rows_of: Formula,
     ) -> None:
-        self.formula, self.family = formula, family
+        self.formula = formula
         self.scope = (
             Scope(data.frame, data.keys, data.index) if isinstance(data, DyadData) else None
         )
         self.notes: list[str] = []
         self.table = Table()
         self._check_needs_pairs()
-        self.rows = model_rows(formula, data, rows_of)
+        self.rows = model_rows(formula, data, rows_of, family.name)
+        outcome = (str(formula.outcome), self.rows.y, self.rows.levels)
+        self.response, self.y = read_response(family, *outcome, self._asks_for_rho())
         self.index = self.rows.index
         self.roles = self._roles(distinguishable)
         self.paired = self.index.partner_row >= 0
         self.conditional = [part for part in formula.parts if self._partner_outcomes(part)]
         self.sides = {"sigma": _CONSTANT, **formula.parts}
+        self.family = family
+        check_family(self.response, formula, self.rows, self._partner_outcomes("mu"))
 
     def design(self) -> Design:
         placed = [item for part in PARTS for item in self._placed(part)]
@@ -66,18 +68,18 @@ class _Builder:
         self._settle_rho(placed)
         predictors = {part: self._predictor(part) for part in PARTS if part in self.sides}
         ar, nu = self._ar(), self._nu()
+        response = with_own_parameters(self.response, predictors["mu"], self.roles, self.table)
         builder = GroupingBuilder(self.index, self.roles, self.table)
         groupings = self._groupings(placed, builder)
         n_free = len(self.table.parameters)
         groupings[0] = builder.with_tau_intercepts(groupings[0])
         self._note_terms()
-        self._note_piles()
         design = Design(
             outcome=str(self.formula.outcome),
-            y=self.rows.y,
+            y=self.y,
             index=self.index,
             rows=self.rows.positions,
-            family=self.family,
+            response=response,
             dyadic=self.scope is not None,
             roles=self.roles,
             conditional=bool(self.conditional),
@@ -93,6 +95,7 @@ class _Builder:
             dropped_dyads=self._dropped_dyads(),
             notes=tuple(dict.fromkeys(self.notes)),
         )
+        design = settled(design, self.family)
         check(design, self.rows.names)
         return design
 
@@ -229,6 +232,8 @@ class _Builder:
                 )
         elif "rho" in self.sides:
             del self.sides["rho"]
+        elif not self.response.is_numeric:
+            pass
         elif rivals and self.paired.any():
             self.notes.append(f'rho is off, since "{rivals[0]}" takes its place.')
         elif self.paired.any():
@@ -242,6 +247,9 @@ class _Builder:
     def _predictor(self, part: str) -> Predictor:
         side, coding = self.sides[part], self._coder(part)
         columns = coding.columns(side.terms)
+        if part == "sigma" and not self.response.is_numeric:
+            # A latent scale has no units, so its typical SD is fixed at 1.
+            columns = columns[1:]
         if part == "sigma" and self.rows.starts.any():
             columns += coding.columns([Term.of(RUN_START)])
         coef = np.empty((len(columns), 2), np.intp)
@@ -250,7 +258,10 @@ class _Builder:
                 own = self.roles and part != "rho" and not column.term.shared
                 role = self.roles[member] if own else None
                 constant = side.is_constant and part != "mu" and column.term == INTERCEPT
-                coef[j, member] = self.table.add(_coefficient(part, column, role, constant))
+                parameter = _coefficient(part, column, role, constant)
+                if (self.response.family, part, column.term) == ("cumulative", "mu", INTERCEPT):
+                    parameter = threshold(self.response, 0, role)
+                coef[j, member] = self.table.add(parameter)
         return Predictor(columns, coef, coding.used)
 
     def _ar(self) -> tuple[int, ...]:
@@ -264,7 +275,7 @@ class _Builder:
         )
 
     def _nu(self) -> int | None:
-        if self.family != "t":
+        if self.response.family != "t":
             return None
         return self.table.add(Parameter("nu", "other", "sigma", "nu", link="log"))
 
@@ -339,16 +350,6 @@ class _Builder:
                 f"The {self.rows.starts.sum():,} rows that start a run stay in, without lags and with "
                 f"their own addition to the log SD ({RUN_START})."
             )
-
-    def _note_piles(self) -> None:
-        y = self.rows.y
-        for end, value in (("lowest", y.min()), ("highest", y.max())):
-            share = (y == value).mean()
-            if share >= _PILE and self.sides["sigma"].brackets:
-                self.notes.append(
-                    f"{share:.0%} of the answers are at the {end} value, {value:g}. Near an end of "
-                    "its scale a person has less room to vary, which by itself links level and SD."
-                )
 
 
 def _coefficient(part: str, column: Column, role: str | None, constant: bool) -> Parameter:

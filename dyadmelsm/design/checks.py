@@ -7,7 +7,7 @@ from dyadmelsm.data.columns import Integers
 from dyadmelsm.design.brackets import nests
 from dyadmelsm.design.design import Design, Effect, Grouping
 from dyadmelsm.design.matrices import Reduced, reduced_effects, reduced_fixed, reduced_tau
-from dyadmelsm.errors import DataError, FormulaError, counted, listing
+from dyadmelsm.errors import DataError, FormulaError, listing
 from dyadmelsm.formula.algebra import INTERCEPT
 
 
@@ -90,7 +90,15 @@ def _check_effects(design: Design, grouping: Grouping, effects: list[Effect]) ->
     level = grouping.level if effects[0].member is None else 2 * grouping.level + index.member
     if len(grouping.levels) < 2:
         raise DataError(f'"{group}" has one level, so it has no SD. Remove its bracket.')
-    if np.bincount(level).max() == 1 and part != "rho":
+    most_rows = np.bincount(level).max()
+    slopes = [effect.column.label for effect in effects if effect.column.term != INTERCEPT]
+    if slopes and (most_rows == 1 or (most_rows <= 2 and nests(level, index.occasion))):
+        raise FormulaError(
+            f'A random slope on "{slopes[0]}" needs repeated occasions, and each {group} has one. '
+            "Take it out of the bracket."
+        )
+    # A count has no residual of its own, so an effect for each row can stand in for one.
+    if most_rows == 1 and part != "rho" and design.response.link != "log":
         raise FormulaError(
             f"Each {group} has one row, so its random effects cannot be told from the residual. "
             "Remove the bracket, or pass day= if the data are repeated."
@@ -101,8 +109,6 @@ def _check_effects(design: Design, grouping: Grouping, effects: list[Effect]) ->
         )
     if any(effect.column.term == INTERCEPT for effect in effects):
         _check_slopes_vary(effects, level)
-    if part == "sigma":
-        _check_variability(design, group, level)
     for effect in effects:
         if effect.column.latent and not grouping.steady:
             raise FormulaError(
@@ -120,30 +126,6 @@ def _check_slopes_vary(effects: list[Effect], level: Integers) -> None:
                 "have a slope on it. Take it out of the bracket. To let the random effects' SD "
                 f"depend on it, write tau_{effect.part} ~ {column.term}."
             )
-
-
-def _check_variability(design: Design, group: str, level: Integers) -> None:
-    """An SD of their own for answers that never vary can shrink without end."""
-    cells = pd.DataFrame({"level": level, "person": design.index.person, "y": design.y})
-    own_mean = ["level", "person"] if design.dyadic else ["level"]
-    persons = cells.groupby(own_mean)["y"].agg(["min", "max", "size"])
-    levels = (persons["max"] - persons["min"]).groupby("level").max()
-    flat = levels.index[(levels == 0) & (persons["size"].groupby("level").max() > 1)]
-    if len(flat):
-        first_rows = cells.drop_duplicates("level").reset_index().set_index("level")["index"]
-        names = [_level_name(design, group, row) for row in first_rows[flat]]
-        raise DataError(
-            f'"{design.outcome}" never varies for {counted(len(flat), group)} ({listing(names)}). '
-            f"With a random effect in sigma their SD can shrink without end, and the posterior is "
-            "improper. Remove that bracket from sigma, or leave them out and report that."
-        )
-
-
-def _level_name(design: Design, group: str, row: int) -> str:
-    if design.dyadic and group == "person":
-        return design.index.person_label(design.index.person[row])
-    grouping = next(g for g in design.groupings if any(e.group == group for e in g.effects))
-    return str(grouping.levels[grouping.level[row]])
 
 
 def _check_tau(design: Design) -> None:

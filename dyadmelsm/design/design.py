@@ -9,6 +9,7 @@ import pandas as pd
 
 from dyadmelsm.data.columns import Floats, Integers, Mask
 from dyadmelsm.data.index import Index
+from dyadmelsm.design.response import Response
 from dyadmelsm.formula.algebra import Term
 from dyadmelsm.formula.coding import Column
 
@@ -122,7 +123,7 @@ class Design:
     y: Floats
     index: Index
     rows: Integers  # each row's position in the user's table
-    family: str
+    response: Response
     dyadic: bool
     roles: tuple[str, ...]  # empty unless the members are distinguishable
     conditional: bool
@@ -141,6 +142,10 @@ class Design:
     @cached_property
     def names(self) -> list[str]:
         return [parameter.name for parameter in self.parameters]
+
+    @property
+    def family(self) -> str:
+        return self.response.family
 
     def columns(self, part: str) -> list[Column]:
         """A part's columns, fixed and random."""

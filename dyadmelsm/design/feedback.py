@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from dyadmelsm.data.columns import Floats, Integers, numbers
+from dyadmelsm.data.columns import Floats, Integers, is_numbers, numbers
 from dyadmelsm.data.dyad_data import DyadData
 from dyadmelsm.design.design import Design
 from dyadmelsm.design.other_rows import coder
@@ -40,6 +40,10 @@ def lag_factors(
         return {}, list(lagging)
 
     frame = data.frame
+    if not is_numbers(frame[name]) or (
+        design.family == "bernoulli" and design.response.labels != ("0", "1")
+    ):
+        return {}, list(lagging)
     answers = numbers(frame[name])
     present = np.flatnonzero(~np.isnan(answers))
     shuffled = answers.copy()
@@ -97,5 +101,5 @@ def own_feeds(spec: Specification, design: Design) -> tuple[list[Feed], list[Nod
     linear, held = lag_factors(spec, design)
     if not linear:
         return [], held
-    rows = model_rows(spec.formula, spec.data, spec.rows_of or spec.formula)
+    rows = model_rows(spec.formula, spec.data, spec.rows_of or spec.formula, design.family)
     return feeds(design, rows, linear), held

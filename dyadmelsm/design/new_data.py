@@ -45,7 +45,12 @@ def new_rows(spec: Specification, design: Design, source: Source | DyadData) -> 
     }
     labels = new[[name for name in dict.fromkeys(groups) if name in new]].set_axis(index)
     rows = model_rows(
-        spec.formula, new.assign(**absent), spec.formula, design, np.ones(len(new), bool)
+        spec.formula,
+        new.assign(**absent),
+        spec.formula,
+        design.family,
+        design,
+        np.ones(len(new), bool),
     )
     return NewRows(on_rows(design, rows), rows.positions, ~np.isnan(rows.y), [], labels)
 
@@ -77,14 +82,14 @@ def _of_pairs(
     frame, index = data.frame, data.index
     asked = frame[_ASKED].fillna(-1).to_numpy(dtype=int)
     name = outcome_column(spec.formula.outcome)
-    answers = numbers(frame[name]) if name else np.zeros(len(frame))
-    answered = ~np.isnan(answers)
+    answered = frame[name].notna().to_numpy() if name else np.ones(len(frame), bool)
     wanted = np.isin(index.dyad, index.dyad[asked >= 0]) & ((asked >= 0) | answered)
 
     # An answer still to come gets a stand-in, which simulation then replaces wherever it feeds.
     linear, held = lag_factors(spec, design)
     to_come = (asked >= 0) & ~answered & bool(linear and not held and not design.conditional)
     if to_come.any():
+        answers = numbers(frame[name])
         typical = (
             pd.Series(answers).groupby(index.person).transform("mean").fillna(np.nanmean(answers))
         )
@@ -92,7 +97,7 @@ def _of_pairs(
             frame.assign(**{str(name): np.where(to_come, typical, answers)}), **data.keys.declared
         )
     while True:
-        rows = model_rows(spec.formula, data, spec.formula, design, wanted)
+        rows = model_rows(spec.formula, data, spec.formula, design.family, design, wanted)
         never = to_come.copy()
         never[rows.positions] = False
         stranded = np.zeros(len(frame), bool)

@@ -96,14 +96,27 @@ class _Resolver:
         self.each: dict[int, Prior] = {}
         self.weights, self.axes = np.eye(design.n_free), np.eye(design.n_free)
         self.start = np.zeros(design.n_free)
-        self.y_sd = float(design.y.std())
         # A change of this size in a part is large, but not absurd.
-        self.unit = {"mu": self.y_sd, "sigma": 1.0, "rho": 0.5}
+        self.unit = {"mu": design.response.unit(design.y), "sigma": 1.0, "rho": 0.5}
+        self.y_sd = float(design.y.std())
+
+    def _typical_mean(self) -> float:
+        response, y = self.design.response, self.design.y
+        if response.labels:
+            return float(-self._cuts()[0])
+        return float(y.mean() if response.is_numeric else np.log(y.mean()))
+
+    def _cuts(self) -> Floats:
+        """Thresholds that would about give the categories their shares."""
+        response = self.design.response
+        below = np.cumsum(np.bincount(response.category(self.design.y)))[:-1] / len(self.design.y)
+        return np.log(below / (1 - below)) * np.sqrt(3 * response.latent_variance) / np.pi
 
     def _default(self, place: int, name: str, **args: float) -> None:
         parameter = self.design.parameters[place]
         distribution = Distribution.of(name, **args)
-        self.each[place] = Prior(distribution, DEFAULT, parameter.link, parameter.name)
+        link = {"negative": "identity", "gap": "log"}.get(parameter.link, parameter.link)
+        self.each[place] = Prior(distribution, DEFAULT, link, parameter.name)
 
     def _within_sd(self) -> float:
         y, person = self.design.y, self.design.index.person
@@ -116,8 +129,8 @@ class _Resolver:
         basis, spread = reduced.centring()
         places = reduced.parameters
         centre, width, slope = {
-            "mu": (float(self.design.y.mean()), 2.5 * self.y_sd, 2.5 * self.y_sd),
-            "sigma": (float(np.log(self._within_sd())), 1.5, 1.0),
+            "mu": (self._typical_mean(), 2.5 * self.unit["mu"], 2.5 * self.unit["mu"]),
+            "sigma": (float(np.log(self._within_sd())) * self.design.response.is_numeric, 1.5, 1.0),
             "rho": (0.0, 1.0, 0.5),
         }[part]
         has_intercept = reduced.columns[0].term == INTERCEPT
@@ -134,8 +147,10 @@ class _Resolver:
             elif kind == "sd":
                 self._default(place, "HalfStudentT", nu=4, sigma=2.5 * self.y_sd)
                 self.weights[place] = np.arange(len(self.weights)) == place
-            else:
+            elif kind == "cor":
                 self._default(place, "LKJ", eta=1)
+            else:
+                self._default(place, "Normal", sigma=np.hypot(2 * width, centre))
         ones = np.column_stack([column.observed for column in self.design.predictors[part].columns])
         level = np.linalg.lstsq(ones, np.full(len(ones), centre))[0] if not has_intercept else None
         for j, coef in enumerate(self.design.predictors[part].coef):
@@ -152,6 +167,8 @@ class _Resolver:
             reduced = reduced_effects(self.design, [effects[i] for i in inside])
             basis, spread = reduced.centring()
             scales = self.unit[first.part] / spread
+            if first.part == "mu" and self.design.response.labels:
+                scales *= 2.5
             # A `tau` formula, like a stated prior, speaks of the effects as they were written.
             if as_written or first.spreads:
                 basis, scales = np.eye(len(basis)), np.linalg.norm(basis * scales, axis=1)
@@ -184,6 +201,12 @@ class _Resolver:
     def others(self) -> None:
         for place in self.design.ar:
             self._default(place, "Uniform", lower=-1, upper=1)
+        for _, *gaps in self.design.response.thresholds:
+            for place, gap in zip(gaps, np.diff(self._cuts()), strict=True):
+                self._default(place, "HalfStudentT", nu=4, sigma=2.5)
+                self.start[place] = np.log(gap)
+        for place in self.design.response.dispersion:
+            self._default(place, "LogNormal", mu=1, sigma=2)
         if self.design.nu is not None:
             self._default(self.design.nu, "Gamma", alpha=2, beta=0.1)
             self.start[self.design.nu] = np.log(10)

@@ -30,6 +30,7 @@ class Rows:
     positions: Integers  # in the user's table
     names: pd.Index  # as messages cite them
     y: Floats
+    levels: tuple[str, ...] | None  # where y holds the positions of categories
     factors: Mapping[Node, Value | Latent]
     groups: Mapping[Term, Levels]
     unit: Term | None  # the grouping that a plain table's index stands for
@@ -42,6 +43,7 @@ def model_rows(
     formula: Formula,
     data: DyadData | pd.DataFrame,
     rows_of: Formula,
+    family: str,
     fitted: Design | None = None,
     wanted: Mask | None = None,
 ) -> Rows:
@@ -51,7 +53,7 @@ def model_rows(
     """
     formulas = list(dict.fromkeys([formula, rows_of]))
     scope, order = _scope(formula, data, dict(fitted.learned) if fitted else {})
-    y = numeric(scope, formula.outcome)
+    y = _outcome(scope, formula.outcome, family)
     latent = _latent_uses(formula)
     values = {f: evaluate(scope, f) for each in formulas for f in each.factors}
     groups = {term: _levels(scope, term) for each in formulas for term in _group_terms(each)}
@@ -89,6 +91,7 @@ def model_rows(
         order[kept],
         scope.frame.index[kept],
         y.data[slots],
+        y.levels,
         {**factors, **latents, RUN_START: Value.of_numbers(starts.astype(float))},
         {term: levels.take(kept) for term, levels in groups.items()},
         unit,
@@ -96,6 +99,20 @@ def model_rows(
         dropped,
         scope.learned,
     )
+
+
+def _outcome(scope: Scope, node: Node, family: str) -> Value:
+    if family not in ("bernoulli", "cumulative"):
+        return numeric(scope, node)
+    y = evaluate(scope, node)
+    if family == "cumulative" and y.levels and node.is_name:
+        ordered = isinstance(column(scope.frame, node.value).dtype, pd.CategoricalDtype)
+        if not scope.learn("ordered", lambda: ordered):
+            raise DataError(
+                f'"{node}" holds text ({listing(y.levels, 3)}), which has no order. Give it one, as '
+                f'in C({node}, levels=["low", "middle", "high"]).'
+            )
+    return y
 
 
 def used_columns(formula: Formula, data: DyadData | pd.DataFrame) -> list[str]:

@@ -115,6 +115,10 @@ def _users(design: Design, priors: Mapping[Any, Any]) -> dict[str, Stated]:
 
 
 def _distribution(parameter: Parameter, key: str, prior: Any) -> Distribution:
+    if parameter.link in ("negative", "gap"):
+        raise FormulaError(
+            f'Thresholds keep their default priors, which hold them in order. Remove "{key}".'
+        )
     args = getattr(prior, "args", {})
     # Bambi's way to put a prior on an SD: Normal(mu=0, sigma=Prior(...)).
     if parameter.kind == "sd" and hasattr(args.get("sigma"), "args"):

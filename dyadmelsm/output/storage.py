@@ -23,6 +23,7 @@ from dyadmelsm.data.dyad_data import DyadData
 from dyadmelsm.design.design import Design
 from dyadmelsm.design.distributions import Distribution
 from dyadmelsm.design.priors import Prior, Priors, Stated
+from dyadmelsm.design.response import Family
 from dyadmelsm.design.specification import Specification
 from dyadmelsm.errors import DataError
 from dyadmelsm.formula.formula import Formula
@@ -121,7 +122,7 @@ def model_group(spec: Specification, design: Design, priors: Priors) -> xr.Datas
         "formulas": spec.formula.texts,
         "rows_of": spec.rows_of and spec.rows_of.texts,
         "keys": dyadic and dyadic.keys.declared,
-        "family": spec.family,
+        "family": asdict(spec.family),
         "distinguishable": spec.distinguishable,
         "stated": {name: asdict(stated) for name, stated in spec.stated.items()},
         "priors": [asdict(prior) for prior in priors.each],
@@ -144,7 +145,7 @@ def same_model(
 ) -> bool:
     """Whether two models have the same posterior: the same parameters, columns and priors."""
     (_, a, a_priors), (_, b, b_priors) = one, other
-    alike = (a.names, a.family, a_priors.each) == (b.names, b.family, b_priors.each)
+    alike = (a.names, a.response, a_priors.each) == (b.names, b.response, b_priors.each)
     return alike and np.array_equal(a.y, b.y) and np.array_equal(_fingerprint(a), _fingerprint(b))
 
 
@@ -154,7 +155,7 @@ def load_model(group: xr.Dataset) -> tuple[Specification, Design, Priors]:
     spec = Specification(
         Formula(*said["formulas"]),
         DyadData(frame, **said["keys"]) if said["keys"] else frame,
-        said["family"],
+        Family.checked(**said["family"]),
         said["distinguishable"],
         {name: Stated(**_with_distribution(stated)) for name, stated in said["stated"].items()},
         said["rows_of"] and Formula(*said["rows_of"]),

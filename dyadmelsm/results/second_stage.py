@@ -11,6 +11,7 @@ from dyadmelsm.data.dyad_data import DyadData
 from dyadmelsm.design.builder import build_design
 from dyadmelsm.design.design import PARTS, Design
 from dyadmelsm.design.parameters import with_partner
+from dyadmelsm.design.response import Family
 from dyadmelsm.design.rows import used_columns
 from dyadmelsm.design.specification import Specification
 from dyadmelsm.errors import DataError, FormulaError, suggestion
@@ -75,7 +76,7 @@ class SecondStage:
         )
         persons, of_couples = _persons(formula, spec, design)
         return build_design(
-            formula, persons, "gaussian", bool(design.roles) and not of_couples
+            formula, persons, Family(), bool(design.roles) and not of_couples
         ), of_couples
 
     def fit(

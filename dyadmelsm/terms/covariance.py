@@ -61,6 +61,11 @@ def reported(design: Design, priors: Priors, theta: Array, roots: FactorRoots, x
         if effect.spreads:
             shift = sum(spread.centre * theta[..., [spread.slope]] for spread in effect.spreads)
             put([effect.log_sd_at_zero], theta[..., [effect.sd]] - shift)
+    for first, *gaps in design.response.thresholds:
+        steps = xp.concatenate(
+            [-theta[..., [first]], xp.exp(theta[..., np.array(gaps, int)])], axis=-1
+        )
+        put([first, *gaps], xp.cumsum(steps, axis=-1))
     rest = sorted(set(range(design.n_free)) - set(places))
     for name in ("identity", "log", "atanh"):
         if same := [place for place in rest if design.parameters[place].link == name]:

@@ -4,14 +4,23 @@ Every function in this package takes `xp`, which is `numpy` or `pytensor.tensor`
 axes as draws.
 """
 
+import operator
 from typing import Any
 
 type Array = Any
 
 
+def _same(value: Array) -> Array:
+    return value
+
+
 def link(name: str, value: Array, xp: Any) -> Array:
-    return value if name == "identity" else {"log": xp.log, "atanh": xp.arctanh}[name](value)
+    return {"identity": _same, "negative": operator.neg, "log": xp.log, "atanh": xp.arctanh}[name](
+        value
+    )
 
 
 def inverse_link(name: str, value: Array, xp: Any) -> Array:
-    return value if name == "identity" else {"log": xp.exp, "atanh": xp.tanh}[name](value)
+    return {"identity": _same, "negative": operator.neg, "log": xp.exp, "atanh": xp.tanh}[name](
+        value
+    )
