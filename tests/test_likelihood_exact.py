@@ -64,7 +64,7 @@ def residual_covariance(design, values):
     n, rows = len(design.y), observation(design, values)
     sums = (np.eye(n + 1, n)[:, None] + np.eye(n + 1, n)).reshape(-1, n)
     rows = replace(rows, mu=0 * sums, rho=rows.rho + 0 * sums)
-    f = rows.log_density(design, sums, np).sum(axis=1).reshape(n + 1, n + 1)
+    f = rows.log_density(np, y=sums).sum(axis=1).reshape(n + 1, n + 1)
     return np.linalg.inv(f[:n, n:] + f[n:, :n] - f[:n, :n] - f[n, n])
 
 

@@ -125,5 +125,7 @@ class Residual:
             return np.exp(self.log_scale @ psi) * rng.standard_normal(self.cells)
         log_sd, coefficients, phi = self._parts(psi)
         rho = np.tanh(self.rho.matrix @ coefficients)
-        rows = Observation(0 * rho, np.exp(log_sd), rho, phi, None)
-        return walk(self.design, rows, rng).response
+        values = np.zeros(len(self.design.parameters))
+        if self.design.ar:
+            values[list(self.design.ar)] = phi
+        return walk(Observation(self.design, 0 * rho, np.exp(log_sd), rho, values), rng).response
