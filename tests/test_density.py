@@ -156,6 +156,31 @@ def test_fast_density_and_gradient_equal_pymc(seed):
     assert_equals_pymc(random_model(seed), seed)
 
 
+RATING_MODELS = {
+    "logit": ("high ~ x + (1 | dyad)", {"family": "bernoulli"}),
+    "probit with rho": ("high ~ x + (1 | person); rho ~ v", {"family": "bernoulli"}),
+    "ordinal": ("rating ~ x + (1 | person); sigma ~ x + (1 | person)", {"family": "cumulative"}),
+    "ordinal with rho": ("rating ~ x; rho ~ 1", {"family": "cumulative", "distinguishable": False}),
+    "censored": ("clipped ~ x + (1 | person); sigma ~ (1 | person)", {"bounds": (2.3, 3.5)}),
+    "rounded": ("rating ~ lag(rating) + (1 | person); sigma ~ x", {"bounds": (2, 5)}),
+    "poisson": ("count ~ x + (x | person) + (1 | day)", {"family": "poisson"}),
+    "negative binomial": ("count ~ x + (1 | person)", {"family": "negativebinomial"}),
+}
+
+
+@pytest.mark.parametrize("name", RATING_MODELS)
+def test_other_families_equal_pymc(name):
+    frame = diary(1, couples=8, days=6, rho=0.3, missing=0.15)
+    y, (formulas, options) = frame["y"], RATING_MODELS[name]
+    frame = frame.assign(
+        high=y > 3,
+        rating=y.round().clip(2, 5),
+        clipped=y.clip(2.3, 3.5),
+        count=np.exp(y - 2).round(),
+    )
+    assert_equals_pymc(model(couples(frame), *formulas.split(";"), **options), 1)
+
+
 def test_every_kind_of_prior_equals_pymc():
     priors = {
         "Intercept[F]": dm.Prior("StudentT", nu=4, mu=3, sigma=2),
@@ -180,7 +205,7 @@ def test_every_kind_of_prior_equals_pymc():
 def log_likelihood(built, named, effects):
     design = built._design
     values = np.array([named.get(name, np.nan) for name in design.names])
-    return Observation.of(design, values, [effects], np).log_density(design, design.y, np).sum()
+    return Observation.of(design, values, [effects], np).log_density(np).sum()
 
 
 def test_ar_residuals_are_the_multivariate_normal_of_the_answered_days():

@@ -60,10 +60,11 @@ def test_effects_are_each_persons_own(fitted):
     truth = (
         FRAME.groupby(["dyad", "role"])[["level", "log_sd"]]
         .first()
+        .add_prefix("true_")
         .rename_axis(["dyad", "partner"])
     )
-    for part, column in (("mu", "level"), ("sigma", "log_sd")):
-        own = fitted.effects().query("part == @part").join(truth, on=["dyad", "partner"])
+    for part, column in (("mu", "true_level"), ("sigma", "true_log_sd")):
+        own = fitted.effects().query(f"part == '{part}'").join(truth, on=["dyad", "partner"])
         assert len(own) == 80
         assert own[column].between(own["lower"], own["upper"]).mean() > 0.85
         assert own["estimate"].corr(own[column]) > 0.8

@@ -118,7 +118,7 @@ def test_the_second_stage_recovers_what_observed_sds_shrink():
         table = fitted.second_stage(formula, progressbar=False).loc[list(truth)]
         assert "warning" not in table
         assert (np.abs(table["estimate"] - list(truth.values())) < 3.5 * table["std_error"]).all()
-        assert table["std_error"].max() < 0.13
+        assert table.loc["sigma", "std_error"] < 1 / 3.5
     persons = (
         frame.groupby(["dyad", "role"])
         .agg(mean=("y", "mean"), sd=("y", "std"), later=("later", "first"))

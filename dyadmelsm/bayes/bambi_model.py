@@ -20,7 +20,7 @@ def build_bambi_model(design: Design, priors: Priors) -> bambi.Model:
     _check(design)
     frame = {"outcome": design.y}
     formulas, given = [], {}
-    for part in ("mu", "sigma"):
+    for part in ("mu", "sigma") if design.response.is_numeric else ("mu",):
         terms, stated = ["0"], {}
         predictor = design.predictors[part]
         for column, coef in zip(predictor.columns, predictor.coef, strict=True):
@@ -42,10 +42,15 @@ def build_bambi_model(design: Design, priors: Priors) -> bambi.Model:
                 stated[f"{name}|{group}"] = bambi.Prior("Normal", mu=0, sigma=sd)
         formulas.append(f"{'outcome' if part == 'mu' else part} ~ {' + '.join(terms)}")
         given |= stated if part == "mu" else {part: stated}
-    if design.nu is not None:
-        given["nu"] = _prior(priors.each[design.nu].distribution)
+    for place, parameter in enumerate(design.parameters):
+        if parameter.kind == "other":
+            given[parameter.term] = _prior(priors.each[place].distribution)
     options = {
         "family": design.family,
+        "link": {
+            "mu" if design.family != "bernoulli" else "p": design.response.link,
+            **({"sigma": "log"} if design.response.is_numeric else {}),
+        },
         "priors": given,
         "auto_scale": False,
         "center_predictors": False,
@@ -64,6 +69,9 @@ def _check(design: Design) -> None:
         "tau formulas": any(effect.spreads for effect in effects),
         "latent means (use within(lag(y)))": design.has_latent_terms,
         "ar(1)": bool(design.ar),
+        "these thresholds, steps or ends": design.response.is_coarse
+        and design.family != "bernoulli",
+        "an alpha for each role": len(set(design.response.dispersion)) > 1,
     }
     if needed := [what for what, used in lacks.items() if used]:
         raise FormulaError(

@@ -8,11 +8,12 @@ import numpy as np
 from dyadmelsm.bayes import basis as columns
 from dyadmelsm.bayes.basis import Basis, slot_member, slot_rows, slots, summed
 from dyadmelsm.bayes.batches import Batches, Occasions
+from dyadmelsm.bayes.family_layout import family_fields
 from dyadmelsm.bayes.hyper_layout import hyper_record
 from dyadmelsm.data.columns import Floats
 from dyadmelsm.design.design import Design, Factor, Grouping
 from dyadmelsm.design.priors import Priors
-from dyadmelsm.kernels import carry_over, density, fields, occasions
+from dyadmelsm.kernels import density, fields
 from dyadmelsm.kernels.fields import N_SLOTS, RHO, SIGMA_1
 from dyadmelsm.kernels.lanes import WIDTH
 from dyadmelsm.kernels.records import Scratch
@@ -74,7 +75,9 @@ class _Builder:
         values = np.ones(len(self.design.y)) if basis.values is None else basis.values
         values = values if basis.latent is None else values * basis.latent.observed
         size = np.sqrt(np.mean(values**2)) or 1.0
-        return float((self.design.y.std() if basis.slot < SIGMA_1 else 1.0) / size)
+        return float(
+            (self.design.response.unit(self.design.y) if basis.slot < SIGMA_1 else 1.0) / size
+        )
 
     def _links(self, grouping: Grouping, mixing: Floats) -> dict[tuple[int, Basis], Floats]:
         """Each sampled effect's weight on each basis column, for every couple."""
@@ -176,12 +179,10 @@ class _Builder:
             slot_starts.append(len(x))
 
         crossed = any(grouping not in self.links for grouping in design.groupings)
-        steps, everywhere, packed = seats.starts[-1], design.rows_of(None), seats.pack(x)
-        gaps = [seats.gap, (seats.gap > 0) & (seats.gap % 2 == 0), seats.gap % 2]
+        steps, packed = seats.starts[-1], seats.pack(x)
         return fields.Rows(
-            density=(carry_over.carried_over if design.ar else occasions.independent)().address,
+            **family_fields(design, seats),
             starts=seats.starts,
-            y=seats.pack([(design.y, design.rows_of(member)) for member in (0, 1)], empty=np.nan),
             x=Scratch(packed) if modulated else packed,
             slot_starts=slot_starts,
             sources=sources,
@@ -193,10 +194,6 @@ class _Builder:
             paired=design.index.member.any(),
             has_rho=Basis(RHO) in self.column,
             has_offsets=crossed,
-            nu=-1 if design.nu is None else design.nu,
-            lone_answers=(design.index.partner_row < 0).sum(),
-            ar=design.ar,
-            gaps=seats.pack([(gap, everywhere) for gap in gaps if design.ar]),
             modulations=np.reshape(modulations, (-1, 3)),
             modulated=modulated,
             unmodulated=packed[:, modulated],
@@ -206,7 +203,6 @@ class _Builder:
             offsets=Scratch((steps * crossed, N_SLOTS)),
             offsets_bar=Scratch((steps * crossed, N_SLOTS)),
             log_likelihood=Scratch(1),
-            history=Scratch((seats.starts[1] * bool(design.ar), carry_over.HISTORY)),
         )
 
 

@@ -7,10 +7,10 @@ conditional posterior at every draw of the parameters.
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
-from scipy.special import gammaln
 from threadpoolctl import threadpool_limits
 
 from dyadmelsm.bayes.draws import Draws
+from dyadmelsm.bayes.family_layout import left_out_by_couple
 from dyadmelsm.bayes.pilot import run_pilot
 from dyadmelsm.bayes.posterior import Posterior
 from dyadmelsm.bayes.sampling import is_sparse
@@ -47,7 +47,9 @@ class CoupleLikelihood:
         chains = np.concatenate(given, axis=-1)
         with ThreadPoolExecutor(available_cores()) as pool:
             found = pool.map(self._chain, chains, [pairs] * len(chains), seed.spawn(len(chains)))
-        return np.vstack(list(found)) + self._constants(draws)
+        return np.vstack(list(found)) + left_out_by_couple(
+            self.design, draws.values.reshape(-1, draws.values.shape[-1])
+        )
 
     def _chain(self, given: Floats, pairs: int, seed: np.random.SeedSequence) -> Floats:
         posterior, rng = self.posterior.for_another_thread(), np.random.default_rng(seed)
@@ -69,13 +71,3 @@ class CoupleLikelihood:
                 np.nansum(np.exp(weights - largest), axis=0) / len(weights)
             )
         return found
-
-    def _constants(self, draws: Draws) -> Floats:
-        """What the kernels leave out of the density."""
-        index, nu = self.design.index, self.design.nu
-        constants = -0.5 * np.log(2 * np.pi) * np.bincount(index.dyad)
-        if nu is None:
-            return constants
-        half = draws.values[..., nu].reshape(-1, 1) / 2
-        lone = np.bincount(index.dyad, index.partner_row < 0)
-        return constants + lone * (gammaln(half + 0.5) - gammaln(half) - 0.5 * np.log(half))

@@ -5,14 +5,21 @@ from typing import Any
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
+from pymc.distributions.transforms import CholeskyCorrTransform
 
 from dyadmelsm.design.design import Design, Factor
 from dyadmelsm.design.priors import Priors
 from dyadmelsm.design.variables import answer_grid, identifier, variables
 from dyadmelsm.terms.covariance import correlation_root, level_scales, reported
+from dyadmelsm.terms.intervals import log_below
 from dyadmelsm.terms.likelihood import Observation
 from dyadmelsm.terms.links import link
 from dyadmelsm.terms.simulation import walk
+
+
+class _CholeskyCorr(CholeskyCorrTransform):
+    # PyMC cuts a transform's name at its underscore, and compute_log_likelihood then fails.
+    name = "choleskycorr"
 
 
 def build_pymc_model(design: Design, priors: Priors) -> pm.Model:
@@ -97,7 +104,12 @@ def _roots(design: Design, priors: Priors) -> dict[Factor, Any]:
     for factor in factors:
         if factor.partials not in drawn:
             eta = priors.each[factor.partials[0]].distribution.args["eta"]
-            drawn[factor.partials] = pm.LKJCorr(names[factor.partials], n=factor.size, eta=eta)
+            drawn[factor.partials] = pm.LKJCorr(
+                names[factor.partials],
+                n=factor.size,
+                eta=eta,
+                default_transform=_CholeskyCorr(n=factor.size, upper=False),
+            )
     return {factor: drawn[factor.partials] for factor in factors}
 
 
@@ -126,29 +138,23 @@ def _effects(
 
 
 def _observe(name: str, design: Design, rows: Observation) -> None:
-    shared = {"observed": design.y, "dims": "row"}
-    if "rho" not in design.predictors and rows.phi is None and rows.nu is None:
-        pm.Normal(name, rows.mu, rows.sigma, **shared)
-        return
-
-    def observation(mu: Any, sigma: Any, rho: Any, phi: Any, nu: Any) -> Observation:
-        return Observation(
-            mu, sigma, rho, phi if design.ar else None, None if rows.nu is None else nu
-        )
+    response, shared = design.response, {"observed": design.y, "dims": "row"}
+    if "rho" not in design.predictors and not design.ar:
+        if response.family == "gaussian" and response.is_continuous:
+            pm.Normal(name, rows.mu, rows.sigma, **shared)
+            return
+        if response.family == "bernoulli":
+            pm.Bernoulli(name, p=pt.exp(log_below(rows.mu, response.link, pt)), **shared)
+            return
 
     def logp(y: Any, *parameters: Any) -> Any:
-        return observation(*parameters).log_density(design, y, pt)
+        return Observation(design, *parameters).log_density(pt, y=y)
 
     def random(*parameters: Any, rng: np.random.Generator, size: Any) -> np.ndarray:
-        return walk(design, observation(*parameters), rng).response
+        return walk(Observation(design, *parameters), rng).response
 
     # Joint over the rows in its draws. Its density is by row, each given those before it.
-    phi, nu = (pt.zeros(1) if x is None else x for x in (rows.phi, rows.nu))
+    parameters = (rows.mu, rows.sigma, rows.rho, rows.values)
     pm.CustomDist(
-        name,
-        *(rows.mu, rows.sigma, rows.rho, phi, nu),
-        logp=logp,
-        random=random,
-        signature="(n),(n),(n),(m),(k)->(n)",
-        **shared,
+        name, *parameters, logp=logp, random=random, signature="(n),(n),(n),(p)->(n)", **shared
     )

@@ -122,7 +122,8 @@ def _described(design: Design, response: Response) -> list[str]:
     y = design.y
     if response.family == "bernoulli":
         return [
-            f"The event is {design.outcome} = {response.labels[1]} ({y.mean():.1%} of rows), against {response.labels[0]}."
+            f"The event is {design.outcome} = {response.labels[1]} ({y.mean():.1%} of rows), "
+            f"against {response.labels[0]}."
         ]
     if response.family == "cumulative":
         return [
@@ -138,7 +139,8 @@ def _described(design: Design, response: Response) -> list[str]:
             f"Answers come in steps of {response.step:.3g}: each stands for the values that round to it."
         ]
         censored = [
-            f"Answers at {listing(ends)} are censored: they stand for that or beyond. Coefficients are those of the latent value."
+            f"Answers at {listing(ends)} are censored: they stand for that or beyond. "
+            "Coefficients are those of the latent value."
         ]
         return steps * bool(response.step) + censored * bool(ends)
     random_scale = any(effect.part == "sigma" for g in design.groupings for effect in g.effects)

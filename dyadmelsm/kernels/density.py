@@ -13,7 +13,7 @@ from dyadmelsm.kernels.correlation import invert, invert_backward
 from dyadmelsm.kernels.fields import Grouping, Model
 from dyadmelsm.kernels.hyper import constrain, constrain_backward
 from dyadmelsm.kernels.lanes import WIDTH
-from dyadmelsm.kernels.likelihood import batch_likelihood, t_constant
+from dyadmelsm.kernels.likelihood import batch_likelihood, normalising_terms
 from dyadmelsm.kernels.records import call, flat
 from dyadmelsm.kernels.standardise import standardise, standardise_backward
 from dyadmelsm.kernels.triangular import clear_all
@@ -53,7 +53,7 @@ def _transfer_backward(model: Model, g: Grouping) -> None:
 
 @entry(types.float64(Model.kind, _POINTER, _POINTER, types.int64))
 def evaluate(model: Model, x: Any, out: Any, mode: int) -> float:
-    h, rows, groupings, unit = model.hyper, model.rows, model.groupings, model.groupings[0]
+    h, groupings, unit = model.hyper, model.groupings, model.groupings[0]
     result = 0.0
     if mode == LIKELIHOOD:
         for batch in range(len(unit.noise)):
@@ -77,8 +77,8 @@ def evaluate(model: Model, x: Any, out: Any, mode: int) -> float:
                 standardise_backward(model, g, batch)
         if number > 0:
             _transfer(model, g)
-    if mode == GRADIENT and rows.nu >= 0:
-        result += t_constant(model)
+    if mode == GRADIENT:
+        result += normalising_terms(model)
 
     for number in range(len(groupings)):
         g = groupings[number]

@@ -150,7 +150,14 @@ class Rows(Record):
     has_rho: Int
     has_offsets: Int
     nu: Int  # its parameter, or -1
-    lone_answers: Int
+    shape: Ints2  # each member's dispersion, or gaps between thresholds; no rows without either
+    logistic: Int
+    ends: Lanes2  # of each answer's interval: both members' lower, then their upper
+    cuts: Floats2
+
+    # Terms `times * (lgamma(a + add) - lgamma(a) - power * log(a))` with a = share * exp(theta).
+    gamma_parameters: Ints1
+    gamma_terms: Floats2  # times, share, add, power
     ar: Ints1
     gaps: Lanes2  # occasions since the last; 1 where that is even; 1 where it is odd
 

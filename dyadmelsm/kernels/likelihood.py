@@ -73,11 +73,12 @@ def _digamma(x: float) -> float:
 
 
 @kernel
-def t_constant(model: Model) -> float:
-    """The normalising term of the t family. That of a pair of answers does not depend on nu."""
-    rows, h = model.rows, model.hyper
-    half = math.exp(h.theta[rows.nu]) / 2
-    h.theta_bar[rows.nu] += rows.lone_answers * (
-        half * (_digamma(half + 0.5) - _digamma(half)) - 0.5
-    )
-    return rows.lone_answers * (math.lgamma(half + 0.5) - math.lgamma(half) - 0.5 * math.log(half))
+def normalising_terms(model: Model) -> float:
+    """The part of the t and negative binomial densities that only their shape changes."""
+    rows, h, result = model.rows, model.hyper, 0.0
+    for n in range(len(rows.gamma_parameters)):
+        place, term = rows.gamma_parameters[n], rows.gamma_terms[n]
+        times, a, add, power = term[0], term[1] * math.exp(h.theta[place]), term[2], term[3]
+        result += times * (math.lgamma(a + add) - math.lgamma(a) - power * math.log(a))
+        h.theta_bar[place] += times * (a * (_digamma(a + add) - _digamma(a)) - power)
+    return result

@@ -1,5 +1,6 @@
 """A model in words."""
 
+import numpy as np
 import pandas as pd
 
 from dyadmelsm.design.design import Design
@@ -27,15 +28,31 @@ def title(design: Design) -> str:
         if mixed
         else "linear model"
     )
-    words = ["conditional"] * design.conditional + ["dyadic"] * design.dyadic + [kind]
+    words = ["conditional"] * design.conditional + ["dyadic"] * design.dyadic
+    words += [design.family] * (not design.response.is_numeric) + [kind]
     return f"{' '.join(words).capitalize()} of {design.outcome}"
 
 
 def equations(formula: Formula, design: Design) -> list[str]:
-    distribution = "Normal(mu, sigma)" if design.nu is None else "StudentT(nu, mu, sigma)"
-    with_rho = "rho" in design.predictors
+    response, with_rho = design.response, "rho" in design.predictors
+    noise = "Logistic" if response.link == "logit" else "Normal"
+    distribution = {
+        "gaussian": "Normal(mu, sigma)"
+        + ", rounded" * bool(response.step)
+        + ", censored" * bool(np.isfinite(response.bounds).any()),
+        "t": "StudentT(nu, mu, sigma)",
+        "bernoulli": f"Bernoulli(p), {response.link}(p) = mu",
+        "cumulative": f"{noise}(mu, sigma), cut at the thresholds",
+        "poisson": "Poisson(exp(mu))",
+        "negativebinomial": "NegativeBinomial(exp(mu), alpha)",
+    }[response.family]
     partners = ", with correlation rho between partners' residuals" * with_rho
-    right = {"mu": "", "sigma": "1", **({"rho": "1"} if with_rho else {})}
+    right = {"mu": "", "sigma": "1" if response.is_numeric else "0", "rho": "1"}
+    right = {
+        part: text
+        for part, text in right.items()
+        if {"sigma": response.has_scale, "rho": with_rho}.get(part, True)
+    }
     for part, text in zip(formula.parts, formula.texts, strict=True):
         if part != "rho" or with_rho:
             right[part] = text.partition("~")[2].strip()
@@ -48,9 +65,11 @@ def prior_lines(design: Design, priors: Priors) -> list[str]:
     table = labels.join(priors.table(design), how="inner")
     in_matrix = (table["kind"] == "cor") & (table["group"] != "residual")
     names = pd.Series(table.index, table.index).mask(in_matrix, "cor(" + table["group"] + ")")
-    lines = {}
+    lines, gaps = {}, {parameter.name for parameter in design.parameters if parameter.link == "gap"}
     for name, rows in table.groupby(names, sort=False):
         prior, source = rows.iloc[0][["prior", "source"]]
+        if rows.index[0] in gaps:
+            prior = f"the one before + {prior}"
         size = f", {counted(len(rows), 'correlation')}" if in_matrix[rows.index[0]] else ""
         lines[name] = f"{name} ~ {prior}{size}{' *' * bool(rows['centred'].any())}"
         lines[name] += "" if source == "default" else f"  ({source})"

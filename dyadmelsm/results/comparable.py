@@ -21,6 +21,18 @@ def check_comparable(designs: Mapping[str, Design]) -> None:
                 "of the partner's outcome, or conditional models among themselves."
             )
         check_same_rows({first: reference, name: design})
+        if _measure(design) != _measure(reference):
+            raise FormulaError(
+                f'"{first}" and "{name}" do not give each answer the same kind of likelihood: a '
+                "density cannot be compared with the probability of a step or a censored end. Give "
+                "both the same bounds= and step=."
+            )
+
+
+def _measure(design: Design) -> bytes:
+    """Which answers have a density, rather than a probability."""
+    low, high = design.response.interval(np.sort(design.y))
+    return ((low == high) & design.response.is_numeric).tobytes()
 
 
 def check_same_rows(pair: Mapping[str, Design]) -> None:

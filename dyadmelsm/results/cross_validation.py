@@ -102,7 +102,7 @@ class CrossValidation:
 
 
 def standard_error(pointwise: Floats) -> float:
-    return float(np.sqrt(len(pointwise) * np.var(pointwise)))
+    return float(np.sqrt(len(pointwise) * np.var(pointwise, ddof=1)))
 
 
 def default_unit(design: Design) -> str:

@@ -78,7 +78,9 @@ def _variances(design: Design, values: Floats) -> Sums:
     members = {role: m for m, role in enumerate(design.roles)} or {None: None}
     means: Sums = {role: defaultdict(lambda: np.zeros(len(values))) for role in members}
     for part in in_chunks(design, len(values)):
-        for name, by_row in _row_variances(part.design, values, design.y.mean()).items():
+        for name, by_row in _row_variances(
+            part.design, values, design.y.mean() * design.response.is_numeric
+        ).items():
             for role, member in members.items():
                 means[role][name] += by_row @ (
                     part.design.rows_of(member) / design.rows_of(member).sum()
@@ -87,7 +89,13 @@ def _variances(design: Design, values: Floats) -> Sums:
 
 
 def _tails(design: Design, values: Floats) -> Floats | float:
-    return 1.0 if design.nu is None else sd_of_t(values[:, [design.nu]]) ** 2
+    if design.response.link == "log":
+        raise ValueError("Counts have no residual variance on the log scale, so no ICC or R² here.")
+    return (
+        design.response.latent_variance
+        if design.nu is None
+        else sd_of_t(values[:, [design.nu]]) ** 2
+    )
 
 
 def _row_variances(design: Design, values: Floats, origin: float = 0.0) -> dict[str, Floats]:

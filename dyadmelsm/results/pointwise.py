@@ -35,8 +35,8 @@ def log_likelihood(part: Part, values: Floats, effects: Sequence[Floats], unit: 
     design = part.design
     rows = Observation.of(design, values, part.effects(effects), np)
     if unit == "observation":
-        return rows.log_density(design, design.y, np, given=design.rows_of(None)).T
-    by_row, first = rows.log_density(design, design.y, np).T, first_rows(design, unit)
+        return rows.log_density(np, given=design.rows_of(None)).T
+    by_row, first = rows.log_density(np).T, first_rows(design, unit)
     if unit == "dyad":
         return np.add.reduceat(by_row, first)
     found, partner = by_row[first], design.index.partner_row[first]

@@ -18,7 +18,7 @@ from dyadmelsm.errors import DataError, counted, suggestion
 from dyadmelsm.terms.likelihood import sd_of_t
 from dyadmelsm.terms.simulation import draw_effects, simulate
 
-KINDS = ("mean", "sd", "response")
+KINDS = ("mean", "sd", "response", "latent")
 _CELLS = 3_000_000
 
 
@@ -69,6 +69,10 @@ class Prediction:
         if kind not in KINDS:
             raise ValueError(f"kind cannot be {kind!r}. {suggestion(kind, KINDS)}")
         whole, new = self.rows.part, self.rows
+        if kind == "sd" and not whole.design.response.has_scale:
+            raise ValueError(
+                f'A {whole.design.family} model has no SD of its own. Use kind="response".'
+            )
         effects = whole.effects(effects)
         for grouping, levels, drawn in zip(
             whole.design.groupings, whole.levels, effects, strict=True
@@ -80,11 +84,14 @@ class Prediction:
                 drawn[:, levels < 0] = fresh
         for part in in_chunks(whole.design, len(values), _CELLS):
             feeds = [_within(feed, whole.design, part) for feed in new.feeds]
-            noise = rng if kind == "response" or (kind == "sd" and feeds) else None
+            # Only a linear model's later means follow from the earlier means alone.
+            linear = kind in ("mean", "latent") and whole.design.response.is_continuous
+            noise = rng if kind == "response" or (feeds and not linear) else None
+            answered = new.answered[part.rows]
             series = simulate(
-                part.design, values, part.effects(effects), feeds, noise, new.answered[part.rows]
+                part.design, values, part.effects(effects), feeds, noise, answered, kind == "mean"
             )
-            found = {"mean": series.mean, "sd": series.scale, "response": series.response}[kind]
+            found = getattr(series, "scale" if kind == "sd" else kind)
             if kind == "sd" and whole.design.nu is not None:
                 found = found * sd_of_t(values[:, [whole.design.nu]])
             asked = new.asked[part.rows]

@@ -24,6 +24,8 @@ from dyadmelsm.terms.simulation import draw_effects, simulate
 LOO_PIT = "LOO-PIT distance"
 # A dozen statistics are checked, so each must be far out before it counts.
 _ALARM = 0.005
+# Priors have heavy tails, through which nearly anything can happen now and then.
+_PRIOR_ALARM = 0.05
 _CELLS = 2_000_000
 _PIT_ROWS = 2500
 
@@ -79,10 +81,15 @@ def replicate(
         notes.append(
             f"In {lost:.0%} of the replicates a statistic could not be computed, as a series exploded or never varied."
         )
-    return Replication(_compared(observed, replicated), replicated, None, notes)
+    return Replication(
+        _compared(observed, replicated, _PRIOR_ALARM if effects is None else _ALARM),
+        replicated,
+        None,
+        notes,
+    )
 
 
-def _compared(observed: pd.Series, replicated: pd.DataFrame) -> pd.DataFrame:
+def _compared(observed: pd.Series, replicated: pd.DataFrame, alarm: float) -> pd.DataFrame:
     below, above = (
         (sign * replicated <= sign * observed).sum() / replicated.count() for sign in (1, -1)
     )
@@ -90,7 +97,7 @@ def _compared(observed: pd.Series, replicated: pd.DataFrame) -> pd.DataFrame:
     lower, median, upper = replicated.quantile([0.025, 0.5, 0.975]).to_numpy()
     columns = {"observed": observed, "replicated": median, "lower": lower, "upper": upper}
     return pd.DataFrame(
-        {**columns, "p_value": p_value, "flagged": ~(p_value >= _ALARM)}
+        {**columns, "p_value": p_value, "flagged": ~(p_value >= alarm)}
     ).rename_axis("statistic")
 
 
@@ -111,8 +118,8 @@ def with_loo_pit(
     for part in in_chunks(sample.design, len(values)):
         own = part.design
         rows = Observation.of(own, values, part.effects(own_effects), np)
-        weights, _ = smoothed_weights(-rows.log_density(own, own.y, np, own.rows_of(None)).T)
-        pits.append((weights * rows.share_below(own, rng).T).sum(axis=1))
+        weights, _ = smoothed_weights(-rows.log_density(np, own.rows_of(None)).T)
+        pits.append((weights * rows.share_below(rng).T).sum(axis=1))
     pit = np.concatenate(pits)
     test, null = stats.kstest(pit, "uniform"), stats.kstwo(len(pit))
     table = found.table.copy()
@@ -145,7 +152,7 @@ def posterior_verdict(found: Replication) -> str:
 def prior_verdict(found: Replication) -> str:
     outside = found.table.index[found.table["flagged"]]
     head = (
-        f"The priors all but rule out the observed {listing(outside, 12)}. Widen them, or extend the model."
+        f"The priors leave little room for the observed {listing(outside, 12)}. Widen them, or extend the model."
         if len(outside)
         else "Data like these are plausible under the priors."
     )

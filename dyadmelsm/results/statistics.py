@@ -6,6 +6,7 @@ from scipy import sparse
 
 from dyadmelsm.data.columns import Floats, Integers
 from dyadmelsm.design.design import Design
+from dyadmelsm.design.response import usual_step
 
 # What to try where the model misses each.
 ADVICE = {
@@ -17,9 +18,9 @@ ADVICE = {
     "partner correlation of means": "let the partners' random effects correlate",
     "partner correlation": "add rho ~ 1",
     "lag-1 correlation": "add a lag of the outcome, or ar(1)",
-    "skew": "transform the outcome, or model the ends of its scale",
-    "share at floor": "model the ends of the scale",
-    "share at ceiling": "model the ends of the scale",
+    "skew": 'try bounds=, family="cumulative" or a transform of the outcome',
+    "share at floor": 'try bounds= or family="cumulative"',
+    "share at ceiling": 'try bounds= or family="cumulative"',
     "mean": "check the formula of the mean",
     "SD": "check the formula of sigma",
 }
@@ -67,9 +68,9 @@ def statistics(design: Design, series: Floats) -> pd.DataFrame:
             deviation[earlier >= 0], deviation[earlier[earlier >= 0]]
         )
     found["skew"] = _dot(squares, deviation) / len(y) / squares.mean(axis=0) ** 1.5
-    steps = np.unique(design.y)
-    found["share at floor"] = (y < steps[:2].mean()).mean(axis=0)
-    found["share at ceiling"] = (y > steps[-2:].mean()).mean(axis=0)
+    half_step = usual_step(design.y) / 2
+    found["share at floor"] = (y < design.y.min() + half_step).mean(axis=0)
+    found["share at ceiling"] = (y > design.y.max() - half_step).mean(axis=0)
     return pd.DataFrame(found)
 
 

@@ -55,7 +55,20 @@ def dropped_rows(design: Design) -> list[str]:
 def standing_notes(design: Design) -> list[str]:
     """What must go with any table of a model's results."""
     conditional = ["Conditional model: each outcome is given the partner's."] * design.conditional
-    return [*conditional, f"{sample_size(design)}.", *dropped_rows(design)]
+    response = design.response
+    latent = ["Rating scale: coefficients are those of the latent value behind its steps and ends."]
+    event = [
+        f"The event is {design.outcome} = {label}."
+        for label in response.labels[1:]
+        if design.family == "bernoulli"
+    ]
+    return [
+        *conditional,
+        *latent * (response.is_numeric and response.is_coarse),
+        *event,
+        f"{sample_size(design)}.",
+        *dropped_rows(design),
+    ]
 
 
 def scale_notes(design: Design) -> list[str]:
@@ -63,8 +76,10 @@ def scale_notes(design: Design) -> list[str]:
     scale = "SD" if design.nu is None else "scale of the t distribution"
     notes = {
         "sigma": f"sigma~ is the log of the within-person {scale}.",
+        "mu": f"Coefficients of the mean are on the {design.response.link} scale."
+        * (not design.response.is_numeric),
         "rho": "rho~ is the Fisher z of the partners' residual correlation.",
         "tau_mu": "tau(...)~ is the log SD of that random effect.",
         "tau_sigma": "tau(...)~ is the log SD of that random effect.",
     }
-    return list(dict.fromkeys(note for part, note in notes.items() if part in parts))
+    return list(dict.fromkeys(note for part, note in notes.items() if part in parts and note))

@@ -5,7 +5,11 @@ axes as draws.
 """
 
 import operator
+from importlib import import_module
+from types import SimpleNamespace
 from typing import Any
+
+import numpy as np
 
 type Array = Any
 
@@ -24,3 +28,12 @@ def inverse_link(name: str, value: Array, xp: Any) -> Array:
     return {"identity": _same, "negative": operator.neg, "log": xp.exp, "atanh": xp.tanh}[name](
         value
     )
+
+
+def special(xp: Any) -> Any:
+    """Special functions under SciPy's names."""
+    if xp is np:
+        return import_module("scipy.special")
+    from pymc.distributions.dist_math import normal_lcdf
+
+    return SimpleNamespace(gammaln=xp.gammaln, log_ndtr=lambda z: normal_lcdf(0, 1, z))

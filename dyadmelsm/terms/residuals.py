@@ -5,14 +5,13 @@ innovations that correlate at rho. Without ar(1), phi is 0.
 """
 
 from dataclasses import dataclass
-from importlib import import_module
 from typing import Any
 
 import numpy as np
 
 from dyadmelsm.data.columns import Floats, Integers, Mask
 from dyadmelsm.data.index import NIGHT, Index
-from dyadmelsm.terms.links import Array
+from dyadmelsm.terms.links import Array, special
 
 
 @dataclass(frozen=True, eq=False)
@@ -123,7 +122,7 @@ class Conditional:
         squared, df = self.error**2 / self.variance, self.df
         if df is None:
             return -0.5 * (xp.log(2 * np.pi * self.variance) + squared)
-        gammaln = import_module("scipy.special").gammaln if xp is np else xp.gammaln
+        gammaln = special(xp).gammaln
         constant = (
             gammaln((df + 1) / 2) - gammaln(df / 2) - 0.5 * xp.log(np.pi * df * self.variance)
         )

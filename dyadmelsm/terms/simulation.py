@@ -8,6 +8,7 @@ import numpy as np
 from dyadmelsm.data.columns import Floats, Integers, Mask
 from dyadmelsm.design.design import Design, Grouping
 from dyadmelsm.design.feedback import Feed
+from dyadmelsm.terms import answers
 from dyadmelsm.terms.covariance import covariance, level_scales
 from dyadmelsm.terms.likelihood import Observation
 from dyadmelsm.terms.predictors import Coefficients
@@ -16,10 +17,11 @@ from dyadmelsm.terms.residuals import Timeline, draw_step, predict_step, update_
 
 @dataclass(frozen=True, eq=False)
 class Series:
-    """For each row, given its past: the mean, the scale and a drawn answer."""
+    """For each row, given its past: the latent mean and scale, the mean answer and a drawn one."""
 
-    mean: Floats
+    latent: Floats
     scale: Floats
+    mean: Floats
     response: Floats
 
 
@@ -47,29 +49,31 @@ def simulate(
     feeds: Sequence[Feed],
     rng: np.random.Generator | None,
     answered: Mask | None = None,
+    with_mean: bool = False,
 ) -> Series:
     coefficients = Coefficients(design, values, effects, np)
     slopes = [(f.part, f.source, coefficients.total(f.part, f.slopes.get)) for f in feeds]
-    return walk(design, Observation.of(design, values, effects, np), rng, slopes, answered)
+    return walk(Observation.of(design, values, effects, np), rng, slopes, answered, with_mean)
 
 
 def walk(
-    design: Design,
     rows: Observation,
     rng: np.random.Generator | None,
     slopes: Sequence[tuple[str, Integers, Floats]] = (),
     answered: Mask | None = None,
+    with_mean: bool = False,
 ) -> Series:
     """Later rows follow the drawn answers, except where the real one is `answered`.
 
     Without `rng` every draw is its mean, which gives the expected series.
     """
+    design = rows.design
     line, shape = Timeline.of(design.index), rows.mu.shape
     answered = np.zeros(len(design.y), bool) if answered is None else answered
     phi = np.zeros((*shape[:-1], 2)) if rows.phi is None else rows.phi
     # One spare column takes what belongs to no row, and gives 0 for what comes from none.
-    mean, scale, response, surprise = (
-        np.zeros((*shape[:-1], shape[-1] + 1), order="F") for _ in range(4)
+    latent, scale, mean, response, surprise = (
+        np.zeros((*shape[:-1], shape[-1] + 1), order="F") for _ in range(5)
     )
     state: tuple[Floats | float, ...] = (0.0,) * 4
     for turn, gap in zip(line.rows.swapaxes(0, 1), line.gap, strict=True):
@@ -93,10 +97,13 @@ def walk(
                 rows.mu[..., at] + change("mu", at),
                 rows.sigma[..., at] * np.exp(change("sigma", at)),
             )
-            mean[..., at], scale[..., at] = mu + sigma * before[member], sigma
-            response[..., at] = answer = mu + sigma * drawn[member]
+            latent[..., at], scale[..., at] = mu + sigma * before[member], sigma
+            if with_mean or not rng:
+                mean[..., at] = answer = answers.expected(rows, at, latent[..., at], sigma)
+            if rng:
+                response[..., at] = answer = answers.drawn(rows, at, mu, sigma, drawn[member], rng)
             answer = np.where(answered[at], design.y[at], answer)
             z.append((answer - mu) / sigma)
             surprise[..., at] = np.where(at >= 0, answer - design.y[at], 0)
         state = update_step(before, z[0], z[1], *(1.0 * (turn >= 0))) if design.ar else state
-    return Series(mean[..., :-1], scale[..., :-1], response[..., :-1])
+    return Series(*(x[..., :-1] for x in (latent, scale, mean, response)))

@@ -67,6 +67,12 @@ class MELSMSequence:
 
     def __init__(self, model: Model) -> None:
         spec = replace(model._spec, rows_of=model._spec.rows_of or model.formula)
+        response = model._design.response
+        if response.is_numeric and response.is_coarse:
+            # The steps and ends that the final model needs hold for all, or LOO could not compare.
+            spec = replace(
+                spec, family=replace(spec.family, bounds=response.bounds, step=response.step)
+            )
         self.models: dict[str, Model] = {}
         seen = []
         for name, formula in _steps(model).items():

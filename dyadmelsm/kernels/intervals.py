@@ -1,0 +1,195 @@
+"""The likelihood of answers that place a latent value in an interval: binary, ordinal, censored.
+
+An interval with equal ends is an exact answer. Two intervals with a rho make a rectangle, whose
+probability is that under independence plus an integral over rho (Plackett, 1954).
+"""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from dyadmelsm.kernels.compiling import entry, inlined, kernel
+from dyadmelsm.kernels.fields import MU_1, RHO, SIGMA_1, Model, Rows
+from dyadmelsm.kernels.lanes import WIDTH, Lanes, exp, if_less, lanes, log, total
+from dyadmelsm.kernels.masses import FAR, LOG_ROOT_TWO_PI, logistic_mass, normal_mass
+from dyadmelsm.kernels.occasions import SIGNATURE, predictor, predictor_backward
+from dyadmelsm.kernels.records import flat
+
+_NODES, _WEIGHTS = (tuple(x.tolist()) for x in np.polynomial.legendre.leggauss(14))
+_LEAST_RATIO = 1e-12
+
+
+@kernel
+def _place_thresholds(model: Model, batch: int) -> None:
+    """Sets each ordinal answer's ends. The first threshold is 0, as the intercept stands for it."""
+    rows, n = model.rows, len(model.rows.cuts[0])
+    for member in range(2):
+        cuts = rows.cuts[member]
+        cuts[0], cuts[1], cuts[n - 1] = -math.inf, 0.0, math.inf
+        for k in range(2, n - 1):
+            cuts[k] = cuts[k - 1] + math.exp(model.hyper.theta[rows.shape[member, k - 2]])
+    for t in range(rows.starts[batch], rows.starts[batch + 1]):
+        y, ends = flat(rows.y[t]), flat(rows.ends[t])
+        for i in range(2 * WIDTH):
+            if y[i] >= 0:
+                cuts, k = rows.cuts[i // WIDTH], int(y[i])
+                ends[i], ends[2 * WIDTH + i] = cuts[k], cuts[k + 1]
+
+
+@kernel
+def _thresholds_backward(model: Model, batch: int) -> None:
+    rows, h, n = model.rows, model.hyper, len(model.rows.cuts[0])
+    cuts_bar = flat(rows.cuts)
+    for k in range(2 * n):
+        cuts_bar[k] = 0.0
+    for t in range(rows.starts[batch], rows.starts[batch + 1]):
+        y, ends_bar = flat(rows.y[t]), flat(rows.ends[t])
+        for i in range(2 * WIDTH):
+            if y[i] >= 0:
+                k = i // WIDTH * n + int(y[i])
+                cuts_bar[k] += ends_bar[i]
+                cuts_bar[k + 1] += ends_bar[2 * WIDTH + i]
+    for member in range(2):
+        later = 0.0
+        for k in range(n - 2, 1, -1):
+            later += cuts_bar[member * n + k]
+            gap = rows.shape[member, k - 2]
+            h.theta_bar[gap] += later * math.exp(h.theta[gap])
+
+
+@inlined
+def _near(z: Lanes) -> Lanes:
+    return if_less(z, -FAR, -FAR, if_less(FAR, z, FAR, z))
+
+
+@inlined
+def _standardised(rows: Rows, t: int, member: int) -> tuple[Lanes, ...]:
+    """The ends in SDs; 1 where the answer is exact; 1 / sigma; log sigma. No answer has no ends."""
+    mean, log_sigma = predictor(rows, t, MU_1 + member), predictor(rows, t, SIGMA_1 + member)
+    y, low, high, sharpness = (
+        rows.y[t, member],
+        rows.ends[t, member],
+        rows.ends[t, 2 + member],
+        exp(-log_sigma),
+    )
+    low, high = if_less(y, math.inf, low, -math.inf), if_less(y, math.inf, high, math.inf)
+    exact = if_less(low, high, 0.0, 1.0)
+    return (
+        _near((low - mean) * sharpness),
+        _near((high - mean) * sharpness),
+        exact,
+        sharpness,
+        log_sigma,
+    )
+
+
+@kernel
+def _given(low: Lanes, high: Lanes, exact: Lanes, other: Lanes, rho: Lanes) -> tuple[Lanes, ...]:
+    """One answer given the other's exact value: the log density; slopes in low, high, other, rho."""
+    stretch = 1 / math.sqrt(1 - rho * rho)
+    a, b = (low - rho * other) * stretch, (high - rho * other) * stretch
+    mass, by_a, by_b = normal_mass(a, b)
+    value = if_less(exact, 0.5, mass, log(stretch) - 0.5 * a * a - LOG_ROOT_TWO_PI)
+    by_a, by_b = if_less(exact, 0.5, by_a, -a), if_less(exact, 0.5, by_b, 0.0)
+    by_rho = (by_a * a + by_b * b + exact) * rho * stretch * stretch - (
+        by_a + by_b
+    ) * other * stretch
+    return value, by_a * stretch, by_b * stretch, -(by_a + by_b) * rho * stretch, by_rho
+
+
+@kernel
+def _corners(ends: Any, fisher_z: Lanes, log_base: Lanes) -> Lanes:
+    """The slope of a rectangle's probability in Fisher's z, over exp(log_base)."""
+    root = exp(fisher_z)
+    of_sum, of_difference = 0.125 + 0.125 / (root * root), 0.125 + 0.125 * root * root
+    signed = lanes(0.0)
+    for corner in range(4):
+        added, taken = (
+            ends[corner // 2] + ends[2 + corner % 2],
+            ends[corner // 2] - ends[2 + corner % 2],
+        )
+        height = exp(-of_sum * added * added - of_difference * taken * taken - log_base)
+        signed += height if corner % 3 == 0 else -height
+    return signed / (math.pi * (root + 1 / root))
+
+
+@kernel
+def _rectangle(ends: Any, fisher_z: Lanes, rho: Lanes, independent: Lanes, slopes: Any) -> Lanes:
+    """The log probability. Its slopes in the four ends and in Fisher's z go to `slopes`."""
+    ratio = lanes(1.0)
+    for node in range(len(_NODES)):
+        ratio += (
+            0.5
+            * _WEIGHTS[node]
+            * fisher_z
+            * _corners(ends, 0.5 * (1 + _NODES[node]) * fisher_z, independent)
+        )
+    value = independent + log(if_less(ratio, _LEAST_RATIO, _LEAST_RATIO, ratio))
+    stretch = 1 / math.sqrt(1 - rho * rho)
+    for side in range(4):
+        at, other = ends[side], 2 - side // 2 * 2
+        across = normal_mass(
+            (ends[other] - rho * at) * stretch, (ends[other + 1] - rho * at) * stretch
+        )[0]
+        edge = exp(across - 0.5 * at * at - LOG_ROOT_TWO_PI - value)
+        slopes[side] = edge if side % 2 else -edge
+    slopes[4] = _corners(ends, fisher_z, value)
+    return value
+
+
+@entry(SIGNATURE)
+def latent_intervals(model: Model, batch: int) -> float:
+    rows, result = model.rows, lanes(0.0)
+    slopes, ordinal = rows.history[0], len(rows.cuts) > 0
+    if ordinal:
+        _place_thresholds(model, batch)
+    for t in range(rows.starts[batch], rows.starts[batch + 1]):
+        low1, high1, exact1, sharpness1, log_sigma1 = _standardised(rows, t, 0)
+        low2, high2, exact2, sharpness2, log_sigma2 = _standardised(rows, t, 1)
+        fisher_z = predictor(rows, t, RHO)
+        rho, by_z = 1 - 2 / (exp(2 * fisher_z) + 1), lanes(0.0)
+        if rows.logistic:
+            value1, by_low1, by_high1 = logistic_mass(low1, high1)
+            value2, by_low2, by_high2 = logistic_mass(low2, high2)
+        else:
+            # An exact answer comes first, and the other is given it.
+            first_given, second_given = exact2 * (1 - exact1), exact1
+            value1, by_low1, by_high1, by_other1, by_rho1 = _given(
+                low1, high1, exact1, low2, rho * first_given
+            )
+            value2, by_low2, by_high2, by_other2, by_rho2 = _given(
+                low2, high2, exact2, low1, rho * second_given
+            )
+            by_low1, by_low2 = by_low1 + by_other2, by_low2 + by_other1
+            by_z = (by_rho1 * first_given + by_rho2 * second_given) * (1 - rho * rho)
+        value = value1 + value2
+
+        # 1 where both answered, and neither exactly.
+        both = if_less(rows.y[t, 0] + rows.y[t, 1], math.inf, (1 - exact1) * (1 - exact2), 0.0)
+        if rows.has_rho and total(both) > 0:
+            joint = _rectangle((low1, high1, low2, high2), fisher_z, rho, value, slopes)
+            value, by_z = if_less(both, 0.5, value, joint), if_less(both, 0.5, by_z, slopes[4])
+            by_low1, by_high1 = (
+                if_less(both, 0.5, by_low1, slopes[0]),
+                if_less(both, 0.5, by_high1, slopes[1]),
+            )
+            by_low2, by_high2 = (
+                if_less(both, 0.5, by_low2, slopes[2]),
+                if_less(both, 0.5, by_high2, slopes[3]),
+            )
+        result += value - exact1 * log_sigma1 - exact2 * log_sigma2
+
+        predictor_backward(rows, t, MU_1, -(by_low1 + by_high1) * sharpness1)
+        predictor_backward(rows, t, MU_1 + 1, -(by_low2 + by_high2) * sharpness2)
+        predictor_backward(rows, t, SIGMA_1, -by_low1 * low1 - by_high1 * high1 - exact1)
+        predictor_backward(rows, t, SIGMA_1 + 1, -by_low2 * low2 - by_high2 * high2 - exact2)
+        predictor_backward(rows, t, RHO, by_z)
+        if ordinal:
+            ends_bar = rows.ends[t]
+            ends_bar[0], ends_bar[2] = by_low1 * sharpness1, by_high1 * sharpness1
+            ends_bar[1], ends_bar[3] = by_low2 * sharpness2, by_high2 * sharpness2
+    if ordinal:
+        _thresholds_backward(model, batch)
+    rows.log_likelihood[0] = result
+    return total(result)
