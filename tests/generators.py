@@ -139,3 +139,19 @@ def paper_diary(seed, couples, days, missing=0.07):
         y[rng.random(y.shape) < missing] = np.nan
         found.append({"y": y, "x1": x1, "x2": x2, "x3": x3, "c": c[:, None], **w})
     return long_table(found).dropna().reset_index(drop=True), pd.Series(truth)
+
+
+def with_later_outcome(seed, couples):
+    """Volatility lowers the later outcome by 1 a unit, and so does a baseline that goes with it."""
+    frame, rng = (
+        diary(seed, couples=couples, days=14, scale_sd=0.25, rho=0.3),
+        np.random.default_rng([seed, 1]),
+    )
+    persons = frame.groupby(["dyad", "role"])[["level", "log_sd"]].first()
+    persons["baseline"] = 3 * persons["log_sd"] + rng.normal(0, 0.7, len(persons))
+    persons["later"] = (
+        0.5 * persons["level"] - persons["log_sd"] + 0.3 * correlated(rng, 0.4, couples).ravel()
+    )
+    persons["change"] = persons["later"] + 0.2 * persons["baseline"]
+    persons.iloc[::11, -2:] = np.nan
+    return frame.join(persons[["baseline", "later", "change"]], on=["dyad", "role"])

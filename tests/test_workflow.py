@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from generators import correlated, diary
+from generators import diary, with_later_outcome
 from support import assert_same_posterior, couples, fit, model, public_data
 
 import dyadmelsm as dm
@@ -87,22 +87,6 @@ def test_update_keeps_stated_priors_and_leaves_the_original():
     ) == {"LKJ(eta=5)"}
     assert "nu" in updated.priors.index
     assert repr(original) == printed
-
-
-def with_later_outcome(seed, couples_):
-    """Volatility lowers the later outcome by 1 a unit, and so does a baseline that goes with it."""
-    frame, rng = (
-        diary(seed, couples=couples_, days=14, scale_sd=0.25, rho=0.3),
-        np.random.default_rng([seed, 1]),
-    )
-    persons = frame.groupby(["dyad", "role"])[["level", "log_sd"]].first()
-    persons["baseline"] = 3 * persons["log_sd"] + rng.normal(0, 0.7, len(persons))
-    persons["later"] = (
-        0.5 * persons["level"] - persons["log_sd"] + 0.3 * correlated(rng, 0.4, couples_).ravel()
-    )
-    persons["change"] = persons["later"] + 0.2 * persons["baseline"]
-    persons.iloc[::11, -2:] = np.nan
-    return frame.join(persons[["baseline", "later", "change"]], on=["dyad", "role"])
 
 
 def test_the_second_stage_recovers_what_observed_sds_shrink():

@@ -19,7 +19,8 @@ def build_bambi_model(design: Design, priors: Priors) -> bambi.Model:
     """Each coefficient gets a ready-made column, named as in `summary()` without its part."""
     _check(design)
     frame = {"outcome": design.y}
-    formulas, given = [], {}
+    formulas = []
+    given: dict[str, Any] = {}
     for part in ("mu", "sigma") if design.response.is_numeric else ("mu",):
         terms, stated = ["0"], {}
         predictor = design.predictors[part]

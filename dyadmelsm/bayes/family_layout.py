@@ -17,7 +17,7 @@ def family_fields(design: Design, seats: Occasions) -> dict[str, Any]:
     y, ends, shape = design.y, [], np.empty((0, 0))
     density = carry_over.carried_over if design.ar else occasions.independent
     if response.family == "cumulative":
-        y, shape = response.category(y), np.array(response.thresholds)[:, 1:]
+        y, shape = response.category(y).astype(float), np.array(response.thresholds)[:, 1:]
     if response.is_coarse:
         density = intervals.latent_intervals
         binary = (np.where(y, 0, -np.inf), np.where(y, np.inf, 0))
@@ -47,7 +47,7 @@ def family_fields(design: Design, seats: Occasions) -> dict[str, Any]:
     }
 
 
-def _gamma_terms(design: Design) -> tuple[list[int], list[tuple[float, ...]]]:
+def _gamma_terms(design: Design) -> tuple[list[int], list[tuple[Any, ...]]]:
     if design.nu is not None:
         # The normalising term of a pair of answers does not depend on nu.
         return [design.nu], [((design.index.partner_row < 0).sum(), 0.5, 0.5, 0.5)]

@@ -55,7 +55,7 @@ class _Builder:
 
     def _folds_in(self, grouping: Grouping) -> bool:
         """rho has one coefficient for both members, so its levels must be the couple's."""
-        level = self.design.by_level(self.design.groupings[0], None, grouping.level.astype(float))
+        level = self.design.by_level(self.design.groupings[0], None, grouping.level)
         of_couple = (level[self.design.index.dyad] == grouping.level).all()
         return bool(of_couple) or all(effect.part != "rho" for effect in grouping.effects)
 
@@ -90,7 +90,7 @@ class _Builder:
     def _unit(self) -> fields.Grouping:
         design, unit = self.design, self.design.groupings[0]
         side = [basis.slot < SIGMA_1 for basis in self.bases]
-        member = [slot_member(basis.slot) for basis in self.bases]
+        member = [basis.slot % 2 for basis in self.bases]
         linked = "rho" in design.predictors or design.has_latent_terms or design.family == "t"
         return _grouping_record(
             design,
@@ -212,7 +212,8 @@ def _projections(
     """How much of each fixed effect a level's own effects could take over, by least squares."""
     from scipy import sparse
 
-    n, found = len(design.y), {}
+    n = len(design.y)
+    found: dict[tuple[int, int], Floats] = {}
     of_unit = {(effect.part, effect.column.key) for effect in design.groupings[0].effects}
     add_up = sparse.csr_array((np.ones(n), (grouping.level, np.arange(n))))
     for part, predictor in design.predictors.items():

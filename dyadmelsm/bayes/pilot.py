@@ -43,7 +43,7 @@ def run_pilot(posterior: Posterior) -> None:
 
 def _signs(k: int) -> Floats:
     """Rows of ±1 in opposite pairs, with the means and covariances of k standard normals."""
-    hadamard = np.ones((1, 1))
+    hadamard: np.ndarray = np.ones((1, 1))
     while len(hadamard) < max(k, 2):
         hadamard = np.kron([[1, 1], [1, -1]], hadamard)
     return np.stack([hadamard, -hadamard], axis=1).reshape(-1, len(hadamard))[:, :k]
@@ -62,9 +62,9 @@ class _Pilot:
         # The same pilot for every seed, so that the density is a property of the model.
         self.rng = np.random.default_rng(0)
         self.first_axes = axes(self.hyper).copy()
-        self.probe = self.rng.choice([-1.0, 1.0], posterior.size)
+        self.probe: Floats = self.rng.choice([-1.0, 1.0], posterior.size)
         self.probe[: len(self.first_axes)] = 0
-        self.checks = self.rng.choice([-1.0, 1.0], (8, posterior.size))
+        self.checks: Floats = self.rng.choice([-1.0, 1.0], (8, posterior.size))
         self.fresh = True
 
     def quality(self) -> float:
@@ -156,7 +156,7 @@ class _Pilot:
 
     def _objective(self, move: Floats) -> tuple[float, Floats]:
         """The log density and its gradient, averaged over a pair of opposite draws of the effects."""
-        results = []
+        results: list[tuple[float, Floats]] = []
         for x in (self.probe.copy(), -self.probe):
             x[: len(move)] = move
             results.append(self.posterior.log_density(x))

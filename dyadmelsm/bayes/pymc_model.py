@@ -108,7 +108,7 @@ def _roots(design: Design, priors: Priors) -> dict[Factor, Any]:
                 names[factor.partials],
                 n=factor.size,
                 eta=eta,
-                default_transform=_CholeskyCorr(n=factor.size, upper=False),
+                default_transform=_CholeskyCorr(n=factor.size),
             )
     return {factor: drawn[factor.partials] for factor in factors}
 

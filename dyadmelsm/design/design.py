@@ -163,7 +163,7 @@ class Design:
         """For each row, the mean of a column's varying factor among the rows of that role."""
         return self.averages[column.key][self.index.member]
 
-    def by_level(self, grouping: Grouping, member: int | None, values: Floats) -> Floats:
+    def by_level(self, grouping: Grouping, member: int | None, values: Floats | Integers) -> Floats:
         """Values that never change within a level and member, one a level; 0 where absent."""
         rows, found = self.rows_of(member), np.zeros(len(grouping.levels))
         found[grouping.level[rows]] = values[rows]

@@ -66,8 +66,8 @@ def model_rows(
         never_missing = _latent_uses(each)
         for factor in (f for f in each.parts[part].factors if f not in never_missing):
             lacks.setdefault(str(factor), values[factor].missing[scope.slots] & matters)
-    for term, levels in groups.items():
-        lacks.setdefault(str(term), levels.codes < 0)
+    for group, levels in groups.items():
+        lacks.setdefault(str(group), levels.codes < 0)
     kept, dropped = _complete(lacks, count_first=wanted is None)
 
     unit = None
@@ -80,10 +80,10 @@ def model_rows(
     factors: dict[Node, Value | Latent] = {node: v.take(slots) for node, v in values.items()}
     lagged = {node: values[node].data[slots] for node in latent}
     latents, starts = _latent_factors(scope, latent, lagged, y.data[slots], index)
-    for node, factor in latents.items():
-        if not (fitted or factor.weight.any()):
+    for node, term in latents.items():
+        if not (fitted or term.weight.any()):
             raise DataError(
-                f'"{node}" is missing in every row: no two answers are {factor.lag} apart. Number '
+                f'"{node}" is missing in every row: no two answers are {term.lag} apart. Number '
                 "the occasions 1, 2, 3, or remove the term."
             )
     return Rows(

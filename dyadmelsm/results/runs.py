@@ -30,7 +30,8 @@ def sample_until_sound(
 ) -> tuple[Draws, Diagnostics]:
     """The last run alone is kept; its record tells of the others."""
     seed, settings = whole_seed(random_seed), request.first(is_sparse(design))
-    seeds, earlier, seconds = np.random.SeedSequence(seed), [], 0.0
+    seeds, seconds = np.random.SeedSequence(seed), 0.0
+    earlier: list[str] = []
     label = f"Sampling {counted(settings.chains, 'chain')}"
     while True:
         draws = sample(design, priors, settings, seeds.spawn(1)[0], label if progressbar else None)

@@ -16,7 +16,7 @@ ADVICE = {
     "SD of person SDs": "add (1 | person) to sigma",
     "correlation of person means and SDs": "add (1 | person) to sigma, and look for a floor or ceiling",
     "partner correlation of means": "let the partners' random effects correlate",
-    "partner correlation": "add rho ~ 1",
+    "partner correlation": "add rho ~ 1, or let it differ between couples with rho ~ (1 | dyad)",
     "lag-1 correlation": "add a lag of the outcome, or ar(1)",
     "skew": 'try bounds=, family="cumulative" or a transform of the outcome',
     "share at floor": 'try bounds= or family="cumulative"',

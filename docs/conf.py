@@ -1,0 +1,10 @@
+project = "dyadmelsm"
+copyright = "The dyadmelsm developers"
+extensions = ["myst_parser", "sphinx.ext.autodoc", "sphinx.ext.napoleon"]
+exclude_patterns = ["_build"]
+myst_heading_anchors = 3
+autodoc_member_order = "bysource"
+autodoc_typehints = "none"
+default_role = "code"
+html_theme = "furo"
+html_title = "dyadmelsm"
