@@ -16,6 +16,7 @@ _MOST_ROUNDS = 60
 _PATIENCE = 5
 _POINTS_FOR_CURVATURE = 4
 _STEP = 1e-5
+_SIGNS: Floats = np.array([-1.0, 1.0])
 
 
 def run_pilot(posterior: Posterior) -> None:
@@ -62,9 +63,9 @@ class _Pilot:
         # The same pilot for every seed, so that the density is a property of the model.
         self.rng = np.random.default_rng(0)
         self.first_axes = axes(self.hyper).copy()
-        self.probe: Floats = self.rng.choice([-1.0, 1.0], posterior.size)
+        self.probe = self.rng.choice(_SIGNS, posterior.size)
         self.probe[: len(self.first_axes)] = 0
-        self.checks: Floats = self.rng.choice([-1.0, 1.0], (8, posterior.size))
+        self.checks = self.rng.choice(_SIGNS, (8, posterior.size))
         self.fresh = True
 
     def quality(self) -> float:
@@ -137,7 +138,7 @@ class _Pilot:
         axes(self.hyper)[:] = np.eye(len(self.first_axes))
         centre(self.hyper)[len(self.hyper.theta) :] = 0
         # Random signs by level keep the other levels' moves from adding up.
-        flips = self.rng.choice([-0.5, 0.5], (max(1, 16 // k), 1, len(batches.seat), 1))
+        flips = self.rng.choice(_SIGNS / 2, (max(1, 16 // k), 1, len(batches.seat), 1))
         signs = (flips * _signs(k)[:, None]).reshape(-1, len(batches.seat), k)
         seen = []
         for x in self._points(number, signs):

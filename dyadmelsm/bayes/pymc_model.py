@@ -83,8 +83,8 @@ def _theta(model: pm.Model, design: Design, priors: Priors) -> Any:
             value = 2 * pm.Beta(name, args["eta"], args["eta"], dims=dim) - 1
         else:
             # An absent bound must be None, or PyMC's transform would be NaN.
-            args = {key: _finite(values, args.get("sigma", 1)) for key, values in args.items()}
-            value = getattr(pm, kind)(name, **args, dims=dim)
+            given = {key: _finite(values, args.get("sigma", 1)) for key, values in args.items()}
+            value = getattr(pm, kind)(name, **given, dims=dim)
         combined = combined[places].set(link(each[0].link, value, pt))
     return np.linalg.inv(priors.weights) @ combined
 

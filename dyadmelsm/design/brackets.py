@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from dyadmelsm.data.columns import Integers
+from dyadmelsm.data.columns import Floats, Integers
 from dyadmelsm.design.rows import Rows
 from dyadmelsm.errors import FormulaError
 from dyadmelsm.formula.algebra import INTERCEPT, Bracket
@@ -34,7 +34,7 @@ class Block:
     joined: bool = True
 
 
-def nests(inner: Integers, outer: Integers) -> bool:
+def nests(inner: Integers, outer: Integers | Floats) -> bool:
     """Whether each level of `inner` lies in one level of `outer`."""
     seen = np.zeros(inner.max() + 1, outer.dtype)
     seen[inner] = outer
@@ -128,3 +128,27 @@ def _check(block: Block, apart: str | None, latent_scale: bool) -> None:
             f"{texts} cannot share an ID: the latent mean in sigma already links level and "
             "variability, and their correlation would say the same again. Remove the ID."
         )
+
+
+def check_groupings_differ(by_name: dict[str, list[Placed]]) -> None:
+    """Refuses an ID that spans groupings, and two groupings that are the same."""
+    owners: dict[str, str] = {}
+    earlier: list[Placed] = []
+    for name, items in by_name.items():
+        for item in items:
+            if item.bracket.id and owners.setdefault(item.bracket.id, name) != name:
+                raise FormulaError(
+                    f'The ID "{item.bracket.id}" stands with {owners[item.bracket.id]} and with '
+                    f"{name}. Only effects of one grouping can correlate: give each its own ID."
+                )
+            for other in earlier:
+                a, b = item.levels.codes, other.levels.codes
+                twice = item.part == other.part and set(item.bracket.terms) & set(
+                    other.bracket.terms
+                )
+                if twice and item.per_member == other.per_member and nests(a, b) and nests(b, a):
+                    raise FormulaError(
+                        f'"{item.group}" and "{other.group}" divide the rows alike, so one variance '
+                        "would be specified twice. Remove one bracket."
+                    )
+        earlier += items

@@ -12,7 +12,7 @@ from dyadmelsm.design.design import PARTS, Design, Grouping, Parameter, Predicto
 from dyadmelsm.design.families import check_family, settled, threshold, with_own_parameters
 from dyadmelsm.design.groupings import GroupingBuilder
 from dyadmelsm.design.other_rows import coder
-from dyadmelsm.design.parameters import Table, coefficient_name, with_partner
+from dyadmelsm.design.parameters import Table, coefficient, with_partner
 from dyadmelsm.design.response import Family, read_response
 from dyadmelsm.design.rows import model_rows
 from dyadmelsm.errors import DataError, FormulaError, listing
@@ -258,7 +258,7 @@ class _Builder:
                 own = self.roles and part != "rho" and not column.term.shared
                 role = self.roles[member] if own else None
                 constant = side.is_constant and part != "mu" and column.term == INTERCEPT
-                parameter = _coefficient(part, column, role, constant)
+                parameter = coefficient(part, column, role, constant)
                 if (self.response.family, part, column.term) == ("cumulative", "mu", INTERCEPT):
                     parameter = threshold(self.response, 0, role)
                 coef[j, member] = self.table.add(parameter)
@@ -293,7 +293,7 @@ class _Builder:
         by_name: dict[str, list[Placed]] = {unit: []}
         for item in placed:
             by_name.setdefault(unit if item.of_unit else item.group, []).append(item)
-        _check_groupings_differ(by_name)
+        brackets.check_groupings_differ(by_name)
         tau = self._tau(by_name[unit])
         return [
             builder.build(
@@ -308,7 +308,7 @@ class _Builder:
 
     def _tau(self, of_unit: list[Placed]) -> dict[Placed, tuple[Column, ...]]:
         """The predictors of the SDs, for the brackets that they apply to."""
-        found = {}
+        found: dict[Placed, tuple[Column, ...]] = {}
         for part in ("mu", "sigma"):
             side = self.sides.get(f"tau_{part}")
             if side is None:
@@ -350,38 +350,3 @@ class _Builder:
                 f"The {self.rows.starts.sum():,} rows that start a run stay in, without lags and with "
                 f"their own addition to the log SD ({RUN_START})."
             )
-
-
-def _coefficient(part: str, column: Column, role: str | None, constant: bool) -> Parameter:
-    """A constant residual SD or correlation is reported as such, the rest on the link scale."""
-    if not constant:
-        return Parameter(
-            coefficient_name(part, column.label, role), "coef", part, column.label, role
-        )
-    kind, link = ("sd", "log") if part == "sigma" else ("cor", "atanh")
-    return Parameter(
-        with_partner(part, role), kind, part, "Intercept", role, group="residual", link=link
-    )
-
-
-def _check_groupings_differ(by_name: dict[str, list[Placed]]) -> None:
-    owners: dict[str, str] = {}
-    earlier: list[Placed] = []
-    for name, items in by_name.items():
-        for item in items:
-            if item.bracket.id and owners.setdefault(item.bracket.id, name) != name:
-                raise FormulaError(
-                    f'The ID "{item.bracket.id}" stands with {owners[item.bracket.id]} and with '
-                    f"{name}. Only effects of one grouping can correlate: give each its own ID."
-                )
-            for other in earlier:
-                a, b = item.levels.codes, other.levels.codes
-                twice = item.part == other.part and set(item.bracket.terms) & set(
-                    other.bracket.terms
-                )
-                if twice and item.per_member == other.per_member and nests(a, b) and nests(b, a):
-                    raise FormulaError(
-                        f'"{item.group}" and "{other.group}" divide the rows alike, so one variance '
-                        "would be specified twice. Remove one bracket."
-                    )
-        earlier += items

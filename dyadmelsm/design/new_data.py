@@ -39,7 +39,9 @@ def new_rows(spec: Specification, design: Design, source: Source | DyadData) -> 
 
     # Without its column a grouping's level is new in each row, and the outcome is not needed.
     groups = [f.value for g in design.groupings if g.term for f in g.term.factors]
-    absent = {name: [f"new {i}" for i in range(len(new))] for name in groups if name not in new}
+    absent: dict[str, object] = {
+        name: [f"new {i}" for i in range(len(new))] for name in groups if name not in new
+    }
     absent |= {
         p.value: np.nan for p in spec.formula.outcome.walk() if p.is_name and p.value not in new
     }

@@ -37,7 +37,7 @@ def save_fit(
     path: PathLike, spec: Specification, design: Design, priors: Priors, draws: Draws, status: str
 ) -> None:
     model = model_group(spec, design, priors)
-    posterior = {
+    posterior: dict[str, Any] = {
         "parameter": ((*SAMPLE, "name"), draws.values),
         "theta": ((*SAMPLE, "free"), draws.theta),
     }
@@ -189,7 +189,9 @@ def _with_distribution(fields: dict[str, Any]) -> dict[str, Any]:
 
 def _fingerprint(design: Design) -> np.ndarray:
     """The size of every column, and a sum that depends on the order of its rows."""
-    columns = [column.observed for p in design.predictors.values() for column in p.columns]
+    columns: list[np.ndarray] = [
+        column.observed for p in design.predictors.values() for column in p.columns
+    ]
     for grouping in design.groupings:
         columns += [grouping.level, *(effect.column.observed for effect in grouping.effects)]
         columns += [

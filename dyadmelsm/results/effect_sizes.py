@@ -29,7 +29,7 @@ def icc(design: Design, values: Floats) -> pd.DataFrame:
     )
     if not groups:
         raise ValueError("The mean has no random effects, so there is no ICC. Add (1 | person).")
-    found = {}
+    found: dict[str, Floats] = {}
     for role, parts in _variances(design, values).items():
         total = (
             sum(parts[f"level {group}"] for group in groups) + parts["residual"] + parts["carried"]
@@ -64,7 +64,7 @@ def icc_by_person(
 
 def r2(design: Design, values: Floats) -> pd.DataFrame:
     """The share of variance that the fixed effects explain, and the fixed and random together."""
-    found = {}
+    found: dict[str, Floats] = {}
     for role, parts in _variances(design, values).items():
         fixed = parts["fixed squared"] - parts["fixed"] ** 2
         total = fixed + parts["random"] + parts["residual"]
@@ -75,7 +75,8 @@ def r2(design: Design, values: Floats) -> pd.DataFrame:
 
 def _variances(design: Design, values: Floats) -> Sums:
     """Each quantity's mean over the rows of each role."""
-    members = {role: m for m, role in enumerate(design.roles)} or {None: None}
+    members: dict[str | None, int | None] = {role: m for m, role in enumerate(design.roles)}
+    members = members or {None: None}
     means: Sums = {role: defaultdict(lambda: np.zeros(len(values))) for role in members}
     for part in in_chunks(design, len(values)):
         for name, by_row in _row_variances(
@@ -133,7 +134,7 @@ def _spread(
     part: str,
     read: Callable[[Column], Floats],
     group: str | None,
-) -> Floats | float:
+) -> Floats:
     """The variance that a grouping's effects add to a part in each row."""
     own = [
         (e, x)
@@ -141,7 +142,7 @@ def _spread(
         if x.part == part and group in (None, x.group)
     ]
     if not own:
-        return 0.0
+        return np.zeros(1)
     cov, total = covariance(grouping, values), np.zeros((len(values), len(design.y)))
     columns = {e: read(x.column) * design.rows_of(x.member) for e, x in own}
     steady = []

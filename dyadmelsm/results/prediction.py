@@ -54,7 +54,7 @@ class Prediction:
 
     @property
     def notes(self) -> list[str]:
-        left = len(self.labels) - (self.rows.asked >= 0).sum()
+        left = len(self.labels) - int((self.rows.asked >= 0).sum())
         return [
             f"{counted(left, 'row')} without a predictor's value could not be predicted."
         ] * bool(left)

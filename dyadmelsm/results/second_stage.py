@@ -25,6 +25,9 @@ from dyadmelsm.results.tables import describe_draws, p_direction, pooled
 _COUPLE, _MEMBER = "couple of the first stage", "member of the first stage"
 _MAX_DRIFT = 0.25
 
+type _Key = tuple[str, str, int | None]  # an effect's part, term and member
+type _Link = tuple[int, int, _Key, float]  # member, coefficient, effect, weight
+
 
 @dataclass(frozen=True)
 class Named:
@@ -117,12 +120,12 @@ class SecondStage:
         self,
         stage: Design,
         design: Design,
-        known: set[tuple[str, str, int | None]],
+        known: set[_Key],
         of_couples: bool,
     ) -> tuple[
         list[tuple[str, str | None]],
         Floats,
-        list[tuple[int, int, tuple[str, str, int | None], float]],
+        list[_Link],
     ]:
         """Each coefficient's term and role; the covariates; and each effect's place and weight."""
         labels: list[tuple[str, str | None]] = []
@@ -132,14 +135,15 @@ class SecondStage:
                 labels.append((term, role))
             return labels.index((term, role))
 
-        links, columns, index = [], [], stage.index
+        links: list[_Link] = []
+        columns, index = [], stage.index
         for member in np.unique(index.member):
             role = stage.roles[member] if stage.roles else None
             columns += [
                 (member, place(c.label, role), c.values) for c in stage.predictors["mu"].columns
             ]
             for named in self.effects:
-                key: tuple[str, str, int | None] = (
+                key: _Key = (
                     named.part,
                     named.label,
                     member ^ named.of_partner,
