@@ -8,18 +8,21 @@ from dyadmelsm.errors import ConvergenceWarning, DataError, FormulaError
 if TYPE_CHECKING:
     from bambi import Prior
 
+    from dyadmelsm.api.apim import APIM
     from dyadmelsm.api.fit import Fit, load
     from dyadmelsm.api.likelihood_fit import LikelihoodFit
     from dyadmelsm.api.model import Model
     from dyadmelsm.data.dyad_data import DyadData
     from dyadmelsm.data.examples import load_data
     from dyadmelsm.formula.formula import Formula
+    from dyadmelsm.results.interdependence import interdependence
     from dyadmelsm.workflow.compare import compare
     from dyadmelsm.workflow.random_structure import maximal_model, simplify_random_effects
     from dyadmelsm.workflow.sequence import MELSMSequence
 
 # Imported on first use: PyMC, ArviZ and Bambi take seconds, and many calls need none of them.
 _HOMES = {
+    "APIM": "dyadmelsm.api.apim",
     "DyadData": "dyadmelsm.data.dyad_data",
     "Fit": "dyadmelsm.api.fit",
     "Formula": "dyadmelsm.formula.formula",
@@ -28,6 +31,7 @@ _HOMES = {
     "Model": "dyadmelsm.api.model",
     "compare": "dyadmelsm.workflow.compare",
     "Prior": "bambi",
+    "interdependence": "dyadmelsm.results.interdependence",
     "load": "dyadmelsm.api.fit",
     "load_data": "dyadmelsm.data.examples",
     "maximal_model": "dyadmelsm.workflow.random_structure",
@@ -35,6 +39,7 @@ _HOMES = {
 }
 
 __all__ = [
+    "APIM",
     "ConvergenceWarning",
     "DataError",
     "DyadData",
@@ -46,6 +51,7 @@ __all__ = [
     "Model",
     "Prior",
     "compare",
+    "interdependence",
     "load",
     "load_data",
     "maximal_model",

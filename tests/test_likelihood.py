@@ -192,7 +192,7 @@ def test_a_fit_that_stops_early_says_so_everywhere(monkeypatch, tmp_path):
 
 def test_a_saddle_on_the_boundary_is_left():
     fit = model(balanced(), "y ~ 1 + (1 | g)").fit_reml()
-    assert optimum._polish(fit._marginal, fit._marginal.start(0)).deviance == pytest.approx(
+    assert optimum.polish(fit._marginal, fit._marginal.start(0)).deviance == pytest.approx(
         fit.deviance
     )
 
@@ -313,6 +313,8 @@ def test_a_file_of_the_first_format_still_opens():
         (["y ~ lag(y) + (1 | person)"], {}, "latent person mean"),
         (["y ~ (1 | person)", "tau_mu ~ between(x)"], {}, "random effect's SD"),
         (["y ~ (1 | person)"], {"family": "t"}, 'family "t"'),
+        (["y ~ (1 | person)"], {"step": 0.5}, "censored or rounded"),
+        (["y ~ (1 | person)"], {"bounds": (-50, 50)}, "censored or rounded"),
     ],
 )
 def test_other_models_are_sent_to_the_sampler(formulas, options, words):

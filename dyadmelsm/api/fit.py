@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -16,8 +16,9 @@ from dyadmelsm.data.dyad_data import DyadData
 from dyadmelsm.data.readers import Source
 from dyadmelsm.design.design import LABELS
 from dyadmelsm.output import checks, storage
+from dyadmelsm.output.apim_plots import APIMPlots
 from dyadmelsm.output.text import equations, title
-from dyadmelsm.results import answers, contrasts, cross_validation, effect_sizes
+from dyadmelsm.results import answers, apim, binary, contrasts, cross_validation, effect_sizes
 from dyadmelsm.results.check import Check
 from dyadmelsm.results.cross_validation import CrossValidation
 from dyadmelsm.results.diagnostics import Diagnostics, diagnose
@@ -69,9 +70,8 @@ class Fit:
     def _table(
         self, frame: pd.DataFrame, notes: Iterable[str] = (), hidden: Iterable[str] = ()
     ) -> pd.DataFrame:
-        return Table.of(
-            frame, self.diagnostics.warning, [*notes, *standing_notes(self._design)], hidden
-        )
+        every = [*notes, *self.model._remarks, *standing_notes(self._design)]
+        return Table.of(frame, self.diagnostics.warning, every, hidden)
 
     def summary(self, prob: float = 0.95) -> pd.DataFrame:
         """One row for each parameter: posterior mean, SD and equal-tailed interval, unrounded."""
@@ -153,6 +153,43 @@ class Fit:
         return self._table(
             answers.named_draws_table(effect_sizes.r2(self._design, self._thinned(_CELLS)[0]), prob)
         )
+
+    @property
+    def _has_effects(self) -> bool:
+        return any(e.part == "mu" for g in self._design.groupings for e in g.effects)
+
+    def odds_ratios(self, prob: float = 0.95) -> pd.DataFrame:
+        """The exponentials of a logit model's posterior means, and of their intervals."""
+        table, note = binary.odds_ratios(self._design, self.summary(prob), self._has_effects)
+        return self._table(table, [note], ["term", "partner"])
+
+    def probabilities(
+        self, at: Mapping[str, Any] | None = None, prob: float = 0.95
+    ) -> pd.DataFrame:
+        """A binary outcome's probability for a typical couple, and averaged over couples.
+
+        `at` maps terms, as written, to values. Other numbers are held at their means, and other
+        categories take each level.
+        """
+        asked = binary.Probabilities.of(self._design, at, self._has_effects)
+        return self._table(answers.named_draws_table(asked(self._values), prob), asked.notes)
+
+    def apim(self, prob: float = 0.95) -> pd.DataFrame:
+        """Actor and partner effects, their sum and difference, their ratio k, and its pattern."""
+        describe = partial(answers.contrast_table, values=self._values, prob=prob, rope=None)
+        table, notes = apim.apim_table(self._design, describe, prob, self._values)
+        return self._table(table, notes, apim.LABELS)
+
+    def distinguishability(self, progressbar: bool = True) -> pd.DataFrame:
+        """Whether the roles differ, overall and by block, by LOO. It fits up to four more models."""
+        from dyadmelsm.api.distinguishability import by_cross_validation
+
+        return by_cross_validation(self, random_seed=self.sampling["seed"], progressbar=progressbar)
+
+    @property
+    def plot(self) -> APIMPlots:
+        """Figures, such as ``fit.plot.apim()``."""
+        return APIMPlots(self._design, self.apim, self.summary)
 
     def predict(
         self,

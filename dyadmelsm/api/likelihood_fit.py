@@ -1,4 +1,4 @@
-"""A fit by maximum likelihood, restricted or not."""
+"""A fit by maximum likelihood, restricted or not, or by estimating equations."""
 
 import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -12,18 +12,23 @@ import xarray as xr
 from dyadmelsm.api.model import Model
 from dyadmelsm.data.dyad_data import DyadData
 from dyadmelsm.data.readers import Source
-from dyadmelsm.design.design import LABELS
-from dyadmelsm.errors import ConvergenceWarning, suggestion
+from dyadmelsm.design.design import LABELS, Design
+from dyadmelsm.errors import ConvergenceWarning, DataError, suggestion
 from dyadmelsm.likelihood.estimate import Estimate
+from dyadmelsm.likelihood.gee import estimate_gee
+from dyadmelsm.likelihood.generalised import FAMILIES, estimate_generalised, integrated
+from dyadmelsm.likelihood.integrated import Integrated
 from dyadmelsm.likelihood.kenward_roger import kenward_roger
 from dyadmelsm.likelihood.linear import estimate_linear, linear_marginal
 from dyadmelsm.likelihood.marginal import Marginal
+from dyadmelsm.likelihood.optimum import Objective
 from dyadmelsm.likelihood.replicates import Seed
 from dyadmelsm.output import storage
 from dyadmelsm.output.likelihood_plots import LikelihoodPlots
 from dyadmelsm.output.likelihood_storage import estimate_group, load_estimate
 from dyadmelsm.output.text import equations, title
-from dyadmelsm.results import contrasts, effect_sizes
+from dyadmelsm.results import apim, binary, contrasts, effect_sizes
+from dyadmelsm.results.interdependence import LIBERAL_ALPHA, negative_dependence
 from dyadmelsm.results.likelihood_anova import anova_table
 from dyadmelsm.results.likelihood_diagnostics import LikelihoodDiagnostics, criteria, criteria_line
 from dyadmelsm.results.likelihood_effects import blup_table, shrinkage_table
@@ -35,6 +40,7 @@ from dyadmelsm.results.likelihood_intervals import (
 )
 from dyadmelsm.results.likelihood_prediction import prediction_table
 from dyadmelsm.results.likelihood_tests import Wald
+from dyadmelsm.results.likelihood_variance import variance_table
 from dyadmelsm.results.prediction import Prediction
 from dyadmelsm.results.summary import scale_notes, standing_notes
 from dyadmelsm.results.tables import Table, check_probability, wrapped
@@ -48,29 +54,52 @@ _COUNTED_TWICE = (
 )
 
 
-def fit_likelihood(model: Model, reml: bool) -> "LikelihoodFit":
-    marginal = linear_marginal(model._design, reml)
+def fit_likelihood(
+    model: Model, method: str, points: int | None = None, correlation: str = ""
+) -> "LikelihoodFit":
+    design, objective = model._design, None
+    if model._separation:
+        raise DataError(model._separation)
+    if method == "GEE":
+        estimate = estimate_gee(design, correlation)
+    elif isinstance(objective := _objective(design, method, points), Integrated):
+        estimate = estimate_generalised(objective, add_points=points is None)
+    else:
+        estimate = estimate_linear(objective)
     if model._spec.stated:
         warnings.warn(_PRIORS_UNUSED, stacklevel=3)
-    fit = LikelihoodFit(model, estimate_linear(marginal))
-    fit._marginal = marginal
+    fit = LikelihoodFit(model, estimate)
+    if isinstance(objective, Marginal):
+        fit._marginal = objective
     if not fit.diagnostics.ok:
         warnings.warn(repr(fit.diagnostics), ConvergenceWarning, stacklevel=3)
+    for remark in fit.diagnostics.remarks:
+        warnings.warn(remark, stacklevel=3)
     return fit
 
 
+def _objective(design: Design, method: str, points: int | None) -> Objective:
+    if method == "GEE":
+        return Integrated(design, with_effects=False)
+    if method == "ML" and design.family in FAMILIES:
+        return integrated(design, points)
+    return linear_marginal(design, method == "REML")
+
+
 class LikelihoodFit:
-    """An estimate, from :meth:`Model.fit_reml`, :meth:`Model.fit_ml` or :func:`load`.
+    """An estimate, from :meth:`Model.fit_reml`, :meth:`Model.fit_ml` or :meth:`Model.fit_gee`.
 
     Wherever a method takes ``ddf``, it is ``"kenward-roger"``, the default after REML, or
-    ``"satterthwaite"``, the default after ML.
+    ``"satterthwaite"``, the default after ML. Binary outcomes and counts take neither.
 
     Attributes
     ----------
     model
         The :class:`Model` that was fitted.
     method
-        ``"REML"`` or ``"ML"``.
+        ``"REML"``, ``"ML"`` or ``"GEE"``.
+    points
+        The quadrature points for each random effect, or 0 if none were needed.
     diagnostics
         ``.ok``, each problem in words with its remedy, and which terms make the fit ``.singular``.
     log_likelihood, deviance
@@ -81,9 +110,15 @@ class LikelihoodFit:
 
     def __init__(self, model: Model, estimate: Estimate) -> None:
         self.model, self._design, self._estimate = model, model._design, estimate
-        self.method = estimate.method
+        self.method, self.points = estimate.method, estimate.points
+        # Where a variance has gone to zero, any negative correlation is the likely cause.
+        alpha = 1.0 if estimate.singular else LIBERAL_ALPHA
+        negative = "" if self.method == "GEE" else negative_dependence(self._design, alpha)
         self.diagnostics = LikelihoodDiagnostics(
-            estimate.problems, estimate.singular, estimate.singular_terms
+            estimate.problems,
+            estimate.singular,
+            estimate.singular_terms,
+            (negative,) * bool(negative),
         )
         self.log_likelihood, self.deviance = estimate.log_likelihood, estimate.deviance
         found = criteria(self._design, estimate)
@@ -94,16 +129,37 @@ class LikelihoodFit:
         return cls(model, load_estimate(model._design, groups["/estimate"]))
 
     @cached_property
-    def _marginal(self) -> Marginal:
-        return linear_marginal(self._design, self._estimate.restricted)
+    def _marginal(self) -> Objective:
+        return _objective(self._design, self.method, self.points or None)
+
+    def _linear(self, purpose: str) -> Marginal:
+        if not isinstance(self._marginal, Marginal):
+            raise ValueError(f'{purpose} is for family="gaussian". Here use profile(), or fit().')
+        return self._marginal
+
+    def _require_likelihood(self, purpose: str) -> None:
+        if self.method == "GEE":
+            raise ValueError(
+                f"GEE estimates no random effects, so it has no {purpose}. Use fit_ml()."
+            )
 
     @cached_property
     def _kenward_roger(self) -> Wald:
-        point = self._marginal.point_of(self._estimate.values)
-        return Wald(self._design, self._estimate, kenward_roger(self._marginal, point))
+        marginal = self._linear("Kenward–Roger")
+        point = marginal.point_of(self._estimate.values)
+        return Wald(self._design, self._estimate, kenward_roger(marginal, point))
+
+    @property
+    def _plain_wald(self) -> Wald:
+        return Wald(self._design, self._estimate, self._estimate.reference)
 
     def _wald(self, ddf: str | None) -> tuple[Wald, str]:
         """The tests, and a sentence that says which they are."""
+        if (df := self._estimate.reference.stated_df) is not None:
+            if ddf is not None:
+                raise ValueError('ddf is for family="gaussian". Leave it out.')
+            tests = "z tests" if np.isinf(df) else f"t tests on {df:,.0f} df, as in SAS's NLMIXED"
+            return self._plain_wald, f"{self.method} estimates; {tests}."
         # Kenward–Roger needs a proper optimum, and a failed fit must still print.
         usual = (
             KENWARD_ROGER if self._estimate.restricted and self.diagnostics.ok else SATTERTHWAITE
@@ -119,12 +175,13 @@ class LikelihoodFit:
         note = f"{self.method} estimates; tests of the mean's coefficients by {_DDF_NAMES[key]}."
         if key == KENWARD_ROGER:
             return self._kenward_roger, note
-        return Wald(self._design, self._estimate, self._estimate.reference), note
+        return self._plain_wald, note
 
     def _notes(self) -> list[str]:
         priors = [_PRIORS_UNUSED] * bool(self.model._spec.stated)
         twice = [_COUNTED_TWICE] * self._design.conditional
-        return [*self.diagnostics.notes, *priors, *twice, *standing_notes(self._design)]
+        found = [*self._estimate.notes, *self.diagnostics.notes]
+        return [*found, *priors, *twice, *standing_notes(self._design)]
 
     def _table(
         self, frame: pd.DataFrame, notes: Iterable[str] = (), hidden: Iterable[str] = ()
@@ -142,10 +199,11 @@ class LikelihoodFit:
         intervals = (
             f"{100 * prob:g}% intervals; for SDs and correlations fit.profile() is more exact."
         )
+        table = wald.summary(prob)
+        if self.method == "GEE":
+            table, intervals = table.dropna(subset="estimate"), f"{100 * prob:g}% intervals."
         notes = [" ".join([note, intervals, *scale_notes(self._design)])]
-        return self._table(
-            wald.summary(prob), [*notes, criteria_line(self._design, self._estimate)], LABELS
-        )
+        return self._table(table, [*notes, criteria_line(self._design, self._estimate)], LABELS)
 
     def anova(
         self, hypotheses: str | Sequence[str] | None = None, ddf: str | None = None
@@ -190,14 +248,18 @@ class LikelihoodFit:
     ) -> pd.DataFrame:
         wald, note = self._wald(ddf)
         table, notes = wald.contrasts(found, prob), [note]
-        if np.isinf(table["df"]).any():
+        if np.isinf(table["df"]).any() and self._estimate.reference.stated_df != np.inf:
             notes.append("Infinite df mark z tests by the delta method; dm.compare is more exact.")
         if any(each.relation != "=" for each in found):
             notes.append("The p value of a statement with < or > is one-sided.")
         return self._table(table, [" ".join(notes)])
 
     def icc(self, prob: float = 0.95) -> pd.DataFrame:
-        """Each grouping's share of the variance that the fixed effects leave."""
+        """Each grouping's share of the variance that the fixed effects leave.
+
+        For a binary outcome it is that of the latent value, whose residual variance is π²/3 with
+        the logit link and 1 with the probit.
+        """
         return self._shares(effect_sizes.icc, prob)
 
     def r2(self, prob: float = 0.95) -> pd.DataFrame:
@@ -205,8 +267,51 @@ class LikelihoodFit:
         return self._shares(effect_sizes.r2, prob)
 
     def _shares(self, function: Callable[..., pd.DataFrame], prob: float) -> pd.DataFrame:
-        table = self._wald(SATTERTHWAITE)[0].shares(partial(function, self._design), prob)
-        return self._table(table, [f"Approximate {100 * prob:g}% intervals, by the delta method."])
+        self._require_likelihood("shares of variance")
+        latent = ["Shares of the latent value's variance."] * (not self._design.response.is_numeric)
+        return self._between_0_and_1(partial(function, self._design), prob, latent)
+
+    def _between_0_and_1(
+        self, function: Callable[..., pd.DataFrame], prob: float, notes: Iterable[str]
+    ) -> pd.DataFrame:
+        note = f"Approximate {100 * prob:g}% intervals, by the delta method."
+        return self._table(self._plain_wald.shares(function, prob), [note, *notes])
+
+    def odds_ratios(self, prob: float = 0.95) -> pd.DataFrame:
+        """The exponentials of a logit model's coefficients, and of their limits."""
+        table, note = binary.odds_ratios(self._design, self.summary(prob), self.points > 0)
+        return self._table(table, [note], ["term", "partner"])
+
+    def probabilities(
+        self, at: Mapping[str, Any] | None = None, prob: float = 0.95
+    ) -> pd.DataFrame:
+        """A binary outcome's probability for a typical couple, and averaged over couples.
+
+        ``at`` maps terms, as written, to values. Other numbers are held at their means, and other
+        categories take each level.
+        """
+        asked = binary.Probabilities.of(self._design, at, self.points > 0)
+        return self._between_0_and_1(asked, prob, asked.notes)
+
+    def variance_test(self, prob: float = 0.95) -> pd.DataFrame:
+        """A binary or count model's one variance, or rho: likelihood-ratio test and profile interval."""
+        self._require_likelihood("variance")
+        self._require_convergence("test")
+        note = f"Likelihood-ratio test against independence; {100 * prob:g}% profile interval."
+        return self._table(variance_table(self._marginal, self._estimate, prob), [note])
+
+    def apim(self, prob: float = 0.95, ddf: str | None = None) -> pd.DataFrame:
+        """Actor and partner effects, their sum and difference, their ratio k, and its pattern."""
+        wald, note = self._wald(ddf)
+        table, notes = apim.apim_table(self._design, partial(wald.contrasts, prob=prob), prob)
+        return self._table(table, [note, *notes], apim.LABELS)
+
+    def distinguishability(self) -> pd.DataFrame:
+        """Whether the roles differ, overall and by block, by likelihood ratio of ML fits."""
+        self._require_likelihood("likelihood ratio")
+        return self.model.distinguishability(
+            points=self.points if self._estimate.is_rough else None
+        )
 
     def predict(
         self,
@@ -221,7 +326,8 @@ class LikelihoodFit:
         Known levels get their predicted effects. A new level gets the population's mean, and an
         interval that includes the spread between levels. ``days`` forecasts so many days ahead.
         Intervals of means and responses take the SDs and correlations as known. Where answers
-        carry over, their width is simulated, with ``random_seed``.
+        carry over, their width is simulated, with ``random_seed``. A binary outcome's mean is the
+        probability, which for a new level is a typical one's; ``"latent"`` is on the link's scale.
         """
         asked = Prediction.of(self.model._spec, self._design, data, days)
         table = prediction_table(self._marginal, self._estimate, asked, kind, prob, random_seed)
@@ -230,7 +336,7 @@ class LikelihoodFit:
     @property
     def plot(self) -> LikelihoodPlots:
         """Figures, such as ``fit.plot.shrinkage()``."""
-        return LikelihoodPlots(self.shrinkage)
+        return LikelihoodPlots(self._design, self.apim, self.summary, self.shrinkage)
 
     def effects(self, prob: float = 0.95) -> pd.DataFrame:
         """Each person's or group's own coefficients, with intervals.
@@ -239,6 +345,7 @@ class LikelihoodFit:
         uncertainty. ``deviation`` is the random effect alone (the BLUP), and ``conditional_sd`` its
         SD given the fixed effects, as in lme4. Both take the SDs and correlations as known.
         """
+        self._require_likelihood("effects")
         table = blup_table(self._marginal, self._estimate, prob)
         return self._table(table, hidden=["dyad", "person"])
 
@@ -249,7 +356,7 @@ class LikelihoodFit:
         fitted, and is missing where those rows are too few. ``complete_pooling`` is least squares
         without random effects. The two deviations are from ``fixed``.
         """
-        table = shrinkage_table(self._marginal, self._estimate)
+        table = shrinkage_table(self._linear("shrinkage()"), self._estimate)
         return self._table(table, hidden=["dyad", "person", "part"])
 
     def profile(self, names: str | Iterable[str] | None = None, prob: float = 0.95) -> pd.DataFrame:
@@ -257,6 +364,7 @@ class LikelihoodFit:
 
         After REML it is the restricted likelihood that is profiled.
         """
+        self._require_likelihood("profile")
         self._require_convergence("profile")
         table = profile_table(self._marginal, self._estimate, names, prob)
         notes = [f"{100 * prob:g}% intervals from the profile of the {self.method} deviance."]
@@ -280,7 +388,7 @@ class LikelihoodFit:
         check_probability(prob)
         self._require_bootstrap()
         values = bootstrap_values(
-            self._marginal, self._estimate, replicates, random_seed, cores, progressbar
+            self._linear("bootstrap"), self._estimate, replicates, random_seed, cores, progressbar
         )
         note = (
             f"{100 * prob:g}% percentile intervals from {replicates:,} parametric bootstrap "

@@ -15,12 +15,13 @@ from dyadmelsm.data.readers import read_table
 from dyadmelsm.design.design import Design
 from dyadmelsm.design.priors import Priors, Stated, resolve_priors
 from dyadmelsm.design.response import Family
+from dyadmelsm.design.separation import separation
 from dyadmelsm.design.specification import Specification
 from dyadmelsm.design.stated import USER, carried, stated_priors
 from dyadmelsm.errors import ConvergenceWarning
 from dyadmelsm.formula.formula import Formula, as_formula
 from dyadmelsm.output.text import describe_model
-from dyadmelsm.results.tables import Table
+from dyadmelsm.results.tables import Table, wrapped
 
 if TYPE_CHECKING:
     import bambi
@@ -74,6 +75,19 @@ class Model:
         self._design = spec.design()
         self._spec = replace(spec, stated=stated_priors(self._design, priors))
         self._priors = resolve_priors(self._design, self._spec.stated)
+        if self._separation:
+            warnings.warn(self._separation, stacklevel=2)
+
+    @cached_property
+    def _separation(self) -> str:
+        return separation(self._design)
+
+    @cached_property
+    def _remarks(self) -> list[str]:
+        """What the data hold that this model cannot do justice to."""
+        from dyadmelsm.results.interdependence import negative_dependence
+
+        return [text for text in (self._separation, negative_dependence(self._design)) if text]
 
     @classmethod
     def _of(cls, spec: Specification, design: Design, priors: Priors) -> Self:
@@ -159,7 +173,7 @@ class Model:
         spec = self._spec
         # A link, bounds and step belong to their family.
         kept = spec.family if options.get("family", self.family) == self.family else Family()
-        arguments = {
+        arguments: dict[str, Any] = {
             "family": kept.name,
             "link": kept.link,
             "bounds": kept.bounds,
@@ -224,13 +238,47 @@ class Model:
         """Fits a linear mixed model by restricted maximum likelihood."""
         from dyadmelsm.api.likelihood_fit import fit_likelihood
 
-        return fit_likelihood(self, reml=True)
+        return fit_likelihood(self, "REML")
 
-    def fit_ml(self) -> "LikelihoodFit":
-        """Fits a linear mixed model by maximum likelihood."""
+    def fit_ml(self, points: int | None = None) -> "LikelihoodFit":
+        """Fits a gaussian, bernoulli or poisson model by maximum likelihood.
+
+        Parameters
+        ----------
+        points
+            For a binary outcome or a count, the adaptive Gauss–Hermite points for each random
+            effect; 1 is the Laplace approximation. By default points are added until the deviance
+            stops moving. Other likelihoods are exact, and need none.
+        """
         from dyadmelsm.api.likelihood_fit import fit_likelihood
 
-        return fit_likelihood(self, reml=False)
+        return fit_likelihood(self, "ML", points)
+
+    def fit_gee(self, correlation: str = "exchangeable") -> "LikelihoodFit":
+        """Fits a binary outcome or a count by estimating equations, with robust standard errors.
+
+        The coefficients are averages over the population. The couple is the cluster, and the working
+        `correlation`, ``"exchangeable"`` or ``"independence"``, stands in for brackets and ``rho``.
+        """
+        from dyadmelsm.api.likelihood_fit import fit_likelihood
+
+        return fit_likelihood(self, "GEE", correlation=correlation)
+
+    def distinguishability(self, method: str = "ml", **options: Any) -> pd.DataFrame:
+        """Whether the roles differ: overall, and in their means, slopes and variances.
+
+        `method` is ``"ml"`` for likelihood-ratio tests, or ``"loo"`` for cross-validation of
+        Bayesian fits. `options` go to :meth:`fit_ml` or :meth:`fit`.
+        """
+        from dyadmelsm.api import distinguishability as tests
+
+        if method not in ("ml", "loo"):
+            raise ValueError(f'method is "ml" or "loo", not {method!r}.')
+        tests.check_has_roles(self)
+        if method == "ml":
+            return tests.by_likelihood_ratio(self.fit_ml(**options), **options)
+        return tests.by_cross_validation(self.fit(**options), **options)
 
     def __repr__(self) -> str:
-        return describe_model(self.formula, self._design, self._priors)
+        remarks = ["", "Take care", *wrapped(self._remarks, "  ")] * bool(self._remarks)
+        return "\n".join([describe_model(self.formula, self._design, self._priors), *remarks])

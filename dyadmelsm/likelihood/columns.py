@@ -7,6 +7,7 @@ import numpy as np
 from dyadmelsm.data.columns import Floats, Integers
 from dyadmelsm.design.design import Design
 from dyadmelsm.design.matrices import Reduced, reduced_fixed
+from dyadmelsm.design.separation import parameter_matrix
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,12 +24,9 @@ class Fixed:
         if predictor is None or not predictor.columns:
             return cls(np.empty(0, np.intp), np.empty((n, 0)), np.empty((0, 0)))
         reduced = reduced_fixed(design, part)
-        matrix = np.zeros((n, len(reduced.parameters)))
-        for column, coef in zip(predictor.columns, predictor.coef, strict=True):
-            at = np.array([reduced.parameters.index(place) for place in coef])
-            matrix[np.arange(n), at[design.index.member]] = column.values
+        places, matrix = parameter_matrix(design, part)
         basis = orthonormal(reduced) * np.sqrt(predictor.used.sum())
-        return cls(np.array(reduced.parameters), matrix @ basis, basis)
+        return cls(places, matrix @ basis, basis)
 
 
 def orthonormal(reduced: Reduced) -> Floats:

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from dyadmelsm.data.columns import Floats
 from dyadmelsm.likelihood.reference import Reference
 
+ROUGH = 0.01
+
 
 @dataclass(frozen=True, eq=False)
 class Estimate:
@@ -14,7 +16,7 @@ class Estimate:
     its boundary.
     """
 
-    method: str  # "REML" or "ML"
+    method: str  # "REML", "ML" or "GEE"
     values: Floats
     covariance: Floats
     log_likelihood: float
@@ -23,10 +25,18 @@ class Estimate:
     problems: tuple[str, ...]  # why the numbers cannot be trusted
     singular: tuple[str, ...]  # each covariance matrix on its boundary, in words
     singular_terms: tuple[str, ...]  # the SDs of the effects that put it there
+    points: int = 0  # of the quadrature, if there was one
+    error: float = 0.0  # how far more points move the deviance
+    notes: tuple[str, ...] = ()  # what to know of how it was found
 
     @property
     def restricted(self) -> bool:
         return self.method == "REML"
+
+    @property
+    def is_rough(self) -> bool:
+        """Whether more quadrature points would change the deviance by an amount that matters."""
+        return self.error > ROUGH
 
     @property
     def deviance(self) -> float:

@@ -18,10 +18,7 @@ from dyadmelsm.likelihood.threads import one_thread
 @one_thread()
 def linear_marginal(design: Design, reml: bool) -> Marginal:
     for reason, remedy in _not_linear(design):
-        raise FormulaError(
-            f"fit_reml() and fit_ml() fit linear mixed models, and this one has {reason}. Use "
-            f"fit(), or {remedy}."
-        )
+        raise FormulaError(f"This method cannot fit a model with {reason}. Use fit(), or {remedy}.")
     marginal = Marginal(design, reml)
     if marginal.residual_sd <= 1e-12 * np.abs(design.y).max():
         raise DataError(
@@ -33,8 +30,17 @@ def linear_marginal(design: Design, reml: bool) -> Marginal:
 
 
 def _not_linear(design: Design) -> Iterator[tuple[str, str]]:
+    if design.family in ("bernoulli", "poisson"):
+        yield f'family "{design.family}", which has no restricted likelihood', "fit_ml()"
     if design.family != "gaussian":
         yield f'family "{design.family}"', 'choose family="gaussian"'
+    if design.response.is_coarse:
+        yield "censored or rounded answers", "leave out bounds= and step="
+    yield from beyond_the_mean(design)
+
+
+def beyond_the_mean(design: Design) -> Iterator[tuple[str, str]]:
+    """What only the sampler can fit, each with its remedy."""
     for effect in (effect for grouping in design.groupings for effect in grouping.effects):
         if effect.part != "mu":
             yield f"random effects in {effect.part}", f"remove the bracket from {effect.part}"
@@ -58,7 +64,7 @@ def estimate_linear(marginal: Marginal) -> Estimate:
         jacobian = slopes(marginal.variance_values, point)
     basis, places = marginal.fixed.basis, marginal.fixed.places
     reference = Reference(places, basis, marginal.working_covariance(at), changes, uncertainty)
-    bound = _on_boundary(marginal.design, values)
+    bound = on_boundary(marginal.design, values)
     jacobian[:, bound] = 0
     covariance = jacobian.T @ uncertainty @ jacobian
     covariance[np.ix_(places, places)] = basis @ reference.covariance @ basis.T
@@ -77,7 +83,7 @@ def estimate_linear(marginal: Marginal) -> Estimate:
     )
 
 
-def _on_boundary(design: Design, values: Floats) -> np.ndarray:
+def on_boundary(design: Design, values: Floats) -> np.ndarray:
     links = np.array([parameter.link for parameter in design.parameters])
     return ((links == "log") & (values == 0)) | ((links == "atanh") & ~(np.abs(values) < AT_ONE))
 

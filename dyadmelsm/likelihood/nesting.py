@@ -9,7 +9,8 @@ from dyadmelsm.data.columns import Floats, Integers
 from dyadmelsm.design.design import Design
 from dyadmelsm.errors import DataError
 from dyadmelsm.likelihood import sparse as kernels
-from dyadmelsm.likelihood.marginal import Marginal
+from dyadmelsm.likelihood.integrated import Integrated
+from dyadmelsm.likelihood.optimum import Objective
 
 _TOLERANCE = 1e-7
 
@@ -48,29 +49,31 @@ def row_order(source: Design, target: Design) -> Integers:
     )
 
 
-def same_mean(first: Marginal, second: Marginal) -> bool:
+def same_mean(first: Objective, second: Objective) -> bool:
     """Whether restricted likelihoods compare: rescaling a column shifts one by a constant."""
     x = first.fixed.matrix[row_order(first.design, second.design)]
     sizes = [np.log(np.diag(each.fixed.basis)).sum() for each in (first, second)]
     return first.p == second.p and _spans(second.fixed.matrix, x) and abs(np.diff(sizes)[0]) < 1e-8
 
 
-def nesting(smaller: Marginal, larger: Marginal) -> Nesting | None:
+def nesting(smaller: Objective, larger: Objective) -> Nesting | None:
     """Covariance structures are compared by what their directions do to a few arbitrary vectors."""
     order, df = (
         row_order(smaller.design, larger.design),
         larger.design.n_free - smaller.design.n_free,
     )
+    if smaller.design.response.link != larger.design.response.link:
+        return None
     vectors = np.random.default_rng(0).standard_normal((smaller.n, 4 + 2000 // smaller.n))
-    few = np.column_stack([each[order].ravel() for each in _changes(smaller, vectors)])
-    many = np.column_stack([each.ravel() for each in _changes(larger, vectors[order])])
+    few = _side_by_side([each[order] for each in _changes(smaller, vectors)], vectors.size)
+    many = _side_by_side(_changes(larger, vectors[order]), vectors.size)
     if df < 1 or not (
         _spans(larger.fixed.matrix, smaller.fixed.matrix[order]) and _spans(many, few)
     ):
         return None
     # An ordinary member of the smaller model, with a negative rho, in the larger one's terms.
     weights = [1.0 if np.trace(d) else 0.01 for r in smaller.randoms for d in r.directions()]
-    weights += [0.1] * smaller.residual.size
+    weights += [0.1] * (few.shape[1] - len(weights))
     found = iter(np.linalg.lstsq(many, few @ weights)[0])
     matrices = [np.sum([next(found) * d for d in r.directions()], axis=0) for r in larger.randoms]
     variances = np.concatenate([[], *map(np.linalg.eigvalsh, matrices)])
@@ -79,13 +82,19 @@ def nesting(smaller: Marginal, larger: Marginal) -> Nesting | None:
     return Nesting(df, int((variances < _TOLERANCE).sum()))
 
 
+def _side_by_side(changes: list[Floats], size: int) -> Floats:
+    return np.reshape(changes, (len(changes), size)).T
+
+
 def _spans(many: Floats, few: Floats) -> bool:
     left = few - many @ np.linalg.lstsq(many, few)[0]
     return bool((np.linalg.norm(left, axis=0) <= _TOLERANCE * np.linalg.norm(few, axis=0)).all())
 
 
-def _changes(marginal: Marginal, vectors: Floats) -> list[Floats]:
+def _changes(marginal: Objective, vectors: Floats) -> list[Floats]:
     """The vectors times each direction of ZGZ', and of the residuals' precision at the identity."""
+    if isinstance(marginal, Integrated):
+        return _integrated_changes(marginal, vectors)
     columns, residual, n = (
         kernels.as_matrix(marginal.columns, marginal.data),
         marginal.residual,
@@ -99,4 +108,15 @@ def _changes(marginal: Marginal, vectors: Floats) -> list[Floats]:
     for j in range(residual.size):
         change = residual.absolute_slope(np.zeros(residual.size), j)
         found.append(kernels.as_matrix(residual.pattern, change)[:n, :n] @ vectors)
+    return found
+
+
+def _integrated_changes(model: Integrated, vectors: Floats) -> list[Floats]:
+    partner = model.design.index.partner_row
+    found = [(z * (partner >= 0))[:, None] * vectors[partner] for z in model.rho.matrix.T]
+    for random in model.randoms:
+        z, level = random.matrix, random.grouping.level
+        by_level = np.zeros((random.levels, z.shape[1], vectors.shape[1]))
+        np.add.at(by_level, level, z[:, :, None] * vectors[:, None, :])
+        found += [np.einsum("ia,iav->iv", z @ d, by_level[level]) for d in random.directions()]
     return found

@@ -7,7 +7,10 @@ import numpy as np
 from scipy.optimize import minimize
 
 from dyadmelsm.data.columns import Floats
+from dyadmelsm.likelihood.integrated import Integrated
 from dyadmelsm.likelihood.marginal import Marginal
+
+type Objective = Marginal | Integrated
 
 MAX_ITERATIONS = 1000
 MAX_ROUNDS = 25
@@ -32,12 +35,12 @@ class Optimum:
     directions: Floats
 
     @classmethod
-    def at(cls, marginal: Marginal, point: Floats) -> "Optimum":
+    def at(cls, marginal: Objective, point: Floats) -> "Optimum":
         hessian = slopes(lambda x: guarded(x, marginal)[1], point)
         curvatures, directions = np.linalg.eigh((hessian + hessian.T) / 2)
         return cls(point, *guarded(point, marginal), curvatures, directions)
 
-    def moved(self, marginal: Marginal, point: Floats) -> "Optimum":
+    def moved(self, marginal: Objective, point: Floats) -> "Optimum":
         """After a tiny step the curvature is the same to all the digits that it has."""
         if np.abs((point - self.point) * marginal.units).max() > _NEAR:
             return Optimum.at(marginal, point)
@@ -74,7 +77,7 @@ def slopes(function: Callable[[Floats], Floats], point: Floats) -> Floats:
     return np.array([(function(point + h) - function(point - h)) / (2 * _STEP) for h in steps])
 
 
-def guarded(point: Floats, marginal: Marginal) -> tuple[float, Floats]:
+def guarded(point: Floats, marginal: Objective) -> tuple[float, Floats]:
     """A line search backs away from a huge value, but gives up at NaN."""
     deviance, gradient = marginal.deviance(point)
     if np.isfinite(deviance + gradient.sum()):
@@ -83,7 +86,7 @@ def guarded(point: Floats, marginal: Marginal) -> tuple[float, Floats]:
 
 
 @np.errstate(all="ignore")
-def descend(marginal: Marginal, start: Floats, tolerance: float) -> tuple[Floats, float, bool]:
+def descend(marginal: Objective, start: Floats, tolerance: float) -> tuple[Floats, float, bool]:
     """The point, its deviance, and whether the gradient vanished there."""
     options = {"gtol": tolerance, "ftol": 0, "maxiter": MAX_ITERATIONS, "maxcor": 30}
     found = minimize(guarded, start, (marginal,), "L-BFGS-B", jac=True, options=options)
@@ -91,19 +94,20 @@ def descend(marginal: Marginal, start: Floats, tolerance: float) -> tuple[Floats
 
 
 @np.errstate(all="ignore")
-def find_optimum(marginal: Marginal) -> Optimum:
-    best = _polish(marginal, descend(marginal, marginal.start(), 1e-6)[0])
+def find_optimum(marginal: Objective, start: Floats | None = None) -> Optimum:
+    first = descend(marginal, marginal.start() if start is None else start, 1e-6)[0]
+    best = polish(marginal, first)
     # A second optimum mostly comes with a first on the boundary, or where carry-over and random
     # intercepts compete for the same dependence.
     if not best.converged or is_singular(marginal, best.point) or marginal.design.ar:
         for ratio, carry in _OTHER_STARTS:
             point, deviance, _ = descend(marginal, marginal.start(ratio, carry), 1e-4)
             if deviance < best.deviance - _CONVERGED:
-                best = _polish(marginal, point)
+                best = polish(marginal, point)
     return best
 
 
-def _polish(marginal: Marginal, point: Floats) -> Optimum:
+def polish(marginal: Objective, point: Floats) -> Optimum:
     """Newton's steps, and a new descent from wherever they do not help."""
     now = Optimum.at(marginal, snapped(marginal, point))
     for _ in range(MAX_ROUNDS):
@@ -120,12 +124,12 @@ def _polish(marginal: Marginal, point: Floats) -> Optimum:
     return now
 
 
-def snapped(marginal: Marginal, point: Floats) -> Floats:
+def snapped(marginal: Objective, point: Floats) -> Floats:
     """With exact zeros for what has all but reached the boundary."""
     tiny = np.abs(point * marginal.units) < ZERO / 100
     return np.where(tiny & (np.arange(len(point)) < marginal.n_theta), 0.0, point)
 
 
-def is_singular(marginal: Marginal, point: Floats) -> bool:
+def is_singular(marginal: Objective, point: Floats) -> bool:
     pairs = zip(marginal.randoms, marginal.thetas(point), strict=True)
     return any(np.linalg.svdvals(random.root(theta))[-1] < ZERO for random, theta in pairs)

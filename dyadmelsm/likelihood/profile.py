@@ -11,8 +11,7 @@ from scipy.optimize import minimize
 from scipy.special import chdtri
 
 from dyadmelsm.data.columns import Floats
-from dyadmelsm.likelihood.marginal import Marginal
-from dyadmelsm.likelihood.optimum import ZERO, Optimum, guarded, slopes
+from dyadmelsm.likelihood.optimum import ZERO, Objective, Optimum, guarded, slopes
 from dyadmelsm.likelihood.threads import one_thread
 
 _ON_LIMIT = 1e-4
@@ -20,14 +19,16 @@ _ON_LIMIT = 1e-4
 
 @one_thread()
 @np.errstate(all="ignore")
-def profile_intervals(marginal: Marginal, values: Floats, places: list[int], prob: float) -> Floats:
+def profile_intervals(
+    marginal: Objective, values: Floats, places: list[int], prob: float
+) -> Floats:
     """The lower and upper end for each place; NaN where the search did not reach one."""
     region = _Region(marginal, Optimum.at(marginal, marginal.point_of(values)), chdtri(1, 1 - prob))
     return np.array([[region.end(place, side) for side in (-1, 1)] for place in places])
 
 
 class _Region:
-    def __init__(self, marginal: Marginal, optimum: Optimum, rise: float) -> None:
+    def __init__(self, marginal: Objective, optimum: Optimum, rise: float) -> None:
         self.marginal, self.optimum, self.rise = marginal, optimum, rise
         # In these axes the region is nearly a ball, which the optimiser's first model assumes.
         self.axes = optimum.directions / np.sqrt(np.maximum(optimum.curvatures, 0.02))

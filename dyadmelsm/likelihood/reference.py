@@ -20,6 +20,12 @@ class Reference:
     slopes: Floats  # of the covariance, in each variance parameter
     uncertainty: Floats  # the covariance of the variance parameters
     adjusted: Floats | None = None
+    stated_df: float | None = None  # in place of either approximation
+
+    @classmethod
+    def with_df(cls, places: Integers, basis: Floats, covariance: Floats, df: float) -> "Reference":
+        no_slopes = np.empty((0, *covariance.shape))
+        return cls(places, basis, covariance, no_slopes, np.empty((0, 0)), stated_df=df)
 
     @property
     def _for_errors(self) -> Floats:
@@ -35,6 +41,8 @@ class Reference:
         return self._df(weights @ self.basis)
 
     def _df(self, rows: Floats) -> Floats:
+        if self.stated_df is not None:
+            return np.full(len(rows), self.stated_df)
         change = np.einsum("rij,ij->ir", rows @ self.slopes, rows)
         variance = np.einsum("ij,ij->i", rows @ self.covariance, rows)
         with np.errstate(divide="ignore", invalid="ignore"):
@@ -44,7 +52,7 @@ class Reference:
         """F and its denominator df, for the rows of `weights` together."""
         rows, size = weights @ self.basis, len(weights)
         wald = differences @ np.linalg.solve(rows @ self._for_errors @ rows.T, differences) / size
-        if size == 1:
+        if size == 1 or self.stated_df is not None:
             return float(wald), float(self._df(rows)[0])
         if self.adjusted is None:
             return float(wald), self._pooled_df(rows)

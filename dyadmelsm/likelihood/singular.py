@@ -6,14 +6,13 @@ import numpy as np
 
 from dyadmelsm.data.columns import Floats
 from dyadmelsm.errors import counted, listing
-from dyadmelsm.likelihood.marginal import Marginal
-from dyadmelsm.likelihood.optimum import ZERO
+from dyadmelsm.likelihood.optimum import ZERO, Objective
 from dyadmelsm.likelihood.random_effects import Random
 
 AT_ONE = 1 - 1e-7
 
 
-def singular_blocks(marginal: Marginal, point: Floats) -> Iterator[tuple[str, list[str]]]:
+def singular_blocks(marginal: Objective, point: Floats) -> Iterator[tuple[str, list[str]]]:
     """For each singular covariance matrix: a sentence, and the SDs of the effects involved."""
     values, names = marginal.variance_values(point), marginal.design.names
     for random, theta in zip(marginal.randoms, marginal.thetas(point), strict=True):

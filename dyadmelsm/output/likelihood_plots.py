@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from dyadmelsm.errors import suggestion
+from dyadmelsm.output.apim_plots import APIMPlots
 from dyadmelsm.output.style import BLUE, GREY, ORANGE, RED, axes, plain
 
 if TYPE_CHECKING:
@@ -17,7 +18,7 @@ _MOST_LABELS = 40
 
 
 @dataclass(frozen=True)
-class LikelihoodPlots:
+class LikelihoodPlots(APIMPlots):
     """``fit.plot``. Each method draws on ``ax``, or on new axes, and returns them."""
 
     _shrinkage: Callable[[], pd.DataFrame]

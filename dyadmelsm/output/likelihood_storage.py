@@ -9,7 +9,7 @@ from dyadmelsm.design.design import Design
 from dyadmelsm.likelihood.estimate import Estimate
 from dyadmelsm.likelihood.reference import Reference
 
-_WORDS = ("problems", "singular", "singular_terms")
+_WORDS = ("problems", "singular", "singular_terms", "notes")
 _REFERENCE = {
     "places": ("coefficient",),
     "basis": ("coefficient", "working"),
@@ -29,7 +29,11 @@ def estimate_group(design: Design, estimate: Estimate) -> xr.Dataset:
             for n, e in enumerate(estimate.effects)
         },
     }
-    record = {key: getattr(estimate, key) for key in ("method", "log_likelihood", *_WORDS)}
+    record = {
+        key: getattr(estimate, key)
+        for key in ("method", "log_likelihood", "points", "error", *_WORDS)
+    }
+    record["stated_df"] = estimate.reference.stated_df
     return xr.Dataset(arrays, {"name": design.names}, {"record": json.dumps(record)})
 
 
@@ -42,6 +46,10 @@ def load_estimate(design: Design, group: xr.Dataset) -> Estimate:
         arrays["covariance"],
         record["log_likelihood"],
         tuple(arrays[f"effects_{n}"] for n in range(len(design.groupings))),
-        Reference(**{key: arrays[f"df_{key}"] for key in _REFERENCE}),
-        *(tuple(record[key]) for key in _WORDS),
+        Reference(
+            **{key: arrays[f"df_{key}"] for key in _REFERENCE}, stated_df=record["stated_df"]
+        ),
+        points=record["points"],
+        error=record["error"],
+        **{key: tuple(record[key]) for key in _WORDS},
     )

@@ -22,11 +22,14 @@ class LikelihoodDiagnostics:
         a true optimum, so this does not affect `ok`.
     singular_terms
         The SDs of the effects involved.
+    remarks
+        What else to know, such as that partners' outcomes are negatively dependent.
     """
 
     problems: tuple[str, ...]
     singular: tuple[str, ...]
     singular_terms: tuple[str, ...]
+    remarks: tuple[str, ...] = ()
 
     @property
     def ok(self) -> bool:
@@ -45,13 +48,12 @@ class LikelihoodDiagnostics:
 
     @property
     def notes(self) -> list[str]:
-        if not self.singular:
-            return []
-        return [
+        singular = (
             f"Singular fit. {' '.join(self.singular)} The data do not support all these random "
-            "effects; dm.simplify_random_effects(model) shows whether the fixed effects depend "
-            "on them."
-        ]
+            "effects; for a linear model dm.simplify_random_effects(model) shows whether the fixed "
+            "effects depend on them."
+        )
+        return [*[singular] * bool(self.singular), *self.remarks]
 
     def __repr__(self) -> str:
         first = self.verdict if self.ok else "NOT CONVERGED. Do not report this fit."
@@ -73,8 +75,10 @@ def criteria(design: Design, estimate: Estimate) -> dict[str, float]:
 
 
 def criteria_line(design: Design, estimate: Estimate) -> str:
+    if estimate.method == "GEE":
+        return "GEE has no likelihood, so no AIC or BIC."
     found, (count, noun) = criteria(design, estimate), bic_count(design)
     return (
-        f"{estimate.method} deviance {estimate.deviance:.1f}, AIC {found['aic']:.1f}, AICC "
+        f"{estimate.method} deviance (-2LL) {estimate.deviance:.1f}, AIC {found['aic']:.1f}, AICC "
         f"{found['aicc']:.1f}, BIC {found['bic']:.1f} (counting {count:,} {noun})."
     )

@@ -9,16 +9,17 @@ from dyadmelsm.design.design import Design, Effect, Grouping
 from dyadmelsm.likelihood import perturbations
 from dyadmelsm.likelihood.estimate import Estimate
 from dyadmelsm.likelihood.marginal import Marginal
+from dyadmelsm.likelihood.optimum import Objective
 from dyadmelsm.results.effects import OwnCoefficients, own_coefficients
 from dyadmelsm.results.tables import check_probability
 from dyadmelsm.terms.predictors import Coefficients
 
 
-def blup_table(marginal: Marginal, estimate: Estimate, prob: float) -> pd.DataFrame:
+def blup_table(marginal: Objective, estimate: Estimate, prob: float) -> pd.DataFrame:
     check_probability(prob)
     design, values = marginal.design, estimate.values
     own = _at_estimate(design, estimate)
-    variance = _squares(design, perturbations.of_coefficients(marginal, values))
+    variance = _squares(design, perturbations.of_coefficients(marginal, estimate))
     conditional = sum(_squares(design, each) for each in perturbations.of_effects(marginal, values))
     (centre, deviation), error = _flat(own)[:, 0], np.sqrt((variance + conditional)[0])
     half = ndtri((1 + prob) / 2) * error

@@ -14,6 +14,7 @@ from dyadmelsm.formula.outcome import uses
 from dyadmelsm.likelihood.bootstrap import Simulator, replicate_values
 from dyadmelsm.likelihood.estimate import Estimate
 from dyadmelsm.likelihood.marginal import Marginal
+from dyadmelsm.likelihood.optimum import Objective
 from dyadmelsm.likelihood.profile import profile_intervals
 from dyadmelsm.likelihood.replicates import Seed, run_replicates
 from dyadmelsm.results.summary import in_reading_order
@@ -21,7 +22,7 @@ from dyadmelsm.results.tables import check_probability
 
 
 def profile_table(
-    marginal: Marginal, estimate: Estimate, names: str | Iterable[str] | None, prob: float
+    marginal: Objective, estimate: Estimate, names: str | Iterable[str] | None, prob: float
 ) -> pd.DataFrame:
     check_probability(prob)
     design = marginal.design

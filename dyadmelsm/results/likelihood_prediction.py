@@ -8,10 +8,12 @@ import pandas as pd
 from scipy.special import ndtri
 
 from dyadmelsm.data.columns import Floats
+from dyadmelsm.design.design import Design
 from dyadmelsm.likelihood import perturbations
 from dyadmelsm.likelihood.estimate import Estimate
-from dyadmelsm.likelihood.marginal import Marginal
+from dyadmelsm.likelihood.optimum import Objective
 from dyadmelsm.likelihood.replicates import Seed
+from dyadmelsm.likelihood.responses import inverse
 from dyadmelsm.results.prediction import Prediction
 from dyadmelsm.results.tables import check_probability
 from dyadmelsm.terms.covariance import covariance
@@ -21,18 +23,27 @@ _DRAWS = 4000
 
 
 def prediction_table(
-    marginal: Marginal, estimate: Estimate, asked: Prediction, kind: str, prob: float, seed: Seed
+    marginal: Objective, estimate: Estimate, asked: Prediction, kind: str, prob: float, seed: Seed
 ) -> pd.DataFrame:
     check_probability(prob)
+    response = marginal.design.response
+    if not response.is_numeric and kind != "latent":
+        if kind != "mean":
+            raise ValueError(
+                f'For a {response.family} outcome kind is "mean" or "latent", not {kind!r}. To draw '
+                "new responses, use fit()."
+            )
+        latent = prediction_table(marginal, estimate, asked, "latent", prob, seed)
+        return _through_link(latent, response.link)
     at = _Predictor(asked, kind, np.nan_to_num(estimate.values), estimate.effects)
     centre, z = at.moved(np.zeros((1, len(at.values))))[0], ndtri((1 + prob) / 2)
     if kind == "sd":
-        error = np.sqrt(at.variance(_of_residuals(marginal, estimate)))
+        error = np.sqrt(at.variance(_of_residuals(estimate, marginal.design)))
         lower, upper = (centre * np.exp(side * z * error / centre) for side in (-1, 1))
     else:
         # A new row may join levels that no fitted row links.
         apart = len(marginal.randoms) > 1 and asked.rows.part.design is not marginal.design
-        variance = at.variance(*perturbations.of_coefficients(marginal, estimate.values))
+        variance = at.variance(*perturbations.of_coefficients(marginal, estimate))
         for each in perturbations.of_effects(marginal, estimate.values, len(centre), apart):
             variance += at.variance(*each)
         error = np.sqrt(variance + at.unseen_variance(seed))
@@ -40,8 +51,16 @@ def prediction_table(
     return asked.labels.assign(estimate=centre, std_error=error, lower=lower, upper=upper)
 
 
-def _of_residuals(marginal: Marginal, estimate: Estimate) -> Floats:
-    places = marginal.residual.places
+def _through_link(table: pd.DataFrame, link: str) -> pd.DataFrame:
+    """Probabilities or mean counts, from predictions on the link's scale."""
+    centre, step = table["estimate"].to_numpy(), _SMALL * table["std_error"].to_numpy()
+    error = (inverse(link, centre + step) - inverse(link, centre - step)) / (2 * _SMALL)
+    ends = {name: inverse(link, table[name]) for name in ("estimate", "lower", "upper")}
+    return table.assign(std_error=error, **ends)
+
+
+def _of_residuals(estimate: Estimate, design: Design) -> Floats:
+    places = np.unique(design.predictors["sigma"].coef)
     sizes, vectors = np.linalg.eigh(np.nan_to_num(estimate.covariance[np.ix_(places, places)]))
     changes = np.zeros((len(places), len(estimate.values)))
     changes[:, places] = (vectors * np.sqrt(np.maximum(sizes, 0))).T

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
-from scipy.special import expit, fdtrc, logit, stdtr, stdtrit
+from scipy.special import chdtrc, expit, fdtrc, logit, stdtr, stdtrit
 
 from dyadmelsm.data.columns import Floats
 from dyadmelsm.design.design import Design
@@ -83,8 +83,9 @@ class Wald:
 
     def f_test(self, weights: Floats, found: Floats) -> dict[str, float]:
         statistic, df = self.reference.f_test(weights[:, self.reference.places], found)
-        p_value = float(fdtrc(len(weights), df, statistic))
-        return {"num_df": len(weights), "df": df, "statistic": statistic, "p_value": p_value}
+        size = len(weights)
+        p_value = chdtrc(size, size * statistic) if np.isinf(df) else fdtrc(size, df, statistic)
+        return {"num_df": size, "df": df, "statistic": statistic, "p_value": float(p_value)}
 
     def _errors(self, gradients: Floats) -> tuple[Floats, Floats]:
         """The standard error and df of each row's linear function."""
@@ -92,7 +93,9 @@ class Wald:
         of_mean, others = gradients[:, places], gradients.copy()
         others[:, places] = 0
         variance = self.reference.variances(of_mean)
-        variance += np.einsum("ij,ij->i", others @ np.nan_to_num(covariance), others)
+        variance += np.einsum(
+            "ij,ij->i", (2 * gradients - others) @ np.nan_to_num(covariance), others
+        )
         variance[(others[:, np.isnan(np.diag(covariance))] != 0).any(axis=1)] = np.nan
         df = np.where(others.any(axis=1), np.inf, self.reference.df(of_mean))
         return np.sqrt(np.where(variance > 0, variance, np.nan)), df

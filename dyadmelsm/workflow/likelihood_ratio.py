@@ -52,6 +52,7 @@ def compare_likelihood_fits(
     if bootstrap is not None:
         check_count("bootstrap", bootstrap)
     check_comparable({name: fit._design for name, fit in fits.items()})
+    _check_likelihoods(fits)
     fits, notes = _by_one_method(
         dict(sorted(fits.items(), key=lambda x: x[1]._design.n_free)), method
     )
@@ -68,6 +69,19 @@ def compare_likelihood_fits(
     if singular := [name for name, fit in fits.items() if fit.diagnostics.singular]:
         notes.append(f"Singular: {listing(singular)}. The bootstrap is then the safer test.")
     return Table.of(table, notes=[*notes, *standing_notes(next(iter(fits.values()))._design)])
+
+
+def _check_likelihoods(fits: Mapping[str, LikelihoodFit]) -> None:
+    for name in (name for name, fit in fits.items() if fit.method == "GEE"):
+        raise ValueError(
+            f'"{name}" is a GEE fit, which has no likelihood. Use fit_ml(), or anova().'
+        )
+    rough = {fit.points for fit in fits.values() if fit._estimate.is_rough}
+    if rough and len({fit.points for fit in fits.values() if fit.points}) > 1:
+        raise ValueError(
+            "The fits approximate their likelihoods differently, and some with too few points. "
+            "Fit them all with fit_ml(), without points=."
+        )
 
 
 def _by_one_method(
@@ -115,9 +129,9 @@ class _Bootstrap:
             return {}
         smaller._require_bootstrap()
         larger._require_bootstrap()
-        simulate = Simulator.of(smaller._marginal, smaller._estimate.values)
+        simulate = Simulator.of(smaller._linear("bootstrap"), smaller._estimate.values)
         order = row_order(smaller._design, larger._design)
-        task = partial(replicate_ratio, simulate, larger._marginal, order)
+        task = partial(replicate_ratio, simulate, larger._linear("bootstrap"), order)
         found = np.array(
             run_replicates(task, self.count, self.rng, self.cores, self.progressbar, "Bootstrap")
         )

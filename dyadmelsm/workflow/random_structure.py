@@ -18,6 +18,7 @@ from dyadmelsm.design.design import Design, Effect
 from dyadmelsm.design.rows import model_rows
 from dyadmelsm.errors import ConvergenceWarning, FormulaError
 from dyadmelsm.formula.algebra import INTERCEPT, Bracket, Term
+from dyadmelsm.formula.apim_text import written
 from dyadmelsm.formula.formula import Formula
 from dyadmelsm.likelihood.optimum import ZERO
 from dyadmelsm.results.tables import Table, wrapped
@@ -140,20 +141,10 @@ def _estimable(
 
 
 def _with_brackets(model: Model, brackets: list[Bracket]) -> Model:
-    side = model.formula.parts["mu"]
-    pieces = [_sum(side.terms, shared=True), *["ar(1)"] * side.ar]
-    pieces += [f"({_sum(b.terms)} {'|' if b.correlated else '||'} {b.group})" for b in brackets]
-    main = f"{model.formula.outcome} ~ {' + '.join(pieces)}"
+    side = replace(model.formula.parts["mu"], brackets=tuple(replace(b, id=None) for b in brackets))
+    main = f"{model.formula.outcome} ~ {written(side)}"
     formula, spec = Formula(main, *model.formula.texts[1:]), model._spec
     return Model._built(replace(spec, formula=formula, rows_of=spec.rows_of or spec.formula))
-
-
-def _sum(terms: tuple[Term, ...], shared: bool = False) -> str:
-    words = ["1" if term == INTERCEPT else str(term) for term in terms]
-    words = [
-        f"shared({w})" if shared and t.shared else w for w, t in zip(words, terms, strict=True)
-    ]
-    return " + ".join(["0"] * (INTERCEPT not in terms) + words)
 
 
 def _quiet_fit(model: Model) -> LikelihoodFit:
@@ -164,7 +155,7 @@ def _quiet_fit(model: Model) -> LikelihoodFit:
 
 def _next_step(fit: LikelihoodFit) -> tuple[str, list[Bracket]] | None:
     design, brackets, failed = fit._design, _brackets(fit.model), not fit.diagnostics.ok
-    slopes, tiny = [], ZERO * fit._marginal.residual_sd
+    slopes, tiny = [], ZERO * fit._linear("simplify_random_effects").residual_sd
     for i, bracket in enumerate(brackets):
         effects = _effects(fit.model, bracket)[0]
         singular = {design.names[effect.sd] for effect in effects} & {

@@ -1,0 +1,64 @@
+"""The actor–partner interdependence model."""
+
+import warnings
+from typing import Any
+
+from dyadmelsm.api.model import Model
+from dyadmelsm.data.dyad_data import DyadData
+from dyadmelsm.design.apim_formula import write_apim
+from dyadmelsm.design.response import LINKS, Family
+from dyadmelsm.errors import DataError
+from dyadmelsm.formula.formula import Formula, as_formula
+from dyadmelsm.results.tables import wrapped
+
+_ROLE_AS_PREDICTOR = "The role is a predictor, so the members share all other coefficients."
+
+
+class APIM(Model):
+    """A :class:`Model` that adds the partner terms and the dependence itself.
+
+    Each predictor that varies both within and between couples gets a ``partner(...)`` term, also in
+    its interactions. In a diary such a predictor is first parted into ``within(...)`` and
+    ``between(...)``. Unless the formula has a bracket for the couple or the person, the dependence
+    is ``rho`` for a continuous outcome and ``(1 | dyad)`` for any other; a diary gets
+    ``(1 | person)``. Printing the model shows the formula that it wrote.
+
+    It takes the arguments of :class:`Model`. The data must be a :class:`DyadData`.
+
+    Attributes
+    ----------
+    variables
+        Whether each predictor is ``"between-dyad"``, ``"within-dyad"`` or ``"mixed"``.
+    """
+
+    def __init__(
+        self,
+        formula: Formula | str | Any,
+        data: DyadData,
+        family: str = "gaussian",
+        link: str | None = None,
+        priors: dict[str, Any] | str | None = None,
+        distinguishable: bool | None = None,
+        bounds: tuple[float | None, float | None] | None = None,
+        step: float | None = None,
+    ) -> None:
+        if not isinstance(data, DyadData):
+            raise DataError(
+                "The APIM needs to know the couples. Pass dm.DyadData(frame, dyad=..., partner=...)."
+            )
+        continuous = "identity" in LINKS[Family.checked(family, link, bounds, step).name]
+        written = write_apim(as_formula(formula), data, continuous)
+        self.variables, self._notes = written.kinds, [*written.notes, *written.doubts]
+        if written.uses_role and distinguishable is None and data.index.roles:
+            distinguishable = False
+            self._notes.append(_ROLE_AS_PREDICTOR)
+        for doubt in written.doubts:
+            warnings.warn(doubt, stacklevel=2)
+        super().__init__(written.formula, data, family, link, priors, distinguishable, bounds, step)
+
+    def __repr__(self) -> str:
+        kinds = [f"{name}: {kind}" for name, kind in self.variables.items()]
+        lines = ["Actor–partner interdependence model", "", "Formula written"]
+        lines += [f"  {text}" for text in self.formula.texts]
+        lines += ["", "Variables", *wrapped([*kinds, *self._notes], "  ")]
+        return "\n".join([*lines, "", super().__repr__()])

@@ -1,0 +1,205 @@
+"""Writing the APIM: what kind each variable is (Kashy & Kenny, 2000), and the terms that follow."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from dyadmelsm.data.columns import Floats
+from dyadmelsm.data.dyad_data import DyadData
+from dyadmelsm.errors import DataError, counted, listing
+from dyadmelsm.formula.algebra import Bracket, RightSide, Term, right_side
+from dyadmelsm.formula.apim_terms import is_of_partner, of_partner, without_partner
+from dyadmelsm.formula.apim_text import written
+from dyadmelsm.formula.formula import Formula
+from dyadmelsm.formula.outcome import uses
+from dyadmelsm.formula.scope import Scope, Value
+from dyadmelsm.formula.syntax import Node, parse
+from dyadmelsm.formula.transforms import arguments, evaluate, is_steady
+
+BETWEEN, WITHIN, MIXED = "between-dyad", "within-dyad", "mixed"
+# Agreement beyond chance, and a correlation, that two people's own traits hardly reach.
+_KAPPA, _CORRELATION = 0.8, 0.97
+
+
+@dataclass(frozen=True)
+class Written:
+    formula: Formula
+    kinds: dict[str, str]
+    notes: tuple[str, ...]
+    doubts: tuple[str, ...]  # about variables that look like the couple's, and are not quite
+    uses_role: bool
+
+
+def write_apim(formula: Formula, data: DyadData, continuous: bool) -> Written:
+    return _Writer(formula, data).write(continuous)
+
+
+class _Writer:
+    def __init__(self, formula: Formula, data: DyadData) -> None:
+        names = [n.value for f in formula.factors for n in f.walk() if n.is_name]
+        data = data._respelled(names)
+        self.formula, self.mean, self.index = formula, formula.parts["mu"], data.index
+        if not (data.index.partner_row >= 0).any():
+            raise DataError(
+                "No couple has answers from both members on one occasion, so there are no partner "
+                "effects. Check the dyad column, or use dm.Model."
+            )
+        self.scope = Scope(data.frame, data.keys, data.index)
+        self.is_diary = bool(np.bincount(data.index.person).max() > 1)
+        self.values = {factor: evaluate(self.scope, factor) for factor in self.mean.factors}
+        self.kinds = {factor: _kind(value) for factor, value in self.values.items()}
+        self.split = [factor for factor in self.mean.factors if self._is_split(factor)]
+
+    def write(self, continuous: bool) -> Written:
+        terms = [part for term in self.mean.terms for part in self._levels(term)]
+        brackets = [
+            replace(bracket, terms=tuple(self._levels(term)[0] for term in bracket.terms))
+            for bracket in self.mean.brackets
+        ]
+        added, others, note = self._dependence(continuous)
+        mean = RightSide(tuple(self._with_partners(terms)), (*brackets, *added), self.mean.ar)
+        main = f"{self.formula.outcome} ~ {written(mean)}"
+        return Written(
+            Formula(main, *self.formula.texts[1:], *others),
+            {str(factor): self.kinds[factor] for factor in self.mean.factors},
+            (*self._notes(), note) if note else tuple(self._notes()),
+            tuple(self._doubts()),
+            any(map(self._is_role, self.mean.factors)),
+        )
+
+    def _is_role(self, factor: Node) -> bool:
+        return any(n.is_name and self.scope.key_word(n) == "partner" for n in factor.walk())
+
+    def _is_split(self, factor: Node) -> bool:
+        """Whether it is to be parted into a person's mean and the deviations from it."""
+        value = self.values[factor]
+        return (
+            self.kinds[factor] == MIXED
+            and is_of_partner(factor) is not None
+            and value.levels is None
+            and value.data.ndim == 1
+            and not any(node.is_call("within", "between") for node in factor.walk())
+            and not list(uses(factor, self.formula.outcome))
+            and not is_steady(value, self.index.grid.person)
+        )
+
+    def _levels(self, term: Term) -> list[Term]:
+        """The term itself, or its versions within and between persons."""
+        if not set(term.factors) & set(self.split):
+            return [term]
+        return [
+            _like(term, [self._at_level(factor, level) for factor in term.factors])
+            for level in ("within", "between")
+        ]
+
+    def _at_level(self, factor: Node, level: str) -> Node:
+        if factor not in self.split:
+            return factor
+        found = parse(f"{level}({factor})")
+        self.kinds.setdefault(found, MIXED)
+        return found
+
+    def _with_partners(self, terms: list[Term]) -> Iterator[Term]:
+        present = {_meaning(term) for term in terms}
+        for term in terms:
+            yield term
+            own = [f for f in term.factors if self._has_partner_version(f)]
+            if own and not any(is_of_partner(factor) for factor in term.factors):
+                mirrored = _like(term, [of_partner(f) if f in own else f for f in term.factors])
+                yield from [mirrored] * (_meaning(mirrored) not in present)
+
+    def _has_partner_version(self, factor: Node) -> bool:
+        of_today = any(use.mean or not use.lag for use in uses(factor, self.formula.outcome))
+        return self.kinds[factor] == MIXED and is_of_partner(factor) is False and not of_today
+
+    def _dependence(self, continuous: bool) -> tuple[tuple[Bracket, ...], list[str], str]:
+        """Brackets and formulas to add, unless the user has written the dependence."""
+        groups = [{self.scope.key_word(f) for f in b.group.factors} for b in self.mean.brackets]
+        grouped = any(words & {"dyad", "person"} for words in groups)
+        rho = self.formula.parts.get("rho")
+        outcomes = [use for f in self.mean.factors for use in uses(f, self.formula.outcome)]
+        if grouped or any(use.of_partner and (use.mean or not use.lag) for use in outcomes):
+            return (), [], ""
+        others = ["rho ~ 1"] * (continuous and rho is None)
+        if self.is_diary:
+            note = "(1 | person) is added, with partners' effects correlated."
+            if not continuous and rho is None:
+                note += " Beyond it, partners' answers of one occasion are taken as independent."
+            return right_side(parse("(1 | person)")).brackets, others, note
+        if continuous or (rho and rho.terms):
+            return (
+                (),
+                others,
+                "rho ~ 1 is added for the dependence between partners." * bool(others),
+            )
+        note = "(1 | dyad) is added for the dependence between partners."
+        return right_side(parse("(1 | dyad)")).brackets, [], note
+
+    def _notes(self) -> Iterator[str]:
+        if self.split:
+            yield f"Parted into effects within and between persons: {listing(self.split, 20)}."
+        means = (n for f in self.mean.factors for n in f.walk() if n.is_call("dyad_mean"))
+        for call in dict.fromkeys(means):
+            first, second = _sides(evaluate(self.scope, arguments(call)["x"]))
+            if differing := int((first != second).sum()):
+                yield (
+                    f'Partners disagree on "{arguments(call)["x"]}" in {differing:,} of '
+                    f"{counted(len(first), 'pair')}, by {np.abs(first - second).mean():.3g} on "
+                    f"average. {call} takes no account of that error."
+                )
+
+    def _doubts(self) -> Iterator[str]:
+        for factor, value in self.values.items():
+            if self.kinds[factor] == MIXED and value.data.ndim == 1 and _nearly_shared(value):
+                first, second = (value.data[member::2] for member in (0, 1))
+                differs = np.abs(first - second) > 0
+                couples = self.index.dyads[np.unique(self.index.grid.dyad[::2][differs])]
+                remedy = "correct them" if value.levels else f"write dyad_mean({factor})"
+                yield (
+                    f'"{factor}" looks like a variable of the couple, but partners disagree on it '
+                    f"in {counted(len(couples), 'couple')} ({listing(couples)}). It is treated as "
+                    f"mixed, so its effects rest on those disagreements. If it is the couple's, {remedy}."
+                )
+
+
+def _like(term: Term, factors: list[Node]) -> Term:
+    return replace(Term.of(*factors), shared=term.shared)
+
+
+def _meaning(term: Term) -> frozenset[tuple[Node, bool | None]]:
+    """The same for center(partner(x)) and partner(center(x))."""
+    return frozenset((without_partner(f), is_of_partner(f)) for f in term.factors)
+
+
+def _sides(value: Value) -> tuple[Floats, Floats]:
+    """The two members' values, on the occasions that have both."""
+    both = ~(value.missing[::2] | value.missing[1::2])
+    return value.data[::2][both], value.data[1::2][both]
+
+
+def _kind(value: Value) -> str:
+    first, second = _sides(value)
+    if not len(first):
+        return MIXED
+    rounding = 1e-9 * np.ptp(np.concatenate([first, second]))
+    if np.abs(first - second).max() <= rounding:
+        return BETWEEN
+    if value.levels is not None:
+        two = len(np.unique([first, second])) == 2
+        return WITHIN if two and (first != second).all() else MIXED
+    return WITHIN if np.ptp(first + second, axis=0).max() <= rounding else MIXED
+
+
+def _nearly_shared(value: Value) -> bool:
+    first, second = _sides(value)
+    if not len(first):
+        return False
+    both = np.concatenate([first, second])
+    chance = ((np.unique(both, return_counts=True)[1] / len(both)) ** 2).sum()
+    if np.mean(first == second) - chance >= _KAPPA * (1 - chance):
+        return True
+    return (
+        value.levels is None
+        and np.mean((first - second) ** 2) < 2 * (1 - _CORRELATION) * both.var()
+    )

@@ -1,0 +1,78 @@
+"""Separation: predictors that foretell some outcomes without error, so that no estimate is finite."""
+
+import numpy as np
+
+from dyadmelsm.data.columns import Floats, Integers
+from dyadmelsm.design.design import Design
+from dyadmelsm.errors import listing
+
+_NEWTON_STEPS = 20
+_TINY = 1e-7
+
+
+def parameter_matrix(design: Design, part: str) -> tuple[Integers, Floats]:
+    """A part's parameters, and the column that each multiplies."""
+    predictor, rows = design.predictors[part], np.arange(len(design.y))
+    places = list(dict.fromkeys(predictor.coef.ravel().tolist()))
+    matrix = np.zeros((len(rows), len(places)))
+    for column, coef in zip(predictor.columns, predictor.coef, strict=True):
+        at = np.array([places.index(place) for place in coef])
+        matrix[rows, at[design.index.member]] = column.values
+    return np.array(places, np.intp), matrix
+
+
+def separation(design: Design) -> str:
+    """The cause and the remedy in words, or nothing if the outcome is not separated."""
+    binary = design.family == "bernoulli"
+    if not (binary or design.response.link == "log") or not design.predictors["mu"].columns:
+        return ""
+    places, x = parameter_matrix(design, "mu")
+    basis = np.linalg.qr(x)[0] * np.sqrt(len(x))
+    y = design.y
+    if _logit_converges(basis, y) if binary else _has_full_rank(basis[y > 0]):
+        return ""
+    if not (foretold := _foretold(basis, y, binary)):
+        return ""
+    terms = [j for j, place in enumerate(places) if design.parameters[place].term != "Intercept"]
+    needed = list(range(len(places)))
+    for j in reversed(terms):
+        fewer = [i for i in needed if i != j]
+        if fewer and _foretold(np.linalg.qr(x[:, fewer])[0] * np.sqrt(len(x)), y, binary):
+            needed = fewer
+    names = [f'"{design.names[places[j]]}"' for j in needed if j in terms]
+    return (
+        f'Separation: "{design.outcome}" is predicted without error by {listing(names)} in '
+        f"{'all' if foretold == len(y) else 'some of the'} {len(y):,} rows, so the likelihood has no "
+        "maximum. Remove the term, merge its rare levels, or use fit(), where the prior alone "
+        "limits its coefficient."
+    )
+
+
+def _has_full_rank(x: Floats) -> bool:
+    return len(x) >= x.shape[1] and np.linalg.svdvals(x)[-1] > _TINY
+
+
+def _logit_converges(x: Floats, y: Floats) -> bool:
+    """Under separation Newton's steps never shrink. This spares most data the linear program."""
+    eta = np.zeros(len(y))
+    for _ in range(_NEWTON_STEPS):
+        p = (1 + np.tanh(eta / 2)) / 2
+        information = x.T @ (x * (p * (1 - p))[:, None])
+        if np.linalg.eigvalsh(information)[0] < _TINY:
+            return False
+        step = np.linalg.solve(information, x.T @ (y - p))
+        if np.abs(step).max() < 1e-4:
+            return True
+        eta += x @ step
+    return False
+
+
+def _foretold(x: Floats, y: Floats, binary: bool) -> int:
+    """How many rows gain along a direction in which none loses (Albert & Anderson, 1984)."""
+    from scipy.optimize import linprog
+
+    signed = x * np.where(y > 0, 1, -1)[:, None]
+    # A count above zero loses whichever way its mean moves.
+    rows = signed if binary else np.vstack([signed, -x[y > 0]])
+    found = linprog(-rows.sum(axis=0), -rows, np.zeros(len(rows)), bounds=(-1, 1))
+    return int((signed @ found.x > 100 * _TINY).sum()) if found.success else 0
