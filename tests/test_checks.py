@@ -61,7 +61,7 @@ def test_a_conditional_model_is_checked_with_the_partner_held_fixed():
 
 
 def test_the_prior_check_sees_a_prior_in_the_wrong_place():
-    formulas = ("y ~ x + (1 | person)", "sigma ~ (1 | person)")
+    formulas = ("y ~ x + lag(y) + (1 | person)", "sigma ~ (1 | person)")
     data = couples(diary(4, scale_sd=0.3))
     assert model(data, *formulas).prior_predictive(random_seed=1).ok
     wrong = model(data, *formulas, priors={"Intercept": dm.Prior("Normal", mu=50, sigma=1)})

@@ -18,7 +18,10 @@ from dyadmelsm.design.design import Design, Effect, Grouping
 from dyadmelsm.design.distributions import Distribution
 from dyadmelsm.design.matrices import reduced_effects, reduced_fixed, reduced_tau
 from dyadmelsm.formula.algebra import INTERCEPT
+from dyadmelsm.formula.coding import RUN_START, Column
+from dyadmelsm.formula.outcome import uses
 from dyadmelsm.formula.scope import Value
+from dyadmelsm.formula.syntax import parse
 from dyadmelsm.formula.transforms import group_means
 
 RANGE_OF_LINK = {"identity": (-inf, inf), "log": (0.0, inf), "atanh": (-1.0, 1.0)}
@@ -124,6 +127,18 @@ class _Resolver:
         df = len(y) - len(np.unique(person))
         return float(np.sqrt(left @ left / df)) if left.any() and df >= 10 else self.y_sd
 
+    def _inertia_of_one(self, part: str, column: Column) -> float | None:
+        """For a lag of the outcome: what one SD of it would add to the mean at an inertia of 1.
+
+        Beyond 1 a series explodes, so these terms get narrower priors than the rest.
+        """
+        outcome = parse(self.design.outcome)
+        lags = [f for f in column.term.factors if any(use.lag for use in uses(f, outcome))]
+        if part != "mu" or not lags or not self.design.response.is_numeric:
+            return None
+        within = column.latent or any(piece.is_call("within") for piece in lags[0].walk())
+        return self._within_sd() if within else self.y_sd
+
     def coefficients(self, part: str) -> None:
         reduced = reduced_fixed(self.design, part)
         basis, spread = reduced.centring()
@@ -142,8 +157,11 @@ class _Resolver:
             kind = self.design.parameters[place].kind
             if kind == "coef" and column.term == INTERCEPT:
                 self._default(place, "Normal", mu=centre, sigma=width)
+            elif RUN_START in column.term.factors:
+                self._default(place, "Normal", sigma=0.5)
             elif kind == "coef":
-                self._default(place, "Normal", sigma=slope / rms)
+                inertia = self._inertia_of_one(part, column)
+                self._default(place, "Normal", sigma=(0.5 * inertia if inertia else slope) / rms)
             elif kind == "sd":
                 self._default(place, "HalfStudentT", nu=4, sigma=2.5 * self.y_sd)
                 self.weights[place] = np.arange(len(self.weights)) == place
@@ -166,7 +184,8 @@ class _Resolver:
             first = effects[inside[0]]
             reduced = reduced_effects(self.design, [effects[i] for i in inside])
             basis, spread = reduced.centring()
-            scales = self.unit[first.part] / spread
+            inertias = [self._inertia_of_one(first.part, column) for column in reduced.columns]
+            scales = np.array([0.25 * x if x else self.unit[first.part] for x in inertias]) / spread
             if first.part == "mu" and self.design.response.labels:
                 scales *= 2.5
             # A `tau` formula, like a stated prior, speaks of the effects as they were written.

@@ -95,9 +95,11 @@ def _compared(observed: pd.Series, replicated: pd.DataFrame, alarm: float) -> pd
     )
     p_value = np.minimum(2 * np.minimum(below, above), 1)
     lower, median, upper = replicated.quantile([0.025, 0.5, 0.975]).to_numpy()
+    # Any wide prior puts many answers beyond the observed ends.
+    limit = np.where(observed.index.str.startswith("share"), _ALARM, alarm)
     columns = {"observed": observed, "replicated": median, "lower": lower, "upper": upper}
     return pd.DataFrame(
-        {**columns, "p_value": p_value, "flagged": ~(p_value >= alarm)}
+        {**columns, "p_value": p_value, "flagged": ~(p_value >= limit)}
     ).rename_axis("statistic")
 
 
@@ -152,7 +154,7 @@ def posterior_verdict(found: Replication) -> str:
 def prior_verdict(found: Replication) -> str:
     outside = found.table.index[found.table["flagged"]]
     head = (
-        f"The priors leave little room for the observed {listing(outside, 12)}. Widen them, or extend the model."
+        f"The priors leave little room for the observed {listing(outside, 12)}. Change them, or extend the model."
         if len(outside)
         else "Data like these are plausible under the priors."
     )

@@ -29,7 +29,7 @@ def wrapped(lines: Iterable[str], indent: str = "") -> list[str]:
 
 def number(value: float) -> str:
     """Three decimals, or as many digits where that would be too few or too many."""
-    if value != 0 and abs(value) < 0.001:
+    if value != 0 and not 0.001 <= abs(value) < 1e9:
         return f"{value:.1e}"
     return f"{value:.3f}" if abs(value) < 1000 else f"{value:.1f}"
 
