@@ -148,7 +148,7 @@ def test_the_maximal_model_has_the_slopes_that_vary_within_levels(experiment):
 
 def test_the_maximal_dyadic_model_keeps_its_other_parts():
     built = model(DIARY, "y ~ shared(x) + between(x) + ar(1) + (1 | person)", "sigma ~ x")
-    texts = ("y ~ 1 + shared(x) + between(x) + ar(1) + (1 + x | person)", "sigma ~ x")
+    texts = ("y ~ shared(x) + between(x) + (1 + x | person) + ar(1)", "sigma ~ x")
     assert maximal_model(built).formula.texts == texts
 
 

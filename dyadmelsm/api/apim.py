@@ -23,7 +23,7 @@ class APIM(Model):
     is ``rho`` for a continuous outcome and ``(1 | dyad)`` for any other; a diary gets
     ``(1 | person)``. Printing the model shows the formula that it wrote.
 
-    It takes the arguments of :class:`Model`. The data must be a :class:`DyadData`.
+    It takes the arguments of :class:`Model`, those after ``family`` by name. The data must be a :class:`DyadData`.
 
     Attributes
     ----------
@@ -32,29 +32,21 @@ class APIM(Model):
     """
 
     def __init__(
-        self,
-        formula: Formula | str | Any,
-        data: DyadData,
-        family: str = "gaussian",
-        link: str | None = None,
-        priors: dict[str, Any] | str | None = None,
-        distinguishable: bool | None = None,
-        bounds: tuple[float | None, float | None] | None = None,
-        step: float | None = None,
+        self, formula: Formula | str | Any, data: DyadData, family: str = "gaussian", **options: Any
     ) -> None:
         if not isinstance(data, DyadData):
             raise DataError(
                 "The APIM needs to know the couples. Pass dm.DyadData(frame, dyad=..., partner=...)."
             )
-        continuous = "identity" in LINKS[Family.checked(family, link, bounds, step).name]
+        continuous = "identity" in LINKS[Family.checked(family, None, None, None).name]
         written = write_apim(as_formula(formula), data, continuous)
         self.variables, self._notes = written.kinds, [*written.notes, *written.doubts]
-        if written.uses_role and distinguishable is None and data.index.roles:
-            distinguishable = False
+        if written.uses_role and options.get("distinguishable") is None and data.index.roles:
+            options["distinguishable"] = False
             self._notes.append(_ROLE_AS_PREDICTOR)
         for doubt in written.doubts:
             warnings.warn(doubt, stacklevel=2)
-        super().__init__(written.formula, data, family, link, priors, distinguishable, bounds, step)
+        super().__init__(written.formula, data, family, **options)
 
     def __repr__(self) -> str:
         kinds = [f"{name}: {kind}" for name, kind in self.variables.items()]

@@ -12,15 +12,12 @@ import xarray as xr
 from dyadmelsm.api.model import Model
 from dyadmelsm.data.dyad_data import DyadData
 from dyadmelsm.data.readers import Source
-from dyadmelsm.design.design import LABELS, Design
+from dyadmelsm.design.design import LABELS
 from dyadmelsm.errors import ConvergenceWarning, DataError, suggestion
 from dyadmelsm.likelihood.estimate import Estimate
-from dyadmelsm.likelihood.gee import estimate_gee
-from dyadmelsm.likelihood.generalised import FAMILIES, estimate_generalised, integrated
-from dyadmelsm.likelihood.integrated import Integrated
 from dyadmelsm.likelihood.kenward_roger import kenward_roger
-from dyadmelsm.likelihood.linear import estimate_linear, linear_marginal
 from dyadmelsm.likelihood.marginal import Marginal
+from dyadmelsm.likelihood.methods import estimate_by, objective_of
 from dyadmelsm.likelihood.optimum import Objective
 from dyadmelsm.likelihood.replicates import Seed
 from dyadmelsm.output import storage
@@ -57,33 +54,19 @@ _COUNTED_TWICE = (
 def fit_likelihood(
     model: Model, method: str, points: int | None = None, correlation: str = ""
 ) -> "LikelihoodFit":
-    design, objective = model._design, None
     if model._separation:
         raise DataError(model._separation)
-    if method == "GEE":
-        estimate = estimate_gee(design, correlation)
-    elif isinstance(objective := _objective(design, method, points), Integrated):
-        estimate = estimate_generalised(objective, add_points=points is None)
-    else:
-        estimate = estimate_linear(objective)
+    estimate, marginal = estimate_by(model._design, method, points, correlation)
     if model._spec.stated:
         warnings.warn(_PRIORS_UNUSED, stacklevel=3)
     fit = LikelihoodFit(model, estimate)
-    if isinstance(objective, Marginal):
-        fit._marginal = objective
+    if marginal is not None:
+        fit._marginal = marginal
     if not fit.diagnostics.ok:
         warnings.warn(repr(fit.diagnostics), ConvergenceWarning, stacklevel=3)
     for remark in fit.diagnostics.remarks:
         warnings.warn(remark, stacklevel=3)
     return fit
-
-
-def _objective(design: Design, method: str, points: int | None) -> Objective:
-    if method == "GEE":
-        return Integrated(design, with_effects=False)
-    if method == "ML" and design.family in FAMILIES:
-        return integrated(design, points)
-    return linear_marginal(design, method == "REML")
 
 
 class LikelihoodFit:
@@ -130,7 +113,7 @@ class LikelihoodFit:
 
     @cached_property
     def _marginal(self) -> Objective:
-        return _objective(self._design, self.method, self.points or None)
+        return objective_of(self._design, self._estimate)
 
     def _linear(self, purpose: str) -> Marginal:
         if not isinstance(self._marginal, Marginal):

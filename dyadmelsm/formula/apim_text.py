@@ -17,7 +17,7 @@ def _term(term: Term) -> str:
 
 
 def _effects(terms: Iterable[Term]) -> str:
-    texts = [_term(term) for term in terms]
+    texts = ["1" if term == INTERCEPT else str(term) for term in terms]
     return " + ".join(["0"] * ("1" not in texts) + texts)
 
 

@@ -63,6 +63,8 @@ def estimate_gee(design: Design, correlation: str) -> Estimate:
 
 
 def _clusters(design: Design) -> Grouping:
+    if not (design.dyadic or design.groupings[0].effects):
+        raise FormulaError("fit_gee() needs clusters. Name them in a bracket, as in (1 | group).")
     for grouping in design.groupings:
         if all(nests(other.level, grouping.level) for other in design.groupings):
             return grouping

@@ -97,8 +97,10 @@ def _check_levels_vary(model: Integrated) -> None:
 def _settled(model: Integrated, point: Floats) -> tuple[Integrated, float, float]:
     """The fewest points that more do not improve on; the best deviance; and its possible error."""
     more = [k for k in _POINTS if k > model.points and k**model.dimensions <= _MOST_NODES]
+    if not more:
+        deviance, fewer = guarded(point, model)[0], model.with_points(max(4 * model.points // 5, 1))
+        return model, deviance, abs(deviance - guarded(point, fewer)[0])
     rules = (model.with_points(points) for points in (model.points, *more))
-    found = model, guarded(point, model)[0], np.inf
     for (coarse, rough), (fine, better) in pairwise((r, guarded(point, r)[0]) for r in rules):
         found = fine, better, abs(better - rough)
         if found[2] < _SETTLED:
@@ -108,13 +110,19 @@ def _settled(model: Integrated, point: Floats) -> tuple[Integrated, float, float
 
 def _with_enough_points(model: Integrated) -> tuple[Integrated, Optimum, float]:
     point = descend(model, model.start(), 1e-3)[0]
-    model, _, error = _settled(model, point)
+    model = _settled(model, point)[0]
     optimum = find_optimum(model, point)
     while True:
-        finer, _, change = _settled(model, optimum.point)
-        if finer.points == model.points:
-            return model, optimum, change if np.isfinite(change) else error
-        model, optimum, error = finer, polish(finer, optimum.point), change
+        better, _, error = _settled(model, optimum.point)
+        if better.points == model.points:
+            return model, optimum, error
+        model, optimum = better, polish(better, optimum.point)
+
+
+def finer(model: Integrated) -> Integrated:
+    """For profiles, which reach larger SDs than the points were chosen for."""
+    wanted = {1: max(3 * model.points, 41), 2: 15}.get(model.dimensions, 1)
+    return model.with_points(max(model.points, min(wanted, _POINTS[-1])))
 
 
 def _df(model: Integrated) -> float:
@@ -130,7 +138,7 @@ def _notes(model: Integrated, add_points: bool, error: float) -> Iterator[str]:
         return
     rule = f"Adaptive Gauss–Hermite quadrature with {counted(model.points, 'point')}"
     if add_points:
-        yield f"{rule}, which gives the deviance to within {max(error, _SETTLED):.0e}."
+        yield f"{rule}, which gives the deviance to within {max(error, _SETTLED):.1g}."
     else:
         yield f"{'The Laplace approximation' if model.points == 1 else rule}, as asked."
     if not add_points and error > ROUGH:

@@ -83,7 +83,8 @@ class _Predictor:
         effects = [np.broadcast_to(each, (len(changes), *each.shape)) for each in self.effects]
         for k, change in enumerate(of_effects):
             effects[k] = effects[k] + change
-        return self.asked.draws(self.kind, self.values + changes, effects, rng)
+        kind = "mean" if self.kind == "response" and rng is None else self.kind
+        return self.asked.draws(kind, self.values + changes, effects, rng)
 
     def variance(self, changes: Floats, of_effects: Sequence[Floats] = ()) -> Floats:
         """What independent perturbations add, to first order."""

@@ -1,0 +1,31 @@
+"""Which likelihood a design and a method call for."""
+
+from dyadmelsm.design.design import Design
+from dyadmelsm.likelihood.estimate import Estimate
+from dyadmelsm.likelihood.gee import estimate_gee
+from dyadmelsm.likelihood.generalised import FAMILIES, estimate_generalised, finer, integrated
+from dyadmelsm.likelihood.integrated import Integrated
+from dyadmelsm.likelihood.linear import estimate_linear, linear_marginal
+from dyadmelsm.likelihood.marginal import Marginal
+from dyadmelsm.likelihood.optimum import Objective
+
+
+def estimate_by(
+    design: Design, method: str, points: int | None, correlation: str
+) -> tuple[Estimate, Marginal | None]:
+    """With a linear model's marginal, which is costly to build again."""
+    if method == "GEE":
+        return estimate_gee(design, correlation), None
+    if method == "ML" and design.family in FAMILIES:
+        return estimate_generalised(integrated(design, points), add_points=points is None), None
+    marginal = linear_marginal(design, method == "REML")
+    return estimate_linear(marginal), marginal
+
+
+def objective_of(design: Design, estimate: Estimate) -> Objective:
+    if estimate.method == "GEE":
+        return Integrated(design, with_effects=False)
+    if design.family not in FAMILIES:
+        return linear_marginal(design, estimate.restricted)
+    model = integrated(design, estimate.points or None)
+    return model if estimate.is_rough else finer(model)
