@@ -86,18 +86,10 @@ def test_a_lag_needs_days(frame):
             model(data, "y ~ lag(x)")
 
 
-def test_persons_who_never_vary_get_an_error_where_the_posterior_is_improper(frame):
-    flat = frame.assign(y=frame["y"].mask((frame["dyad"] == 4) & (frame["role"] == "M"), 7))
-    with pytest.raises(dm.DataError, match=r"never varies for 1 person \(4:M\)"):
-        model(couples(flat), "y ~ (1 | person)", "sigma ~ (1 | person)")
-    with pytest.raises(dm.DataError, match=r"never varies for 1 dyad:role \(4:M\)"):
-        model(flat, "y ~ (1 | dyad:role)", "sigma ~ (1 | dyad:role)")
-    assert "60 rows" in repr(model(couples(flat), "y ~ (1 | person)"))
-
-
 def test_the_real_constant_persons_are_counted():
-    with pytest.raises(dm.DataError, match="never varies for 18 persons"):
-        model(couples(public_data("kashy")), "satisfaction ~ (1 | person)", "sigma ~ (1 | person)")
+    data = couples(public_data("kashy"))
+    built = model(data, "satisfaction ~ (1 | person)", "sigma ~ (1 | person)")
+    assert "never varies for 18 persons" in " ".join(repr(built).split())
 
 
 def test_the_users_frame_and_the_model_do_not_touch_each_other(frame):

@@ -91,7 +91,9 @@ def categories(values: pd.Series) -> pd.Categorical:
             found = found.remove_unused_categories()
     else:
         codes, distinct = pd.factorize(values)
-        found = pd.Categorical(without_blanks(pd.Series(distinct))).take(codes, allow_fill=True)
+        each = pd.Categorical(without_blanks(pd.Series(distinct)))
+        codes = np.append(each.codes, np.int8(-1))[codes]
+        found = pd.Categorical.from_codes(codes, dtype=each.dtype, validate=False)
     labels = found.categories
     if types.is_float_dtype(labels) and np.isfinite(labels).all() and (labels % 1 == 0).all():
         # A missing value turns whole numbers into floats; their names should not change.

@@ -106,7 +106,12 @@ class Description:
         ax.set(xlabel=unit, ylabel="Couple")
         names = ["neither", *(f"only {m}" for m in index.roles or ("first", "second")), "both"]
         handles = [patches.Patch(facecolor=shade, edgecolor="#999999") for shade in shades]
-        above = {"loc": "lower center", "bbox_to_anchor": (0.5, 1), "ncols": 4, "frameon": False}
+        above: dict = {
+            "loc": "lower center",
+            "bbox_to_anchor": (0.5, 1),
+            "ncols": 4,
+            "frameon": False,
+        }
         for text in ax.legend(handles[::-1], names[::-1], title="Answered", **above).get_texts():
             text.set_parse_math(False)
         return ax

@@ -48,24 +48,33 @@ class Index:
     @cached_property
     def occasion(self) -> Integers:
         """A running number for each couple and occasion."""
-        new = (np.diff(self.dyad, prepend=-1) != 0) | (np.diff(self.clock, prepend=0) != 0)
-        return np.cumsum(new) - 1
+        new = np.zeros(len(self), np.intp)
+        new[1:] = (self.dyad[1:] != self.dyad[:-1]) | (self.clock[1:] != self.clock[:-1])
+        return np.cumsum(new, out=new)
 
     @cached_property
     def slot(self) -> Integers:
         """Each row's place on the grid that has both members at each of a couple's occasions."""
         return 2 * self.occasion + self.member
 
-    @cached_property
+    @property
+    def n_slots(self) -> int:
+        return 2 * int(self.occasion[-1] + 1) if len(self) else 0
+
+    @property
     def grid(self) -> "Index":
         """The index with a row added wherever only one member answered."""
+        return self if self.n_slots == len(self) else self._filled
+
+    @cached_property
+    def _filled(self) -> "Index":
         first = np.flatnonzero(np.diff(self.occasion, prepend=-1)).repeat(2)
         return replace(self.take(first), member=np.arange(len(first)) % 2)
 
     @cached_property
     def partner_row(self) -> Integers:
         """The other member's row on the same occasion, or -1."""
-        rows = np.full(2 * self.occasion.max(initial=-1) + 2, -1)
+        rows = np.full(self.n_slots, -1)
         rows[self.slot] = np.arange(len(self))
         return rows[self.slot ^ 1]
 
@@ -102,3 +111,7 @@ class Index:
 
     def person_label(self, person: int) -> str:
         return f"{self.dyads[person // 2]}:{self.members.flat[person]}"
+
+    def person_labels(self, persons: Integers) -> list[str]:
+        names = zip(self.dyads[persons // 2].tolist(), self.members.flat[persons], strict=True)
+        return [f"{dyad}:{member}" for dyad, member in names]

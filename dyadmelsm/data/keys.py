@@ -205,7 +205,7 @@ def _duplicate_message(frame: pd.DataFrame, index: Index, row: int) -> str:
         when, remedy = f"{when}, prompt {index.beep[row]}", 'pass duplicates="first" or "last"'
     return (
         f"Couple {index.dyads[index.dyad[row]]} has {len(rows)} rows for "
-        f'"{index.members.flat[index.person[row]]}"{when} (rows {listing(rows)}). Keep one of them, '
+        f'"{index.members.flat[index.person[row]]}"{when} (rows {listing(rows)}). Keep one, '
         f"{remedy}, or name the members with partner= or person= if these are two persons."
     )
 

@@ -94,7 +94,7 @@ def undeclared_codes(values: pd.Series, floats: Floats) -> list[int]:
 
 
 def _stands_out(code: float, rest: Floats) -> bool:
-    low, size = rest.min(), np.abs(rest).max()
+    low, size = float(rest.min()), float(np.abs(rest).max())
     if code < 0:
         return low >= 0 or (code < -9 and size <= _TOP_OF_RATINGS)
     if code > _TOP_OF_SLIDERS:

@@ -34,7 +34,7 @@ def read_readstat(path: Path, most: int) -> Labelled:
     if path.suffix.lower() == ".sas7bdat" and catalog.is_file():
         formats = pyreadstat.read_sas7bcat(catalog)[1].value_labels
         by_column = {n: formats[f] for n, f in about.variable_to_label.items() if f in formats}
-    declared = {}
+    declared: dict[str, Any] = {}
     if path.suffix.lower() in (".sav", ".zsav"):
         declared = pyreadstat.read_sav(path, metadataonly=True, user_missing=True)[1].missing_ranges
     labels = {}
@@ -96,7 +96,7 @@ def _r_vector(values: Any) -> pd.Series:
     if isinstance(values, _RLabelled):
         return values.values
     if isinstance(values, np.ma.MaskedArray):
-        return pd.Series(values.astype(float).filled(np.nan))
+        return pd.Series(np.ma.filled(values.astype(float), np.nan))
     if isinstance(values, pd.Series | pd.Categorical):
         return pd.Series(values)
     # A scale()d column is a matrix of one column.

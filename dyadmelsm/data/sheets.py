@@ -1,12 +1,15 @@
 """Tables that people lay out by hand: delimited text and workbooks."""
 
+import codecs
 import csv
 import io
 import re
+import warnings
 from collections import Counter
 from collections.abc import Collection, Hashable, Sequence
 from itertools import islice
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 from pandas.api import types
@@ -35,25 +38,33 @@ def read_delimited(path: Path, most: int, decimal: str | None) -> tuple[pd.DataF
     separator = max(_SEPARATORS, key=lambda mark: _regularity(_cells(sample, mark)))
     cells = _cells(sample, separator)
     top = _header_row(cells, path)
-    body = pd.read_csv(
+    # pandas reads on all cores only without a cap on rows, so only a huge file gets one.
+    may_be_too_long = 2 * path.stat().st_size * len(cells) > most * len(sample)
+    body = _parsed(
         path,
         sep=separator,
-        encoding=text.encoding,
-        names=range(max(map(len, cells[top:]))),
+        encoding=codecs.lookup(text.encoding).name,
+        names=list(range(max(map(len, cells[top:])))),
         skiprows=top + 1,
-        nrows=most,
+        nrows=most if may_be_too_long else None,
         dtype=str if decimal else None,
-        na_values=_EMPTY,
-        keep_default_na=False,
-        skipinitialspace=True,
-        skip_blank_lines=False,
-        low_memory=False,
+        skipinitialspace=f"{separator} " in sample,
     )
     frame = _under_header(body, cells[top], top)
     if decimal:
         return _with_decimal_mark(frame, decimal), _title_note(cells, top)
     frame, notes = _with_decimal_commas(frame, cells[top + 1 :], separator, path)
     return frame, _title_note(cells, top) + notes
+
+
+def _parsed(path: Path, **options: Any) -> pd.DataFrame:
+    options |= {"na_values": _EMPTY, "keep_default_na": False, "skip_blank_lines": False}
+    with warnings.catch_warnings(action="ignore", category=pd.errors.DtypeWarning):
+        body = pd.read_csv(path, header=None, **options)
+    if (body.dtypes == "object").any():
+        # Parts of the file disagreed on a column's type, which the whole must then decide.
+        return pd.read_csv(path, header=None, low_memory=False, **options)
+    return body
 
 
 def read_workbook(
@@ -73,7 +84,9 @@ def read_workbook(
         raise DataError(f'"{path}" has no filled sheet "{sheet}". {suggestion(sheet, tops)}')
     top = _header_row(tops[sheet], path)
     frame = _under_header(book[sheet].iloc[top + 1 :], tops[sheet][top], top).infer_objects()
-    return frame, [f'Read sheet "{sheet}".'] * (len(tops) > 1) + _title_note(tops[sheet], top)
+    frame, notes = _with_decimal_commas(frame, [], "", path)
+    notes += [f'Read sheet "{sheet}".'] * (len(tops) > 1)
+    return frame, notes + _title_note(tops[sheet], top)
 
 
 def _only_sheet(tops: dict[str, Cells], wanted: Collection[Hashable], path: Path) -> str:
@@ -110,7 +123,7 @@ def _header_row(cells: Cells, path: Path) -> int:
     if most < 2:
         found = next((f'has the single column "{row[0]}"' for row in filled if row), "is empty")
         raise DataError(f'"{path}" {found}. Separate columns by commas, semicolons or tabs.')
-    top = next(n for n, row in enumerate(filled) if 3 * len(row) > 2 * most)
+    top = next(n for n, row in enumerate(filled) if 3 * len(row) >= 2 * most)
     numeric = [cell for cell in filled[top] if re.fullmatch(r"[-+.,\d\s]+", cell)]
     if 2 * len(numeric) >= len(filled[top]):
         raise DataError(
@@ -146,7 +159,8 @@ def _with_decimal_commas(
     A column that stays text is refused, with its value and row, when it is used as numbers.
     """
     cells = pd.Series([cell.strip() for row in sample for cell in row], dtype=str)
-    points = cells[cells.str.fullmatch(_DECIMAL.format("."))]
+    # An id such as 7.0 says nothing of how the measurements are written.
+    points = cells[cells.str.fullmatch(_DECIMAL.format(".")) & ~cells.str.endswith(".0")]
     if not points.str.fullmatch(_GROUPED.format(".")).all():
         return frame, []
     commas = {

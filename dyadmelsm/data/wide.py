@@ -50,8 +50,9 @@ def lengthen(
         shared.insert(0, keys["dyad"], np.arange(1, len(wide) + 1))
 
     blocks = []
+    waves: Sequence[int | None] = [*days] or [None]
     for member in patterns:
-        for day in days or [None]:
+        for day in waves:
             own = {
                 place.variable: column(wide, name)
                 for name, place in places.items()

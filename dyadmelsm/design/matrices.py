@@ -10,6 +10,7 @@ from dyadmelsm.formula.algebra import INTERCEPT
 from dyadmelsm.formula.coding import Column
 
 _TOLERANCE = 1e-9
+_BLOCK = 8192
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,15 +30,16 @@ class Reduced:
         owner = {int(p): column for column, ps in zip(columns, coef, strict=True) for p in ps}
         owner.pop(-1, None)
         places = {parameter: place for place, parameter in enumerate(owner)}
-        values = np.column_stack([column.observed for column in columns])
         pieces, rows = [], np.zeros(len(places))
-        for m in np.unique(member[used]):
+        for m in (0, 1):
             own = used & (member == m)
+            if not own.any():
+                continue
             scatter = np.zeros((len(columns), len(places)))
             for j in np.flatnonzero(coef[:, m] >= 0):
                 scatter[j, places[coef[j, m]]] = 1
-            pieces.append(np.linalg.qr(values[own], mode="r") @ scatter)
-            rows += own.sum() * scatter.sum(axis=0)
+            pieces.append(_triangle(columns, own) @ scatter)
+            rows += np.count_nonzero(own) * scatter.sum(axis=0)
         return cls(list(owner), list(owner.values()), np.vstack(pieces), rows)
 
     def _regress(self, target: int, others: list[int]) -> tuple[Floats, float]:
@@ -78,6 +80,16 @@ class Reduced:
         size = np.linalg.norm(self.matrix, axis=0)
         basis[np.abs(basis) * size[:, None] < 1e-12 * size] = 0
         return basis, spread
+
+
+def _triangle(columns: tuple[Column, ...], rows: Mask) -> Floats:
+    """R of the QR decomposition, from blocks of rows that are small enough to stay in the cache."""
+    triangles = []
+    for start in range(0, len(rows), _BLOCK):
+        block = slice(start, start + _BLOCK)
+        values = np.array([column.observed_in(block) for column in columns])
+        triangles.append(np.linalg.qr(values.compress(rows[block], axis=1).T, mode="r"))
+    return np.linalg.qr(np.vstack(triangles), mode="r")
 
 
 def reduced_fixed(design: Design, part: str) -> Reduced:

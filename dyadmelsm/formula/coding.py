@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
+from functools import cached_property, reduce
 from itertools import product
 
 import numpy as np
@@ -54,7 +55,7 @@ class Piece:
 class Column:
     """A predictor as `steady * varying`, times its latent factor if it has one.
 
-    `steady` never changes within a person, so an engine can fold it into that person's coefficients.
+    `steady` never changes within a person, so an engine can fold it into their coefficients.
     Columns of equal `key` have the same `varying`; an empty key means that it is 1.
     """
 
@@ -72,7 +73,11 @@ class Column:
 
     @property
     def observed(self) -> Floats:
-        return self.values if self.latent is None else self.values * self.latent.observed
+        return self.observed_in(slice(None))
+
+    def observed_in(self, rows: slice) -> Floats:
+        values = self.steady[rows] * self.varying[rows]
+        return values if self.latent is None else values * self.latent.observed[rows]
 
     def times(self, other: "Column") -> "Column":
         if self.latent and other.latent:
@@ -102,13 +107,17 @@ class Coder:
     person: Integers
     used: Mask
 
+    @cached_property
+    def _ones(self) -> Floats:
+        return np.ones(len(self.person))
+
     def columns(self, terms: Iterable[Term]) -> tuple[Column, ...]:
         spanned: set[frozenset[Node]] = set()
         found: list[Column] = []
         for term in terms:
             pieces = []
             for factor in term.factors:
-                # As in R: categories lose their reference level where the rest of the term is there.
+                # As in R: categories lose their reference level if the rest of the term is there.
                 rest = term.identity - {factor}
                 pieces.append(self._pieces(factor, term, contrasts=rest in spanned))
                 if self._levels(factor):
@@ -145,35 +154,37 @@ class Coder:
     def _described(self, piece: Piece, value: Value) -> Piece:
         data = piece.read(value)
         steady = is_steady(Value.of_numbers(data), self.person)
-        return replace(piece, steady=steady, mean=data[self.used].mean(), sd=data[self.used].std())
+        used = data if self.used.all() else data[self.used]
+        return replace(piece, steady=steady, mean=used.mean(), sd=used.std())
 
     def _column(self, piece: Piece, term: Term) -> Column:
-        value, ones = self.factors[piece.factor], np.ones(len(self.person))
+        value, ones = self.factors[piece.factor], self._ones
         if isinstance(value, Latent):
             return Column(piece.label, term, ones, ones, latent=value, pieces=(piece,))
         data = piece.read(value)
-        if np.isnan(data[self.used]).any():
-            unseen = (value.levels or ())[int(value.data[self.used & np.isnan(data)][0])]
+        gaps = np.isnan(data)
+        if (gaps & self.used).any():
+            unseen = (value.levels or ())[int(value.data[gaps & self.used][0])]
             raise DataError(
                 f'The model was fitted without "{unseen}" in {piece.factor}. Recode it.'
             )
-        if piece.steady:
-            known = group_means(Value.of_numbers(data), self.person)[self.person]
-            data = np.where(np.isnan(data), known, data)
-        data = np.where(np.isnan(data), piece.mean, data)
+        if gaps.any():
+            if piece.steady:
+                known = group_means(Value.of_numbers(data), self.person)[self.person]
+                data = np.where(gaps, known, data)
+            data = np.where(np.isnan(data), piece.mean, data)
         if piece.steady:
             return Column(piece.label, term, data, ones, pieces=(piece,))
         return Column(piece.label, term, ones, data, frozenset([piece.label]), pieces=(piece,))
 
     def _product(self, term: Term, factors: Iterable[Column]) -> Column:
-        ones = np.ones(len(self.person))
-        column = Column("" if term.factors else "Intercept", term, ones, ones)
-        for factor in factors:
-            column = column.times(factor)
-        return column
+        label = "" if term.factors else "Intercept"
+        first, *others = list(factors) or [Column(label, term, self._ones, self._ones)]
+        # A column is known by its identity, so that of a single factor is made anew as well.
+        return reduce(Column.times, others, replace(first))
 
     def again(self, column: Column, without: Node | None = None) -> Column:
-        """A column of another table's model on these rows; or what multiplies one of its factors."""
+        """A column of another table's model on these rows; or what multiplies one factor of it."""
         pieces = [piece for piece in column.pieces if piece.factor != without]
         return self._product(column.term, [self._column(piece, column.term) for piece in pieces])
 

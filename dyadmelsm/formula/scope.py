@@ -40,13 +40,14 @@ class Value:
 
     @property
     def missing(self) -> Mask:
-        return np.isnan(self.data).reshape(len(self.data), -1).any(axis=1)
+        gaps = np.isnan(self.data)
+        return gaps if gaps.ndim == 1 else gaps.any(axis=1)
 
     def take(self, slots: Integers) -> "Value":
         """The values at these slots; missing at -1."""
-        data = self.data[slots]
-        data[slots < 0] = np.nan
-        return replace(self, data=data, counts=self.counts[slots] & (slots >= 0))
+        data, counts, absent = self.data[slots], self.counts[slots], np.flatnonzero(slots < 0)
+        data[absent], counts[absent] = np.nan, False
+        return replace(self, data=data, counts=counts)
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,8 +67,8 @@ class Scope:
     """A table, seen through slots.
 
     For pairs there is a slot for both members on each of a couple's occasions, so that a transform
-    can reach a partner's value through a day without a row. For a plain table the slots are its rows,
-    and `sole_group` is the grouping that plays the person.
+    can reach a partner's value through a day without a row. For a plain table the slots are its
+    rows, and `sole_group` is the grouping that plays the person.
     """
 
     frame: pd.DataFrame
@@ -90,7 +91,7 @@ class Scope:
     @cached_property
     def rows(self) -> Integers:
         """Each slot's row, or -1."""
-        rows = np.full(len(self.frame if self.index is None else self.index.grid), -1)
+        rows = np.full(len(self.frame) if self.index is None else self.index.n_slots, -1)
         rows[self.slots] = np.arange(len(self.frame))
         return rows
 
@@ -109,7 +110,9 @@ class Scope:
     def person_labels(self) -> pd.Index:
         if self.index is None:
             return self.sole_group.labels if self.sole_group else pd.Index([])
-        return pd.Index([f"{dyad}:{member}" for dyad in self.index.dyads for member in (0, 1)])
+        return pd.Index(
+            [f"{dyad}:{member}" for dyad in self.index.dyads.tolist() for member in (0, 1)]
+        )
 
     def column_name(self, node: Node) -> str:
         """The column behind a name: the words for the keys stand for the declared columns."""
@@ -122,9 +125,11 @@ class Scope:
             return None
         words = {name: word for word, name in self.keys.declared.items() if word != "time"}
         name = self.column_name(node)
+        if node.kind == "name" and node.value == "person":
+            return "person"  # Even where the column of roles has that name.
         if name in words:
             return words[name]
-        derived = ("person", "day", "beep") if self.keys.time else ("person",)
+        derived = ("day", "beep") if self.keys.time else ()
         return node.value if node.kind == "name" and node.value in derived else None
 
     def look_up(self, node: Node, as_categories: bool = False) -> Value:
@@ -150,7 +155,7 @@ class Scope:
             return pd.Series(getattr(index, word))
         if index is not None and word == "person":
             persons, codes = renumbered(index.person)
-            labels = [index.person_label(person) for person in persons]
+            labels = index.person_labels(persons)
             return pd.Series(pd.Categorical.from_codes(codes, labels))
         if self.keys and node.value == "composition" and node.value not in self.frame.columns:
             return self._composition(node)

@@ -28,6 +28,7 @@ _OPERATORS: dict[str, Callable[..., Any]] = {
     ">": operator.gt,
     ">=": operator.ge,
 }
+_FIRST_ROWS = 1000
 _ELEMENTWISE = ("log", "log1p", "log2", "log10", "exp", "sqrt", "abs", "sin", "cos")
 
 
@@ -74,7 +75,7 @@ def numeric(scope: Scope, node: Node) -> Value:
     value = evaluate(scope, node)
     if value.levels is not None:
         raise DataError(
-            f'"{node}" holds categories ({listing(value.levels, most=3)}) where numbers are needed. '
+            f'"{node}" holds categories ({listing(value.levels, 3)}) where numbers are needed. '
             f'Recode it, or test for one category, as in I({node} == "{value.levels[0]}").'
             if value.levels
             else f'"{node}" is missing in every row. Check the column.'
@@ -86,17 +87,32 @@ def numeric(scope: Scope, node: Node) -> Value:
 
 def group_means(value: Value, groups: Integers) -> Floats:
     """Each group's mean, or NaN. A group's constant value comes back exactly."""
-    counted, size = value.counts & (groups >= 0), groups.max() + 1
-    data, groups = value.data[counted], groups[counted]
-    anchor = np.full(size, np.nan)
-    anchor[groups] = data
-    totals = np.bincount(groups, data - anchor[groups], size)
-    return anchor + totals / np.maximum(np.bincount(groups, minlength=size), 1)
+    data, groups, anchor = _anchored(value, groups)
+    offsets = data - anchor[groups]
+    if not offsets.any():
+        return anchor
+    totals = np.bincount(groups, offsets, len(anchor))
+    return anchor + totals / np.maximum(np.bincount(groups, minlength=len(anchor)), 1)
 
 
 def is_steady(value: Value, groups: Integers) -> bool:
     """Whether the value never changes within a group."""
-    return bool((value.data == group_means(value, groups)[groups])[value.counts].all())
+    # Most values that change do so within the first rows, which spares a pass over all.
+    for rows in (slice(_FIRST_ROWS), slice(None)):
+        data, own, anchor = _anchored(Value(value.data[rows], value.counts[rows]), groups[rows])
+        if (data != anchor[own]).any():
+            return False
+    return True
+
+
+def _anchored(value: Value, groups: Integers) -> tuple[Floats, Integers, Floats]:
+    """The values that count, their groups, and one value of each group."""
+    data, counted = value.data, value.counts & (groups >= 0)
+    anchor = np.full(groups.max() + 1, np.nan)
+    if not counted.all():
+        data, groups = data[counted], groups[counted]
+    anchor[groups] = data
+    return data, groups, anchor
 
 
 def lag_steps(call: Node) -> int:
@@ -184,7 +200,7 @@ def _person_means(scope: Scope, call: Node, x: Node) -> tuple[Value, Floats, Flo
     means = pd.Series(group_means(value, person), scope.person_labels)
     fitted = scope.learn(call, means.dropna)
     means = fitted.reindex(means.index).fillna(means).to_numpy()
-    return value, np.where(person >= 0, means[person], np.nan), fitted.to_numpy()
+    return value, np.append(means, np.nan)[person], fitted.to_numpy()
 
 
 def _within(scope: Scope, call: Node, x: Node) -> Value:
@@ -276,7 +292,7 @@ def _basis(transform: str, scope: Scope, call: Node, x: Node, **options: Node | 
         basis(_present(call, value.data[value.counts]), **settings)
     except (ValueError, TypeError) as error:
         raise FormulaError(f'In "{call}": {error}.') from error
-    data = basis(np.nan_to_num(value.data))
+    data = basis(np.nan_to_num(value.data), **settings)
     data[value.missing] = np.nan
     return replace(value, data=data)
 
