@@ -119,7 +119,10 @@ def _read(
             "is, and correct it or save it again."
         ) from error
     check_rows(len(table.frame))
-    return Table(_without_empty_rows(table.frame), table.notes, table.labels)
+    frame = _without_empty_rows(table.frame)
+    empty = len(table.frame) - len(frame)
+    notes = [f"Left out: {counted(empty, 'empty row')}."] * bool(empty)
+    return Table(frame, table.notes + notes, table.labels)
 
 
 def _read_file(path: Path, keys: Collection[str], sheet: str | None, decimal: str | None) -> Table:
@@ -147,7 +150,8 @@ def _read_parquet(path: Path) -> pd.DataFrame:
 
 
 def _without_empty_rows(frame: pd.DataFrame) -> pd.DataFrame:
-    if any(not values.hasnans and values.dtype.kind in "iuf" for _, values in frame.items()):
+    full = (not values.hasnans and values.dtype.kind in "iuf" for _, values in frame.items())
+    if frame.shape[1] == 1 or any(full):
         return frame
     blank = frame.isna().to_numpy(copy=True)
     for position, (_, values) in enumerate(frame.items()):
