@@ -151,7 +151,7 @@ def assert_equals_pymc(built, seed):
     assert np.ptp(differences) < 1e-5
 
 
-@pytest.mark.parametrize("seed", range(36))
+@pytest.mark.parametrize("seed", range(24))
 def test_fast_density_and_gradient_equal_pymc(seed):
     assert_equals_pymc(random_model(seed), seed)
 

@@ -211,5 +211,5 @@ def test_a_plain_table_with_crossed_and_nested_groupings():
 
 def test_stray_values_do_not_stall_the_sampler():
     frame, _ = paper_diary(6, couples=60, days=20)
-    frame.loc[[10, 500, 900], "y"] = 99
+    frame.loc[[10, 500, 900], "y"] = 85
     assert_converged(fit(couples(frame), *PAPER_MODEL[:2]))

@@ -17,7 +17,7 @@ def family_fields(design: Design, seats: Occasions) -> dict[str, Any]:
     y, ends, shape = design.y, [], np.empty((0, 0))
     density = carry_over.carried_over if design.ar else occasions.independent
     if response.family == "cumulative":
-        y, shape = response.category(y).astype(float), np.array(response.thresholds)[:, 1:]
+        y, shape = response.category(y).astype(float), np.array(response.thresholds)
     if response.is_coarse:
         density = intervals.latent_intervals
         binary = (np.where(y, 0, -np.inf), np.where(y, np.inf, 0))
@@ -36,6 +36,7 @@ def family_fields(design: Design, seats: Occasions) -> dict[str, Any]:
         "y": seats.pack([(y, rows) for rows in members], empty=np.nan),
         "nu": -1 if design.nu is None else design.nu,
         "shape": shape,
+        "origin": response.origin,
         "logistic": response.link == "logit",
         "ends": Scratch(seats.pack(ends)),
         "cuts": Scratch((2 * bool(response.thresholds), len(response.labels) + 1)),

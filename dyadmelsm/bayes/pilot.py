@@ -16,6 +16,7 @@ _MOST_ROUNDS = 60
 _PATIENCE = 5
 _POINTS_FOR_CURVATURE = 4
 _STEP = 1e-5
+_LONGEST = 1.5
 _SIGNS: Floats = np.array([-1.0, 1.0])
 
 
@@ -33,7 +34,7 @@ def run_pilot(posterior: Posterior) -> None:
                 pilot.refit_other(number)
             distance = max(pilot.newton_step(), pilot.refit_unit())
             quality = pilot.quality()
-            stalled = 0 if quality > best + 0.5 else stalled + 1
+            stalled = 0 if quality > best + 0.5 + posterior.size / 1000 else stalled + 1
             if quality > best:
                 best, kept = quality, [x.copy() for x in state]
             if stalled == _PATIENCE or (stalled and distance < 1):
@@ -183,12 +184,12 @@ class _Pilot:
 
         whitened_step = root.T @ from_first.T @ gradient
         step = root @ whitened_step
-        move = from_first @ step / max(1, np.abs(step).max() / 1.5)
-        for _ in range(12):
-            if self._objective(move)[0] > value:
-                centre(self.hyper)[:] += axes(self.hyper) @ move
-                break
-            move /= 2
+        # A step that is too long in some directions is cut in those alone, or shortened as a whole.
+        steps = [step.clip(-_LONGEST, _LONGEST), step / max(1, np.abs(step).max() / _LONGEST)]
+        moves = [from_first @ x / 2**halved for x in steps for halved in range(6)]
+        values = np.nan_to_num([self._objective(move)[0] for move in moves], nan=-np.inf)
+        if values.max() > value:
+            centre(self.hyper)[:] += axes(self.hyper) @ moves[values.argmax()]
         axes(self.hyper)[:] = self.first_axes @ root
         rescale_sds(self.hyper)
         return float(np.sqrt(np.mean(whitened_step**2) + np.max(whitened_step**2)))

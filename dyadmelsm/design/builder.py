@@ -260,7 +260,7 @@ class _Builder:
                 constant = side.is_constant and part != "mu" and column.term == INTERCEPT
                 parameter = coefficient(part, column, role, constant)
                 if (self.response.family, part, column.term) == ("cumulative", "mu", INTERCEPT):
-                    parameter = threshold(self.response, 0, role)
+                    parameter = threshold(self.response, self.response.origin, role)
                 coef[j, member] = self.table.add(parameter)
         return Predictor(columns, coef, coding.used)
 

@@ -48,10 +48,15 @@ def check_family(
 
 
 def threshold(response: Response, k: int, role: str | None) -> Parameter:
-    """The first is minus the intercept, and the others are sampled as gaps."""
+    """The middle one is minus the intercept. The others are sampled as gaps, outwards from it."""
     term = f"threshold({response.labels[k]}|{response.labels[k + 1]})"
     return Parameter(
-        with_partner(term, role), "other", "mu", term, role, link="gap" if k else "negative"
+        with_partner(term, role),
+        "other",
+        "mu",
+        term,
+        role,
+        link="negative" if k == response.origin else "gap",
     )
 
 
@@ -109,8 +114,10 @@ def _never_varying(design: Design) -> list[str]:
                 .groupby([level, index.person * design.dyadic])
                 .agg(["min", "max", "size"])
             )
-            by_level = answers.assign(range=answers["max"] - answers["min"]).groupby(level=0).max()
-            flat = by_level.index[(by_level["range"] == 0) & (by_level["size"] > 1)]
+            # At a censored end, answers that never vary leave the SD alone.
+            varies = (answers["max"] > answers["min"]) | answers["min"].isin(design.response.bounds)
+            by_level = answers.assign(varies=varies).groupby(level=0).max()
+            flat = by_level.index[~by_level["varies"] & (by_level["size"] > 1)]
             of_couples = design.dyadic and grouping is design.groupings[0] and per_member
             found += [
                 index.person_label(x) if of_couples else str(grouping.levels[x // 2]) for x in flat

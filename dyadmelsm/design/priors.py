@@ -106,7 +106,7 @@ class _Resolver:
     def _typical_mean(self) -> float:
         response, y = self.design.response, self.design.y
         if response.labels:
-            return float(-self._cuts()[0])
+            return float(-self._cuts()[response.origin])
         return float(y.mean() if response.is_numeric else np.log(y.mean()))
 
     def _cuts(self) -> Floats:
@@ -196,9 +196,11 @@ class _Resolver:
                 [[effects[i].member == effects[j].member for j in inside] for i in inside]
             )
             bases[np.ix_(inside, inside)] = basis[np.ix_(at, at)] * same
-            for place, scale in zip(reduced.parameters, scales, strict=True):
+            for place, column, scale in zip(
+                reduced.parameters, reduced.columns, scales, strict=True
+            ):
                 self._default(place, "HalfStudentT", nu=4, sigma=scale)
-                self.start[place] = np.log(0.3 * scale)
+                self.start[place] = np.log((0.4 if column.term == INTERCEPT else 0.12) * scale)
         for place in np.unique(grouping.cor[grouping.cor >= 0]):
             self._default(place, "LKJ", eta=2)
         for effect in effects:
@@ -220,7 +222,8 @@ class _Resolver:
     def others(self) -> None:
         for place in self.design.ar:
             self._default(place, "Uniform", lower=-1, upper=1)
-        for _, *gaps in self.design.response.thresholds:
+        for cuts in self.design.response.thresholds:
+            gaps = [place for k, place in enumerate(cuts) if k != self.design.response.origin]
             for place, gap in zip(gaps, np.diff(self._cuts()), strict=True):
                 self._default(place, "HalfStudentT", nu=4, sigma=2.5)
                 self.start[place] = np.log(gap)

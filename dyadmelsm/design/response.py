@@ -68,6 +68,9 @@ class Response:
     step: float = 0.0
     labels: tuple[str, ...] = ()  # of the categories, in order; a binary outcome's event is last
     codes: tuple[float, ...] = ()  # how each category stands in `Design.y`
+    origin: int = (
+        0  # the threshold nearest the middle of the answers, which the intercept stands for
+    )
     # Places in the table of parameters, for each member.
     thresholds: tuple[tuple[int, ...], ...] = ()
     dispersion: tuple[int, ...] = ()
@@ -162,7 +165,10 @@ def _categories(
         )
     if response.family == "bernoulli" or levels:
         codes = np.arange(len(labels), dtype=float) + (response.family == "cumulative")
-    return replace(response, labels=labels, codes=tuple(codes.tolist())), codes[position]
+    origin = int(np.abs(np.bincount(position).cumsum()[:-1] - len(y) / 2).argmin())
+    return replace(response, labels=labels, codes=tuple(codes.tolist()), origin=origin), codes[
+        position
+    ]
 
 
 def usual_step(y: Floats) -> float:

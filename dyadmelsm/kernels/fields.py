@@ -150,7 +150,8 @@ class Rows(Record):
     has_rho: Int
     has_offsets: Int
     nu: Int  # its parameter, or -1
-    shape: Ints2  # each member's dispersion, or gaps between thresholds; no rows without either
+    shape: Ints2  # each member's dispersion, or thresholds; no rows without either
+    origin: Int  # the threshold that is 0
     logistic: Int
     ends: Lanes2  # of each answer's interval: both members' lower, then their upper
     cuts: Floats2

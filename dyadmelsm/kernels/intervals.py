@@ -16,19 +16,27 @@ from dyadmelsm.kernels.masses import FAR, LOG_ROOT_TWO_PI, logistic_mass, normal
 from dyadmelsm.kernels.occasions import SIGNATURE, predictor, predictor_backward
 from dyadmelsm.kernels.records import flat
 
-_NODES, _WEIGHTS = (tuple(x.tolist()) for x in np.polynomial.legendre.leggauss(14))
+# Two Gauss–Legendre rules, one after the other. The short one is as exact where rho is small.
+_SHORT, _LONG, _SMALL_FISHER_Z = 7, 14, 0.55
+_NODES, _WEIGHTS = (
+    tuple(x.tolist())
+    for x in np.hstack([np.polynomial.legendre.leggauss(n) for n in (_SHORT, _LONG)])
+)
 _LEAST_RATIO = 1e-12
 
 
 @kernel
 def _place_thresholds(model: Model, batch: int) -> None:
-    """Sets each ordinal answer's ends. The first threshold is 0, as the intercept stands for it."""
+    """Sets each ordinal answer's ends. One threshold is 0, as the intercept stands for it."""
     rows, n = model.rows, len(model.rows.cuts[0])
     for member in range(2):
         cuts = rows.cuts[member]
-        cuts[0], cuts[1], cuts[n - 1] = -math.inf, 0.0, math.inf
-        for k in range(2, n - 1):
-            cuts[k] = cuts[k - 1] + math.exp(model.hyper.theta[rows.shape[member, k - 2]])
+        theta, places = model.hyper.theta, rows.shape[member]
+        cuts[0], cuts[rows.origin + 1], cuts[n - 1] = -math.inf, 0.0, math.inf
+        for k in range(rows.origin + 2, n - 1):
+            cuts[k] = cuts[k - 1] + math.exp(theta[places[k - 1]])
+        for k in range(rows.origin, 0, -1):
+            cuts[k] = cuts[k + 1] - math.exp(theta[places[k - 1]])
     for t in range(rows.starts[batch], rows.starts[batch + 1]):
         y, ends = flat(rows.y[t]), flat(rows.ends[t])
         for i in range(2 * WIDTH):
@@ -51,11 +59,12 @@ def _thresholds_backward(model: Model, batch: int) -> None:
                 cuts_bar[k] += ends_bar[i]
                 cuts_bar[k + 1] += ends_bar[2 * WIDTH + i]
     for member in range(2):
-        later = 0.0
-        for k in range(n - 2, 1, -1):
-            later += cuts_bar[member * n + k]
-            gap = rows.shape[member, k - 2]
-            h.theta_bar[gap] += later * math.exp(h.theta[gap])
+        for outermost, inwards in ((n - 2, -1), (1, 1)):
+            beyond = 0.0
+            for k in range(outermost, rows.origin + 1, inwards):
+                beyond += cuts_bar[member * n + k]
+                gap = rows.shape[member, k - 1]
+                h.theta_bar[gap] -= inwards * beyond * math.exp(h.theta[gap])
 
 
 @inlined
@@ -98,7 +107,7 @@ def _given(low: Lanes, high: Lanes, exact: Lanes, other: Lanes, rho: Lanes) -> t
     return value, by_a * stretch, by_b * stretch, -(by_a + by_b) * rho * stretch, by_rho
 
 
-@kernel
+@inlined
 def _corners(ends: Any, fisher_z: Lanes, log_base: Lanes) -> Lanes:
     """The slope of a rectangle's probability in Fisher's z, over exp(log_base)."""
     root = exp(fisher_z)
@@ -118,7 +127,8 @@ def _corners(ends: Any, fisher_z: Lanes, log_base: Lanes) -> Lanes:
 def _rectangle(ends: Any, fisher_z: Lanes, rho: Lanes, independent: Lanes, slopes: Any) -> Lanes:
     """The log probability. Its slopes in the four ends and in Fisher's z go to `slopes`."""
     ratio = lanes(1.0)
-    for node in range(len(_NODES)):
+    small = total(if_less(fisher_z * fisher_z, _SMALL_FISHER_Z**2, 0.0, 1.0)) == 0
+    for node in range(0 if small else _SHORT, _SHORT if small else _SHORT + _LONG):
         ratio += (
             0.5
             * _WEIGHTS[node]

@@ -69,7 +69,7 @@ def prior_lines(design: Design, priors: Priors) -> list[str]:
     for name, rows in table.groupby(names, sort=False):
         prior, source = rows.iloc[0][["prior", "source"]]
         if rows.index[0] in gaps:
-            prior = f"the one before + {prior}"
+            prior = f"{prior}, as the gap towards the middle"
         size = f", {counted(len(rows), 'correlation')}" if in_matrix[rows.index[0]] else ""
         lines[name] = f"{name} ~ {prior}{size}{' *' * bool(rows['centred'].any())}"
         lines[name] += "" if source == "default" else f"  ({source})"

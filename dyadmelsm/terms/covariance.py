@@ -61,11 +61,17 @@ def reported(design: Design, priors: Priors, theta: Array, roots: FactorRoots, x
         if effect.spreads:
             shift = sum(spread.centre * theta[..., [spread.slope]] for spread in effect.spreads)
             put([effect.log_sd_at_zero], theta[..., [effect.sd]] - shift)
-    for first, *gaps in design.response.thresholds:
-        steps = xp.concatenate(
-            [-theta[..., [first]], xp.exp(theta[..., np.array(gaps, int)])], axis=-1
+    origin = design.response.origin
+    for cuts in design.response.thresholds:
+        k = np.arange(len(cuts))
+        above, below = (
+            (origin < k[:, None]) & (k[:, None] <= k),
+            (k <= k[:, None]) & (k[:, None] < origin),
         )
-        put([first, *gaps], xp.cumsum(steps, axis=-1))
+        put(
+            cuts,
+            xp.exp(theta[..., list(cuts)]) @ (1.0 * above - below) - theta[..., [cuts[origin]]],
+        )
     rest = sorted(set(range(design.n_free)) - set(places))
     for name in ("identity", "log", "atanh"):
         if same := [place for place in rest if design.parameters[place].link == name]:

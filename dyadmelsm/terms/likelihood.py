@@ -20,9 +20,9 @@ def sd_of_t(nu: Floats) -> Floats:
 
 
 def cut_points(design: Design, values: Array, xp: Any) -> Array:
-    """(2, categories + 1): each member's thresholds, less the first, which mu holds already."""
+    """(2, categories + 1): each member's thresholds, less the middle one, which mu holds already."""
     places = np.array(design.response.thresholds or [[0], [0]])
-    inner = values[..., places] - values[..., places[:, :1]]
+    inner = values[..., places] - values[..., places[:, [design.response.origin]]]
     end = 0 * inner[..., :1] + 1e100
     return xp.concatenate([-end, inner, end], axis=-1)
 
