@@ -23,7 +23,7 @@ def fit(frame, seed, *formulas):
 
 
 def lags(replicates):
-    """Inertia .30 and cross-lag .10, with rho .3, in 200 couples."""
+    """Inertia .30 and cross-lag .10, with rho .3, in 200 couples; short diaries more often."""
     forms = {
         "latent": ["lag(y)", "lag(partner(y))"],
         "observed": ["within(lag(y))", "within(lag(partner(y)))"],
@@ -31,7 +31,7 @@ def lags(replicates):
     rows = []
     for days in (7, 14, 30):
         for missing in (0, 0.2):
-            for seed in range(replicates):
+            for seed in range(replicates * {7: 5, 14: 2, 30: 1}[days]):
                 frame = diary(
                     [seed, days], 200, days, inertia=0.3, cross_lag=0.1, rho=0.3, missing=missing
                 )

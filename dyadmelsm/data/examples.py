@@ -9,6 +9,7 @@ import pandas as pd
 
 from dyadmelsm.data.packages import read_r_data
 from dyadmelsm.data.simulated import simulated_diary
+from dyadmelsm.data.simulated_hcv import simulated_hcv
 from dyadmelsm.errors import DataError, suggestion
 
 FOLDER_VARIABLE = "DYADMELSM_DATA"
@@ -72,21 +73,22 @@ _ONLY_FROM_FOLDER = (
     "saeb",
     "twinstut",
 )
-NAMES = ("diary", *_DOWNLOADS, *_ONLY_FROM_FOLDER)
+_SIMULATED = {"diary": simulated_diary, "hcv": simulated_hcv}
+NAMES = (*_SIMULATED, *_DOWNLOADS, *_ONLY_FROM_FOLDER)
 
 
 def load_data(name: str = "diary") -> pd.DataFrame:
     """An example data set, as a DataFrame.
 
-    ``"diary"`` is simulated and needs no network. The others are read from the folder that the
+    ``"diary"`` and ``"hcv"`` are simulated and need no network. The others are read from the folder that the
     environment variable ``DYADMELSM_DATA`` names or, for ``"barkalifa"``, ``"acitelli"``,
     ``"anchoring"`` and ``"speeddate"``, downloaded once and verified by checksum.
     """
     name = name.removesuffix("_long")
     if name not in NAMES:
         raise DataError(f'There is no example "{name}". {suggestion(name, NAMES)}')
-    if name == "diary":
-        return simulated_diary()
+    if name in _SIMULATED:
+        return _SIMULATED[name]()
     folder, file = os.environ.get(FOLDER_VARIABLE), f"{name}{'_long' * (name == 'barkalifa')}.csv"
     if folder and (Path(folder) / file).is_file():
         return pd.read_csv(Path(folder) / file)

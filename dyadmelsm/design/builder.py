@@ -105,7 +105,11 @@ class _Builder:
         columns = [column for predictor in predictors.values() for column in predictor.columns]
         columns += [effect.column for grouping in groupings for effect in grouping.effects]
         rows = [self.index.member == m if self.roles else slice(None) for m in (0, 1)]
-        return {c.key: np.array([c.varying[own].mean() for own in rows]) for c in columns}
+        varying = {column.key: column.varying for column in columns}
+        return {
+            key: np.array([x[own].mean() if key else 1.0 for own in rows])
+            for key, x in varying.items()
+        }
 
     def _dropped_dyads(self) -> pd.Index:
         before = self.scope.index if self.scope and self.scope.index else self.index
@@ -136,7 +140,7 @@ class _Builder:
                 "partner= to DyadData; if some couples share a role, use it as a predictor."
             )
         if roles and distinguishable is not False:
-            for member in {0, 1} - set(self.index.member):
+            for member in {0, 1} - set(np.flatnonzero(np.bincount(self.index.member))):
                 raise DataError(
                     f'No complete row is left for "{roles[member]}". Check the columns that are '
                     f"missing ({listing(self.rows.dropped)}), or pass distinguishable=False."

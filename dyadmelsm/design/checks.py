@@ -60,7 +60,7 @@ def _check_rank(design: Design, where: str, reduced: Reduced) -> None:
 
 
 def _check_rho(design: Design, row_names: pd.Index) -> None:
-    rows = np.flatnonzero(design.index.partner_row >= 0)
+    rows = np.flatnonzero((design.index.partner_row >= 0) & (design.index.member == 0))
     partners = design.index.partner_row[rows]
     columns = list(design.predictors["rho"].columns)
     for grouping in design.groupings:
@@ -71,7 +71,7 @@ def _check_rho(design: Design, row_names: pd.Index) -> None:
             raise FormulaError(
                 f"rho belongs to the couple, so it cannot vary by {effects[0].group}. Group by dyad."
             )
-    for column in columns:
+    for column in (column for column in columns if column.term != INTERCEPT):
         values = column.values
         differs = np.abs(values[rows] - values[partners]) > 1e-12 * np.abs(values).max()
         if differs.any():

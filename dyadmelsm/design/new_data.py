@@ -7,6 +7,7 @@ import pandas as pd
 
 from dyadmelsm.data.columns import Integers, Mask, categories, column, numbers
 from dyadmelsm.data.dyad_data import DyadData
+from dyadmelsm.data.names import respelled
 from dyadmelsm.data.readers import Source, read_table
 from dyadmelsm.design.design import Design
 from dyadmelsm.design.feedback import Feed, feeds, lag_factors
@@ -30,6 +31,7 @@ class NewRows:
 
 def new_rows(spec: Specification, design: Design, source: Source | DyadData) -> NewRows:
     new = source.frame if isinstance(source, DyadData) else read_table(source)
+    new = respelled(new, used_columns(spec.formula, spec.data))
     index = source.index if isinstance(source, pd.DataFrame) else new.index
     if not len(new):
         raise DataError("There are no rows to predict. Pass some, or none for the fitted rows.")

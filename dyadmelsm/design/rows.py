@@ -144,6 +144,12 @@ def _scope(
 
 
 def _levels(scope: Scope, term: Term) -> Levels:
+    words = {scope.key_word(name) for name in term.factors}
+    if scope.index is not None and words in ({"person"}, {"dyad"}):
+        # The index has these already, and names them too.
+        return Levels(
+            getattr(scope.index, str(words.pop())), pd.RangeIndex(2 * len(scope.index.dyads))
+        )
     values = [scope.look_up(name, as_categories=True).take(scope.slots) for name in term.factors]
     known = ~np.any([value.missing for value in values], axis=0)
     codes = np.full(len(known), -1)
