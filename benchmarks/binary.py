@@ -1,24 +1,27 @@
 """Binary fits side by side with lme4 and Bambi.
 
-    python benchmarks/binary.py glmer distinct bambi converges
+    python benchmarks/binary.py glmer bambi converges
 
 DYADMELSM_DATA names the folder of public data, and RSCRIPT the command that runs R with lme4.
-`glmer` times all of twinstut, from the data frame to the estimates; `distinct` times us on the
-same data with every age made unique, so that no two couples are alike. `bambi` compares the least
+`glmer` times all of twinstut, from the data frame to the estimates, and us again with every age
+made unique, so that no two couples are alike. `bambi` compares the least
 bulk ESS a second, with the same priors; `converges` runs fit() on all of twinstut.
 """
 
+import subprocess
 import sys
+import tempfile
 import time
 from functools import partial
+from pathlib import Path
 
 import numpy as np
-from likelihood import HERE, R, side_by_side, timed
+from likelihood import HERE, ONE_THREAD, R
 
 import dyadmelsm as dm
 
 TWINS = "stutter ~ sex + center(age)"
-SAMPLED_PAIRS = 2000
+SAMPLED_PAIRS = 1000
 
 
 def twins(frame):
@@ -36,18 +39,35 @@ def deviance(frame, points):
     return twins(frame).fit_ml(points).deviance
 
 
+def timed(run, times=1):
+    """The median seconds on the clock and of the processor, and the result."""
+    seconds = []
+    for _ in range(times):
+        began = np.array([time.perf_counter(), time.process_time()])
+        value = run()
+        seconds.append(np.array([time.perf_counter(), time.process_time()]) - began)
+    return np.median(seconds, axis=0), value
+
+
+def show(label, numbers, unit="s"):
+    print(f"{label:64}{numbers[0]:9.2f} {unit} clock{numbers[1]:9.2f} {unit} processor", flush=True)
+
+
 def glmer():
     frame = dm.load_data("twinstut")
-    formula = "stutter ~ sex + I(age - mean(age)) + (1 | tvparnr)"
-    command = [*R[:-1], HERE / "binary.R"]
-    side_by_side("glmer, 50 points", partial(deviance, frame, None), command, frame, formula)
-    print(f"With points=50 we take {timed(partial(deviance, frame, 50))[0]:.3f} s.")
-
-
-def distinct():
-    frame = dm.load_data("twinstut")
-    frame["age"] += np.random.default_rng(0).random(len(frame))
-    print(f"With no two couples alike we take {timed(partial(deviance, frame, None))[0]:.3f} s.")
+    with tempfile.TemporaryDirectory() as folder:
+        frame.to_csv(path := Path(folder) / "data.csv", index=False)
+        formula = "stutter ~ sex + I(age - mean(age)) + (1 | tvparnr)"
+        command = [*R[:-1], HERE / "binary.R", path, formula]
+        printed = subprocess.run(command, stdout=subprocess.PIPE, env=ONE_THREAD, check=True)
+    *theirs, check = map(float, printed.stdout.split()[-3:])
+    show(f"glmer, 50 points, deviance {check:.4f}", theirs)
+    unique = frame.assign(age=frame["age"] + np.random.default_rng(0).random(len(frame)))
+    cases = {"fit_ml()": (frame, None), "50 points": (frame, 50), "no two alike": (unique, None)}
+    for label, arguments in cases.items():
+        ours, value = timed(partial(deviance, *arguments), times=3)
+        show(f"{label}, deviance {value:.4f}", ours)
+        show("  ratio", theirs / ours, "×")
 
 
 def _ours(model):
@@ -77,12 +97,10 @@ def bambi():
     for name, model in models.items():
         rates = []
         for side, run in (("dyadmelsm", _ours), ("Bambi", _theirs)):
-            began = time.perf_counter()
-            ess = run(model)
-            seconds = time.perf_counter() - began
+            seconds, ess = timed(partial(run, model))
             rates.append(ess / seconds)
-            print(f"{name:26}{side:10}{seconds:7.1f} s{ess:8.0f} ESS{rates[-1]:9.1f} a second")
-        print(f"{name:26}{rates[0] / rates[1]:.1f}×", flush=True)
+            show(f"{name}: {side}, least ESS {ess:.0f}", seconds)
+        show("  ratio of ESS a second", rates[0] / rates[1], "×")
 
 
 def converges():
@@ -92,4 +110,4 @@ def converges():
 
 if __name__ == "__main__":
     for task in sys.argv[1:]:
-        {"glmer": glmer, "distinct": distinct, "bambi": bambi, "converges": converges}[task]()
+        {"glmer": glmer, "bambi": bambi, "converges": converges}[task]()
