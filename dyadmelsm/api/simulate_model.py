@@ -1,0 +1,187 @@
+"""New data from a model: its own rows and predictors, with new random effects and answers."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from numbers import Real
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from dyadmelsm.data.columns import Floats, Mask
+from dyadmelsm.data.dyad_data import DyadData
+from dyadmelsm.data.index import Index
+from dyadmelsm.design.design import Design
+from dyadmelsm.design.feedback import Feed, own_feeds
+from dyadmelsm.design.specification import Specification
+from dyadmelsm.errors import DataError, FormulaError
+from dyadmelsm.formula.outcome import outcome_column
+from dyadmelsm.likelihood.replicates import Seed
+from dyadmelsm.terms import simulation
+from dyadmelsm.terms.prior_draws import draw_parameters
+from dyadmelsm.terms.simulate_values import named_values, whole_values
+
+if TYPE_CHECKING:
+    from dyadmelsm.api.model import Model
+
+# Prior draws come as a grid of quantiles, from which one is taken.
+_PRIOR_GRID = 2000
+
+
+@dataclass(frozen=True)
+class Attendance:
+    """Who answers when. Nothing depends on the answers: they are missing completely at random."""
+
+    compliance: float = 1.0  # the chance that a person answers an occasion
+    dropout: float = 0.0  # the chance that a couple stops early, on any day after its first
+    absent: float = 0.0  # the chance that one member of a couple never takes part
+
+    def __post_init__(self) -> None:
+        for name, share in vars(self).items():
+            if not isinstance(share, Real) or not 0 <= float(share) <= 1:
+                raise ValueError(f"{name} is a share from 0 to 1, such as 0.8, not {share!r}.")
+        if not self.compliance:
+            raise ValueError("With compliance 0 nobody answers. Give a share such as 0.8.")
+
+    def thinned(self, data: Any, rng: np.random.Generator) -> Any:
+        if self == Attendance():
+            return data
+        if not isinstance(data, DyadData):
+            if self.dropout or self.absent:
+                raise DataError("dropout and absent are about couples. Pass dm.DyadData.")
+            return data[rng.random(len(data)) < self.compliance]
+        if self.dropout and not data.index.has_days:
+            raise DataError("Nobody can drop out of one occasion. Use compliance or absent.")
+        # query() keeps the calendar where a couple's first day or a prompt is lost.
+        mark = "answered"
+        while mark in data.frame.columns:
+            mark += "_"
+        kept = data.assign(**{mark: self._answers(data.index, rng)}).query(mark)
+        return DyadData(kept.frame.drop(columns=mark), **kept.keys.declared)
+
+    def _answers(self, index: Index, rng: np.random.Generator) -> Mask:
+        couples = len(index.dyads)
+        answers = rng.random(len(index)) < self.compliance
+        away = np.where(rng.random(couples) < self.absent, rng.integers(2, size=couples), -1)
+        answers &= index.member != away[index.dyad]
+        if self.dropout:
+            first, last = pd.Series(index.day).groupby(index.dyad).agg(["min", "max"]).to_numpy().T
+            stop = rng.integers(first + 1, np.maximum(last, first + 1), endpoint=True)
+            answers &= (rng.random(couples) >= self.dropout)[index.dyad] | (
+                index.day < stop[index.dyad]
+            )
+        return answers
+
+
+@dataclass(frozen=True, eq=False)
+class Source:
+    """A model that can be simulated from."""
+
+    spec: Specification
+    design: Design
+    feeds: list[Feed]
+
+    @classmethod
+    def of(cls, spec: Specification, design: Design) -> "Source":
+        outcome = spec.formula.outcome
+        if design.conditional:
+            raise FormulaError(
+                "A conditional model is no joint distribution of the couple, so nothing can be "
+                f"simulated from it. Replace partner({outcome}) with rho."
+            )
+        if not (outcome.is_name or (outcome.is_call("C") and outcome_column(outcome))):
+            raise FormulaError(
+                f'"{outcome}" is computed, and simulated answers need a column to go into. Make it '
+                "one with assign(), and model that."
+            )
+        feeds, held = own_feeds(spec, design)
+        if held:
+            raise FormulaError(
+                f'"{held[0]}" cannot follow simulated answers. Use lags that are linear in one '
+                "earlier answer, outside tau, of an outcome that is coded in numbers (0 and 1 if "
+                "binary)."
+            )
+        return cls(spec, design, feeds)
+
+    def draw(self, values: Floats, rng: np.random.Generator) -> DyadData | pd.DataFrame:
+        design, one = self.design, values[None]
+        effects = [simulation.draw_effects(design, g, one, rng) for g in design.groupings]
+        with np.errstate(over="ignore", invalid="ignore"):
+            answers = simulation.simulate(design, one, effects, self.feeds, rng).response[0]
+        if not np.isfinite(answers).all():
+            raise DataError(
+                "The simulated answers overflow. Choose smaller lags and scale effects."
+            )
+        data = self.spec.data
+        frame = data.frame if isinstance(data, DyadData) else data
+        name = str(outcome_column(self.spec.formula.outcome))
+        frame = frame.assign(**{name: self._column(frame[name], answers)})
+        return DyadData(frame, **data.keys.declared) if isinstance(data, DyadData) else frame
+
+    def _column(self, real: pd.Series, answers: Floats) -> Any:
+        """Rows outside the model are blank, unless lags need them to start from."""
+        design, response = self.design, self.design.response
+        if response.labels:
+            examples = design.rows[np.unique(design.y, return_index=True)[1]]
+            rows = np.arange(len(real)) if self.feeds else np.full(len(real), -1)
+            rows[design.rows] = examples[response.category(answers)]
+            return real.array.take(rows, allow_fill=bool((rows < 0).any()))
+        column = np.full(len(real), np.nan)
+        if self.feeds:
+            column[:] = real.to_numpy(float, na_value=np.nan)
+        column[design.rows] = answers
+        return column
+
+
+def simulate(
+    model: "Model",
+    parameters: Any = "prior",
+    compliance: float = 1.0,
+    dropout: float = 0.0,
+    absent: float = 0.0,
+    random_seed: Seed = None,
+    return_parameters: bool = False,
+) -> Any:
+    """The work of :meth:`Model.simulate`."""
+    attendance, rng = Attendance(compliance, dropout, absent), np.random.default_rng(random_seed)
+    source = Source.of(model._spec, model._design)
+    values = _values(model, parameters, rng)
+    data = attendance.thinned(source.draw(values, rng), rng)
+    if not return_parameters:
+        return data
+    names = pd.Index(model._design.names, name="name")
+    return data, pd.Series(values, names, name="value").iloc[: model._design.n_free]
+
+
+def prior_draw(model: "Model", rng: np.random.Generator) -> Floats:
+    return draw_parameters(model._design, model._priors, _PRIOR_GRID, rng)[0]
+
+
+def fitted_values(fit: Any, rng: np.random.Generator | None = None) -> dict[str, float]:
+    """A fit's estimates; or with `rng`, if it is Bayesian, one draw from its posterior."""
+    if not fit.diagnostics.ok:
+        raise ValueError("That fit has not converged, so its values mean nothing. Fit it again.")
+    if getattr(fit, "method", "") == "GEE":
+        raise ValueError("GEE describes no distribution to simulate from. Use fit_ml().")
+    if hasattr(fit, "_estimate"):
+        # A correlation with an effect that does not vary is undefined, and makes no difference.
+        values = np.nan_to_num(fit._estimate.values)
+    else:
+        values = fit._values.mean(axis=0) if rng is None else rng.choice(fit._values)
+    return dict(zip(fit._design.names[: fit._design.n_free], values.tolist(), strict=False))
+
+
+def _values(model: "Model", parameters: Any, rng: np.random.Generator) -> Floats:
+    design = model._design
+    if isinstance(parameters, str) and parameters == "prior":
+        return prior_draw(model, rng)
+    if hasattr(parameters, "diagnostics"):
+        parameters = fitted_values(parameters, rng)
+        for name in (name for name in design.names[: design.n_free] if name not in parameters):
+            raise FormulaError(f'That fit has no "{name}". Pass a fit of this model, or a dict.')
+    if not isinstance(parameters, Mapping | pd.Series):
+        raise ValueError(
+            'parameters is a dict of names and values, a fit, or "prior", not '
+            f"{type(parameters).__name__}."
+        )
+    return whole_values(design, named_values(design, dict(parameters)))

@@ -1,0 +1,91 @@
+"""The result of a power analysis, to print and to plot."""
+
+from dataclasses import dataclass
+from itertools import cycle
+from typing import TYPE_CHECKING
+
+import pandas as pd
+
+from dyadmelsm.errors import suggestion
+from dyadmelsm.output.style import BLUE, GREEN, GREY, ORANGE, RED, axes, plain
+from dyadmelsm.results.power import MEASURES, smallest_designs
+from dyadmelsm.results.tables import Table, wrapped
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+
+@dataclass(frozen=True, eq=False)
+class Power:
+    """What :func:`power` found. Printing it shows all of this.
+
+    Attributes
+    ----------
+    table
+        One row for each design and parameter: ``power``, ``bias``, ``coverage`` and ``width``, each
+        with the ends of a 95% Monte Carlo interval; and how many replicates ``failed``, were
+        ``singular``, or gave ``no_interval``.
+    assumed, assumptions
+        The true value of every parameter with its source; and all else that was assumed.
+    failures
+        How many replicates of each design failed for which reason.
+    estimates
+        Each replicate's estimate and interval.
+    """
+
+    table: pd.DataFrame
+    assumed: pd.DataFrame
+    assumptions: tuple[str, ...]
+    failures: pd.DataFrame
+    estimates: pd.DataFrame
+    method: str
+    target: float
+    random_seed: int
+
+    def smallest(self, target: float | None = None) -> pd.DataFrame:
+        """For each effect, the design with the fewest answers whose power reaches the target."""
+        target = self.target if target is None else target
+        if not 0 < target < 1:
+            raise ValueError(f"target is a power between 0 and 1, such as 0.8, not {target!r}.")
+        found = smallest_designs(pd.DataFrame(self.table), target)
+        notes = {
+            "<NA>: no design that was tried reaches it. Try larger ones.": found["power"].isna(),
+            "Where power_lower is under the target, more replicates may change the answer.": (
+                found["power_lower"] < target
+            ),
+        }
+        return Table.of(found, notes=[note for note, where in notes.items() if where.any()])
+
+    def plot(self, measure: str = "power", ax: "Axes | None" = None) -> "Axes":
+        """Curves over the number of couples, with Monte Carlo intervals."""
+        if measure not in MEASURES:
+            raise ValueError(f"There is no measure {measure!r}. {suggestion(measure, MEASURES)}")
+        table, ax = pd.DataFrame(self.table).dropna(subset=measure), axes(ax)
+        by_days = table["dyads"].nunique() == 1 < table["days"].nunique()
+        x, other, unit = ("days", "dyads", "couples") if by_days else ("dyads", "days", "days")
+        colours = dict(zip(table["name"].unique(), cycle([BLUE, ORANGE, GREEN, RED, "black"])))
+        dashes = dict(zip(table[other].unique(), cycle(["-", "--", ":", "-."])))
+        for (name, fixed), own in table.sort_values(x).groupby(["name", other]):
+            label = plain(name) + f", {fixed} {unit}" * (len(dashes) > 1)
+            errors = own[[f"{measure}_lower", f"{measure}_upper"]].sub(own[measure], axis=0).abs()
+            style = {"color": colours[name], "linestyle": dashes[fixed], "marker": "o"}
+            ax.errorbar(own[x], own[measure], errors.to_numpy().T, label=label, capsize=2, **style)
+        if measure == "power":
+            ax.axhline(self.target, color=GREY, linewidth=1, zorder=0)
+            ax.set_ylim(0, 1.02)
+        ax.set(xlabel="Days" if by_days else "Couples", ylabel=measure.capitalize())
+        ax.set_xticks(table[x].unique())
+        ax.legend(frameon=False, fontsize="small", handlelength=3.5)
+        return ax
+
+    def __repr__(self) -> str:
+        blocks = [
+            "\n".join(["Assumed", *wrapped(self.assumptions, "  ")]),
+            self.assumed.to_string(float_format="{:.3g}".format),
+            repr(self.table),
+        ]
+        if len(self.failures):
+            blocks.append(f"Failed replicates\n{self.failures.to_string(index=False)}")
+        if len(smallest := self.smallest()):
+            blocks.append(f"Smallest design with power {self.target:g}\n{smallest!r}")
+        return "\n\n".join(blocks)

@@ -1,0 +1,79 @@
+"""From values that a user gives by name to a whole, valid set of parameters."""
+
+from collections.abc import Mapping
+from numbers import Real
+
+import numpy as np
+
+from dyadmelsm.data.columns import Floats
+from dyadmelsm.design.design import Design, Parameter
+from dyadmelsm.design.stated import _keys, _squeezed
+from dyadmelsm.errors import FormulaError, listing, suggestion
+from dyadmelsm.terms.covariance import covariance
+
+
+def named_values(design: Design, given: Mapping[str, float]) -> dict[str, float]:
+    """The values under the summary's names. Keys are those of priors: the most particular wins."""
+    known = {_squeezed(key): key for p in design.parameters for key in _keys_of(p)}
+    squeezed = {}
+    for key, value in given.items():
+        if _squeezed(str(key)) not in known:
+            raise FormulaError(f'There is no parameter "{key}". {suggestion(key, known.values())}')
+        if not isinstance(value, Real) or not np.isfinite(float(value)):
+            raise FormulaError(f'The value of "{key}" must be a number, not {value!r}.')
+        squeezed[_squeezed(key)] = float(value)
+    found = {}
+    for parameter in design.parameters:
+        if reaching := [key for key in map(_squeezed, _keys_of(parameter)) if key in squeezed]:
+            found[parameter.name] = squeezed[reaching[0]]
+    return found
+
+
+def _keys_of(parameter: Parameter) -> list[str]:
+    return [parameter.name, *_keys(parameter)]
+
+
+def whole_values(design: Design, named: Mapping[str, float]) -> Floats:
+    """One value for each parameter. Coefficients and correlations that are left out are 0."""
+    values = np.array([named.get(p.name, _left_out(p)) for p in design.parameters])
+    for effect in design.groupings[0].effects:
+        if (at_zero := effect.log_sd_at_zero) is None:
+            continue
+        shift = sum(spread.centre * values[spread.slope] for spread in effect.spreads)
+        if design.names[effect.sd] not in named and design.names[at_zero] in named:
+            values[effect.sd] = np.exp(values[at_zero] + shift)
+    free = zip(design.names[: design.n_free], values, strict=False)
+    if lacking := [f'"{name}"' for name, value in free if np.isnan(value)]:
+        raise FormulaError(f"There is no value for {listing(lacking, 12)}. Give each one.")
+    _check_ranges(design, values)
+    _check_matrices(design, values)
+    return values
+
+
+def _left_out(parameter: Parameter) -> float:
+    return 0.0 if parameter.kind == "coef" or parameter.link == "atanh" else np.nan
+
+
+def _check_ranges(design: Design, values: Floats) -> None:
+    for parameter, value in zip(design.parameters, values, strict=True):
+        may_vanish = parameter.kind == "sd" and parameter.group != "residual"
+        if parameter.link == "log" and (value < 0 or (value == 0 and not may_vanish)):
+            raise FormulaError(f'"{parameter.name}" must be positive, not {value:g}.')
+        may_be_whole = parameter.kind == "cor" and parameter.group != "residual"
+        if parameter.link == "atanh" and abs(value) >= 1 + 1e-9 * may_be_whole:
+            raise FormulaError(f'"{parameter.name}" must lie between -1 and 1, not at {value:g}.')
+    for places in design.response.thresholds:
+        if (np.diff(values[list(places)]) <= 0).any():
+            names = listing(design.names[place] for place in places)
+            raise FormulaError(f"The thresholds must rise: {names}.")
+
+
+def _check_matrices(design: Design, values: Floats) -> None:
+    for grouping in (grouping for grouping in design.groupings if grouping.effects):
+        if np.linalg.eigvalsh(covariance(grouping, values, standardised=True))[0] < -1e-6:
+            places = np.unique(grouping.cor[grouping.cor >= 0])
+            names = listing(f"{design.names[p]} = {values[p]:g}" for p in places if values[p])
+            raise FormulaError(
+                f"No random effects can have these correlations at once, with the others at 0: "
+                f"{names}. Make them smaller, or give the others too."
+            )
