@@ -16,6 +16,7 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 from likelihood import HERE, ONE_THREAD, R
 
 import dyadmelsm as dm
@@ -76,11 +77,18 @@ def _ours(model):
 
 
 def _theirs(model):
+    """The formula that a user of Bambi would write, with our columns and priors."""
     import arviz
+    from bambi import Model, Prior
 
-    found = model.to_bambi().fit(
-        chains=4, inference_method="nutpie", random_seed=1, progressbar=False
-    )
+    design, each = model._design, (prior.distribution for prior in model._priors.each)
+    *coefficients, sd = (Prior(prior.name, **dict(prior.args)) for prior in each)
+    columns = {f"x{j}": c.values for j, c in enumerate(design.predictors["mu"].columns) if j}
+    priors = dict(zip(["Intercept", *columns], coefficients, strict=True))
+    priors["1|dyad"] = Prior("Normal", mu=0, sigma=sd)
+    frame = pd.DataFrame({"y": design.y, "dyad": design.index.dyad, **columns})
+    built = Model(f"y ~ {' + '.join(columns)} + (1|dyad)", frame, "bernoulli", priors)
+    found = built.fit(chains=4, inference_method="nutpie", random_seed=1, progressbar=False)
     population = [name for name, draws in found["posterior"].items() if draws.ndim == 2]
     return min(float(each) for each in arviz.ess(found, var_names=population).data_vars.values())
 
@@ -93,7 +101,7 @@ def bambi():
         f"twinstut, {SAMPLED_PAIRS:,} couples": twins(frame[frame["tvparnr"].isin(pairs)]),
     }
     # A first run on each side loads the libraries and fills the compilers' caches.
-    _ours(models["acitelli"]), _theirs(models["acitelli"])
+    _theirs(models["acitelli"]), _ours(models["acitelli"])
     for name, model in models.items():
         rates = []
         for side, run in (("dyadmelsm", _ours), ("Bambi", _theirs)):
