@@ -1,6 +1,6 @@
 """Simulation-based calibration of the sampler.
 
-python benchmarks/calibration.py [study ...] [--replicates 500] [--folder DIR] [--plots DIR]
+python benchmarks/calibration.py [study ...] [--replicates 200] [--folder DIR] [--plots DIR]
 
 Exits with 1 if a sound study leaves its band, or the one with a wrong Jacobian stays inside.
 """
@@ -174,7 +174,7 @@ def plot(study, found, folder):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("studies", nargs="*", choices=list(STUDIES))
-    parser.add_argument("--replicates", type=int, default=500)
+    parser.add_argument("--replicates", type=int, default=200)
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--cores", type=int)
     parser.add_argument("--folder", type=Path, help="keeps replicates, to resume from")

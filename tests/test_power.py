@@ -120,6 +120,7 @@ def test_a_folder_is_extended_and_refuses_another_study(tmp_path):
     ("changed", "message"),
     [
         ({"effects": {"z": 1}}, 'no parameter "z"'),
+        ({"effects": {"x[woman]": 1}}, "pass roles="),
         ({"dyads": []}, "whole number"),
         ({"icc": 0.3}, "would change nothing"),
         ({"compliance": 80}, "share from 0 to 1"),

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from itertools import cycle
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
@@ -68,7 +68,7 @@ class Power:
         for (name, fixed), own in table.sort_values(x).groupby(["name", other]):
             label = plain(name) + f", {fixed} {unit}" * (len(dashes) > 1)
             errors = own[[f"{measure}_lower", f"{measure}_upper"]].sub(own[measure], axis=0).abs()
-            style = {"color": colours[name], "linestyle": dashes[fixed], "marker": "o"}
+            style: Any = {"color": colours[name], "linestyle": dashes[fixed], "marker": "o"}
             ax.errorbar(own[x], own[measure], errors.to_numpy().T, label=label, capsize=2, **style)
         if measure == "power":
             ax.axhline(self.target, color=GREY, linewidth=1, zorder=0)

@@ -15,7 +15,7 @@ from dyadmelsm.terms.covariance import covariance
 def named_values(design: Design, given: Mapping[str, float]) -> dict[str, float]:
     """The values under the summary's names. Keys are those of priors: the most particular wins."""
     known = {_squeezed(key): key for p in design.parameters for key in _keys_of(p)}
-    squeezed = {}
+    squeezed: dict[str, float] = {}
     for key, value in given.items():
         if _squeezed(str(key)) not in known:
             raise FormulaError(f'There is no parameter "{key}". {suggestion(key, known.values())}')
@@ -30,7 +30,8 @@ def named_values(design: Design, given: Mapping[str, float]) -> dict[str, float]
 
 
 def _keys_of(parameter: Parameter) -> list[str]:
-    return [parameter.name, *_keys(parameter)]
+    without_role = parameter.name.replace(f"[{parameter.partner}]", "")
+    return [parameter.name, *[without_role] * (parameter.kind != "cor"), *_keys(parameter)]
 
 
 def whole_values(design: Design, named: Mapping[str, float]) -> Floats:

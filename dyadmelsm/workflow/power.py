@@ -185,8 +185,8 @@ def _from_pilot(fit: Any, predictors: Mapping[str, Any], model: Mapping[str, Any
 
 def _around(mean: float, sd: float, bounds: tuple[float, float]) -> pd.Series:
     """Stand-ins that all differ, lest the model take them for steps of a scale."""
-    ends = np.clip([mean - sd, mean + sd], *bounds)
-    return pd.Series(np.random.default_rng(0).uniform(*ends, _STAND_INS))
+    low, high = np.clip([mean - sd, mean + sd], *bounds)
+    return pd.Series(np.random.default_rng(0).uniform(low, high, _STAND_INS))
 
 
 def _observed_lags(formula: Formula) -> list[Any]:

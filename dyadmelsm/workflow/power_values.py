@@ -45,7 +45,7 @@ def assumed_values(
         if not abs(rho) < 1:
             raise ValueError(f"rho lies between -1 and 1, not at {rho!r}.")
         layers.append(("rho", _needed("rho", "residual correlation", _from_rho(design, rho))))
-    layers.append((GIVEN, named_values(design, effects)))
+    layers.append((GIVEN, _given(design, effects)))
     for name in set(layers[-1][1]) - {p.name for p in free}:
         raise FormulaError(f'"{name}" follows from an SD and its slopes. Give that SD instead.')
     rows = {name: (value, source) for source, layer in layers for name, value in layer.items()}
@@ -54,6 +54,15 @@ def assumed_values(
         raise FormulaError(f'The pilot has no "{name}". Give it in effects=.')
     index = pd.Index([p.name for p in free], name="name")
     return pd.DataFrame([rows[name] for name in index], index, ["value", "source"])
+
+
+def _given(design: Design, effects: Mapping[str, float]) -> dict[str, float]:
+    try:
+        return named_values(design, effects)
+    except FormulaError as error:
+        if design.roles or not any("[" in str(name) for name in effects):
+            raise
+        raise FormulaError(f'{error} For each role\'s own, pass roles=("woman", "man").') from None
 
 
 def _needed(argument: str, what: str, values: dict[str, float]) -> dict[str, float]:
