@@ -60,7 +60,7 @@ def _in_matrix(parameter: Parameter) -> bool:
     return parameter.kind == "cor" and parameter.group != "residual"
 
 
-def _keys(parameter: Parameter) -> list[str]:
+def keys_of(parameter: Parameter) -> list[str]:
     """The keys that reach a parameter, the most particular first."""
     part = "" if parameter.part == "mu" else f"{parameter.part}~"
     # All columns of a categorical or a spline go by the term's name too.
@@ -87,13 +87,13 @@ def _flat(priors: Mapping[Any, Any]) -> Iterator[tuple[str, Any]]:
             yield str(key), prior
 
 
-def _squeezed(key: str) -> str:
+def without_spaces(key: str) -> str:
     return "".join(key.split())
 
 
 def _users(design: Design, priors: Mapping[Any, Any]) -> dict[str, Stated]:
-    given = {_squeezed(key): (key, prior) for key, prior in _flat(priors)}
-    known = {_squeezed(key): key for parameter in design.parameters for key in _keys(parameter)}
+    given = {without_spaces(key): (key, prior) for key, prior in _flat(priors)}
+    known = {without_spaces(key): key for parameter in design.parameters for key in keys_of(parameter)}
     for squeezed, (key, _) in given.items():
         if key.startswith("cor(") and squeezed not in known:
             raise FormulaError(
@@ -107,7 +107,7 @@ def _users(design: Design, priors: Mapping[Any, Any]) -> dict[str, Stated]:
             )
     found = {}
     for parameter in design.parameters:
-        reaching = [given[key] for key in map(_squeezed, _keys(parameter)) if key in given]
+        reaching = [given[key] for key in map(without_spaces, keys_of(parameter)) if key in given]
         if reaching:
             found[parameter.name] = Stated(_distribution(parameter, *reaching[0]), USER)
     _check_tau_intercepts(design, found)

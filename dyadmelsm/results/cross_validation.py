@@ -3,8 +3,8 @@
 The estimates follow Vehtari, Gelman & Gabry (2017).
 """
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -17,8 +17,10 @@ from dyadmelsm.design.design import Design
 from dyadmelsm.design.other_rows import Part, subset
 from dyadmelsm.design.priors import Priors
 from dyadmelsm.errors import FormulaError, counted, listing, suggestion
+from dyadmelsm.likelihood.replicates import run_tasks
 from dyadmelsm.results.pointwise import log_likelihood, over_chunks, point_labels, point_of_rows
 from dyadmelsm.results.psis import good_k, smoothed_weights
+from dyadmelsm.results.runs import Refit
 from dyadmelsm.results.tables import pooled, wrapped
 
 PREDICTS = {
@@ -28,9 +30,6 @@ PREDICTS = {
 }
 _PLAIN = {"observation": "one row of known groups", "dyad": "all rows of a new level of {}"}
 _PAIRS_OF_NOISE = 4
-
-# Fits the model to a Design of fewer rows; gives the draws, and whether they converged.
-type Refit = Callable[[Design], tuple[Draws, bool]]
 
 
 @dataclass(frozen=True, eq=False)
@@ -226,20 +225,32 @@ def _log_mean(logs: Floats) -> Floats:
 def _held_out(
     design: Design, priors: Priors, unit: str, folds: list[Integers], refit: Refit
 ) -> tuple[Floats, bool]:
+    tasks = [partial(_without, design, priors, unit, fold, refit) for fold in folds]
+    results = run_tasks(tasks, refit.seed, progressbar=refit.progressbar, description="Refits")
+    found = np.full(point_of_rows(design, unit).max() + 1, np.nan)
+    for fold, (elpd, _) in zip(folds, results, strict=True):
+        found[fold] = elpd
+    return found, all(converged for _, converged in results)
+
+
+def _without(
+    design: Design,
+    priors: Priors,
+    unit: str,
+    fold: Integers,
+    refit: Refit,
+    rng: np.random.Generator,
+) -> tuple[Floats | float, bool]:
+    """The elpd of a fold's points under a fit to the others, and whether that converged."""
     from dyadmelsm.bayes.marginal import CoupleLikelihood
 
-    point, all_converged = point_of_rows(design, unit), True
-    couples = CoupleLikelihood(design, priors) if unit == "dyad" else None
-    found = np.full(point.max() + 1, np.nan)
-    for fold in folds:
-        left_out = np.isin(point, fold)
-        draws, converged = refit(subset(design, np.flatnonzero(~left_out), keep_levels=True).design)
-        all_converged &= converged
-        if couples:
-            found[fold] = _log_mean(couples.estimate(draws, 1, _seeds(draws)).T[fold])
-        else:
-            found[fold] = _predicted(design, left_out, draws, unit)
-    return found, all_converged
+    left_out = np.isin(point_of_rows(design, unit), fold)
+    others = subset(design, np.flatnonzero(~left_out), keep_levels=True).design
+    draws, converged = refit(others, rng)
+    if unit != "dyad":
+        return _predicted(design, left_out, draws, unit), converged
+    logs = CoupleLikelihood(design, priors).estimate(draws, 1, _seeds(draws))
+    return _log_mean(logs.T[fold]), converged
 
 
 def _predicted(design: Design, left_out: np.ndarray, draws: Draws, unit: str) -> float:

@@ -1,7 +1,6 @@
 """Sampling again, with more care, while the diagnostics ask for it."""
 
-from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -54,18 +53,24 @@ def sample_until_sound(
         settings = following
 
 
-def refitter(
-    priors: Priors, draws: Draws, progressbar: bool
-) -> Callable[[Design], tuple[Draws, bool]]:
-    """Fits other rows by default settings, with seeds that follow from this fit's."""
-    rng = np.random.default_rng(draws.record["seed"])
-    request = Request(None, None, 4, None, None, draws.record["max_treedepth"])
+@dataclass(frozen=True, eq=False)
+class Refit:
+    """Fits other rows by default settings. The seeds of all refits follow from `seed`."""
 
-    def refit(design: Design) -> tuple[Draws, bool]:
-        found, diagnostics = sample_until_sound(design, priors, request, rng, progressbar)
+    priors: Priors
+    request: Request
+    seed: int
+    progressbar: bool
+
+    def __call__(self, design: Design, rng: np.random.Generator) -> tuple[Draws, bool]:
+        """The draws, and whether they converged."""
+        found, diagnostics = sample_until_sound(design, self.priors, self.request, rng, False)
         return found, diagnostics.ok
 
-    return refit
+
+def refitter(priors: Priors, draws: Draws, progressbar: bool) -> Refit:
+    request = Request(None, None, 4, None, None, draws.record["max_treedepth"])
+    return Refit(priors, request, int(draws.record["seed"]), progressbar)
 
 
 def _account(settings: Settings, diagnostics: Diagnostics) -> str:

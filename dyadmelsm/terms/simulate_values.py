@@ -7,31 +7,31 @@ import numpy as np
 
 from dyadmelsm.data.columns import Floats
 from dyadmelsm.design.design import Design, Parameter
-from dyadmelsm.design.stated import _keys, _squeezed
+from dyadmelsm.design.stated import keys_of, without_spaces
 from dyadmelsm.errors import FormulaError, listing, suggestion
 from dyadmelsm.terms.covariance import covariance
 
 
 def named_values(design: Design, given: Mapping[str, float]) -> dict[str, float]:
     """The values under the summary's names. Keys are those of priors: the most particular wins."""
-    known = {_squeezed(key): key for p in design.parameters for key in _keys_of(p)}
+    known = {without_spaces(key): key for p in design.parameters for key in _keys_of(p)}
     squeezed: dict[str, float] = {}
     for key, value in given.items():
-        if _squeezed(str(key)) not in known:
+        if without_spaces(str(key)) not in known:
             raise FormulaError(f'There is no parameter "{key}". {suggestion(key, known.values())}')
         if not isinstance(value, Real) or not np.isfinite(float(value)):
             raise FormulaError(f'The value of "{key}" must be a number, not {value!r}.')
-        squeezed[_squeezed(key)] = float(value)
+        squeezed[without_spaces(key)] = float(value)
     found = {}
     for parameter in design.parameters:
-        if reaching := [key for key in map(_squeezed, _keys_of(parameter)) if key in squeezed]:
+        if reaching := [key for key in map(without_spaces, _keys_of(parameter)) if key in squeezed]:
             found[parameter.name] = squeezed[reaching[0]]
     return found
 
 
 def _keys_of(parameter: Parameter) -> list[str]:
     without_role = parameter.name.replace(f"[{parameter.partner}]", "")
-    return [parameter.name, *[without_role] * (parameter.kind != "cor"), *_keys(parameter)]
+    return [parameter.name, *[without_role] * (parameter.kind != "cor"), *keys_of(parameter)]
 
 
 def whole_values(design: Design, named: Mapping[str, float]) -> Floats:
