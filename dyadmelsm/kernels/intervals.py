@@ -23,6 +23,7 @@ _NODES, _WEIGHTS = (
     for x in np.hstack([np.polynomial.legendre.leggauss(n) for n in (_SHORT, _LONG)])
 )
 _LEAST_RATIO = 1e-12
+_TAIL_NODES, _TAIL_WEIGHTS = (tuple(x.tolist()) for x in np.polynomial.laguerre.laggauss(8))
 
 
 @kernel
@@ -124,6 +125,32 @@ def _corners(ends: Any, fisher_z: Lanes, log_base: Lanes) -> Lanes:
 
 
 @kernel
+def _discordant(ends: Any, fisher_z: Lanes, independent: Lanes, otherwise: Lanes) -> Lanes:
+    """The log probability of answers that rho makes unlikely, where the sum from 0 would cancel.
+
+    At rho = ±1 their probability is 0, so it is integrated from there, in u = exp(2 |z|).
+    """
+    sign = if_less(fisher_z, 0.0, -1.0, 1.0)
+    low, high = if_less(fisher_z, 0.0, -ends[3], ends[2]), if_less(fisher_z, 0.0, -ends[2], ends[3])
+    above, below = ends[0] - high, low - ends[1]
+    gap = if_less(above, below, below, above)
+    added = if_less(above, below, low + ends[1], ends[0] + high)
+    u = exp(2 * sign * fisher_z)
+    of_gap, of_added = 0.125 * gap * gap, 0.125 * added * added
+    peak, decay = -of_gap * (1 + u) - of_added * (1 + 1 / u), of_gap * u - of_added / u
+    steep = if_less(3 + math.sqrt(of_added / u), decay, if_less(0.0, gap, 1.0, 0.0), 0.0)
+    used = if_less(peak, independent - 3, steep, 0.0)
+    if total(used) == 0:
+        return otherwise
+    peak, decay, mass = peak * used, if_less(used, 0.5, 1.0, decay), lanes(0.0)
+    for node in range(len(_TAIL_NODES)):
+        v = _TAIL_NODES[node]
+        slope = _corners(ends, fisher_z + 0.5 * sign * log(1 + v / decay), peak - v)
+        mass -= 0.5 * _TAIL_WEIGHTS[node] * sign * slope / (decay + v)
+    return if_less(used, 0.5, otherwise, peak + log(if_less(mass, 1e-300, 1e-300, mass)))
+
+
+@kernel
 def _rectangle(ends: Any, fisher_z: Lanes, rho: Lanes, independent: Lanes, slopes: Any) -> Lanes:
     """The log probability. Its slopes in the four ends and in Fisher's z go to `slopes`."""
     ratio = lanes(1.0)
@@ -136,6 +163,7 @@ def _rectangle(ends: Any, fisher_z: Lanes, rho: Lanes, independent: Lanes, slope
             * _corners(ends, 0.5 * (1 + _NODES[node]) * fisher_z, independent)
         )
     value = independent + log(if_less(ratio, _LEAST_RATIO, _LEAST_RATIO, ratio))
+    value = _discordant(ends, fisher_z, independent, value)
     stretch = 1 / math.sqrt(1 - rho * rho)
     for side in range(4):
         at, other = ends[side], 2 - side // 2 * 2

@@ -11,6 +11,7 @@ from dyadmelsm.terms.links import Array, special
 
 FAR = 1e4  # stands for an infinite end, in SDs
 _NODES, _WEIGHTS = np.polynomial.legendre.leggauss(14)
+_TAIL_NODES, _TAIL_WEIGHTS = np.polynomial.laguerre.laggauss(8)
 _LEAST_RATIO = 1e-12
 
 
@@ -59,16 +60,43 @@ def _log_dependence(own: Ends, other: Ends, rho: Array, independent: Array, xp: 
         (-1, own.high, other.low),
     ]
     squares = [(sign, (a + b) ** 2 / 8, (a - b) ** 2 / 8) for sign, a, b in corners]
-    fisher_z, ratio = xp.arctanh(rho), 1.0
-    for node, weight in zip(_NODES, _WEIGHTS, strict=True):
-        root = xp.exp(fisher_z * (1 + node) / 2)
+
+    def slope(z: Array, log_base: Array) -> Array:
+        root = xp.exp(z)
         of_sum, of_difference = -1 - 1 / root**2, -1 - root**2
         heights = sum(
-            sign * xp.exp(xp.maximum(of_sum * s + of_difference * d - independent, -700))
+            sign * xp.exp(xp.maximum(of_sum * s + of_difference * d - log_base, -700))
             for sign, s, d in squares
         )
-        ratio = ratio + weight / 2 * fisher_z * heights / (np.pi * (root + 1 / root))
-    return xp.log(xp.maximum(ratio, _LEAST_RATIO))
+        return heights / (np.pi * (root + 1 / root))
+
+    fisher_z, ratio = xp.arctanh(rho), 1.0
+    for node, weight in zip(_NODES, _WEIGHTS, strict=True):
+        ratio = ratio + weight / 2 * fisher_z * slope(fisher_z * (1 + node) / 2, independent)
+
+    # Where rho makes the answers unlikely that sum cancels. At rho = ±1 their probability is 0, so
+    # it is integrated from there, in u = exp(2 |z|).
+    side, mass = xp.where(fisher_z < 0, -1.0, 1.0), 0.0
+    discordant, peak, decay = _tail(own, other, side, xp.exp(2 * side * fisher_z), independent, xp)
+    for v, weight in zip(_TAIL_NODES, _TAIL_WEIGHTS, strict=True):
+        at = fisher_z + side * xp.log1p(v / decay) / 2
+        mass = mass - weight * side * slope(at, peak - v) / (2 * (decay + v))
+    kept = xp.where(discordant, xp.maximum(mass, 1e-300), xp.maximum(ratio, _LEAST_RATIO))
+    return xp.log(kept) + xp.where(discordant, peak - independent, 0.0)
+
+
+def _tail(
+    own: Ends, other: Ends, side: Array, u: Array, independent: Array, xp: Any
+) -> tuple[Array, Array, Array]:
+    """Which pairs are discordant; their nearest corner's log height, and its decay in log u."""
+    low = xp.where(side < 0, -other.high, other.low)
+    high = xp.where(side < 0, -other.low, other.high)
+    above, below = own.low - high, low - own.high
+    gap, added = xp.maximum(above, below), xp.where(above < below, low + own.high, own.low + high)
+    of_gap, of_added = gap**2 / 8, added**2 / 8
+    peak, decay = -of_gap * (1 + u) - of_added * (1 + 1 / u), of_gap * u - of_added / u
+    discordant = (gap > 0) & (decay > 3 + xp.sqrt(of_added / u)) & (peak < independent - 3)
+    return discordant, xp.where(discordant, peak, 0.0), xp.where(discordant, decay, 1.0)
 
 
 def log_density(
