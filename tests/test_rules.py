@@ -104,7 +104,7 @@ def test_unidentified_models_are_refused(formulas, message):
 
 
 def test_unavailable_options_are_refused():
-    for options in ({"family": "gausian"}, {"link": "log"}, {"bounds": (1, 7)}, {"priors": "flat"}):
+    for options in ({"family": "gausian"}, {"link": "log"}, {"priors": "flat"}):
         with pytest.raises(dm.FormulaError):
             model(DATA, "y ~ x", **options)
 

@@ -93,7 +93,9 @@ def without_spaces(key: str) -> str:
 
 def _users(design: Design, priors: Mapping[Any, Any]) -> dict[str, Stated]:
     given = {without_spaces(key): (key, prior) for key, prior in _flat(priors)}
-    known = {without_spaces(key): key for parameter in design.parameters for key in keys_of(parameter)}
+    known = {
+        without_spaces(key): key for parameter in design.parameters for key in keys_of(parameter)
+    }
     for squeezed, (key, _) in given.items():
         if key.startswith("cor(") and squeezed not in known:
             raise FormulaError(
