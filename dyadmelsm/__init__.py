@@ -14,9 +14,12 @@ if TYPE_CHECKING:
     from dyadmelsm.api.model import Model
     from dyadmelsm.data.dyad_data import DyadData
     from dyadmelsm.data.examples import load_data
+    from dyadmelsm.data.readers import read_table
     from dyadmelsm.formula.formula import Formula
+    from dyadmelsm.output.power import Power
     from dyadmelsm.results.interdependence import interdependence
     from dyadmelsm.workflow.compare import compare
+    from dyadmelsm.workflow.power import power
     from dyadmelsm.workflow.random_structure import maximal_model, simplify_random_effects
     from dyadmelsm.workflow.sequence import MELSMSequence
 
@@ -35,6 +38,9 @@ _HOMES = {
     "load": "dyadmelsm.api.fit",
     "load_data": "dyadmelsm.data.examples",
     "maximal_model": "dyadmelsm.workflow.random_structure",
+    "power": "dyadmelsm.workflow.power",
+    "Power": "dyadmelsm.output.power",
+    "read_table": "dyadmelsm.data.readers",
     "simplify_random_effects": "dyadmelsm.workflow.random_structure",
 }
 
@@ -49,12 +55,15 @@ __all__ = [
     "LikelihoodFit",
     "MELSMSequence",
     "Model",
+    "Power",
     "Prior",
     "compare",
     "interdependence",
     "load",
     "load_data",
     "maximal_model",
+    "power",
+    "read_table",
     "simplify_random_effects",
 ]
 

@@ -130,8 +130,8 @@ def test_with_a_random_scale_it_equals_brute_force():
 def test_each_unit_agrees_with_exact_refitting(melsm, unit, ar):
     fitted = fit(couples(FRAME), MELSM[0] + ar, MELSM[1]) if ar else melsm
     found, priors = fitted.loo(unit), fitted.model._priors
-    # Where leaving out matters most, among the units that PSIS vouches for.
-    points = np.argsort(found.pointwise["p"].where(found.pareto_k < 0.5, 0).to_numpy())[-4:]
+    # Units that matter more than most. The very top have a high k, which a low estimate may hide.
+    points = np.argsort(found.pointwise["p"].to_numpy())[int(0.75 * len(found.pointwise)) :][:4]
     exact = cross_validation.with_refits(
         found, fitted._design, priors, points, refitter(priors, fitted._draws, False)
     )

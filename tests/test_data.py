@@ -195,3 +195,12 @@ def test_downloads_equal_the_clean_files_and_are_checked(downloads):
     (cache / "anchoring.rda").write_bytes(b"altered")
     with pytest.raises(dm.DataError, match="could not be downloaded"):
         dm.load_data("anchoring")
+
+
+def test_a_formula_finds_a_header_in_another_case_also_for_new_rows():
+    clean = diary(3, slope=0.5)
+    shouted = clean.rename(columns={"x": "X "})
+    fits = [model(couples(frame), "y ~ x").fit_reml() for frame in (clean, shouted)]
+    expected = fits[0].predict(clean.head(4).assign(x=9.0))["estimate"]
+    found = fits[1].predict(shouted.head(4).assign(**{"X ": 9.0}))["estimate"]
+    assert found.tolist() == pytest.approx(expected.tolist())

@@ -146,7 +146,7 @@ def test_bambi_gives_the_same_posterior():
         "x[F]": theirs["x[F]"],
         "Intercept[M]": theirs["Intercept[M]"],
         "sigma[M]": np.exp(theirs["sigma_Intercept[M]"]),
-        "sd(Intercept | dyad)": theirs["(Intercept)|dyad_sigma"],
+        "sd(Intercept | dyad)": theirs["1|dyad_sigma"],
     }
     table = {
         name: [x.mean().item(), x.std().item(), az.ess(x.to_numpy().reshape(4, -1)).item()]
@@ -158,3 +158,19 @@ def test_bambi_gives_the_same_posterior():
     )
     with pytest.raises(dm.FormulaError, match=r"rho ~ 0\) and correlated random effects"):
         model(couples(frame), "y ~ (1 | person)").to_bambi()
+
+
+@pytest.mark.parametrize(
+    "options", [{}, {"family": "t"}, {"family": "bernoulli"}, {"family": "negativebinomial"}]
+)
+def test_bambi_builds_each_family_with_our_priors(options):
+    frame = diary(5, couples=10, days=5).assign(y=lambda d: (d["y"] > 3) * 1.0)
+    built = model(
+        frame, "y ~ x + (x || dyad)", priors={"x": dm.Prior("Normal", mu=1, sigma=2)}, **options
+    )
+    theirs = built.to_bambi()
+    theirs.build()
+    assert "x ~ Normal(mu: 1.0, sigma: 2.0)" in str(theirs)
+    assert len([rv for rv in theirs.backend.model.free_RVs if "offset" not in rv.name]) == len(
+        built.priors
+    )

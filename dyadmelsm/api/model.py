@@ -11,6 +11,7 @@ import pandas as pd
 
 from dyadmelsm.bayes.settings import Request
 from dyadmelsm.data.dyad_data import DyadData
+from dyadmelsm.data.names import respelled
 from dyadmelsm.data.readers import read_table
 from dyadmelsm.design.design import Design
 from dyadmelsm.design.priors import Priors, Stated, resolve_priors
@@ -71,7 +72,10 @@ class Model:
     ) -> None:
         outcome = Family.checked(family, link, bounds, step)
         table = data if isinstance(data, DyadData) else read_table(data)
-        spec = Specification(as_formula(formula), table, outcome, distinguishable, {})
+        formula = as_formula(formula)
+        names = formula.names
+        table = table._respelled(names) if isinstance(table, DyadData) else respelled(table, names)
+        spec = Specification(formula, table, outcome, distinguishable, {})
         self._design = spec.design()
         self._spec = replace(spec, stated=stated_priors(self._design, priors))
         self._priors = resolve_priors(self._design, self._spec.stated)
@@ -211,6 +215,34 @@ class Model:
         from dyadmelsm.output.checks import prior_check
 
         return prior_check(self._spec, self._design, self._priors, draws, random_seed)
+
+    def simulate(
+        self,
+        parameters: "Mapping[str, float] | pd.Series | Fit | LikelihoodFit | str" = "prior",
+        compliance: float = 1.0,
+        dropout: float = 0.0,
+        absent: float = 0.0,
+        random_seed: int | np.random.Generator | None = None,
+        return_parameters: bool = False,
+    ) -> Any:
+        """The model's data with new random effects and new answers.
+
+        Parameters
+        ----------
+        parameters
+            Values by name, where coefficients and correlations that are left out are 0; a fit, for
+            its estimates or one posterior draw; or ``"prior"``, for one draw from the priors.
+        compliance, dropout, absent
+            The chances that a person answers an occasion, that a couple stops early, and that one
+            member never takes part.
+        return_parameters
+            Whether to return the values that were used too, after the data.
+        """
+        from dyadmelsm.api.simulate_model import simulate
+
+        return simulate(
+            self, parameters, compliance, dropout, absent, random_seed, return_parameters
+        )
 
     def to_bambi(self) -> "bambi.Model":
         """The same model in Bambi. It cannot have ``rho``, ``tau``, ``ar``, latent means or

@@ -29,7 +29,10 @@ def build_bambi_model(design: Design, priors: Priors) -> bambi.Model:
                 name = _named(
                     frame, design, place, column.values * (coef[design.index.member] == place)
                 )
-                terms.append(f"`{name}`")
+                if name == "Intercept":
+                    terms[0] = "1"
+                else:
+                    terms.append(f"`{name}`")
                 stated[name] = _coefficient_prior(design, priors, place)
         for grouping in design.groupings:
             for effect in (effect for effect in grouping.effects if effect.part == part):
@@ -38,7 +41,8 @@ def build_bambi_model(design: Design, priors: Priors) -> bambi.Model:
                 )
                 group = effect.group
                 frame[group] = np.asarray(grouping.levels.map(str))[grouping.level]
-                terms.append(f"(0 + `{name}` | `{group}`)")
+                name = "1" if name == "Intercept" else name
+                terms.append(f"(1 | `{group}`)" if name == "1" else f"(0 + `{name}` | `{group}`)")
                 sd = _prior(priors.each[effect.sd].distribution)
                 stated[f"{name}|{group}"] = bambi.Prior("Normal", mu=0, sigma=sd)
         formulas.append(f"{'outcome' if part == 'mu' else part} ~ {' + '.join(terms)}")
@@ -83,9 +87,8 @@ def _check(design: Design) -> None:
 def _named(frame: dict[str, Any], design: Design, place: int, values: Floats) -> str:
     parameter = design.parameters[place]
     name = coefficient_name("mu", parameter.term, parameter.partner).replace("`", "")
-    # Bambi keeps the name Intercept for its own.
-    name = "(Intercept)" if name == "Intercept" else name
-    frame[name] = values
+    if name != "Intercept":
+        frame[name] = values
     return name
 
 

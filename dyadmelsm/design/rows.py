@@ -119,10 +119,7 @@ def used_columns(formula: Formula, data: DyadData | pd.DataFrame) -> list[str]:
     """The columns of the table that the model reads."""
     frame = data.frame if isinstance(data, DyadData) else data
     keys = data.keys.declared.values() if isinstance(data, DyadData) else []
-    nodes = [formula.outcome, *formula.factors]
-    nodes += [factor for term in _group_terms(formula) for factor in term.factors]
-    named = [piece.value for node in nodes for piece in node.walk() if piece.is_name]
-    return [name for name in dict.fromkeys([*keys, *named]) if name in frame.columns]
+    return [name for name in dict.fromkeys([*keys, *formula.names]) if name in frame.columns]
 
 
 def _group_terms(formula: Formula) -> list[Term]:

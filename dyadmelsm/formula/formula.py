@@ -29,6 +29,13 @@ class Formula:
     def factors(self) -> list[Node]:
         return list(dict.fromkeys(f for side in self.parts.values() for f in side.factors))
 
+    @property
+    def names(self) -> list[str]:
+        """Every name that may stand for a column."""
+        groups = [f for side in self.parts.values() for b in side.brackets for f in b.group.factors]
+        nodes = [self.outcome, *self.factors, *groups]
+        return [piece.value for node in nodes for piece in node.walk() if piece.is_name]
+
     def __repr__(self) -> str:
         return f"Formula({', '.join(map(repr, self.texts))})"
 

@@ -15,7 +15,7 @@ from dyadmelsm.design.parameters import with_partner
 from dyadmelsm.errors import FormulaError
 from dyadmelsm.formula.coding import Column, Piece
 from dyadmelsm.formula.syntax import Node
-from dyadmelsm.results.contrasts import _factor, _weight
+from dyadmelsm.results.contrasts import column_at, named_factor
 from dyadmelsm.terms.covariance import covariance
 
 # The trapezoid rule, which for this smooth integrand is exact to 1e-9 up to an SD of 20.
@@ -67,7 +67,7 @@ class Probabilities:
             raise ValueError("With tau_mu each couple has its own spread. Use fit.predict().")
         pieces = {piece.factor: piece for c in design.columns("mu") for piece in c.pieces}
         asked = {
-            _factor(name, list(pieces), by_column=False): list(np.atleast_1d(values))
+            named_factor(name, list(pieces), by_column=False): list(np.atleast_1d(values))
             for name, values in (at or {}).items()
         }
         grid = {factor: asked.get(factor, usual) for factor, usual in _usual(pieces).items()}
@@ -128,7 +128,7 @@ def _usual(pieces: Mapping[Node, Piece]) -> dict[Node, list[Any]]:
 
 
 def _value(column: Column, setting: _Setting) -> float:
-    return _weight(column, "", setting)
+    return column_at(column, "", setting)
 
 
 def _described(setting: _Setting, factors: list[Node]) -> str:

@@ -123,7 +123,7 @@ def slopes(
         p for predictor in design.predictors.values() for c in predictor.columns for p in c.pieces
     ]
     factors = list(dict.fromkeys(piece.factor for piece in pieces if piece.factor != RUN_START))
-    focus = _factor(x, factors, by_column=True)
+    focus = named_factor(x, factors, by_column=True)
     for other in factors:
         curved = other.is_call("bs", "poly") or (
             other != focus and other.is_call("I", "log", "exp", "sqrt")
@@ -133,7 +133,8 @@ def slopes(
                 f'"{other}" bends the effect of "{x}", so it has no one slope. Use predict().'
             )
     asked = {
-        _factor(name, factors, by_column=False): np.atleast_1d(v) for name, v in (at or {}).items()
+        named_factor(name, factors, by_column=False): np.atleast_1d(v)
+        for name, v in (at or {}).items()
     }
 
     found, moderating = [], set()
@@ -151,7 +152,7 @@ def slopes(
         for label, (member, role), point in product(labels, enumerate(roles), product(*grid)):
             setting = dict(zip(moderators, point, strict=True))
             weights = {
-                int(predictor.coef[j, member]): _weight(predictor.columns[j], label, setting)
+                int(predictor.coef[j, member]): column_at(predictor.columns[j], label, setting)
                 for j in own
             }
             shown = [
@@ -166,7 +167,7 @@ def slopes(
     return found
 
 
-def _factor(name: str, factors: list[Node], by_column: bool) -> Node:
+def named_factor(name: str, factors: list[Node], by_column: bool) -> Node:
     """By its text. A moderator's values are in its term's units, so its column's name will not do."""
     matches = [f for f in factors if "".join(f.text.split()) == "".join(name.split())]
     holders = [
@@ -191,7 +192,7 @@ def _usual_values(piece: Piece) -> list[Any]:
     return list(dict.fromkeys([mean - piece.sd, mean, mean + piece.sd]))
 
 
-def _weight(column: Column, label: str, setting: Mapping[Node, Any]) -> float:
+def column_at(column: Column, label: str, setting: Mapping[Node, Any]) -> float:
     weight = 1.0
     for piece in column.pieces:
         value = setting.get(piece.factor)

@@ -14,7 +14,7 @@ from dyadmelsm.data.columns import Floats
 from dyadmelsm.design.design import Design
 from dyadmelsm.design.priors import Priors
 from dyadmelsm.errors import counted, listing
-from dyadmelsm.results.tables import pooled, wrapped
+from dyadmelsm.results.tables import Verdict, pooled, wrapped
 from dyadmelsm.terms.prior_draws import draw_parameters
 
 MAX_R_HAT = 1.01
@@ -25,7 +25,7 @@ _MAX_SHARE_AT_DEPTH = 0.01
 
 
 @dataclass(frozen=True, eq=False)
-class Diagnostics:
+class Diagnostics(Verdict):
     """The sampler's health.
 
     Attributes
@@ -45,19 +45,6 @@ class Diagnostics:
     max_depth_hits: int
     mixed: bool
     earlier_runs: tuple[str, ...]
-
-    @property
-    def ok(self) -> bool:
-        """Whether the fit has converged."""
-        return not self.problems
-
-    @property
-    def warning(self) -> str:
-        if self.ok:
-            return ""
-        return (
-            "NOT CONVERGED. Do not report these numbers; fit.diagnostics says why, and what to do."
-        )
 
     @property
     def verdict(self) -> str:

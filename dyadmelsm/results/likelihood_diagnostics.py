@@ -6,11 +6,11 @@ import numpy as np
 
 from dyadmelsm.design.design import Design
 from dyadmelsm.likelihood.estimate import Estimate
-from dyadmelsm.results.tables import wrapped
+from dyadmelsm.results.tables import Verdict, wrapped
 
 
 @dataclass(frozen=True)
-class LikelihoodDiagnostics:
+class LikelihoodDiagnostics(Verdict):
     """The optimiser's verdict.
 
     Attributes
@@ -30,17 +30,6 @@ class LikelihoodDiagnostics:
     singular: tuple[str, ...]
     singular_terms: tuple[str, ...]
     remarks: tuple[str, ...] = ()
-
-    @property
-    def ok(self) -> bool:
-        """Whether the fit has reached a unique optimum."""
-        return not self.problems
-
-    @property
-    def warning(self) -> str:
-        if self.ok:
-            return ""
-        return "NOT CONVERGED. Do not report these numbers; fit.diagnostics gives the cause."
 
     @property
     def verdict(self) -> str:

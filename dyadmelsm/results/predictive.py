@@ -24,7 +24,6 @@ from dyadmelsm.terms.simulation import draw_effects, simulate
 LOO_PIT = "LOO-PIT distance"
 # A dozen statistics are checked, so each must be far out before it counts.
 _ALARM = 0.005
-# Priors have heavy tails, through which nearly anything can happen now and then.
 _PRIOR_ALARM = 0.05
 _CELLS = 2_000_000
 _PIT_ROWS = 2500
@@ -82,25 +81,27 @@ def replicate(
             f"In {lost:.0%} of the replicates a statistic could not be computed, as a series exploded or never varied."
         )
     return Replication(
-        _compared(observed, replicated, _PRIOR_ALARM if effects is None else _ALARM),
+        _compared(observed, replicated, effects is None),
         replicated,
         None,
         notes,
     )
 
 
-def _compared(observed: pd.Series, replicated: pd.DataFrame, alarm: float) -> pd.DataFrame:
+def _compared(observed: pd.Series, replicated: pd.DataFrame, of_priors: bool) -> pd.DataFrame:
     below, above = (
         (sign * replicated <= sign * observed).sum() / replicated.count() for sign in (1, -1)
     )
     p_value = np.minimum(2 * np.minimum(below, above), 1)
     lower, median, upper = replicated.quantile([0.025, 0.5, 0.975]).to_numpy()
-    # Any wide prior puts many answers beyond the observed ends.
-    limit = np.where(observed.index.str.startswith("share"), _ALARM, alarm)
+    # Priors have heavy tails, through which nearly anything happens now and then.
+    first, third = replicated.quantile([0.25, 0.75]).to_numpy()
+    remote = (p_value < _PRIOR_ALARM) & (np.abs(observed - median) > 3 * (third - first))
+    flagged = ~(p_value >= _ALARM) | (remote & of_priors)
     columns = {"observed": observed, "replicated": median, "lower": lower, "upper": upper}
-    return pd.DataFrame(
-        {**columns, "p_value": p_value, "flagged": ~(p_value >= limit)}
-    ).rename_axis("statistic")
+    return pd.DataFrame({**columns, "p_value": p_value, "flagged": flagged}).rename_axis(
+        "statistic"
+    )
 
 
 def with_loo_pit(

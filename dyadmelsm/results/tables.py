@@ -84,6 +84,23 @@ class Table(pd.DataFrame):
         )
 
 
+class Verdict:
+    """What both kinds of diagnostics say of their `problems`."""
+
+    problems: tuple[str, ...]
+
+    @property
+    def ok(self) -> bool:
+        """Whether the fit has converged."""
+        return not self.problems
+
+    @property
+    def warning(self) -> str:
+        return "NOT CONVERGED. Do not report these numbers; fit.diagnostics says why." * (
+            not self.ok
+        )
+
+
 def check_probability(prob: float) -> None:
     if not 0 < prob < 1:
         raise ValueError(f"prob must lie between 0 and 1, such as 0.95, not {prob!r}.")

@@ -99,7 +99,9 @@ def walk(
             )
             latent[..., at], scale[..., at] = mu + sigma * before[member], sigma
             if with_mean or not rng:
-                mean[..., at] = answer = answers.expected(rows, at, latent[..., at], sigma)
+                mean[..., at] = response[..., at] = answer = answers.expected(
+                    rows, at, latent[..., at], sigma
+                )
             if rng:
                 response[..., at] = answer = answers.drawn(rows, at, mu, sigma, drawn[member], rng)
             answer = np.where(answered[at], design.y[at], answer)
