@@ -1,5 +1,9 @@
-"""One power analysis on one worker and on two, side by side: python benchmarks/power_workers.py"""
+"""One power analysis on one worker and on two, side by side.
 
+python benchmarks/power_workers.py [replicates]
+"""
+
+import sys
 import time
 
 import dyadmelsm as dm
@@ -16,9 +20,10 @@ def timed(cores, replicates):
 
 
 if __name__ == "__main__":
+    replicates = int(sys.argv[1]) if sys.argv[1:] else 200
     timed(1, 1)
     runs = {"one worker": 1, "two, which have to start": 2, "two, already started": 2}
-    results = {label: timed(cores, 200) for label, cores in runs.items()}
+    results = {label: timed(cores, replicates) for label, cores in runs.items()}
     alone, expected = results["one worker"]
     for label, (seconds, estimates) in results.items():
         same = "the same" if estimates.equals(expected) else "OTHER"
