@@ -7,6 +7,8 @@ from numbers import Integral, Real
 DEFAULT_DRAWS = 1000
 _ACCEPTANCE_LADDER = (0.95, 0.99, 0.998)
 _MOST_DRAWS = 6000
+# So many couples pin the SDs down, however few their rows.
+_MANY_UNITS = 1000
 # Where trajectories are this long already, another run would only keep the user waiting.
 _HOPELESS_STEPS = 400
 
@@ -45,13 +47,14 @@ class Request:
         if accept is not None and not (isinstance(accept, Real) and 0 < accept < 1):
             raise ValueError(f"target_accept must lie between 0 and 1, not {accept!r}.")
 
-    def first(self, sparse: bool) -> Settings:
+    def first(self, sparse: bool, units: int) -> Settings:
+        careful = sparse and units < _MANY_UNITS
         return Settings(
             draws=int(self.draws or DEFAULT_DRAWS),
-            tune=int(self.tune or (400 if sparse else 200)),
+            tune=int(self.tune or (400 if careful else 200)),
             chains=int(self.chains),
             cores=int(min(self.chains, self.cores or available_cores())),
-            target_accept=float(self.target_accept or (0.9 if sparse else 0.8)),
+            target_accept=float(self.target_accept or (0.9 if careful else 0.8)),
             max_treedepth=int(self.max_treedepth),
             integrated=sparse,
         )

@@ -28,7 +28,10 @@ def sample_until_sound(
     design: Design, priors: Priors, request: Request, random_seed: Seed, progressbar: bool
 ) -> tuple[Draws, Diagnostics]:
     """The last run alone is kept; its record tells of the others."""
-    seed, settings = whole_seed(random_seed), request.first(is_sparse(design))
+    seed, settings = (
+        whole_seed(random_seed),
+        request.first(is_sparse(design), len(design.index.dyads)),
+    )
     seeds, seconds = np.random.SeedSequence(seed), 0.0
     earlier: list[str] = []
     label = f"Sampling {counted(settings.chains, 'chain')}"
