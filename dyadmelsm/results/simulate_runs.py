@@ -37,7 +37,7 @@ def short_run(
     from arviz_stats.base import array_stats
 
     request = Request(None, None, chains, 1, None, 10)
-    settings = replace(request.first(is_sparse(design)), draws=draws)
+    settings = replace(request.first(is_sparse(design), len(design.index.dyads)), draws=draws)
     for seed in np.random.SeedSequence(int(rng.integers(2**31))).spawn(_MOST_RUNS):
         run = sample(design, priors, settings, seed, None)
         ess = array_stats.ess(np.ascontiguousarray(np.moveaxis(run.values, -1, 0)))
