@@ -104,7 +104,7 @@ class Integrated:
             except np.linalg.LinAlgError:
                 return np.nan, np.concatenate([theta, beta])
             count = block.count[block.clusters.level]
-            value += found @ block.count
+            value += float(found @ block.count)
             of_beta += (count * of_eta) @ block.x
             of_root += block.z.T @ (count[:, None] * of_a)
         of_theta = np.bincount(random.source.ravel(), (of_root * random.weight).ravel(), len(theta))
