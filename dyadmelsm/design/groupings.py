@@ -126,6 +126,9 @@ class GroupingBuilder:
         self, effects: list[Effect], block: int, joined: bool, cor: Integers
     ) -> list[Factor]:
         inside = [i for i, effect in enumerate(effects) if effect.block == block]
+        # Intercepts first: a slope's SD is more often near 0, and every later partial correlation
+        # would depend on its ill-determined ones.
+        inside.sort(key=lambda i: bool(effects[i].column.term.factors))
         common, first, second = (
             [i for i in inside if effects[i].member == m] for m in (None, 0, 1)
         )
