@@ -61,13 +61,19 @@ def test_a_conditional_model_is_checked_with_the_partner_held_fixed():
 
 
 def test_the_prior_check_sees_a_prior_in_the_wrong_place():
-    formulas = ("y ~ x + lag(y) + (1 | person)", "sigma ~ (1 | person)")
+    formulas = ("y ~ x + (1 | person)", "sigma ~ (1 | person)")
     data = couples(diary(4, scale_sd=0.3))
     assert model(data, *formulas).prior_predictive(random_seed=1).ok
     wrong = model(data, *formulas, priors={"Intercept": dm.Prior("Normal", mu=50, sigma=1)})
     check = wrong.prior_predictive(random_seed=1)
     assert "mean of person means" in flagged(check)
     assert check.plot().axes
+
+
+def test_default_priors_on_lags_mostly_give_stable_series():
+    table = model(DATA, *TRUE).prior_predictive(random_seed=1).table
+    row = table.loc["mean of person SDs"]
+    assert row["replicated"] < 20 * row["observed"]
 
 
 def test_sensitivity_finds_the_prior_that_fights_the_data():

@@ -55,7 +55,9 @@ def test_the_joint_model_on_the_real_diary():
 
 def test_the_posterior_equals_stans():
     stan = pd.read_csv(REFERENCE / "stan_melsm2.csv", index_col="name")
-    ours = fit(couples(REFERENCE / "stan_diary.csv.gz"), *MELSM_2, priors="rast-ferrer").summary()
+    ours = fit(
+        couples(pd.read_csv(REFERENCE / "stan_diary.csv.gz")), *MELSM_2, priors="rast-ferrer"
+    ).summary()
     assert set(ours.index) == set(stan.index)
     distance = (ours["estimate"] - stan["mean"]) / np.hypot(
         monte_carlo_error(ours), stan["mcse_mean"]

@@ -155,7 +155,9 @@ def posterior_verdict(found: Replication) -> str:
 def prior_verdict(found: Replication) -> str:
     outside = found.table.index[found.table["flagged"]]
     head = (
-        f"The priors leave little room for the observed {listing(outside, 12)}. Change them, or extend the model."
+        f"The priors leave little room for the observed {listing(outside, 12)}. "
+        "If they are in the wrong place, change them. If they are only far wider than the data, as the "
+        "defaults of a large model can be, fit.prior_sensitivity() shows whether that matters."
         if len(outside)
         else "Data like these are plausible under the priors."
     )
