@@ -27,7 +27,7 @@ def main(folder):
     run(sys.executable, "-m", "venv", "tools")
     run(folder / "tools/bin/pip", "install", "--quiet", "uv")
     run(folder / "tools/bin/pip", "wheel", "--quiet", "--no-deps", url)
-    sources = {"wheel": next(folder.glob("*.whl")), "git": f"dyadmelsm @ {url}"}
+    sources = {"wheel": next(folder.glob("*.whl")), "git": url}
     for installer, (kind, source) in product(("pip", "uv"), sources.items()):
         python = folder / f"{installer}-{kind}" / "bin" / "python"
         run(sys.executable, "-m", "venv", python.parents[1])
