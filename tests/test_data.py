@@ -1,6 +1,7 @@
 """Reading long data, and what is refused."""
 
 import shutil
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
@@ -210,3 +211,22 @@ def test_an_outcome_that_never_varies_for_one_role_is_refused(frame):
     data = couples(frame.assign(y=np.where((frame["role"] == "M") | (frame["x"] > 0), "yes", "no")))
     with pytest.raises(dm.DataError, match='never varies for "M": it is yes in every row'):
         model(data, "y ~ 1", family="bernoulli")
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_prompts_are_numbered_as_by_hand(seed):
+    rng, rows = np.random.default_rng(seed), []
+    for dyad in range(6):
+        hours = np.sort(rng.choice(24, rng.integers(1, 5), replace=False))
+        days = {day: [h for h in hours if rng.random() < 0.7] for day in range(rng.integers(1, 4))}
+        schedule = sorted({hour for own in days.values() for hour in own})
+        seen = {pair for own in days.values() for pair in pairwise(own)}
+        for day, own in days.items():
+            numbered = schedule if seen >= set(pairwise(schedule)) else own
+            for hour in own:
+                when = pd.Timestamp("1969-12-31") + pd.Timedelta(days=day, hours=int(hour))
+                rows += [(dyad, role, str(when), numbered.index(hour) + 1) for role in "FM"]
+    table = pd.DataFrame(rows, columns=["dyad", "role", "when", "expected"])
+    data = couples(table.sample(frac=1, random_state=seed), day=None, time="when")
+    assert data.index.beep.tolist() == data.frame["expected"].tolist()
+    assert data.frame["when"].dtype == table["when"].dtype

@@ -2,6 +2,7 @@
 
 import json
 import pickle
+from dataclasses import replace
 from pathlib import Path
 
 import h5py
@@ -9,9 +10,10 @@ import pandas as pd
 import pytest
 import xarray as xr
 from generators import diary
-from support import couples, fit
+from support import couples, fit, model
 
 import dyadmelsm as dm
+from dyadmelsm.output.storage import same_model
 
 SAVED = Path(__file__).parent / "saved"
 
@@ -95,3 +97,13 @@ def test_format_1_still_opens_whole():
             stored[["estimate", "lower"]].to_numpy(), abs=1e-7
         )
     assert loaded.model.priors.loc["x[F]", "prior"] == "Laplace(mu=0, b=1)"
+
+
+@pytest.mark.parametrize(("factor", "same"), [(1 + 1e-12, True), (1 + 1e-6, False)])
+def test_a_model_is_the_same_though_its_priors_were_rounded_otherwise(factor, same):
+    built = model(couples(diary(0, couples=6, days=5)), "y ~ x")
+    design, priors = built._design, built._priors
+    first, *others = priors.each
+    args = {key: factor * value for key, value in first.distribution.args.items()}
+    moved = replace(first, distribution=replace(first.distribution, args=args))
+    assert same_model(design, priors, design, replace(priors, each=(moved, *others))) == same

@@ -14,8 +14,8 @@ from dyadmelsm.bayes.family_layout import left_out_by_couple
 from dyadmelsm.bayes.pilot import run_pilot
 from dyadmelsm.bayes.posterior import Posterior
 from dyadmelsm.bayes.sampling import is_sparse
-from dyadmelsm.bayes.settings import available_cores
 from dyadmelsm.data.columns import Floats
+from dyadmelsm.data.cores import available_cores
 from dyadmelsm.design.design import Design
 from dyadmelsm.design.priors import Priors
 from dyadmelsm.kernels import density

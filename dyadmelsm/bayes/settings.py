@@ -1,8 +1,9 @@
 """The sampler's settings: what the user asked for, the defaults, and what to try if a run fails."""
 
-import os
 from dataclasses import dataclass, replace
 from numbers import Integral, Real
+
+from dyadmelsm.data.cores import available_cores
 
 DEFAULT_DRAWS = 1000
 _USUAL_ACCEPTANCE = 0.8
@@ -81,7 +82,3 @@ class Request:
             healthy = not diverged and least_ess > _HEALTHY_SHARE * run.chains * run.draws
             return replace(run if healthy else careful, draws=min(3 * run.draws, _MOST_DRAWS))
         return None
-
-
-def available_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 from pandas.api import types
 
-from dyadmelsm.data.columns import Integers, is_numbers, numbers, refuse_rows
+from dyadmelsm.data.columns import Integers, is_numbers, numbers, refuse_rows, renumbered
 from dyadmelsm.data.index import NIGHT
 from dyadmelsm.errors import DataError
 
@@ -25,7 +25,7 @@ def whole_days(values: pd.Series, dyad: Integers) -> Integers:
     """Whole numbers as they are; dates counted from the couple's first, which is day 0."""
     if is_numbers(values) and not types.is_datetime64_any_dtype(values):
         return _whole_numbers(values, "Number the days 1, 2, 3, or give dates.")
-    return _days_since_first(timestamps(values), dyad)
+    return _days_since_first(_dates_and_times(timestamps(values))[0], dyad)
 
 
 def whole_beeps(values: pd.Series) -> Integers:
@@ -37,28 +37,40 @@ def whole_beeps(values: pd.Series) -> Integers:
 
 def days_and_beeps(values: pd.Series, dyad: Integers) -> tuple[Integers, Integers]:
     """Each scheduled timestamp's day, and its number among that day's prompts."""
-    stamps = timestamps(values)
-    day = _days_since_first(stamps, dyad)
-    rows = pd.DataFrame({"dyad": dyad, "day": day, "time": (stamps - stamps.dt.normalize()).array})
-    in_day = rows.groupby(["dyad", "day"])["time"].rank(method="dense").to_numpy(dtype=int)
-    in_schedule = rows.groupby("dyad")["time"].rank(method="dense").to_numpy(dtype=int)
+    dates, ticks = _dates_and_times(timestamps(values))
+    day = _days_since_first(dates, dyad)
+    time, times = pd.factorize(ticks, sort=True)
+    couple_day = renumbered(dyad * (day.max() + 1) + day)[1]
+    prompts, prompt = renumbered(couple_day * len(times) + time)
+    slots, slot = renumbered(dyad * np.intp(len(times)) + time)
+    in_day, in_schedule = (_counted_within(each // len(times)) for each in (prompts, slots))
 
     # A couple keeps one schedule if each of its times of day is seen on some day together with the
     # next. Prompts are then numbered on that schedule, so that a missed one leaves a gap.
-    prompts = rows.assign(beep=in_schedule).drop_duplicates().sort_values(["dyad", "day", "beep"])
-    follows = prompts[prompts.groupby(["dyad", "day"])["beep"].diff() == 1]
-    times = prompts.groupby("dyad")["beep"].max()
-    links = follows.groupby("dyad")["beep"].nunique().reindex(times.index, fill_value=0)
-    keeps_schedule = (links == times - 1).loc[dyad].to_numpy()
-    return day, np.where(keeps_schedule, in_schedule, in_day)
+    slot_of_prompt = np.empty_like(prompts)
+    slot_of_prompt[prompt] = slot
+    follows = (np.diff(slot_of_prompt) == 1) & (in_day[1:] > 1)
+    linked = in_schedule == 1
+    linked[slot_of_prompt[1:][follows]] = True
+    keeps_schedule = np.bincount(slots // len(times), ~linked) == 0
+    return day, np.where(keeps_schedule[dyad], in_schedule[slot], in_day[prompt])
+
+
+def _counted_within(groups: Integers) -> Integers:
+    """1, 2, 3 along each run of a group."""
+    starts = np.flatnonzero(np.diff(groups, prepend=-1))
+    return np.arange(1, len(groups) + 1) - starts.repeat(np.diff(starts, append=len(groups)))
 
 
 def _whole_numbers(values: pd.Series, remedy: str) -> Integers:
-    floats = numbers(values)
-    refuse_rows(values, floats != np.rint(floats), f"which is not a whole number. {remedy}")
+    found: np.ndarray = values.to_numpy()
+    if values.dtype != np.int64:
+        found = numbers(values)
+        refuse_rows(values, found != np.rint(found), f"which is not a whole number. {remedy}")
     # 20240131 and 20240201 are a day apart, which their difference does not show.
-    refuse_rows(values, np.abs(floats) >= 10**6, f"which is too large to be a count. {remedy}")
-    return floats.astype(np.intp)
+    too_large = (found >= 10**6) | (found <= -(10**6))
+    refuse_rows(values, too_large, f"which is too large to be a count. {remedy}")
+    return found.astype(np.intp, copy=False)
 
 
 def with_plain_dates(values: pd.Series) -> pd.Series:
@@ -120,6 +132,15 @@ def _year_first(text: pd.Series, name: object) -> pd.Series:
     return dates.reindex(text.index).fillna(text)
 
 
-def _days_since_first(stamps: pd.Series, dyad: Integers) -> Integers:
-    dates = stamps.dt.normalize()
-    return (dates - dates.groupby(dyad).transform("min")).dt.days.to_numpy(dtype=np.intp)
+def _dates_and_times(stamps: pd.Series) -> tuple[Integers, Integers]:
+    """Days since 1970, and the clock's ticks since midnight."""
+    ticks = stamps.to_numpy().view(np.int64)
+    a_day = np.timedelta64(1, "D") // np.timedelta64(1, stamps.dt.unit)
+    dates = ticks // a_day
+    return dates, ticks - dates * a_day
+
+
+def _days_since_first(dates: Integers, dyad: Integers) -> Integers:
+    first = np.full(dyad.max() + 1, dates.max())
+    np.minimum.at(first, dyad, dates)
+    return dates - first[dyad]

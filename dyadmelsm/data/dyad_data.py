@@ -15,10 +15,10 @@ from dyadmelsm.data.keys import (
     build_index,
     check_shared_times,
     rows_in_order,
-    with_key_types,
     with_plain_keys,
 )
 from dyadmelsm.data.names import respellings, unused_name
+from dyadmelsm.data.ordered import Ordered
 from dyadmelsm.data.readers import Source, read_keyed
 from dyadmelsm.data.wide import Patterns, lengthen
 from dyadmelsm.errors import DataError, counted, listing
@@ -82,7 +82,16 @@ class DyadData:
         self.duplicates_dropped = len(frame) - len(rows)
         self.notes = (*table.notes, *merged)
         self.index = index.take(rows)
-        self._frame = with_key_types(frame.iloc[rows], self.keys, table.frame)
+        packed = tuple(
+            name
+            for name in self.keys.declared.values()
+            if frame[name].dtype == "category" and table.frame[name].dtype != "category"
+        )
+        # The arrays behind a user's frame can be written to later, so its rows are moved at once.
+        if self.duplicates_dropped or isinstance(source, pd.DataFrame):
+            self.table = Ordered(frame.iloc[rows], None, packed)
+        else:
+            self.table = Ordered(frame, rows, packed)
         if time is not None:
             check_shared_times(self.index, time)
 
@@ -118,6 +127,11 @@ class DyadData:
     def frame(self) -> pd.DataFrame:
         """A copy of the long table, in order of couple, occasion and member."""
         return self._frame.copy(deep=False)
+
+    @property
+    def _frame(self) -> pd.DataFrame:
+        self.table = self.table.arranged()
+        return self.table.frame
 
     def join(
         self,
@@ -191,11 +205,11 @@ class DyadData:
         """The same data, with columns spelled as a formula spells them."""
         keys = self.keys.declared.values()
         asked = [*keys, *(name for name in names if name not in _FORMULA_WORDS)]
-        renamed = respellings(self._frame.columns, asked)
+        renamed = respellings(self.table.frame.columns, asked)
         if not renamed:
             return self
         data = copy(self)
-        data._frame = self._frame.rename(columns=renamed)
+        data.table = replace(self.table, frame=self.table.frame.rename(columns=renamed))
         return data
 
     def _with(self, frame: pd.DataFrame, notes: Iterable[str], keys: Keys | None = None) -> Self:
@@ -210,7 +224,7 @@ class DyadData:
             f"DyadData: {counted(len(index.dyads), 'couple')}, "
             f"{counted(len(np.unique(index.person)), 'person')}, {counted(len(index), 'row')}",
             "Keys: " + ", ".join(f"{word} = {name}" for word, name in self.keys.declared.items()),
-            f"Columns: {listing(self._frame.columns, most=20)}",
+            f"Columns: {listing(self.table.frame.columns, most=20)}",
         ]
         if index.roles:
             lines.insert(2, f"Roles: {listing(index.roles)}")

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from dyadmelsm.data.columns import EVERY, Integers, Mask, Selection, renumbered
+from dyadmelsm.data.cores import for_each
 
 # Prompts of different days lie this far apart on the clock, so that no lag crosses a night.
 NIGHT = 2**24
@@ -37,8 +38,8 @@ class Index:
         return 2 * self.dyad + self.member
 
     @cached_property
-    def member_rows(self) -> tuple[Integers, Integers]:
-        return np.flatnonzero(self.member == 0), np.flatnonzero(self.member == 1)
+    def member_masks(self) -> tuple[Mask, Mask]:
+        return self.member == 0, self.member == 1
 
     @cached_property
     def person_rows(self) -> Integers:
@@ -63,14 +64,17 @@ class Index:
     @cached_property
     def occasion(self) -> Integers:
         """A running number for each couple and occasion."""
-        new = np.zeros(len(self), np.intp)
-        new[1:] = ~self._same_occasion
-        return np.cumsum(new, out=new)
+        return self.slot >> 1
 
     @cached_property
     def slot(self) -> Integers:
         """Each row's place on the grid that has both members at each of a couple's occasions."""
-        return 2 * self.occasion + self.member
+        slot = np.zeros(len(self), np.intp)
+        slot[1:] = ~self._same_occasion
+        np.cumsum(slot, out=slot)
+        slot *= 2
+        slot += self.member
+        return slot
 
     @cached_property
     def n_slots(self) -> int:
@@ -84,7 +88,10 @@ class Index:
     @cached_property
     def _filled(self) -> "Index":
         first = np.flatnonzero(np.r_[True, ~self._same_occasion]).repeat(2)
-        return replace(self.take(first), member=np.arange(len(first)) & 1)
+        member: np.ndarray = np.tile(np.array([0, 1], np.int8), len(first) // 2)
+        return replace(
+            self, dyad=self.dyad.take(first), member=member, clock=self.clock.take(first)
+        )
 
     @cached_property
     def partner_row(self) -> Integers:
@@ -93,16 +100,29 @@ class Index:
         rows[self.slot] = np.arange(len(self))
         return rows[self.slot ^ 1]
 
+    def places(self, spacing: int = 0) -> Integers:
+        """Each row's place if all couples had every occasion, and so many more between them."""
+        first = self.clock.min()
+        places = np.multiply(self.dyad, self.clock.max() - first + spacing + 1, dtype=np.intp)
+        places += self.clock
+        places -= first
+        places *= 2
+        places += self.member
+        return places
+
     def earlier_row(self, steps: int, of_partner: bool = False) -> Integers:
         """The person's or the partner's row so many occasions earlier by the calendar, or -1."""
-        clock = self.clock - self.clock.min()
-        key = 2 * (self.dyad * (clock.max() + steps + 1) + clock) + self.member
-        sought = (key ^ of_partner) - 2 * steps
+        key = self.places(spacing=steps)
         # Where nobody missed an occasion the row's place is known, and only the rest need a search.
-        found = ((np.arange(len(key)) ^ of_partner) - 2 * steps).clip(0, len(key) - 1)
-        rest = np.flatnonzero(key[found] != sought)
-        nearest = np.searchsorted(key, sought[rest])
-        found[rest] = np.where(key[nearest] == sought[rest], nearest, -1)
+        found = np.arange(-2 * steps, len(key) - 2 * steps)
+        found ^= of_partner
+        there = key.take(found.clip(0, len(key) - 1, out=found))
+        there += 2 * steps
+        there ^= of_partner
+        rest = np.flatnonzero(there != key)
+        sought = (key[rest] ^ of_partner) - 2 * steps
+        nearest = np.searchsorted(key, sought)
+        found[rest] = np.where(key[nearest] == sought, nearest, -1)
         return found
 
     @property
@@ -116,7 +136,12 @@ class Index:
     def take(self, rows: Selection | Mask) -> "Index":
         if rows is EVERY:
             return self
-        return replace(self, dyad=self.dyad[rows], member=self.member[rows], clock=self.clock[rows])
+        dyad, member, clock = for_each(
+            lambda values: values[rows].astype(np.intp, copy=False),
+            (self.dyad, self.member, self.clock),
+            len(self),
+        )
+        return replace(self, dyad=dyad, member=member, clock=clock)
 
     def without_empty_dyads(self) -> "Index":
         kept, dyad = renumbered(self.dyad)

@@ -1,7 +1,7 @@
 """From the key columns to an index: whose row each is, and of when."""
 
 import re
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -13,9 +13,12 @@ from dyadmelsm.data.columns import (
     Mask,
     categories,
     column,
+    is_numbers,
     refuse_rows,
+    selection,
     without_blanks,
 )
+from dyadmelsm.data.cores import for_each
 from dyadmelsm.data.index import NIGHT, Index
 from dyadmelsm.data.names import trimmed
 from dyadmelsm.errors import DataError, listing
@@ -57,41 +60,57 @@ def identity(label: object) -> str:
     return str(int(whole[1])) if whole else text
 
 
+def _identities(labels: pd.Index) -> pd.Series:
+    text = pd.Series(labels if labels.dtype == "str" else labels.map(str), dtype=str)
+    same = text.str.lower()
+    # That is all for a word in ASCII, as most of a long list of ids are.
+    others = text.str.contains(r"[^!-~]|^[-\d]")
+    return same.mask(others, text[others].map(identity)) if others.any() else same
+
+
 def with_plain_keys(frame: pd.DataFrame, keys: Keys) -> tuple[pd.DataFrame, list[str]]:
     """The table with each id, role and date spelled one way, and notes on what was merged.
 
-    Text becomes categories, which are quicker to compare and to move; `with_key_types` undoes that.
+    Text and integers become categories, all of them in use, which are quicker to compare and to move.
     """
+    words = {name: word for word, name in keys.declared.items()}
+    found = for_each(lambda name: _plain(column(frame, name), words[name]), words, len(frame))
     frame, notes = frame.copy(deep=False), []
-    for word, name in keys.declared.items():
-        values = column(frame, name)
-        if word in ("day", "beep", "time"):
-            _refuse_empty(values, without_blanks(values).isna().to_numpy())
-            frame[name] = values if word == "beep" else calendar.with_plain_dates(values)
-        elif not types.is_numeric_dtype(values):
-            frame[name], merged = _spelled_one_way(values, any_case=word == "partner")
-            notes += [f'In "{name}", {listing(merged)}.'] * bool(merged)
+    for name, (values, merged) in zip(words, found, strict=True):
+        frame[name] = values
+        notes += [f'In "{name}", {listing(merged)}.'] * bool(merged)
     return frame, notes
 
 
-def with_key_types(frame: pd.DataFrame, keys: Keys, given: pd.DataFrame) -> pd.DataFrame:
-    """The table with categories only in the keys that were given as such."""
-    frame = frame.copy(deep=False)
-    for name in keys.declared.values():
-        if frame[name].dtype == "category" and given[name].dtype != "category":
-            found = pd.Categorical(frame[name])
-            frame[name] = found.categories.take(found.codes)
-    return frame
+def _plain(values: pd.Series, word: str) -> tuple[pd.Series | pd.Categorical, list[str]]:
+    if word in ("day", "beep", "time"):
+        return _plain_occasions(values, may_be_dates=word != "beep"), []
+    if types.is_numeric_dtype(values):
+        return categories(values) if values.dtype == np.int64 else values, []
+    return _spelled_one_way(values, any_case=word == "partner")
+
+
+def _plain_occasions(values: pd.Series, may_be_dates: bool) -> pd.Series:
+    if may_be_dates and values.dtype == "str":
+        codes, text = pd.factorize(values)
+        each = pd.Series(text)
+        if without_blanks(each).notna().all() and not is_numbers(each):
+            # Dates repeat, so that as categories each is read once.
+            values = pd.Series(
+                pd.Categorical.from_codes(codes, text), values.index, name=values.name
+            )
+    _refuse_empty(values, without_blanks(values).isna().to_numpy())
+    return calendar.with_plain_dates(values) if may_be_dates else values
 
 
 def _spelled_one_way(values: pd.Series, any_case: bool) -> tuple[pd.Categorical, list[str]]:
     found = categories(values)
     _refuse_empty(values, found.codes < 0)
     labels, has_order = found.categories, isinstance(values.dtype, pd.CategoricalDtype)
-    same = pd.Series([identity(label) for label in labels.tolist()])
+    same = _identities(labels)
     if not has_order and same.str.fullmatch(r"-?\d{1,18}").all():
         return pd.Categorical(same.astype(np.int64)).take(found.codes), []
-    if same.is_unique:
+    if same.equals(pd.Series(labels)) or same.is_unique:
         return found, []
 
     # The first category, or else the commonest spelling, stands for the others.
@@ -106,6 +125,7 @@ def _spelled_one_way(values: pd.Series, any_case: bool) -> tuple[pd.Categorical,
             "them alike if they are one id, and further apart if they are two.",
         )
     plain = pd.Categorical.from_codes(chosen[found.codes], dtype=found.dtype)
+    plain = plain.remove_unused_categories()
     return plain, [f'"{labels[code]}" is read as "{labels[chosen[code]]}"' for code in moved]
 
 
@@ -118,15 +138,20 @@ def _refuse_empty(values: pd.Series, empty: Mask) -> None:
 
 
 def _key(frame: pd.DataFrame, name: str) -> pd.Categorical:
+    if frame[name].dtype == "category":
+        return frame[name].array
     found = categories(frame[name])
     _refuse_empty(frame[name], found.codes < 0)
     return found
 
 
 def build_index(frame: pd.DataFrame, keys: Keys) -> Index:
-    """The index of the rows as they stand, not yet in order."""
+    """The index of the rows of a table with plain keys, as they stand.
+
+    Couples and members are in small types, which are quicker to put in order.
+    """
     couple = _key(frame, keys.dyad)
-    dyads, dyad = couple.categories, couple.codes.astype(np.intp)
+    dyads, dyad = couple.categories, couple.codes.astype(np.int32)
     role = None if keys.partner is None else _key(frame, keys.partner)
     who = role if keys.person is None else _key(frame, keys.person)
     if who is None:
@@ -134,13 +159,13 @@ def build_index(frame: pd.DataFrame, keys: Keys) -> Index:
         one_occasion = keys.day is None and keys.time is None
         who = pd.Categorical(frame.groupby(dyad).cumcount().to_numpy() * one_occasion + 1)
     by_role = keys.person is None and role is not None and len(role.categories) == 2
-    member = who.codes.astype(np.intp) if by_role else _members(dyad, dyads, who, keys)
+    member = who.codes if by_role else _members(dyad, dyads, who, keys)
     roles: tuple[str, ...] = ()
     if role is not None:
         if keys.person is not None:
             _check_steady_roles(frame, keys, 2 * dyad + member, role)
         if len(role.categories) == 2 and (by_role or _told_apart(dyad, member, role)):
-            member = role.codes.astype(np.intp)
+            member = role.codes
             roles = tuple(map(str, role.categories))
     codes = np.full((len(dyads), 2), -1, who.codes.dtype)
     codes.ravel()[2 * dyad + member] = who.codes
@@ -171,7 +196,7 @@ def _members(dyad: Integers, dyads: pd.Index, who: pd.Categorical, keys: Keys) -
             f"Couple {dyads[crowded]} has {len(names)} members: {listing(names)}. A couple has at "
             f'most two. Correct column "{keys.person or keys.partner}" or column "{keys.dyad}".'
         )
-    return member.astype(np.intp)
+    return member.astype(np.int8)
 
 
 def _told_apart(dyad: Integers, member: Integers, role: pd.Categorical) -> bool:
@@ -198,22 +223,21 @@ def _clock(frame: pd.DataFrame, keys: Keys, dyad: Integers) -> Integers:
         day, beep = calendar.days_and_beeps(frame[keys.time], dyad)
         return day * NIGHT + beep
     if keys.day is None:
-        return np.zeros_like(dyad)
+        return np.zeros(len(dyad), np.intp)
     day = calendar.whole_days(frame[keys.day], dyad)
     return day if keys.beep is None else day * NIGHT + calendar.whole_beeps(frame[keys.beep])
 
 
 def rows_in_order(frame: pd.DataFrame, index: Index, duplicates: str) -> Integers:
-    clock = index.clock - index.clock.min()
-    if int(clock.max()) * len(index.dyads) >= 2**61:
-        clock = np.unique(clock, return_inverse=True)[1]
-    place = 2 * (index.dyad * (clock.max() + 1) + clock) + index.member
+    place = index.places()
+    if int(np.ptp(index.clock)) * len(index.dyads) >= 2**61:
+        place = replace(index, clock=np.unique(index.clock, return_inverse=True)[1]).places()
     if place.max() < 4 * len(place):
         # With few gaps, putting each row in its place is quicker than sorting.
-        rows = np.full(place.max() + 1, -1)
-        rows[place] = np.arange(len(place))
-        if len(order := rows[rows >= 0]) == len(place):
-            return order
+        rows = np.full(place.max() + 1, -1, np.int32)
+        rows[place] = np.arange(len(place), dtype=np.int32)
+        if len(filled := rows[selection(rows >= 0)]) == len(place):
+            return filled.astype(np.intp)
     order = np.argsort(place, kind="stable")
     repeats = np.diff(place[order]) == 0
     if duplicates == "error" and repeats.any():

@@ -49,7 +49,9 @@ def _is_coded(values: pd.Series, codes: list[object]) -> pd.Series:
     if types.is_bool_dtype(values):
         return values.isin([])
     if types.is_numeric_dtype(values):
-        return values.isin(as_numbers)
+        # For so few codes, comparing with each is quicker than looking every value up.
+        found = np.isin(values.to_numpy(float, na_value=np.nan), as_numbers.to_numpy(float))
+        return pd.Series(found, values.index)
     distinct = pd.Series(values.dropna().unique(), dtype=object)
     text = distinct.astype(str).str.strip()
     coded = text.isin(listed.map(str)) | pd.to_numeric(text, errors="coerce").isin(as_numbers)

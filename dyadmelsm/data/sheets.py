@@ -9,11 +9,14 @@ from collections import Counter
 from collections.abc import Collection, Hashable, Sequence
 from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
+import numpy as np
 import pandas as pd
 from pandas.api import types
 
+from dyadmelsm.data.columns import Integers
+from dyadmelsm.data.cores import for_each
 from dyadmelsm.data.names import folded, trimmed
 from dyadmelsm.errors import DataError, listing, suggestion
 
@@ -26,14 +29,27 @@ _GROUPED = r"[-+]?[1-9]\d{{0,2}}(?:[{0}]\d{{3}})+"
 _DECIMAL = r"[-+]?\d*[{0}]\d+(?:[eE][-+]?\d+)?"
 
 
+class _TextColumn(NamedTuple):
+    """A column's distinct filled cells, named by the codes that its rows have."""
+
+    distinct: pd.Series
+    codes: Integers
+
+    @classmethod
+    def of(cls, values: pd.Series) -> "_TextColumn":
+        codes, distinct = pd.factorize(values, use_na_sentinel=False)
+        text = pd.Series(distinct).str.strip()
+        return cls(text[text.notna() & ~text.isin(_EMPTY)], codes)
+
+    def filled(self, numbers: pd.Series) -> np.ndarray:
+        """Each row's number, from those of the distinct cells."""
+        return numbers.reindex(range(self.codes.max(initial=-1) + 1)).to_numpy().take(self.codes)
+
+
 def read_delimited(path: Path, most: int, decimal: str | None) -> tuple[pd.DataFrame, list[str]]:
     """The table and notes on how it was read. Rows are named by their number in the file."""
-    from charset_normalizer import from_path
-
-    text = from_path(path, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1.0).best()
-    if text is None:
-        raise DataError(f'"{path}" is not text in a known encoding. Save it as "CSV UTF-8".')
-    with path.open(encoding="utf-8-sig" if text.encoding == "utf_8" else text.encoding) as file:
+    encoding = _encoding(path)
+    with path.open(encoding="utf-8-sig" if encoding == "utf-8" else encoding) as file:
         sample = "".join(islice(file, _SAMPLE_ROWS))
     separator = max(_SEPARATORS, key=lambda mark: _regularity(_cells(sample, mark)))
     cells = _cells(sample, separator)
@@ -43,7 +59,7 @@ def read_delimited(path: Path, most: int, decimal: str | None) -> tuple[pd.DataF
     body = _parsed(
         path,
         sep=separator,
-        encoding=codecs.lookup(text.encoding).name,
+        encoding=encoding,
         names=list(range(max(map(len, cells[top:])))),
         skiprows=top + 1,
         nrows=most if huge else None,
@@ -55,6 +71,15 @@ def read_delimited(path: Path, most: int, decimal: str | None) -> tuple[pd.DataF
         return _with_decimal_mark(frame, decimal), _title_note(cells, top)
     frame, notes = _with_decimal_commas(frame, cells[top + 1 :], separator, path)
     return frame, _title_note(cells, top) + notes
+
+
+def _encoding(path: Path) -> str:
+    from charset_normalizer import from_path
+
+    text = from_path(path, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1.0).best()
+    if text is None:
+        raise DataError(f'"{path}" is not text in a known encoding. Save it as "CSV UTF-8".')
+    return codecs.lookup(text.encoding).name
 
 
 def _parsed(path: Path, **options: Any) -> pd.DataFrame:
@@ -165,11 +190,12 @@ def _with_decimal_commas(
     points = cells[cells.str.fullmatch(_DECIMAL.format(".")) & ~cells.str.endswith(".0")]
     if not points.str.fullmatch(_GROUPED.format(".")).all():
         return frame, []
+    columns = _text_columns(frame)
     commas = {
         position: text
-        for position, text in _text_columns(frame).items()
+        for position, (text, _) in columns.items()
         if text.str.fullmatch(rf"[-+]?\d+|{_DECIMAL.format(',')}").all()
-        and text.str.contains(",").any()
+        and text.str.contains(",", regex=False).any()
     }
     if len(points) and (commas or separator == ";"):
         raise DataError(
@@ -183,30 +209,32 @@ def _with_decimal_commas(
     if not (commas and sure):
         return frame, []
     for position, text in commas.items():
-        frame.isetitem(position, text.str.replace(",", ".").astype(float).reindex(frame.index))
+        plain = text.str.replace(",", ".").astype("float64[pyarrow]")
+        frame.isetitem(position, columns[position].filled(plain.astype(float)))
     return frame, [f"Commas are read as decimal marks in {listing(frame.columns[list(commas)])}."]
 
 
 def _with_decimal_mark(frame: pd.DataFrame, decimal: str) -> pd.DataFrame:
     thousands = {".": ",", ",": "."}[decimal]
     number = rf"(?:[-+]?\d+|{_GROUPED.format(thousands)})(?:[{decimal}]\d+)?"
-    for position, text in _text_columns(frame).items():
+    for position, column in _text_columns(frame).items():
+        text = column.distinct
         if text.str.fullmatch(f"{number}|{_DECIMAL.format(decimal)}").all():
             plain = text.str.replace(thousands, "").str.replace(decimal, ".")
-            frame.isetitem(position, pd.to_numeric(plain).reindex(frame.index))
+            frame.isetitem(position, column.filled(pd.to_numeric(plain)))
     return frame
 
 
-def _text_columns(frame: pd.DataFrame) -> dict[int, pd.Series]:
-    """By position, the filled cells of each text column that begins like numbers."""
-    found = {}
-    for position, (_, values) in enumerate(frame.items()):
-        if types.is_string_dtype(values) and not _begins_with_words(values):
-            text = values.str.strip()
-            found[position] = text[text.notna() & ~text.isin(_EMPTY)]
-    return found
+def _text_columns(frame: pd.DataFrame) -> dict[int, _TextColumn]:
+    """By position, the text columns that begin like numbers."""
+    found = {
+        position: values
+        for position, (_, values) in enumerate(frame.items())
+        if types.is_string_dtype(values) and not _begins_with_other_text(values)
+    }
+    return dict(zip(found, for_each(_TextColumn.of, found.values(), len(frame)), strict=True))
 
 
-def _begins_with_words(values: pd.Series) -> bool:
+def _begins_with_other_text(values: pd.Series) -> bool:
     first = values.head(_SAMPLE_ROWS).str.strip()
-    return bool(first[~first.isin(_EMPTY)].str.match("[A-Za-z]").any())
+    return bool(first[~first.isin(_EMPTY)].str.match(r"[A-Za-z]|\d+[-/:]").any())

@@ -45,7 +45,7 @@ class _Writer:
                 "No couple has answers from both members on one occasion, so there are no partner "
                 "effects. Check the dyad column, or use dm.Model."
             )
-        self.scope = Scope(data.frame, data.keys, data.index)
+        self.scope = Scope.of(data)
         self.is_diary = bool(np.bincount(data.index.person).max() > 1)
         self.values = {factor: evaluate(self.scope, factor) for factor in self.mean.factors}
         self.kinds = {factor: _kind(value) for factor, value in self.values.items()}

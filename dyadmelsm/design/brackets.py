@@ -11,7 +11,8 @@ from dyadmelsm.errors import FormulaError
 from dyadmelsm.formula.algebra import INTERCEPT, Bracket
 from dyadmelsm.formula.coding import Column
 from dyadmelsm.formula.scope import Levels
-from dyadmelsm.formula.transforms import FIRST_ROWS
+
+_FIRST_ROWS = 1000
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,7 +39,7 @@ class Block:
 def nests(inner: Integers, outer: Integers | Floats) -> bool:
     """Whether each level of `inner` lies in one level of `outer`."""
     # Most that do not nest show it in the first rows, which spares a pass over all.
-    for rows in (slice(FIRST_ROWS), slice(None)):
+    for rows in (slice(_FIRST_ROWS), slice(None)):
         seen = np.zeros(inner[rows].max() + 1, outer.dtype)
         seen[inner[rows]] = outer[rows]
         if (seen[inner[rows]] != outer[rows]).any():
@@ -46,14 +47,19 @@ def nests(inner: Integers, outer: Integers | Floats) -> bool:
     return True
 
 
+def alike(a: Integers, b: Integers) -> bool:
+    """Whether two groupings divide the rows in the same way."""
+    return nests(a, b) and nests(b, a)
+
+
 def place(
     part: str, bracket: Bracket, columns: tuple[Column, ...], rows: Rows, word: str | None
 ) -> Placed:
     """`word` is "person" or "dyad" where the grouping is that, "" for another of pairs' data."""
-    levels = rows.groups[bracket.group]
     if word:
         units = Levels(rows.index.dyad, rows.index.dyads)
         return Placed(part, bracket, word, units, columns, word == "person", of_unit=True)
+    levels = rows.groups[bracket.group]
     if word is None:
         return Placed(
             part, bracket, str(bracket.group), levels, columns, False, bracket.group == rows.unit
@@ -151,7 +157,7 @@ def check_groupings_differ(by_name: dict[str, list[Placed]]) -> None:
                 twice = item.part == other.part and set(item.bracket.terms) & set(
                     other.bracket.terms
                 )
-                if twice and item.per_member == other.per_member and nests(a, b) and nests(b, a):
+                if twice and item.per_member == other.per_member and alike(a, b):
                     raise FormulaError(
                         f'"{item.group}" and "{other.group}" divide the rows alike, so one variance '
                         "would be specified twice. Remove one bracket."

@@ -4,9 +4,10 @@ import numpy as np
 import pandas as pd
 
 from dyadmelsm.data.columns import EVERY, Floats
+from dyadmelsm.data.cores import for_each
 from dyadmelsm.data.dyad_data import DyadData
 from dyadmelsm.design import brackets
-from dyadmelsm.design.brackets import Placed, nests
+from dyadmelsm.design.brackets import Placed, alike, nests
 from dyadmelsm.design.checks import check, check_outcome_varies
 from dyadmelsm.design.design import PARTS, Design, Grouping, Parameter, Predictor
 from dyadmelsm.design.families import check_family, settled, threshold, with_own_parameters
@@ -45,9 +46,7 @@ class _Builder:
         rows_of: Formula,
     ) -> None:
         self.formula = formula
-        self.scope = (
-            Scope(data.frame, data.keys, data.index) if isinstance(data, DyadData) else None
-        )
+        self.scope = Scope.of(data) if isinstance(data, DyadData) else None
         self.notes: list[str] = []
         self.table = Table()
         self._check_needs_pairs()
@@ -106,12 +105,13 @@ class _Builder:
     ) -> dict[frozenset[str], Floats]:
         columns = [column for predictor in predictors.values() for column in predictor.columns]
         columns += [effect.column for grouping in groupings for effect in grouping.effects]
-        rows = self.index.member_rows if self.roles else (EVERY, EVERY)
+        rows = self.index.member_masks if self.roles else (EVERY, EVERY)
         varying = {column.key: column.varying for column in columns}
-        return {
-            key: np.array([x[own].mean() if key else 1.0 for own in rows])
-            for key, x in varying.items()
-        }
+
+        def average(key: frozenset[str]) -> Floats:
+            return np.array([varying[key][own].mean() if key else 1.0 for own in rows])
+
+        return dict(zip(varying, for_each(average, varying, len(self.index)), strict=True))
 
     def _dropped_dyads(self) -> pd.Index:
         before = self.scope.index if self.scope and self.scope.index else self.index
@@ -142,7 +142,7 @@ class _Builder:
                 "partner= to DyadData; if some couples share a role, use it as a predictor."
             )
         if roles and distinguishable is not False:
-            for member in (m for m, rows in enumerate(self.index.member_rows) if not len(rows)):
+            for member in (m for m, rows in enumerate(self.index.member_masks) if not rows.any()):
                 raise DataError(
                     f'No complete row is left for "{roles[member]}". Check the columns that are '
                     f"missing ({listing(self.rows.dropped)}), or pass distinguishable=False."
@@ -184,16 +184,14 @@ class _Builder:
         """Whether a grouping is the person or the dyad, whatever the column that it goes by."""
         if self.scope is None:
             return None
-        words = {self.scope.key_word(name) for name in group.factors}
-        if words in ({"dyad"}, {"person"}):
-            return words.pop()
+        if named := self.scope.unit_word(group):
+            return named
         codes = self.rows.groups[group].codes
         for word in ("person", "dyad"):
-            declared = getattr(self.index, word)
-            if nests(codes, declared) and nests(declared, codes):
+            if alike(codes, getattr(self.index, word)):
                 self.notes.append(f'The levels of "{group}" are the {word}s.')
                 return word
-        if words == {"partner"}:
+        if {self.scope.key_word(name) for name in group.factors} == {"partner"}:
             raise FormulaError(
                 f'"{group}" is the role. For each person\'s effects, group by person.'
             )
@@ -219,8 +217,7 @@ class _Builder:
 
     def _is_occasion(self, item: Placed) -> bool:
         """Whether a bracket's levels are the couples' occasions."""
-        codes, occasion = item.levels.codes, self.index.occasion
-        return not item.per_member and nests(codes, occasion) and nests(occasion, codes)
+        return not item.per_member and alike(item.levels.codes, self.index.occasion)
 
     def _settle_rho(self, placed: list[Placed]) -> None:
         rivals = self._partner_outcomes("mu")

@@ -1,18 +1,17 @@
 """Models that the data cannot identify are refused here, before anything is compiled."""
 
 import numpy as np
-import pandas as pd
 
 from dyadmelsm.data.columns import Integers
 from dyadmelsm.design.brackets import nests
 from dyadmelsm.design.design import Design, Effect, Grouping
 from dyadmelsm.design.matrices import Reduced, reduced_effects, reduced_fixed, reduced_tau
-from dyadmelsm.design.rows import Rows
+from dyadmelsm.design.rows import RowNames, Rows
 from dyadmelsm.errors import DataError, FormulaError, listing
 from dyadmelsm.formula.algebra import INTERCEPT
 
 
-def check(design: Design, row_names: pd.Index) -> None:
+def check(design: Design, row_names: RowNames) -> None:
     for part, predictor in design.predictors.items():
         if predictor.columns:
             _check_rank(design, part, reduced_fixed(design, part))
@@ -31,12 +30,12 @@ def check(design: Design, row_names: pd.Index) -> None:
 
 
 def check_outcome_varies(outcome: str, rows: Rows, roles: tuple[str, ...]) -> None:
-    answers = {"": rows.y}
-    for member, role in enumerate(roles):
-        answers[f' for "{role}"'] = rows.y[rows.index.member_rows[member]]
-    for whose, y in answers.items():
-        if (y == y[0]).all():
-            value = rows.levels[int(y[0])] if rows.levels else f"{y[0]:g}"
+    owners = {"": np.ones(len(rows.y), bool)}
+    owners |= {f' for "{role}"': rows.index.member_masks[m] for m, role in enumerate(roles)}
+    for whose, own in owners.items():
+        first = rows.y[own.argmax()]
+        if not (own & (rows.y != first)).any():
+            value = rows.levels[int(first)] if rows.levels else f"{first:g}"
             raise DataError(
                 f'The outcome "{outcome}" never varies{whose}: it is {value} in every row, so there '
                 "is nothing to explain. Check the column."
@@ -61,7 +60,7 @@ def _check_rank(design: Design, where: str, reduced: Reduced) -> None:
     )
 
 
-def _check_rho(design: Design, row_names: pd.Index) -> None:
+def _check_rho(design: Design, row_names: RowNames) -> None:
     both = np.flatnonzero(design.index.paired)
     rows, partners = both[::2], both[1::2]
     columns = list(design.predictors["rho"].columns)
@@ -79,7 +78,7 @@ def _check_rho(design: Design, row_names: pd.Index) -> None:
         values = column.values
         differs = np.abs(values[rows] - values[partners]) > 1e-12 * np.abs(values).max()
         if differs.any():
-            pair = row_names[[rows[differs][0], partners[differs][0]]]
+            pair = row_names([rows[differs][0], partners[differs][0]])
             raise DataError(
                 f'"{column.label}" differs between partners (rows {listing(pair)}), but rho has one '
                 f"value for both. Use the couple's value, such as dyad_mean({column.term})."
@@ -96,7 +95,8 @@ def _check_effects(design: Design, grouping: Grouping, effects: list[Effect]) ->
         level = index.person if grouping.term is None else 2 * level + index.member
     if len(grouping.levels) < 2:
         raise DataError(f'"{group}" has one level, so it has no SD. Remove its bracket.')
-    most_rows = np.bincount(level).max()
+    # Only whether it exceeds two matters, which the average often settles.
+    most_rows = 3 if len(level) > 2 * (level.max() + 1) else np.bincount(level).max()
     slopes = [effect.column.label for effect in effects if effect.column.term != INTERCEPT]
     if slopes and (most_rows == 1 or (most_rows <= 2 and nests(level, index.occasion))):
         raise FormulaError(

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from dyadmelsm.data.columns import Integers, renumbered
+from dyadmelsm.data.columns import EVERY, Integers, renumbered
 from dyadmelsm.design.design import Design, Grouping, Parameter, Predictor
 from dyadmelsm.design.parameters import Table, with_partner
 from dyadmelsm.design.response import Family, Response, usual_step
@@ -131,13 +131,16 @@ def _flat_levels(design: Design, grouping: Grouping, per_member: bool) -> Intege
     series = index.person if design.dyadic else grouping.level
     if design.dyadic and not grouping.steady:
         series = renumbered(grouping.level * index.members.size + series)[1]
-    sizes = np.bincount(series)
-    last = np.zeros(len(sizes), np.intp)
+    last = np.full(series.max() + 1, -1)
     last[series] = np.arange(len(y))
     # At a censored end, answers that never vary leave the SD alone.
-    varies = np.isin(y[last], design.response.bounds) & (sizes > 0)
-    varies[series[y != y[last][series]]] = True
-    return np.setdiff1d(level(last[~varies & (sizes > 1)]), level(last[varies]))
+    varies = np.isin(y[last], design.response.bounds) & (last >= 0)
+    # A few rows show of most that they vary, which spares a pass over all.
+    for rows in (slice(None, None, 7), EVERY):
+        varies[series[rows][y[rows] != y[last][series[rows]]]] = True
+        if varies[last >= 0].all():
+            return np.empty(0, np.intp)
+    return np.setdiff1d(level(last[~varies & (np.bincount(series) > 1)]), level(last[varies]))
 
 
 def _described(design: Design, response: Response) -> list[str]:
@@ -170,5 +173,5 @@ def _described(design: Design, response: Response) -> list[str]:
         f"{np.mean(y == end):.0%} of the answers are at {end:g}. Near an end of its scale a person has "
         'less room to vary, which by itself links level and SD. Consider bounds= or family="cumulative".'
         for end in (y.min(), y.max())
-        if random_scale and np.mean(y == end) >= _PILE
+        if random_scale and np.count_nonzero(y == end) / len(y) >= _PILE
     ]

@@ -8,6 +8,7 @@ import pandas as pd
 
 from dyadmelsm.data.columns import Floats, Integers, is_numbers, numbers
 from dyadmelsm.data.dyad_data import DyadData
+from dyadmelsm.data.ordered import Ordered
 from dyadmelsm.design.design import Design
 from dyadmelsm.design.other_rows import coder
 from dyadmelsm.design.rows import Rows, model_rows
@@ -49,7 +50,7 @@ def lag_factors(
     shuffled = answers.copy()
     shuffled[present] = answers[np.random.default_rng(0).permutation(present)]
     scopes = [
-        Scope(table, data.keys, data.index, learned=dict(design.learned))
+        Scope(Ordered(table), data.keys, data.index, learned=dict(design.learned))
         for table in (frame, frame.assign(**{name: shuffled}))
     ]
     y_change = np.subtract(*(evaluate(scope, formula.outcome).data for scope in scopes))

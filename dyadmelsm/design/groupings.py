@@ -79,7 +79,7 @@ class GroupingBuilder:
     def _members(self, item: Placed) -> list[int | None]:
         if not item.per_member or not (item.of_unit or self.roles):
             return [None]
-        return [0, 1] if self.index.member.any() else [0]
+        return [0, 1] if self.index.member_masks[1].any() else [0]
 
     def _role(self, member: int | None) -> str | None:
         return self.roles[member] if self.roles and member is not None else None

@@ -1,21 +1,27 @@
 """The linear algebra of a part's columns: what is redundant, and how to centre the rest."""
 
+from collections.abc import Callable, Collection
+from contextlib import nullcontext
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
 from dyadmelsm.data.columns import Floats, Integers, Mask
+from dyadmelsm.data.cores import for_each, one_blas_thread
+from dyadmelsm.data.index import Index
 from dyadmelsm.design.design import Design, Effect
 from dyadmelsm.formula.algebra import INTERCEPT
-from dyadmelsm.formula.coding import Column, ones
+from dyadmelsm.formula.coding import Column, is_ones, ones
 
 _TOLERANCE = 1e-9
-_BLOCK = 8192
+_BLOCK_CELLS = 300_000
+_TALL = 8192
+_LEAST_EIGENVALUE = 1e-4
 
 
-class _Triangle(NamedTuple):
-    """R of the QR decomposition of one member's rows."""
+class _Root(NamedTuple):
+    """A few rows with the same cross-products as all of one member's."""
 
     member: int
     matrix: Floats
@@ -40,11 +46,11 @@ class Reduced:
         owner.pop(-1, None)
         places = {parameter: place for place, parameter in enumerate(owner)}
         pieces, rows = [], np.zeros(len(places))
-        for m, triangle, count in _triangles(design, columns, part):
+        for m, root, count in _roots(design, columns, part):
             scatter = np.zeros((len(columns), len(places)))
             for j in np.flatnonzero(coef[:, m] >= 0):
                 scatter[j, places[coef[j, m]]] = 1
-            pieces.append(triangle @ scatter)
+            pieces.append(root @ scatter)
             rows += count * scatter.sum(axis=0)
         return cls(list(owner), list(owner.values()), np.vstack(pieces), rows)
 
@@ -88,28 +94,66 @@ class Reduced:
         return basis, spread
 
 
-def _triangles(design: Design, columns: tuple[Column, ...], part: str) -> list[_Triangle]:
-    """The checks, the priors and the engines ask for the same ones, so the design keeps them."""
-    key = (part, *(column.pieces for column in columns))
-    if key not in design.kept:
-        design.kept[key] = _decomposed(columns, design.index.member, design.predictors[part].used)
-    return design.kept[key]
+def _roots(design: Design, columns: tuple[Column, ...], part: str) -> list[_Root]:
+    """One decomposition of all a part's columns serves the checks, the priors and the engines."""
+    if part not in design.kept:
+        effects = [e for grouping in design.groupings for e in grouping.effects if e.part == part]
+        spreads = [spread.column for effect in effects for spread in effect.spreads]
+        every = [*design.columns(part), *([_intercept(design), *spreads] if spreads else [])]
+        distinct = {column.pieces: column for column in every}
+        used = design.predictors[part].used
+        design.kept[part] = list(distinct), _decomposed(distinct.values(), design.index, used)
+    known, roots = design.kept[part]
+    at = [known.index(column.pieces) for column in columns]
+    return [root._replace(matrix=root.matrix[:, at]) for root in roots]
 
 
-def _decomposed(columns: tuple[Column, ...], member: Integers, used: Mask) -> list[_Triangle]:
-    """From blocks of rows that are small enough to stay in the cache."""
-    of_blocks: tuple[list[Floats], ...] = ([], [])
-    masks = [used & (member == m) for m in (0, 1)]
-    for start in range(0, len(used), _BLOCK):
-        block = slice(start, start + _BLOCK)
-        values = np.array([column.observed_in(block) for column in columns])
-        for own, found in zip(masks, of_blocks, strict=True):
-            found.append(np.linalg.qr(values.compress(own[block], axis=1).T, mode="r"))
-    return [
-        _Triangle(m, np.linalg.qr(np.vstack(of_blocks[m]), mode="r"), int(np.count_nonzero(own)))
-        for m, own in enumerate(masks)
-        if own.any()
-    ]
+def _decomposed(columns: Collection[Column], index: Index, used: Mask) -> list[_Root]:
+    """R of the QR decomposition of each member's rows."""
+    masks = {m: own for m, rows in enumerate(index.member_masks) if (own := used & rows).any()}
+    counts = [int(np.count_nonzero(own)) for own in masks.values()]
+    if min(counts) > _TALL:
+        products = np.sum(_in_blocks(lambda x: np.dot(x.T, x), columns, masks.values()), axis=1)
+        if all(map(_far_from_collinear, products)):
+            return list(map(_Root, masks, np.linalg.cholesky(products, upper=True), counts))
+    blocks = _in_blocks(_triangle, columns, masks.values())
+    return list(map(_Root, masks, (_triangle(np.vstack(own)) for own in blocks), counts))
+
+
+def _far_from_collinear(products: Floats) -> bool:
+    """Only then will cross-products do, which are quicker than QR but lose twice the digits."""
+    norms = np.sqrt(np.diag(products))
+    if not ((norms > 0) & (norms < np.inf)).all():
+        return False
+    return bool(np.linalg.eigvalsh(products / norms / norms[:, None])[0] > _LEAST_EIGENVALUE)
+
+
+def _triangle(matrix: Floats) -> Floats:
+    return np.linalg.qr(matrix, mode="r")
+
+
+def _in_blocks(
+    function: Callable[[Floats], Floats], columns: Collection[Column], masks: Collection[Mask]
+) -> list[tuple[Floats, ...]]:
+    """For each mask, a function of its rows in each block, so that no whole matrix is made."""
+    length, step = len(next(iter(masks))), max(_BLOCK_CELLS // len(columns), _TALL)
+
+    def of_block(start: int) -> list[Floats]:
+        block = slice(start, start + step)
+        rows = [np.flatnonzero(own[block]) for own in masks]
+        matrices = [np.empty((len(columns), len(own))) for own in rows]
+        for j, column in enumerate(columns):
+            values = column.observed_in(block)
+            for own, matrix in zip(rows, matrices, strict=True):
+                matrix[j] = 1.0 if is_ones(values) else values[own]
+        return [function(matrix.T) for matrix in matrices]
+
+    with one_blas_thread() if length > _TALL else nullcontext():
+        return list(zip(*for_each(of_block, range(0, length, step), length), strict=True))
+
+
+def _intercept(design: Design) -> Column:
+    return Column("Intercept", INTERCEPT, ones(len(design.y)), ones(len(design.y)))
 
 
 def parameter_matrix(design: Design, part: str) -> tuple[Integers, Floats]:
@@ -137,7 +181,7 @@ def reduced_effects(design: Design, effects: list[Effect]) -> Reduced:
 def reduced_tau(design: Design, like: Effect) -> Reduced:
     """The `tau` formula of one term's effects, with the SD in the intercept's place."""
     twins = [effect for effect in design.groupings[0].effects if effect.column is like.column]
-    intercept = Column("Intercept", INTERCEPT, ones(len(design.y)), ones(len(design.y)))
+    intercept = _intercept(design)
     entries = [(intercept, effect.member, effect.sd) for effect in twins]
     entries += [(s.column, effect.member, s.slope) for effect in twins for s in effect.spreads]
     return _reduced(design, entries, like.part)

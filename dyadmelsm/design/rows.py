@@ -1,14 +1,25 @@
 """The rows of a model: its variables, evaluated on the whole table, then the complete rows."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
 
-from dyadmelsm.data.columns import Floats, Integers, Mask, Selection, column, renumbered, selection
+from dyadmelsm.data.columns import (
+    EVERY,
+    Floats,
+    Integers,
+    Mask,
+    Selection,
+    column,
+    renumbered,
+    selection,
+)
+from dyadmelsm.data.cores import for_each
 from dyadmelsm.data.dyad_data import DyadData
 from dyadmelsm.data.index import Index
+from dyadmelsm.data.ordered import Ordered
 from dyadmelsm.design.design import Design
 from dyadmelsm.errors import DataError, FormulaError, counted, listing
 from dyadmelsm.formula.algebra import Term
@@ -19,6 +30,8 @@ from dyadmelsm.formula.scope import Levels, Scope, Value
 from dyadmelsm.formula.syntax import Node
 from dyadmelsm.formula.transforms import evaluate, group_means, numeric
 
+type RowNames = Callable[[list[int]], pd.Index]
+
 _UNITS_WITHOUT_GROUPS = 16
 
 
@@ -28,7 +41,7 @@ class Rows:
 
     index: Index
     positions: Integers  # in the user's table
-    names: pd.Index  # as messages cite them
+    names: RowNames  # as messages cite them
     y: Floats
     levels: tuple[str, ...] | None  # where y holds the positions of categories
     factors: Mapping[Node, Value | Latent]
@@ -52,33 +65,35 @@ def model_rows(
     For new data, `fitted` is the model to follow; the `wanted` rows need no outcome.
     """
     formulas = list(dict.fromkeys([formula, rows_of]))
-    scope, order = _scope(formula, data, dict(fitted.learned) if fitted else {})
-    y = _outcome(scope, formula.outcome, family)
+    scope = _scope(formula, data, dict(fitted.learned) if fitted else {})
+    table = scope.table
+    # DyadData shows its rows in order, while a plain table's stay as they were given.
+    shown = table if scope.index is None else Ordered(table.frame)
     latent = _latent_uses(formula)
     nodes = dict.fromkeys(factor for each in formulas for factor in each.factors)
-    values = {node: evaluate(scope, node) for node in nodes}
-    groups = {term: _levels(scope, term) for each in formulas for term in _group_terms(each)}
+    values: dict[Node | None, Value] = {}  # the outcome's stands under None
 
-    lacks = {str(formula.outcome): y.missing[scope.slots] if wanted is None else ~wanted[order]}
-    parts = [(part, each) for each in formulas for part in each.parts]
-    for part, each in sorted(parts, key=lambda pair: pair[0] == "rho"):
-        # A row without its partner's does not depend on rho, and need not have its predictors.
-        matters = _paired(scope, lacks) if part == "rho" else True
-        never_missing = _latent_uses(each)
-        for factor in (f for f in each.parts[part].factors if f not in never_missing):
-            lacks.setdefault(str(factor), values[factor].missing[scope.slots] & matters)
-    for group, levels in groups.items():
-        lacks.setdefault(str(group), levels.codes < 0)
+    def evaluated(node: Node | None) -> Mask:
+        values[node] = evaluate(scope, node) if node else _outcome(scope, formula.outcome, family)
+        return values[node].missing[scope.slots]
+
+    unanswered, *gaps = for_each(evaluated, [None, *nodes], len(table))
+    words = {term: scope.unit_word(term) for each in formulas for term in _group_terms(each)}
+    groups = {term: _levels(scope, term) for term, word in words.items() if not word}
+    unwanted = unanswered if wanted is None else ~wanted[shown.positions(EVERY)]
+    lacks = _lacks(scope, formulas, unwanted, dict(zip(nodes, gaps, strict=True)), groups)
     kept, dropped = _complete(lacks, count_first=wanted is None)
 
     unit = None
     if scope.index is None:
         unit = fitted.groupings[0].term if fitted else _unit(formula, groups)
-        kept, index = _plain_index(np.arange(len(order))[kept], groups[unit] if unit else None)
+        kept, index = _plain_index(np.arange(len(table))[kept], groups[unit] if unit else None)
     else:
         index = scope.index.take(kept).without_empty_dyads()
     slots = kept if isinstance(scope.slots, slice) else scope.slots[kept]
-    y, factors = y.take(slots), {node: value.take(slots) for node, value in values.items()}
+    # Each value is let go once it is taken, so that the next can have its memory.
+    y, *taken = for_each(lambda node: values.pop(node).take(slots), [None, *nodes], len(table))
+    factors = dict(zip(nodes, taken, strict=True))
     lagged = {node: factors[node].data for node in latent}
     latents, starts = _latent_factors(scope, latent, lagged, y.data, index)
     for node, term in latents.items():
@@ -89,12 +104,12 @@ def model_rows(
             )
     return Rows(
         index,
-        order[kept],
-        scope.frame.index[kept],
+        shown.positions(kept),
+        lambda rows: table.names(np.arange(len(table))[kept][rows]),
         y.data,
         y.levels,
         {**factors, **latents, RUN_START: Value.of_numbers(starts.astype(float))},
-        {term: levels.take(kept) for term, levels in groups.items()},
+        {t: _units(index, word) if word else groups[t].take(kept) for t, word in words.items()},
         unit,
         starts,
         dropped,
@@ -107,7 +122,7 @@ def _outcome(scope: Scope, node: Node, family: str) -> Value:
         return numeric(scope, node)
     y = evaluate(scope, node)
     if family == "cumulative" and y.levels and node.is_name:
-        ordered = isinstance(column(scope.frame, node.value).dtype, pd.CategoricalDtype)
+        ordered = isinstance(scope.table.column(node.value).dtype, pd.CategoricalDtype)
         if not scope.learn("ordered", lambda: ordered):
             raise DataError(
                 f'"{node}" holds text ({listing(y.levels, 3)}), which has no order. Give it one, as '
@@ -118,7 +133,7 @@ def _outcome(scope: Scope, node: Node, family: str) -> Value:
 
 def used_columns(formula: Formula, data: DyadData | pd.DataFrame) -> list[str]:
     """The columns of the table that the model reads."""
-    frame = data.frame if isinstance(data, DyadData) else data
+    frame = data.table.frame if isinstance(data, DyadData) else data
     keys = data.keys.declared.values() if isinstance(data, DyadData) else []
     return [name for name in dict.fromkeys([*keys, *formula.names]) if name in frame.columns]
 
@@ -127,18 +142,17 @@ def _group_terms(formula: Formula) -> list[Term]:
     return list(dict.fromkeys(b.group for side in formula.parts.values() for b in side.brackets))
 
 
-def _scope(
-    formula: Formula, data: DyadData | pd.DataFrame, learned: dict[object, object]
-) -> tuple[Scope, Integers]:
+def _scope(formula: Formula, data: DyadData | pd.DataFrame, learned: dict[object, object]) -> Scope:
     if isinstance(data, DyadData):
-        return Scope(data.frame, data.keys, data.index, learned=learned), np.arange(len(data.index))
+        return Scope.of(data, learned)
     # Sorted by content, so that the order of a table's rows cannot change a single digit.
-    content = [_ranks(column(data, name)) for name in used_columns(formula, data)]
+    names = used_columns(formula, data)
+    content = for_each(lambda name: _ranks(column(data, name)), names, len(data))
     order = np.lexsort(content) if content else np.arange(len(data))
-    scope, terms = Scope(data.iloc[order], learned=learned), _group_terms(formula)
+    scope, terms = Scope(Ordered(data, order), learned=learned), _group_terms(formula)
     if len(terms) == 1:
         scope = replace(scope, sole_group=_levels(scope, terms[0]))
-    return scope, order
+    return scope
 
 
 def _ranks(values: pd.Series) -> np.ndarray:
@@ -148,23 +162,45 @@ def _ranks(values: pd.Series) -> np.ndarray:
 
 
 def _levels(scope: Scope, term: Term) -> Levels:
-    words = {scope.key_word(name) for name in term.factors}
-    if scope.index is not None and words in ({"person"}, {"dyad"}):
-        # The index has these already, and names them too.
-        return Levels(
-            getattr(scope.index, str(words.pop())), pd.RangeIndex(2 * len(scope.index.dyads))
-        )
     values = [scope.look_up(name, as_categories=True).take(scope.slots) for name in term.factors]
     known = selection(~np.any([value.missing for value in values], axis=0))
-    codes = np.full(len(scope.frame), -1)
+    codes = np.full(len(scope.table), -1)
     codes[known] = 0
-    parts: list[np.ndarray] = []  # of each level's name
+    labels = None
     for value in values:
-        names = np.array(value.levels, dtype=object)
-        combined = codes[known] * len(names) + value.data[known].astype(np.intp)
-        found, codes[known] = renumbered(combined)
-        parts = [*(part[found // len(names)] for part in parts), names[found % len(names)]]
-    return Levels(codes, pd.Index([":".join(name) for name in zip(*parts, strict=True)]))
+        names = pd.Index(value.levels, dtype=str)
+        found, codes[known] = renumbered(codes[known] * len(names) + value.codes[known])
+        own = names[found % len(names)]
+        labels = own if labels is None else labels[found // len(names)] + ":" + own
+    return Levels(codes, labels)
+
+
+def _units(index: Index, word: str) -> Levels:
+    """The persons or couples, which the index has numbered already. An absent person has a level."""
+    if word == "dyad":
+        return Levels(index.dyad, index.dyads)
+    return Levels(index.person, pd.RangeIndex(index.members.size))
+
+
+def _lacks(
+    scope: Scope,
+    formulas: list[Formula],
+    unwanted: Mask,
+    gaps: Mapping[Node, Mask],
+    groups: Mapping[Term, Levels],
+) -> dict[str, Mask]:
+    """For the outcome and each factor and grouping, the rows that cannot do without it."""
+    lacks = {str(formulas[0].outcome): unwanted}
+    parts = [(part, each) for each in formulas for part in each.parts]
+    for part, each in sorted(parts, key=lambda pair: pair[0] == "rho"):
+        # A row without its partner's does not depend on rho, and need not have its predictors.
+        matters = _paired(scope, lacks) if part == "rho" else np.ones_like(unwanted)
+        never_missing = _latent_uses(each)
+        for factor in (f for f in each.parts[part].factors if f not in never_missing):
+            lacks.setdefault(str(factor), gaps[factor] & matters)
+    for group, levels in groups.items():
+        lacks.setdefault(str(group), levels.codes < 0)
+    return lacks
 
 
 def _paired(scope: Scope, lacks: Mapping[str, Mask]) -> Mask:
@@ -241,27 +277,28 @@ def _latent_factors(
         return {}, np.zeros(len(y), bool)
     means = np.append(group_means(Value.of_numbers(y), index.person), np.nan)
     centre = scope.learn("mean of persons", lambda: np.nanmean(means))
-    observed = {node: means[index.person ^ use.of_partner] for node, use in latent.items()}
-    known = {n: ~np.isnan(lagged[n] - observed[n]) for n, use in latent.items() if not use.mean}
+    deviations = {}
+    for node, use in latent.items():
+        observed = means.take(index.person ^ 1 if use.of_partner else index.person)
+        deviations[node] = np.subtract(centre if use.mean else lagged[node], observed, out=observed)
+    known = {node: ~np.isnan(deviation) for node, deviation in deviations.items()}
 
     # A run starts where the person's own past is unknown. No lag enters that row: the partner's
     # would stand in for the missing one, and so bias the cross-lag.
-    leading = [node for node in known if not latent[node].of_partner] or list(known)
+    lags = [node for node, use in latent.items() if not use.mean]
     starts = np.zeros(len(y), bool)
-    for node in leading:
+    for node in [node for node in lags if not latent[node].of_partner] or lags:
         starts |= ~known[node]
 
     factors = {}
     for node, use in latent.items():
+        deviation = deviations[node]
         if use.mean:
             weight, reference = np.full(len(y), -1.0), np.full(len(y), centre)
+            deviation = np.where(known[node], -deviation, 0.0)
         else:
-            weight = (known[node] & ~starts).astype(float)
-            reference = _nan_as_zero(lagged[node])
-        deviation = weight * _nan_as_zero(reference - observed[node])
+            enters, reference = known[node] & ~starts, lagged[node]
+            weight, unknown = enters.astype(float), np.flatnonzero(~enters)
+            reference[unknown], deviation[unknown] = np.nan_to_num(reference[unknown]), 0.0
         factors[node] = Latent(str(node), use.of_partner, use.lag, weight, reference, deviation)
     return factors, starts
-
-
-def _nan_as_zero(values: Floats) -> Floats:
-    return np.where(np.isnan(values), 0.0, values)

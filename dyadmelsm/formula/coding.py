@@ -24,10 +24,10 @@ def ones(rows: int) -> Floats:
 
 def _times(a: Floats, b: Floats) -> Floats:
     """Multiplying by `ones` needs no new array."""
-    return b if _is_ones(a) else a if _is_ones(b) else a * b
+    return b if is_ones(a) else a if is_ones(b) else a * b
 
 
-def _is_ones(values: Floats) -> bool:
+def is_ones(values: Floats) -> bool:
     return values.strides == (0,) and bool((values[:1] == 1).all())
 
 
@@ -54,15 +54,22 @@ class Piece:
     label: str
     coding: Mapping[str, float] | int | None = None  # by level, or which of several columns
     steady: bool = False
-    mean: float = 0.0
-    sd: float = 0.0
+    fitted: Floats = field(default_factory=lambda: np.zeros(1))  # its values in the model's rows
+
+    @cached_property
+    def mean(self) -> float:
+        return self.fitted.mean()
+
+    @cached_property
+    def sd(self) -> float:
+        return self.fitted.std()
 
     def read(self, value: Value) -> Floats:
         """NaN where the value is missing, or is a level that the model has not seen."""
         if not isinstance(self.coding, Mapping):
             return value.data if self.coding is None else value.data[:, self.coding]
         table = [*(self.coding.get(level, np.nan) for level in value.levels or ()), np.nan]
-        return np.array(table)[np.nan_to_num(value.data, nan=-1).astype(int)]
+        return np.take(table, value.codes)
 
 
 @dataclass(frozen=True, eq=False)
@@ -122,6 +129,7 @@ class Coder:
     person: Integers
     used: Mask
     _coded: dict[tuple[Node, bool], list[Column]] = field(default_factory=dict)
+    _present: dict[Node, Integers] = field(default_factory=dict)
 
     @cached_property
     def _ones(self) -> Floats:
@@ -158,8 +166,9 @@ class Coder:
         value = self.factors[factor]
         if isinstance(value, Latent) or value.levels is None:
             return {}
-        present = renumbered(value.data[selection(self.used)].astype(np.intp))[0]
-        return {value.levels[code]: code for code in present}
+        if factor not in self._present:
+            self._present[factor] = renumbered(value.codes[selection(self.used)])[0]
+        return {value.levels[code]: code for code in self._present[factor]}
 
     def _pieces(self, factor: Node, term: Term, contrasts: bool) -> list[Column]:
         value = self.factors[factor]
@@ -175,8 +184,7 @@ class Coder:
     def _described(self, piece: Piece, value: Value) -> Piece:
         data = piece.read(value)
         steady = is_steady(Value.of_numbers(data), self.person)
-        used = data[selection(self.used)]
-        return replace(piece, steady=steady, mean=used.mean(), sd=used.std())
+        return replace(piece, steady=steady, fitted=data[selection(self.used)])
 
     def _column(self, piece: Piece, term: Term) -> Column:
         value, one = self.factors[piece.factor], self._ones

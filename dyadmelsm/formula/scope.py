@@ -1,6 +1,6 @@
 """What the names in a formula stand for."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -15,15 +15,17 @@ from dyadmelsm.data.columns import (
     Mask,
     Selection,
     categories,
-    column,
     is_numbers,
     numbers,
     renumbered,
 )
+from dyadmelsm.data.dyad_data import DyadData
 from dyadmelsm.data.index import Index
 from dyadmelsm.data.keys import Keys
 from dyadmelsm.data.missing import ends, refuse_undeclared_codes
+from dyadmelsm.data.ordered import Ordered
 from dyadmelsm.errors import FormulaError
+from dyadmelsm.formula.algebra import Term
 from dyadmelsm.formula.syntax import Node
 
 
@@ -54,11 +56,17 @@ class Value:
         gaps = np.isnan(self.data)
         return gaps if gaps.ndim == 1 else gaps.any(axis=1)
 
+    @cached_property
+    def codes(self) -> Integers:
+        """Of categories: each slot's position in `levels`, or -1."""
+        return np.fmax(self.data, -1).astype(np.intp)
+
     def take(self, slots: Selection) -> "Value":
         """The values at these slots; missing at -1."""
         if isinstance(slots, slice):
             return replace(self, data=self.data[slots], counts=self.counts[slots])
-        data, counts, absent = self.data[slots], self.counts[slots], np.flatnonzero(slots < 0)
+        data, counts = self.data.take(slots, axis=0), self.counts.take(slots)
+        absent = np.flatnonzero(slots < 0)
         data[absent], counts[absent] = np.nan, False
         return replace(self, data=data, counts=counts)
 
@@ -84,21 +92,25 @@ class Scope:
     rows, and `sole_group` is the grouping that plays the person.
     """
 
-    frame: pd.DataFrame
+    table: Ordered
     keys: Keys | None = None
     index: Index | None = None
     sole_group: Levels | None = None
     learned: dict[object, Any] = field(default_factory=dict)
 
+    @classmethod
+    def of(cls, data: DyadData, learned: Mapping[object, Any] | None = None) -> "Scope":
+        return cls(data.table, data.keys, data.index, learned=dict(learned or {}))
+
     def learn[T](self, key: object, compute: Callable[[], T]) -> T:
         """What the fitted data gave, such as a mean, so that new data are treated the same way."""
         if key not in self.learned:
-            self.learned[key] = compute()
+            self.learned.setdefault(key, compute())  # Another thread may have been quicker.
         return self.learned[key]
 
     @property
     def n_slots(self) -> int:
-        return len(self.frame) if self.index is None else self.index.n_slots
+        return len(self.table) if self.index is None else self.index.n_slots
 
     @cached_property
     def slots(self) -> Selection:
@@ -108,14 +120,23 @@ class Scope:
     @cached_property
     def rows(self) -> Integers:
         """Each slot's row, or -1."""
-        rows = np.full(self.n_slots, -1)
-        rows[self.slots] = np.arange(len(self.frame))
-        return rows
+        return self._on_slots(np.arange(len(self.table)))
 
-    def _on_slots(self, by_row: Floats) -> Floats:
-        data = np.full(self.n_slots, np.nan)
-        data[self.slots] = by_row
-        return data
+    @cached_property
+    def _positions(self) -> Integers:
+        """Where each slot's row stands in the table's frame, or -1."""
+        return self._on_slots(self.table.positions(EVERY))
+
+    @cached_property
+    def _empty_slots(self) -> Integers:
+        return np.flatnonzero(self._positions < 0)
+
+    def _on_slots(self, by_row: Integers) -> Integers:
+        if self.slots is EVERY:
+            return by_row
+        by_slot = np.full(self.n_slots, -1)
+        by_slot[self.slots] = by_row
+        return by_slot
 
     def grid(self, node: Node) -> Index:
         if self.index is None:
@@ -152,14 +173,25 @@ class Scope:
         derived = ("day", "beep") if self.keys.time else ()
         return node.value if node.kind == "name" and node.value in derived else None
 
+    def unit_word(self, group: Term) -> str | None:
+        """Whether a grouping is named as the "person" or the "dyad"."""
+        words = {self.key_word(name) for name in group.factors}
+        return words.pop() if words in ({"person"}, {"dyad"}) else None
+
     def look_up(self, node: Node, as_categories: bool = False) -> Value:
-        values = self._series(node)
+        values = self._from_index(node)
+        if values is None:
+            values, positions = self.table.column(self.column_name(node)), self._positions
+        else:
+            positions = self.rows
         if not as_categories and self.learn(("numbers", node), lambda: is_numbers(values)):
-            return Value.of_numbers(self._on_slots(self._numbers(node, values)))
+            data = self._numbers(node, values).take(positions)
+            data[self._empty_slots] = np.nan
+            return Value.of_numbers(data)
         found = categories(values).rename_categories(str)
         levels = self.learn(("levels", node), lambda: found.categories)
         found = found.set_categories(levels.append(found.categories.difference(levels, sort=False)))
-        return Value.of_categories(found).take(self.rows)
+        return Value.of_categories(found).take(positions)
 
     def _numbers(self, node: Node, values: pd.Series) -> Floats:
         floats = numbers(values)
@@ -170,7 +202,7 @@ class Scope:
             refuse_undeclared_codes(values, floats, () if fitted == own else fitted)
         return floats
 
-    def _series(self, node: Node) -> pd.Series:
+    def _from_index(self, node: Node) -> pd.Series | None:
         index, word = self.index, self.key_word(node)
         if index is not None and word in ("day", "beep"):
             return pd.Series(getattr(index, word))
@@ -178,12 +210,13 @@ class Scope:
             persons, codes = renumbered(index.person)
             labels = index.person_labels(persons)
             return pd.Series(pd.Categorical.from_codes(codes, labels))
-        if self.keys and node.value == "composition" and node.value not in self.frame.columns:
+        if self.keys and node.value == "composition" and node.value not in self.table.frame.columns:
             return self._composition(node)
-        return column(self.frame, self.column_name(node))
+        return None
 
     def _composition(self, node: Node) -> pd.Series:
         if self.keys is None or self.index is None or self.keys.partner is None:
             raise FormulaError(f'"{node}" is made of the roles. Pass partner= to DyadData.')
-        kinds = self.index.compositions(categories(self.frame[self.keys.partner]))
+        roles = categories(self.table.frame[self.keys.partner])
+        kinds = self.index.compositions(roles[self.table.positions(EVERY)])
         return pd.Series(kinds[self.index.dyad])

@@ -28,7 +28,7 @@ _OPERATORS: dict[str, Callable[..., Any]] = {
     ">": operator.gt,
     ">=": operator.ge,
 }
-FIRST_ROWS = 1000
+_BLOCK = 32768
 _ELEMENTWISE = ("log", "log1p", "log2", "log10", "exp", "sqrt", "abs", "sin", "cos")
 
 
@@ -92,35 +92,35 @@ def numeric(scope: Scope, node: Node) -> Value:
 
 def group_means(value: Value, groups: Integers) -> Floats:
     """Each group's mean, or NaN. A group's constant value comes back exactly."""
-    data, groups, anchor = _anchored(value, groups)
-    offsets = data - anchor[groups]
-    if not offsets.any():
-        return anchor
+    # What does not count goes to a group of its own, after the others.
+    counted, spare = value.counts & (groups >= 0), groups.max() + 1
+    if not counted.all():
+        groups = np.where(counted, groups, spare)
+    anchor = np.full(spare + 1, np.nan)
+    anchor[groups] = value.data
+    offsets = anchor.take(groups)
+    offsets -= value.data
     totals = np.bincount(groups, offsets, len(anchor))
-    return anchor + totals / np.maximum(np.bincount(groups, minlength=len(anchor)), 1)
+    return (anchor - totals / np.maximum(np.bincount(groups, minlength=len(anchor)), 1))[:-1]
 
 
 def steady_values(value: Value, groups: Integers) -> Floats | None:
     """Each group's one value, or NaN; or None if the value changes within a group."""
-    # Most values that change do so within the first rows, which spares a pass over all.
-    for rows in (slice(FIRST_ROWS), slice(None)):
-        data, own, anchor = _anchored(value.take(rows), groups[rows])
-        if (data != anchor[own]).any():
+    known = np.full(groups.max() + 1, np.nan)
+    # In blocks, since most values that change do so in the first.
+    for start in range(0, len(groups), _BLOCK):
+        block = slice(start, start + _BLOCK)
+        counted = selection(value.counts[block] & (groups[block] >= 0))
+        data, own = value.data[block][counted], groups[block][counted]
+        before = known.take(own)
+        known[own] = data
+        if ((data < before) | (data > before) | (data != known.take(own))).any():
             return None
-    return anchor
+    return known
 
 
 def is_steady(value: Value, groups: Integers) -> bool:
     return steady_values(value, groups) is not None
-
-
-def _anchored(value: Value, groups: Integers) -> tuple[Floats, Integers, Floats]:
-    """The values that count, their groups, and one value of each group."""
-    counted = selection(value.counts & (groups >= 0))
-    anchor = np.full(groups.max() + 1, np.nan)
-    data, groups = value.data[counted], groups[counted]
-    anchor[groups] = data
-    return data, groups, anchor
 
 
 def lag_steps(call: Node) -> int:
@@ -154,7 +154,7 @@ def _elementwise(function: Callable[..., Any], scope: Scope, call: Node, *args: 
     for slot in (slot for slot in np.flatnonzero(unknown & ~missing) if scope.rows[slot] >= 0):
         inputs = [f"{arg} is {v.data[slot]:g}" for arg, v in zip(args, values, strict=True)]
         raise DataError(
-            f'"{call}" has no finite value in row {scope.frame.index[scope.rows[slot]]}, where '
+            f'"{call}" has no finite value in row {scope.table.names(scope.rows[[slot]])[0]}, where '
             f"{listing(inputs)}. Correct the value, or choose another transform."
         )
     data[unknown] = np.nan
@@ -217,12 +217,12 @@ def _person_means(scope: Scope, call: Node, x: Node) -> tuple[Value, Floats, Flo
         means = means.rename(index=str)
         means = fitted.rename(index=str).reindex(means.index).fillna(means)
     known = fitted.to_numpy().ravel()
-    return value, np.append(means, np.nan)[person], known[~np.isnan(known)]
+    return value, np.append(means, np.nan).take(person), known[~np.isnan(known)]
 
 
 def _within(scope: Scope, call: Node, x: Node) -> Value:
     value, own_mean, _ = _person_means(scope, call, x)
-    return replace(value, data=value.data - own_mean)
+    return replace(value, data=np.subtract(value.data, own_mean, out=own_mean))
 
 
 def _between(scope: Scope, call: Node, x: Node) -> Value:
@@ -292,9 +292,7 @@ def _reordered(call: Node, value: Value, order: object) -> Value:
     if sorted(listed) != sorted(value.levels or ()):
         raise DataError(f'"{call}" must list each level once: {listing(value.levels or (), 12)}.')
     moved = np.array([listed.index(level) for level in value.levels or ()] + [np.nan])
-    return replace(
-        value, data=moved[np.nan_to_num(value.data, nan=-1).astype(int)], levels=tuple(listed)
-    )
+    return replace(value, data=moved[value.codes], levels=tuple(listed))
 
 
 def _basis(transform: str, scope: Scope, call: Node, x: Node, **options: Node | None) -> Value:

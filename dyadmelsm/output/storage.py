@@ -6,7 +6,8 @@ one that was fitted. docs/saving.md describes the format.
 
 import io
 import json
-from dataclasses import asdict
+import math
+from dataclasses import asdict, replace
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -129,8 +130,23 @@ def model_group(spec: Specification, design: Design, priors: Priors) -> xr.Datas
 
 def same_model(a: Design, a_priors: Priors, b: Design, b_priors: Priors) -> bool:
     """Whether two models have the same posterior: the same parameters, columns and priors."""
-    alike = (a.names, a.response, a_priors.each) == (b.names, b.response, b_priors.each)
-    return alike and np.array_equal(a.y, b.y) and np.array_equal(_fingerprint(a), _fingerprint(b))
+    return (
+        (a.names, a.response) == (b.names, b.response)
+        and np.array_equal(a.y, b.y)
+        and np.array_equal(_fingerprint(a), _fingerprint(b))
+        and all(map(_same_prior, a_priors.each, b_priors.each))
+    )
+
+
+def _same_prior(a: Prior, b: Prior) -> bool:
+    """Defaults are computed from the data, so their last digits depend on version and processor."""
+    ours, theirs = a.distribution, b.distribution
+    if replace(a, distribution=theirs) != b or (ours.name, *ours.args) != (
+        theirs.name,
+        *theirs.args,
+    ):
+        return False
+    return all(math.isclose(value, theirs.args[key]) for key, value in ours.args.items())
 
 
 def load_model(group: xr.Dataset) -> tuple[Specification, Design, Priors]:

@@ -8,6 +8,7 @@ import pandas as pd
 
 from dyadmelsm.data.columns import Floats
 from dyadmelsm.data.dyad_data import DyadData
+from dyadmelsm.data.ordered import Ordered
 from dyadmelsm.design.design import Design
 from dyadmelsm.design.other_rows import on_rows
 from dyadmelsm.design.rows import Rows, model_rows
@@ -168,7 +169,9 @@ class Focus:
             if isinstance(key, Node)
         }
         frame = pd.DataFrame(index=pd.RangeIndex(len(known[self.variable].data)))
-        return evaluate(_Stated(frame, learned=learned, stated=known), _as_names(node, known))
+        return evaluate(
+            _Stated(Ordered(frame), learned=learned, stated=known), _as_names(node, known)
+        )
 
     def at(self, values: Floats) -> Design:
         """The model with the variable at these values, one for each row."""
@@ -218,9 +221,9 @@ def _latent_values(fit: Estimates, latent: Latent) -> Floats:
 def _observed(fit: Estimates, node: Node) -> Value:
     data, design = fit.spec.data, fit.design
     if isinstance(data, DyadData):
-        scope = Scope(data.frame, data.keys, data.index, learned=dict(design.learned))
+        scope = Scope.of(data, design.learned)
         return evaluate(scope, node).take(scope.slots).take(design.rows)
     unit = design.groupings[0]
     groups = Levels(unit.level, unit.levels)
-    scope = Scope(data.iloc[design.rows], sole_group=groups, learned=dict(design.learned))
+    scope = Scope(Ordered(data.iloc[design.rows]), sole_group=groups, learned=dict(design.learned))
     return evaluate(scope, node)

@@ -71,7 +71,7 @@ def _pairs(data: DyadData, y: str) -> tuple[Floats, str]:
             "correlations between and within persons; or choose one occasion with data.query()."
         )
     node = Node("column", y, text=y) if y in data.frame.columns else parse(y)
-    value = evaluate(Scope(data.frame, data.keys, data.index), node)
+    value = evaluate(Scope.of(data), node)
     present = np.unique(value.data[~value.missing]).astype(int)
     if value.levels is not None and len(present) > 2:
         raise DataError(

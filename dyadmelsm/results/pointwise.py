@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 from threadpoolctl import threadpool_limits
 
-from dyadmelsm.bayes.settings import available_cores
 from dyadmelsm.data.columns import Floats, Integers
+from dyadmelsm.data.cores import available_cores
 from dyadmelsm.design.design import Design
 from dyadmelsm.design.other_rows import Part, in_chunks
 from dyadmelsm.terms.likelihood import Observation

@@ -9,8 +9,8 @@ import pandas as pd
 from scipy import stats
 from threadpoolctl import threadpool_limits
 
-from dyadmelsm.bayes.settings import available_cores
 from dyadmelsm.data.columns import Floats
+from dyadmelsm.data.cores import available_cores
 from dyadmelsm.design.design import Design
 from dyadmelsm.design.feedback import own_feeds
 from dyadmelsm.design.other_rows import in_chunks, subset

@@ -13,7 +13,7 @@ import pandas as pd
 from dyadmelsm.api.likelihood_fit import LikelihoodFit
 from dyadmelsm.api.model import Model
 from dyadmelsm.data.columns import Floats, Integers
-from dyadmelsm.design.brackets import nests
+from dyadmelsm.design.brackets import alike
 from dyadmelsm.design.design import Design, Effect
 from dyadmelsm.design.rows import model_rows
 from dyadmelsm.errors import ConvergenceWarning, FormulaError
@@ -116,7 +116,7 @@ def _effects(model: Model, bracket: Bracket) -> tuple[list[Effect], Integers]:
         for effect in grouping.effects
         if effect.part == "mu" and effect.column.term in bracket.terms
         for level in [2 * grouping.level + (effect.member is not None) * design.index.member]
-        if nests(level, codes) and nests(codes, level)
+        if alike(level, codes)
     ]
     return own, codes
 
