@@ -105,7 +105,7 @@ class _Builder:
     ) -> dict[frozenset[str], Floats]:
         columns = [column for predictor in predictors.values() for column in predictor.columns]
         columns += [effect.column for grouping in groupings for effect in grouping.effects]
-        rows = self.index.member_masks if self.roles else (EVERY, EVERY)
+        rows = list(map(np.flatnonzero, self.index.member_masks)) if self.roles else [EVERY] * 2
         varying = {column.key: column.varying for column in columns}
 
         def average(key: frozenset[str]) -> Floats:
