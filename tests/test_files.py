@@ -148,6 +148,25 @@ def test_ambiguous_text_is_refused_and_can_be_settled(tmp_path):
     assert read_table(path, decimal=".")["income"].tolist() == [1200, 900]
 
 
+@pytest.mark.parametrize("before", [0, 600])
+def test_a_point_is_judged_alike_however_late_it_comes(before, tmp_path):
+    path = tmp_path / "diary.csv"
+
+    def incomes(usual, *others, **options):
+        path.write_text("\n".join(["dyad;y;income", *[usual] * before, *others, usual]))
+        return read_table(path, **options)["income"].tolist()[before:]
+
+    for usual in ("1;2,5;900", "1;2;900", "1;2,5;"):
+        for late in ("2;3;1.200", "2;3;2.000"):
+            with pytest.raises(dm.DataError, match=f'"{late[4:]}" may have a decimal point'):
+                incomes(usual, late)
+    assert incomes("1;2,5;900", "2;3;1.200", decimal=",") == [1200, 900]
+    assert incomes("1;2,5;900", "2;3;1.200,5") == ["1.200,5", "900"]
+    with pytest.raises(dm.DataError, match=r'"1\.200,5" in row .*decimal='):
+        dm.Model("y ~ income", read_table(path))
+    assert incomes("1;2;900", "2;3;1.200", "2;3;0.25") == [1.2, 0.25, 900]
+
+
 def test_a_workbook_with_a_title_and_a_codebook(frame, tmp_path):
     path = tmp_path / "study.xlsx"
     with pd.ExcelWriter(path) as book:

@@ -78,12 +78,14 @@ def numbers(values: pd.Series) -> Floats:
     if not types.is_numeric_dtype(values):
         text = without_blanks(values).astype(object)
         values = pd.to_numeric(text.replace("^−", "-", regex=True), errors="coerce")
-        refuse_rows(
-            text,
-            values.isna() & text.notna(),
-            "where a number belongs. Correct it, declare it with DyadData(missing=[...]), or write "
-            f"C({values.name}) if the column holds categories.",
+        wrong = values.isna() & text.notna()
+        remedy = (
+            f"Correct it, declare it with DyadData(missing=[...]), or write C({values.name}) if the "
+            "column holds categories."
         )
+        if text[wrong].astype(str).str.fullmatch(r"[-+]?[\d.,]*,[\d.,]+").all():
+            remedy = 'Name the decimal mark with dm.read_table(path, decimal="." or ",").'
+        refuse_rows(text, wrong, f"where a number belongs. {remedy}")
     floats = values.to_numpy(dtype=float, na_value=np.nan)
     refuse_rows(values, np.isinf(floats), "which is infinite. Correct it or make it missing.")
     return floats

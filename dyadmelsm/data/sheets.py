@@ -7,16 +7,14 @@ import re
 import warnings
 from collections import Counter
 from collections.abc import Collection, Hashable, Sequence
+from functools import partial
 from itertools import islice
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
-import numpy as np
 import pandas as pd
-from pandas.api import types
 
-from dyadmelsm.data.columns import Integers
-from dyadmelsm.data.cores import for_each
+from dyadmelsm.data.decimals import EMPTY, with_decimal_commas, with_decimal_mark
 from dyadmelsm.data.names import folded, trimmed
 from dyadmelsm.errors import DataError, listing, suggestion
 
@@ -24,26 +22,6 @@ type Cells = Sequence[Sequence[str]]
 
 _SEPARATORS = "\t;|,"
 _SAMPLE_ROWS = 500
-_EMPTY = ["", " ", ".", "NA", "N/A", "n/a", "NaN", "nan", "<NA>", "NULL", "null", "#N/A", "#NULL!"]
-_GROUPED = r"[-+]?[1-9]\d{{0,2}}(?:[{0}]\d{{3}})+"
-_DECIMAL = r"[-+]?\d*[{0}]\d+(?:[eE][-+]?\d+)?"
-
-
-class _TextColumn(NamedTuple):
-    """A column's distinct filled cells, named by the codes that its rows have."""
-
-    distinct: pd.Series
-    codes: Integers
-
-    @classmethod
-    def of(cls, values: pd.Series) -> "_TextColumn":
-        codes, distinct = pd.factorize(values, use_na_sentinel=False)
-        text = pd.Series(distinct).str.strip()
-        return cls(text[text.notna() & ~text.isin(_EMPTY)], codes)
-
-    def filled(self, numbers: pd.Series) -> np.ndarray:
-        """Each row's number, from those of the distinct cells."""
-        return numbers.reindex(range(self.codes.max(initial=-1) + 1)).to_numpy().take(self.codes)
 
 
 def read_delimited(path: Path, most: int, decimal: str | None) -> tuple[pd.DataFrame, list[str]]:
@@ -56,21 +34,28 @@ def read_delimited(path: Path, most: int, decimal: str | None) -> tuple[pd.DataF
     top = _header_row(cells, path)
     # pandas reads on all cores only without a cap on rows, so only a huge file gets one.
     huge = 2 * path.stat().st_size * len(cells) > most * len(sample)
-    body = _parsed(
+    parsed = partial(
+        _parsed,
         path,
         sep=separator,
         encoding=encoding,
         names=list(range(max(map(len, cells[top:])))),
         skiprows=top + 1,
         nrows=most if huge else None,
-        dtype=str if decimal else None,
         skipinitialspace=f"{separator} " in sample,
     )
-    frame = _under_header(body, cells[top], top)
+    body = parsed(dtype=str if decimal else None)
+    frame, notes = _under_header(body, cells[top], top), _title_note(cells, top)
     if decimal:
-        return _with_decimal_mark(frame, decimal), _title_note(cells, top)
-    frame, notes = _with_decimal_commas(frame, cells[top + 1 :], separator, path)
-    return frame, _title_note(cells, top) + notes
+        return with_decimal_mark(frame, decimal), notes
+
+    def floats_as_written() -> pd.DataFrame:
+        floats = body.select_dtypes(float).columns
+        return parsed(dtype=dict.fromkeys(floats, str))[floats] if len(floats) else body[floats]
+
+    first = [cell for row in cells[top + 1 :] for cell in row]
+    frame, on_commas = with_decimal_commas(frame, separator, path, first, floats_as_written)
+    return frame, notes + on_commas
 
 
 def _encoding(path: Path) -> str:
@@ -83,7 +68,7 @@ def _encoding(path: Path) -> str:
 
 
 def _parsed(path: Path, **options: Any) -> pd.DataFrame:
-    options |= {"na_values": _EMPTY, "keep_default_na": False, "skip_blank_lines": False}
+    options |= {"na_values": EMPTY, "keep_default_na": False, "skip_blank_lines": False}
     with warnings.catch_warnings(action="ignore", category=pd.errors.DtypeWarning):
         body = pd.read_csv(path, header=None, **options)
     if (body.dtypes == "object").any():
@@ -110,8 +95,8 @@ def read_workbook(
         raise DataError(f'"{path}" has no filled sheet "{sheet}". {suggestion(sheet, tops)}')
     top = _header_row(tops[sheet], path)
     body = book[sheet].iloc[top + 1 :]
-    frame = _under_header(body.mask(body.isin(_EMPTY)), tops[sheet][top], top).infer_objects()
-    frame, notes = _with_decimal_commas(frame, [], "", path)
+    frame = _under_header(body.mask(body.isin(EMPTY)), tops[sheet][top], top).infer_objects()
+    frame, notes = with_decimal_commas(frame, "", path)
     notes += [f'Read sheet "{sheet}".'] * (len(tops) > 1)
     return frame, notes + _title_note(tops[sheet], top)
 
@@ -176,65 +161,3 @@ def _under_header(body: pd.DataFrame, header: Sequence[str], top: int) -> pd.Dat
     names = [trimmed(name) for name in header]
     kept = [n for n, name in enumerate(names) if name or body.iloc[:, n].notna().any()]
     return body.iloc[:, kept].set_axis([names[n] or f"column_{n + 1}" for n in kept], axis=1)
-
-
-def _with_decimal_commas(
-    frame: pd.DataFrame, sample: Cells, separator: str, path: Path
-) -> tuple[pd.DataFrame, list[str]]:
-    """Commas are decimal marks where nothing in the file says otherwise.
-
-    A column that stays text is refused, with its value and row, when it is used as numbers.
-    """
-    cells = pd.Series([cell.strip() for row in sample for cell in row], dtype=str)
-    # An id such as 7.0 says nothing of how the measurements are written.
-    points = cells[cells.str.fullmatch(_DECIMAL.format(".")) & ~cells.str.endswith(".0")]
-    if not points.str.fullmatch(_GROUPED.format(".")).all():
-        return frame, []
-    columns = _text_columns(frame)
-    commas = {
-        position: text
-        for position, (text, _) in columns.items()
-        if text.str.fullmatch(rf"[-+]?\d+|{_DECIMAL.format(',')}").all()
-        and text.str.contains(",", regex=False).any()
-    }
-    if len(points) and (commas or separator == ";"):
-        raise DataError(
-            f'In "{path}", "{points.iloc[0]}" may have a decimal point or a mark for thousands. '
-            'Say which with dm.read_table(path, decimal="." or ",") and pass the result.'
-        )
-    sure = separator == ";" or any(
-        not text[text.str.contains(",")].str.fullmatch(_GROUPED.format(",")).all()
-        for text in commas.values()
-    )
-    if not (commas and sure):
-        return frame, []
-    for position, text in commas.items():
-        plain = text.str.replace(",", ".").astype("float64[pyarrow]")
-        frame.isetitem(position, columns[position].filled(plain.astype(float)))
-    return frame, [f"Commas are read as decimal marks in {listing(frame.columns[list(commas)])}."]
-
-
-def _with_decimal_mark(frame: pd.DataFrame, decimal: str) -> pd.DataFrame:
-    thousands = {".": ",", ",": "."}[decimal]
-    number = rf"(?:[-+]?\d+|{_GROUPED.format(thousands)})(?:[{decimal}]\d+)?"
-    for position, column in _text_columns(frame).items():
-        text = column.distinct
-        if text.str.fullmatch(f"{number}|{_DECIMAL.format(decimal)}").all():
-            plain = text.str.replace(thousands, "").str.replace(decimal, ".")
-            frame.isetitem(position, column.filled(pd.to_numeric(plain)))
-    return frame
-
-
-def _text_columns(frame: pd.DataFrame) -> dict[int, _TextColumn]:
-    """By position, the text columns that begin like numbers."""
-    found = {
-        position: values
-        for position, (_, values) in enumerate(frame.items())
-        if types.is_string_dtype(values) and not _begins_with_other_text(values)
-    }
-    return dict(zip(found, for_each(_TextColumn.of, found.values(), len(frame)), strict=True))
-
-
-def _begins_with_other_text(values: pd.Series) -> bool:
-    first = values.head(_SAMPLE_ROWS).str.strip()
-    return bool(first[~first.isin(_EMPTY)].str.match(r"[A-Za-z]|\d+[-/:]").any())
