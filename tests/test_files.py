@@ -167,6 +167,16 @@ def test_a_point_is_judged_alike_however_late_it_comes(before, tmp_path):
     assert incomes("1;2;900", "2;3;1.200", "2;3;0.25") == [1.2, 0.25, 900]
 
 
+def test_roles_in_a_file_are_text_in_their_commonest_spelling(tmp_path):
+    path = tmp_path / "diary.csv"
+    path.write_text("dyad,Role,y\n1,m,1\n1,F,2\n2,m ,3\n2,f,4\n3,f,5\n,  ,\n")
+    data = dm.DyadData(path, dyad="dyad", partner="role")
+    assert data.index.roles == ("f", "m")
+    pd.testing.assert_series_equal(
+        data.frame["role"], pd.Series(list("fmfmf"), [3, 2, 5, 4, 6], name="role")
+    )
+
+
 def test_a_workbook_with_a_title_and_a_codebook(frame, tmp_path):
     path = tmp_path / "study.xlsx"
     with pd.ExcelWriter(path) as book:

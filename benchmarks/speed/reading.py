@@ -1,14 +1,16 @@
 """From a CSV file to a Design, beside pandas reading the same file.
 
-pandas parses a large file on all cores, and what follows takes one, so the time on the clock and
-that of all cores together are both given.
+Each step has a process of its own. In a process that has held such arrays before, pandas gets its
+memory more cheaply, so it also takes turns with the MELSM in one process.
 """
 
-import time
-from pathlib import Path
+from collections.abc import Callable
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+from runner import timed
 
 import dyadmelsm as dm
 from dyadmelsm.design.response import Family
@@ -41,68 +43,96 @@ def diary(rows, seed):
     return pd.DataFrame(columns).round(2)
 
 
-def untidy(frame):
-    """In random order, with text ids, without a tenth of the rows and 3% of the other answers."""
-    frame = frame.sample(frac=0.9, random_state=0)
+def with_gaps(frame):
+    """Without a tenth of the rows and 3% of the other answers."""
+    rng = np.random.default_rng(1)
+    frame = frame[rng.random(len(frame)) < 0.9]
     answers = frame[["pa", "na", "stress"]]
-    gaps = np.random.default_rng(1).random(answers.shape) < 0.03
-    return frame.assign(couple="c" + frame["couple"].astype(str), **answers.mask(gaps))
+    return frame.assign(**answers.mask(rng.random(answers.shape) < 0.03))
 
 
-def _data(file):
-    return dm.DyadData(file, dyad="couple", partner="gender", day="day")
+def with_items(frame):
+    rng = np.random.default_rng(2)
+    items = {f"item_{n}": rng.integers(1, 8, len(frame)) for n in range(12)}
+    return with_gaps(frame.assign(**items))
 
 
-def _design(name):
-    formula = MODELS[name]
-    return lambda file: Specification(
-        dm.Formula(*formula), _data(file), GAUSSIAN, None, {}
-    ).design()
+def shuffled(frame):
+    frame = with_gaps(frame).sample(frac=1, random_state=0)
+    return frame.assign(couple="c" + frame["couple"].astype(str))
 
 
-STEPS = {
-    "`pandas.read_csv`": pd.read_csv,
-    "`DyadData`": _data,
-    **{f"Design, {name}": _design(name) for name in MODELS},
-}
+def dated(frame, prompts=1):
+    days, prompt = divmod(frame["day"] - 1, prompts)
+    hours = 24 * (days + frame["couple"] % 300) + 3 * prompt
+    return frame.assign(day=pd.Timestamp("2024-01-01") + pd.to_timedelta(hours, "h"))
+
+
+class File(NamedTuple):
+    change: Callable = lambda frame: frame
+    rows: int = 1_000_000
+    occasion: str = "day"
+    marks: tuple[str, str] = (",", ".")
+
+    @property
+    def options(self):
+        return dict(zip(("sep", "decimal"), self.marks, strict=True))
+
+
 FILES = {
-    "a million rows": (1_000_000, False),
-    "the same, untidy": (1_000_000, True),
-    "four million": (4_000_000, False),
+    "a million rows": File(),
+    "with gaps": File(with_gaps),
+    "with gaps and 12 more items": File(with_items),
+    "with gaps, text ids and in random order": File(shuffled),
+    "with dates": File(dated),
+    "with five timestamps a day": File(partial(dated, prompts=5), occasion="time"),
+    "with decimal commas": File(marks=(";", ",")),
+    "four million rows": File(rows=4_000_000),
 }
 
 
-def write(file, rows, is_untidy, seed):
-    frame = diary(rows, seed)
-    (untidy(frame) if is_untidy else frame).to_csv(file, index=False)
+def write(path, name, seed):
+    file = FILES[name]
+    file.change(diary(file.rows, seed)).to_csv(path, index=False, **file.options)
 
 
-def best_of_rounds(step, file):
-    rounds = []
-    for _ in range(ROUNDS):
-        clock, cpu = time.perf_counter(), time.process_time()
-        STEPS[step](Path(file))
-        rounds.append({"clock": time.perf_counter() - clock, "cpu": time.process_time() - cpu})
+def run(step, path, file):
+    if step == "pandas":
+        return pd.read_csv(path, **file.options)
+    data = dm.DyadData(path, dyad="couple", partner="gender", **{file.occasion: "day"})
+    if step in MODELS:
+        return Specification(dm.Formula(*MODELS[step]), data, GAUSSIAN, None, {}).design()
+    return data
+
+
+def best_of_rounds(steps, path, name):
+    rounds = [
+        {step: timed(partial(run, step, path, FILES[name]))[0] for step in steps}
+        for _ in range(ROUNDS)
+    ]
     return pd.DataFrame(rounds).min().to_dict()
 
 
-def _rows(runner, name, seed):
-    file = runner.folder / f"{name}.csv"
-    runner.ours(f"ours: writing {name}", write, file, *FILES[name], seed)
-    found = {
-        step: runner.ours(f"ours: {step}, {name}", best_of_rounds, step, file) for step in STEPS
+def _row(runner, name, seed):
+    path = runner.folder / f"{name}.csv"
+    runner.ours(f"ours: writing {name}", write, path, name, seed)
+
+    def measured(*steps):
+        return runner.ours(
+            f"ours: {' and '.join(steps)}, {name}", best_of_rounds, steps, path, name
+        )
+
+    found = {step: measured(step) for step in ("pandas", "DyadData", *MODELS)}
+    pandas, in_turns = found.pop("pandas"), measured("pandas", "MELSM")
+    return {
+        "File": name,
+        "pandas, seconds": pandas["pandas"],
+        **{step: result[step] / pandas["pandas"] for step, result in found.items()},
+        "MELSM, in turns": in_turns["MELSM"] / in_turns["pandas"],
+        "pandas, MB": pandas["peak"],
+        "MELSM, MB": found["MELSM"]["peak"],
     }
-    pandas = found["`pandas.read_csv`"]
-    for step, result in found.items():
-        yield {
-            "File": name,
-            "Step": step,
-            "Seconds": result["clock"],
-            "Times pandas": result["clock"] / pandas["clock"],
-            "In processor time": result["cpu"] / pandas["cpu"],
-            "Peak MB": result["peak"],
-        }
 
 
 def tables(runner, seed):
-    yield "Reading", [row for name in FILES for row in _rows(runner, name, seed)]
+    yield "Reading", [_row(runner, name, seed) for name in FILES]

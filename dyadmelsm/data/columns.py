@@ -102,6 +102,13 @@ def without_blanks(values: pd.Series) -> pd.Series:
     return values.mask(values.isin(_BLANKS))
 
 
+def sorted_categories(codes: np.ndarray, distinct: pd.Index) -> pd.Categorical:
+    """From each row's place among the distinct values, or -1. Blanks become missing."""
+    each = pd.Categorical(without_blanks(pd.Series(distinct)))
+    codes = np.append(each.codes, np.int8(-1)).take(codes)
+    return pd.Categorical.from_codes(codes, dtype=each.dtype, validate=False)
+
+
 def categories(values: pd.Series) -> pd.Categorical:
     """A column as categories: in its own order if it has one, and sorted otherwise."""
     if isinstance(values.dtype, pd.CategoricalDtype):
@@ -112,10 +119,7 @@ def categories(values: pd.Series) -> pd.Categorical:
         ids, places = renumbered(values.to_numpy())
         found = pd.Categorical.from_codes(places, pd.Index(ids), validate=False)
     else:
-        codes, distinct = pd.factorize(values)
-        each = pd.Categorical(without_blanks(pd.Series(distinct)))
-        codes = np.append(each.codes, np.int8(-1)).take(codes)
-        found = pd.Categorical.from_codes(codes, dtype=each.dtype, validate=False)
+        found = sorted_categories(*pd.factorize(values))
     labels = found.categories
     if types.is_float_dtype(labels) and np.isfinite(labels).all() and (labels % 1 == 0).all():
         # A missing value turns whole numbers into floats; their names should not change.

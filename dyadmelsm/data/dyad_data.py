@@ -18,7 +18,6 @@ from dyadmelsm.data.keys import (
     with_plain_keys,
 )
 from dyadmelsm.data.names import respellings, unused_name
-from dyadmelsm.data.ordered import Ordered
 from dyadmelsm.data.readers import Source, read_keyed
 from dyadmelsm.data.wide import Patterns, lengthen
 from dyadmelsm.errors import DataError, counted, listing
@@ -76,22 +75,17 @@ class DyadData:
         table = read_keyed(source, ids, partner, missing)
         if not len(table.frame):
             raise DataError("The data have no rows. Check the file, or the filter that made them.")
-        frame, merged = with_plain_keys(table.frame, self.keys)
+        plain, merged = with_plain_keys(table, self.keys)
+        frame = plain.frame
         index = build_index(frame, self.keys)
         rows = rows_in_order(frame, index, duplicates)
         self.duplicates_dropped = len(frame) - len(rows)
         self.notes = (*table.notes, *merged)
         self.index = index.take(rows)
-        packed = tuple(
-            name
-            for name in self.keys.declared.values()
-            if frame[name].dtype == "category" and table.frame[name].dtype != "category"
-        )
+        self.table = replace(plain, order=rows)
         # The arrays behind a user's frame can be written to later, so its rows are moved at once.
         if self.duplicates_dropped or isinstance(source, pd.DataFrame):
-            self.table = Ordered(frame.iloc[rows], None, packed)
-        else:
-            self.table = Ordered(frame, rows, packed)
+            self.table = replace(plain, frame=frame.iloc[rows])
         if time is not None:
             check_shared_times(self.index, time)
 

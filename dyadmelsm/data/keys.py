@@ -21,6 +21,8 @@ from dyadmelsm.data.columns import (
 from dyadmelsm.data.cores import for_each
 from dyadmelsm.data.index import NIGHT, Index
 from dyadmelsm.data.names import trimmed
+from dyadmelsm.data.ordered import Ordered
+from dyadmelsm.data.readers import Table
 from dyadmelsm.errors import DataError, listing
 
 _WHOLE = re.compile(r"(-?\d{1,18})(?:\.0*)?")
@@ -68,26 +70,28 @@ def _identities(labels: pd.Index) -> pd.Series:
     return same.mask(others, text[others].map(identity)) if others.any() else same
 
 
-def with_plain_keys(frame: pd.DataFrame, keys: Keys) -> tuple[pd.DataFrame, list[str]]:
+def with_plain_keys(table: Table, keys: Keys) -> tuple[Ordered, list[str]]:
     """The table with each id, role and date spelled one way, and notes on what was merged.
 
-    Text and integers become categories, all of them in use, which are quicker to compare and to move.
+    Text and integers become categories, all of them in use, which are quicker to compare and move.
     """
-    words = {name: word for word, name in keys.declared.items()}
-    found = for_each(lambda name: _plain(column(frame, name), words[name]), words, len(frame))
-    frame, notes = frame.copy(deep=False), []
-    for name, (values, merged) in zip(words, found, strict=True):
+    given = {name: column(table.frame, name) for name in keys.declared.values()}
+    ordered = [name for name in given if given[name].dtype == "category" and not table.is_text]
+
+    def plain(name: str) -> tuple[pd.Series | pd.Categorical, list[str]]:
+        values = given[name]
+        if name in (keys.day, keys.beep, keys.time):
+            return _plain_occasions(values, may_be_dates=name != keys.beep), []
+        if types.is_numeric_dtype(values):
+            return categories(values) if values.dtype == np.int64 else values, []
+        return _spelled_one_way(values, name == keys.partner, has_order=name in ordered)
+
+    frame, notes = table.frame.copy(deep=False), []
+    for name, (values, merged) in zip(given, for_each(plain, given, len(frame)), strict=True):
         frame[name] = values
         notes += [f'In "{name}", {listing(merged)}.'] * bool(merged)
-    return frame, notes
-
-
-def _plain(values: pd.Series, word: str) -> tuple[pd.Series | pd.Categorical, list[str]]:
-    if word in ("day", "beep", "time"):
-        return _plain_occasions(values, may_be_dates=word != "beep"), []
-    if types.is_numeric_dtype(values):
-        return categories(values) if values.dtype == np.int64 else values, []
-    return _spelled_one_way(values, any_case=word == "partner")
+    packed = [name for name in given if frame[name].dtype == "category" and name not in ordered]
+    return Ordered(frame, packed=tuple(packed)), notes
 
 
 def _plain_occasions(values: pd.Series, may_be_dates: bool) -> pd.Series:
@@ -103,10 +107,12 @@ def _plain_occasions(values: pd.Series, may_be_dates: bool) -> pd.Series:
     return calendar.with_plain_dates(values) if may_be_dates else values
 
 
-def _spelled_one_way(values: pd.Series, any_case: bool) -> tuple[pd.Categorical, list[str]]:
+def _spelled_one_way(
+    values: pd.Series, any_case: bool, has_order: bool
+) -> tuple[pd.Categorical, list[str]]:
     found = categories(values)
     _refuse_empty(values, found.codes < 0)
-    labels, has_order = found.categories, isinstance(values.dtype, pd.CategoricalDtype)
+    labels = found.categories
     same = _identities(labels)
     if not has_order and same.str.fullmatch(r"-?\d{1,18}").all():
         return pd.Categorical(same.astype(np.int64)).take(found.codes), []

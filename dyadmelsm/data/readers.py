@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Collection, Hashable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -29,6 +29,7 @@ class Table:
     frame: pd.DataFrame
     notes: list[str] = field(default_factory=list)
     labels: dict[Hashable, Labels] = field(default_factory=dict)
+    is_text: bool = False  # then no categories in it have an order that the user gave
 
 
 def read_table(
@@ -72,10 +73,10 @@ def read_keyed(
     `ids` keep their numbers, since a couple or a day may well be numbered 99. No role is.
     """
     keys = [*ids, *filter(None, [role])]
-    table = _read(source, keys)
+    table = _read(source, keys, role=role)
     renamed = respellings(table.frame.columns, keys)
     labels = {renamed.get(name, name): each for name, each in table.labels.items()}
-    table = Table(table.frame.rename(columns=renamed), table.notes, labels)
+    table = replace(table, frame=table.frame.rename(columns=renamed), labels=labels)
     table = _decoded(table, missing, ids, [role], [name for name in ids if name != role])
     if role in labels:
         # As text, so that the roles come in the same order from every kind of file.
@@ -96,7 +97,11 @@ def _each(names: Collection[str]) -> Collection[str]:
 
 
 def _read(
-    source: Any, keys: Collection[str], sheet: str | None = None, decimal: str | None = None
+    source: Any,
+    keys: Collection[str],
+    sheet: str | None = None,
+    decimal: str | None = None,
+    role: str | None = None,
 ) -> Table:
     if type(source).__module__.startswith("polars") and hasattr(source, "lazy"):
         source = source.lazy().head(MAX_ROWS + 1).collect().to_pandas()
@@ -110,7 +115,7 @@ def _read(
     if not path.is_file():
         raise DataError(f'There is no file "{path}". Check the path.')
     try:
-        table = _read_file(path, keys, sheet, decimal)
+        table = _read_file(path, keys, sheet, decimal, role)
     except (DataError, ImportError, MemoryError):
         raise
     except Exception as error:  # Each library has errors of its own for a damaged file.
@@ -122,10 +127,12 @@ def _read(
     frame = _without_empty_rows(table.frame)
     empty = len(table.frame) - len(frame)
     notes = [f"Left out: {counted(empty, 'empty row')}."] * bool(empty)
-    return Table(frame, table.notes + notes, table.labels)
+    return replace(table, frame=frame, notes=table.notes + notes)
 
 
-def _read_file(path: Path, keys: Collection[str], sheet: str | None, decimal: str | None) -> Table:
+def _read_file(
+    path: Path, keys: Collection[str], sheet: str | None, decimal: str | None, role: str | None
+) -> Table:
     ending, most = path.suffix.lower(), MAX_ROWS + 1
     if ending in _WORKBOOKS:
         return Table(*sheets.read_workbook(path, most, sheet, keys))
@@ -136,7 +143,7 @@ def _read_file(path: Path, keys: Collection[str], sheet: str | None, decimal: st
     elif ending in (".parquet", ".pq"):
         frame, labels = _read_parquet(path), {}
     else:
-        return Table(*sheets.read_delimited(path, most, decimal))
+        return Table(*sheets.read_delimited(path, most, decimal, role), is_text=True)
     frame = frame.rename(columns=trimmed).set_axis(pd.RangeIndex(1, len(frame) + 1))
     return Table(frame, [], {trimmed(name): each for name, each in labels.items()})
 
@@ -185,4 +192,4 @@ def _decoded(
         *[f"Shown by their value labels: {listing(as_labels, 20)}."] * bool(as_labels),
         *[f"Labelled, but kept as numbers: {listing(as_numbers, 20)}."] * bool(as_numbers),
     ]
-    return Table(frame, table.notes + notes)
+    return Table(frame, table.notes + notes, is_text=table.is_text)

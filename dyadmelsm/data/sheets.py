@@ -14,6 +14,7 @@ from typing import Any
 
 import pandas as pd
 
+from dyadmelsm.data.columns import sorted_categories
 from dyadmelsm.data.decimals import EMPTY, with_decimal_commas, with_decimal_mark
 from dyadmelsm.data.names import folded, trimmed
 from dyadmelsm.errors import DataError, listing, suggestion
@@ -22,10 +23,16 @@ type Cells = Sequence[Sequence[str]]
 
 _SEPARATORS = "\t;|,"
 _SAMPLE_ROWS = 500
+_PARSED_WORDS = {"true", "false", "inf", "infinity", *map(str.lower, EMPTY)}
 
 
-def read_delimited(path: Path, most: int, decimal: str | None) -> tuple[pd.DataFrame, list[str]]:
-    """The table and notes on how it was read. Rows are named by their number in the file."""
+def read_delimited(
+    path: Path, most: int, decimal: str | None, role: str | None
+) -> tuple[pd.DataFrame, list[str]]:
+    """The table and notes on how it was read. Rows are named by their number in the file.
+
+    A `role` in words comes as categories, which spares making a text for each row.
+    """
     encoding = _encoding(path)
     with path.open(encoding="utf-8-sig" if encoding == "utf-8" else encoding) as file:
         sample = "".join(islice(file, _SAMPLE_ROWS))
@@ -44,7 +51,10 @@ def read_delimited(path: Path, most: int, decimal: str | None) -> tuple[pd.DataF
         nrows=most if huge else None,
         skipinitialspace=f"{separator} " in sample,
     )
-    body = parsed(dtype=str if decimal else None)
+    packed = [] if decimal else _named_and_in_words(role, cells[top:])
+    body = parsed(dtype=str if decimal else dict.fromkeys(packed, "category"))
+    for n in packed:
+        body[n] = sorted_categories(body[n].array.codes, body[n].array.categories)
     frame, notes = _under_header(body, cells[top], top), _title_note(cells, top)
     if decimal:
         return with_decimal_mark(frame, decimal), notes
@@ -56,6 +66,14 @@ def read_delimited(path: Path, most: int, decimal: str | None) -> tuple[pd.DataF
     first = [cell for row in cells[top + 1 :] for cell in row]
     frame, on_commas = with_decimal_commas(frame, separator, path, first, floats_as_written)
     return frame, notes + on_commas
+
+
+def _named_and_in_words(name: str | None, cells: Cells) -> list[int]:
+    """The position of the one column of this name, if its first cell is a word."""
+    named = [n for n, cell in enumerate(cells[0]) if name and folded(cell) == folded(name)]
+    first = [row[n] for n in named for row in cells[1:2] if n < len(row)]
+    is_word = len(named) == len(first) == 1 and first[0].isalpha()
+    return named if is_word and first[0].lower() not in _PARSED_WORDS else []
 
 
 def _encoding(path: Path) -> str:
