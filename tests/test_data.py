@@ -143,6 +143,18 @@ def test_dates_are_counted_from_each_couples_first(frame):
         )
 
 
+def test_days_may_be_categories_or_arrow_dates(frame):
+    frame = frame.query("day != 2")
+    dates = (pd.Timestamp("2024-02-27") + pd.to_timedelta(frame["day"], "D")).dt.date
+    expected = couples(frame).index.day
+    for days in (frame["day"], frame["day"].astype(str)):
+        assert np.array_equal(
+            couples(frame.assign(day=days.astype("category"))).index.day, expected
+        )
+    for kind in ("date32[pyarrow]", "date64[pyarrow]", "category"):
+        assert np.array_equal(couples(frame.assign(day=dates.astype(kind))).index.day, expected - 1)
+
+
 def test_lags_cross_neither_a_night_nor_a_missed_prompt():
     frame = diary(2, couples=6, days=12).rename(columns={"day": "prompt"})
     frame = frame.assign(day=(frame["prompt"] - 1) // 4, beep=(frame["prompt"] - 1) % 4).query(

@@ -96,6 +96,8 @@ def timestamps(values: pd.Series) -> pd.Series:
         raise DataError(
             f'Column "{values.name}" holds numbers, not timestamps. Pass day= and beep=.'
         )
+    if values.dtype in ("date32[pyarrow]", "date64[pyarrow]"):
+        return values.astype("datetime64[s]")
     if types.is_datetime64_any_dtype(values):
         return values.dt.tz_localize(None)
     codes, distinct = pd.factorize(values, use_na_sentinel=False)

@@ -84,7 +84,7 @@ def numbers(values: pd.Series) -> Floats:
             "column holds categories."
         )
         if text[wrong].astype(str).str.fullmatch(r"[-+]?[\d.,]*,[\d.,]+").all():
-            remedy = 'Name the decimal mark with dm.read_table(path, decimal="." or ",").'
+            remedy += " If it is a number, name its decimal mark: dm.read_table(path, decimal=...)."
         refuse_rows(text, wrong, f"where a number belongs. {remedy}")
     floats = values.to_numpy(dtype=float, na_value=np.nan)
     refuse_rows(values, np.isinf(floats), "which is infinite. Correct it or make it missing.")

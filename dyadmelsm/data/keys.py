@@ -95,6 +95,9 @@ def with_plain_keys(table: Table, keys: Keys) -> tuple[Ordered, list[str]]:
 
 
 def _plain_occasions(values: pd.Series, may_be_dates: bool) -> pd.Series:
+    if values.dtype == "category" and is_numbers(pd.Series(values.cat.categories)):
+        # Such as a factor from R: its labels count the days, not their positions.
+        values = pd.Series(np.asarray(values), values.index, name=values.name)
     if may_be_dates and values.dtype == "str":
         codes, text = pd.factorize(values)
         each = pd.Series(text)

@@ -56,10 +56,10 @@ def place(
     part: str, bracket: Bracket, columns: tuple[Column, ...], rows: Rows, word: str | None
 ) -> Placed:
     """`word` is "person" or "dyad" where the grouping is that, "" for another of pairs' data."""
+    levels = rows.groups[bracket.group]
     if word:
         units = Levels(rows.index.dyad, rows.index.dyads)
         return Placed(part, bracket, word, units, columns, word == "person", of_unit=True)
-    levels = rows.groups[bracket.group]
     if word is None:
         return Placed(
             part, bracket, str(bracket.group), levels, columns, False, bracket.group == rows.unit
