@@ -4,8 +4,6 @@ The proposal is the standardising transform of the fast path, which is close to 
 conditional posterior at every draw of the parameters.
 """
 
-from concurrent.futures import ThreadPoolExecutor
-
 import numpy as np
 from threadpoolctl import threadpool_limits
 
@@ -15,7 +13,7 @@ from dyadmelsm.bayes.pilot import run_pilot
 from dyadmelsm.bayes.posterior import Posterior
 from dyadmelsm.bayes.sampling import is_sparse
 from dyadmelsm.data.columns import Floats
-from dyadmelsm.data.cores import available_cores
+from dyadmelsm.data.cores import on_all_cores
 from dyadmelsm.design.design import Design
 from dyadmelsm.design.priors import Priors
 from dyadmelsm.kernels import density
@@ -45,9 +43,8 @@ class CoupleLikelihood:
         for effects, basis in zip(draws.effects[:0:-1], self.priors.bases[:0:-1], strict=True):
             given.append((effects @ np.linalg.inv(basis).T).reshape(*effects.shape[:2], -1))
         chains = np.concatenate(given, axis=-1)
-        with ThreadPoolExecutor(available_cores()) as pool:
-            found = pool.map(self._chain, chains, [pairs] * len(chains), seed.spawn(len(chains)))
-        return np.vstack(list(found)) + left_out_by_couple(
+        found = on_all_cores(self._chain, chains, [pairs] * len(chains), seed.spawn(len(chains)))
+        return np.vstack(found) + left_out_by_couple(
             self.design, draws.values.reshape(-1, draws.values.shape[-1])
         )
 

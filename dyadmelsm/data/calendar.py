@@ -63,8 +63,9 @@ def _counted_within(groups: Integers) -> Integers:
 
 
 def _whole_numbers(values: pd.Series, remedy: str) -> Integers:
-    found: np.ndarray = values.to_numpy()
-    if values.dtype != np.int64:
+    if values.dtype == np.int64:
+        found = values.to_numpy()
+    else:
         found = numbers(values)
         refuse_rows(values, found != np.rint(found), f"which is not a whole number. {remedy}")
     # 20240131 and 20240201 are a day apart, which their difference does not show.

@@ -27,9 +27,12 @@ def _thread_pools() -> Any:
     return ThreadpoolController()
 
 
-def for_each[T, R](function: Callable[[T], R], items: Iterable[T], rows: int) -> list[R]:
-    """`map`, where each call works on about so many rows. The first item's error comes first."""
-    if rows < _MANY_ROWS:
-        return list(map(function, items))
+def on_all_cores[R](function: Callable[..., R], *items: Iterable[Any]) -> list[R]:
+    """`map`, in threads. The first item's error comes first."""
     with ThreadPoolExecutor(available_cores()) as pool:
-        return list(pool.map(function, items))
+        return list(pool.map(function, *items))
+
+
+def for_each[T, R](function: Callable[[T], R], items: Iterable[T], rows: int) -> list[R]:
+    """`map`, where each call works on about so many rows: in threads if they are many."""
+    return list(map(function, items)) if rows < _MANY_ROWS else on_all_cores(function, items)

@@ -26,10 +26,7 @@ class Ordered:
     def column(self, name: Hashable) -> pd.Series:
         """In the order of `frame`."""
         values = column(self.frame, name)
-        if name not in self.packed:
-            return values
-        found = pd.Categorical(values)
-        return pd.Series(found.categories.take(found.codes), values.index, name=name)
+        return _unpacked(values) if name in self.packed else values
 
     def positions(self, rows: Selection) -> Integers:
         """Where these rows stand in `frame`."""
@@ -47,5 +44,10 @@ class Ordered:
             return self
         frame = self.frame.copy(deep=False) if self.order is None else self.frame.iloc[self.order]
         for name in self.packed:
-            frame[name] = Ordered(frame, packed=self.packed).column(name)
+            frame[name] = _unpacked(frame[name])
         return Ordered(frame)
+
+
+def _unpacked(values: pd.Series) -> pd.Series:
+    found = pd.Categorical(values)
+    return pd.Series(found.categories.take(found.codes), values.index, name=values.name)

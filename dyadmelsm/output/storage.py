@@ -141,12 +141,12 @@ def same_model(a: Design, a_priors: Priors, b: Design, b_priors: Priors) -> bool
 def _same_prior(a: Prior, b: Prior) -> bool:
     """Defaults are computed from the data, so their last digits depend on version and processor."""
     ours, theirs = a.distribution, b.distribution
-    if replace(a, distribution=theirs) != b or (ours.name, *ours.args) != (
-        theirs.name,
-        *theirs.args,
-    ):
-        return False
-    return all(math.isclose(value, theirs.args[key]) for key, value in ours.args.items())
+    return (
+        replace(a, distribution=theirs) == b
+        and ours.name == theirs.name
+        and ours.args.keys() == theirs.args.keys()
+        and all(math.isclose(value, theirs.args[key]) for key, value in ours.args.items())
+    )
 
 
 def load_model(group: xr.Dataset) -> tuple[Specification, Design, Priors]:

@@ -1,22 +1,21 @@
 """The log likelihood of each answer or occasion, a few couples at a time."""
 
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pandas as pd
 from threadpoolctl import threadpool_limits
 
 from dyadmelsm.data.columns import Floats, Integers
-from dyadmelsm.data.cores import available_cores
+from dyadmelsm.data.cores import on_all_cores
 from dyadmelsm.design.design import Design
 from dyadmelsm.design.other_rows import Part, in_chunks
 from dyadmelsm.terms.likelihood import Observation
 
 
 def over_chunks[T](design: Design, draws: int, function: Callable[[Part], T]) -> list[T]:
-    with threadpool_limits(1), ThreadPoolExecutor(available_cores()) as pool:
-        return list(pool.map(function, in_chunks(design, draws, cells=1_000_000)))
+    with threadpool_limits(1):
+        return on_all_cores(function, in_chunks(design, draws, cells=1_000_000))
 
 
 def point_of_rows(design: Design, unit: str) -> Integers:

@@ -1,7 +1,6 @@
 """Replicated diaries beside the real one."""
 
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,7 +9,7 @@ from scipy import stats
 from threadpoolctl import threadpool_limits
 
 from dyadmelsm.data.columns import Floats
-from dyadmelsm.data.cores import available_cores
+from dyadmelsm.data.cores import on_all_cores
 from dyadmelsm.design.design import Design
 from dyadmelsm.design.feedback import own_feeds
 from dyadmelsm.design.other_rows import in_chunks, subset
@@ -59,9 +58,9 @@ def replicate(
             )
             return statistics(design, simulate(design, values[batch], own, feeds, rng).response)
 
-    with threadpool_limits(1), ThreadPoolExecutor(available_cores()) as pool:
+    with threadpool_limits(1):
         replicated = pd.concat(
-            pool.map(of_batch, batches, seed.spawn(len(batches))), ignore_index=True
+            on_all_cores(of_batch, batches, seed.spawn(len(batches))), ignore_index=True
         )
     with np.errstate(all="ignore"):
         observed = statistics(design, design.y[None]).iloc[0].dropna()
