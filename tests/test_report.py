@@ -6,6 +6,7 @@ import shutil
 import warnings
 
 import numpy as np
+import pandas as pd
 import pytest
 from bs4 import BeautifulSoup
 from matplotlib import pyplot
@@ -85,6 +86,18 @@ def test_the_sample_is_that_of_the_rows_used(page):
     methods = page.select_one("#methods").get_text()
     assert f"{len(both)} observations from 60 persons in 30 couples" in methods
     assert f"We dropped {len(DIARY) - len(both)} incomplete rows" in methods
+
+
+@pytest.mark.parametrize("kind", ["datetime64[s]", "str"])
+def test_dates_as_a_predictor_are_described_as_the_days_they_count(kind, tmp_path):
+    dates = pd.Timestamp("2024-01-20") + pd.to_timedelta(DIARY["day"] + DIARY["couple"], "D")
+    data = dm.DyadData(DIARY.assign(day=dates.astype(kind)), **KEYS)
+    page = page_of(model(data, "pa ~ day").fit_reml(), tmp_path / "report.html")
+    row = next(row for row in html_tables(str(page))[0] if row[0] == "day")
+    days = DIARY["day"] - DIARY.groupby("couple")["day"].transform("min")
+    expected = days.groupby(DIARY["gender"]).agg(["mean", "std", "min", "max"])
+    expected = expected.loc[["man", "woman"]].to_numpy().ravel()
+    assert list(map(float, row[1:])) == pytest.approx(expected, abs=0.005)
 
 
 def test_the_methods_tell_of_this_fit(fit, page):

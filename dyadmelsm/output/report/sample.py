@@ -8,6 +8,7 @@ import pandas as pd
 from dyadmelsm.data.columns import is_numbers, numbers
 from dyadmelsm.data.dyad_data import DyadData
 from dyadmelsm.errors import counted, listing
+from dyadmelsm.formula.scope import Scope
 from dyadmelsm.output.fitted import Fitted
 from dyadmelsm.output.tables.record import Cell, Row, Sheet
 from dyadmelsm.output.tables.rounding import decimals_for, number_cell
@@ -39,8 +40,14 @@ def _variables(fitted: Fitted) -> pd.DataFrame:
     data, formula = fitted.spec.data, fitted.spec.formula
     frame = data.frame if isinstance(data, DyadData) else data
     nodes = (piece for node in (formula.outcome, *formula.factors) for piece in node.walk())
-    names = dict.fromkeys(node.value for node in nodes if node.is_name)
-    return frame[[name for name in names if name in frame.columns]].iloc[fitted.design.rows]
+    named = {node.value: node for node in nodes if node.is_name and node.value in frame.columns}
+    found = frame[list(named)].iloc[fitted.design.rows]
+    if isinstance(data, DyadData):
+        for name, node in named.items():
+            # The model counts days and prompts, where the table may hold dates.
+            if (word := Scope.of(data).key_word(node)) in ("day", "beep"):
+                found[name] = getattr(fitted.design.index, word)
+    return found
 
 
 def variables_sheet(wording: Wording, digits: int) -> Sheet:
