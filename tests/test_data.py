@@ -242,3 +242,19 @@ def test_prompts_are_numbered_as_by_hand(seed):
     data = couples(table.sample(frac=1, random_state=seed), day=None, time="when")
     assert data.index.beep.tolist() == data.frame["expected"].tolist()
     assert data.frame["when"].dtype == table["when"].dtype
+
+
+def test_a_formula_past_a_stated_limit_is_refused():
+    frame = diary(0, couples=30, days=10)
+    names = [f"x{n}" for n in range(31)]
+    values = np.random.default_rng(0).normal(size=(len(names), len(frame)))
+    data = couples(frame.assign(**dict(zip(names, values, strict=True)), id=frame.index))
+    cases = {
+        "*".join(names[:9]): "500 terms",
+        "+".join(["x"] * 1001): "2000 names",
+        "C(id)": "over 500 columns",
+        f"({'+'.join(names[:30])} | person)": "62 random effects; the limit is 60",
+    }
+    for right, message in cases.items():
+        with pytest.raises(dm.FormulaError, match=message):
+            model(data, f"y ~ {right}")
