@@ -14,8 +14,8 @@ import numpy as np
 import pandas as pd
 
 import dyadmelsm as dm
-from dyadmelsm.design.distributions import Distribution
-from dyadmelsm.likelihood.replicates import Folder, run_replicates
+from dyadmelsm._util.replicates import Folder, run_replicates
+from dyadmelsm.design.priors.distributions import Distribution
 from dyadmelsm.output.style import BLUE, GREY, RED, axes
 from dyadmelsm.workflow.calibration import LEAST_ESS, POINTS, Calibration, Replicate, rank_counts
 

@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 import dyadmelsm as dm
-from dyadmelsm.data.simulated_hcv import COEFFICIENTS, FORMULA, VARIANCE, simulated_hcv
+from dyadmelsm.data.datasets.simulated_hcv import COEFFICIENTS, FORMULA, VARIANCE, simulated_hcv
 
 TRUTH = np.array(list(COEFFICIENTS.values()))
 

@@ -9,7 +9,7 @@ import argparse
 from pathlib import Path
 
 import dyadmelsm as dm
-from dyadmelsm.workflow.power import power
+from dyadmelsm.workflow.power.plan import power
 
 CORRELATION = "cor(Intercept, sigma~Intercept | person)"
 SLOPES = dm.Formula("y ~ x + (1 + x | person)", "sigma ~ w + (1 + w | person)")

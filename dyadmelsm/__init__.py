@@ -8,19 +8,19 @@ from dyadmelsm.errors import ConvergenceWarning, DataError, FormulaError
 if TYPE_CHECKING:
     from bambi import Prior
 
+    from dyadmelsm.analysis.interdependence import interdependence
     from dyadmelsm.api.apim import APIM
     from dyadmelsm.api.fit import Fit, load
     from dyadmelsm.api.likelihood_fit import LikelihoodFit
     from dyadmelsm.api.model import Model
+    from dyadmelsm.data.datasets.examples import load_data
     from dyadmelsm.data.dyad_data import DyadData
-    from dyadmelsm.data.examples import load_data
-    from dyadmelsm.data.readers import read_table
     from dyadmelsm.formula.formula import Formula
-    from dyadmelsm.output.power import Power
+    from dyadmelsm.io.readers import read_table
     from dyadmelsm.output.tables.collection import Tables
-    from dyadmelsm.results.interdependence import interdependence
     from dyadmelsm.workflow.compare import compare
-    from dyadmelsm.workflow.power import power
+    from dyadmelsm.workflow.power.plan import power
+    from dyadmelsm.workflow.power.result import Power
     from dyadmelsm.workflow.random_structure import maximal_model, simplify_random_effects
     from dyadmelsm.workflow.sequence import MELSMSequence
     from dyadmelsm.workflow.side_by_side import table
@@ -36,13 +36,13 @@ _HOMES = {
     "Model": "dyadmelsm.api.model",
     "compare": "dyadmelsm.workflow.compare",
     "Prior": "bambi",
-    "interdependence": "dyadmelsm.results.interdependence",
+    "interdependence": "dyadmelsm.analysis.interdependence",
     "load": "dyadmelsm.api.fit",
-    "load_data": "dyadmelsm.data.examples",
+    "load_data": "dyadmelsm.data.datasets.examples",
     "maximal_model": "dyadmelsm.workflow.random_structure",
-    "power": "dyadmelsm.workflow.power",
-    "Power": "dyadmelsm.output.power",
-    "read_table": "dyadmelsm.data.readers",
+    "power": "dyadmelsm.workflow.power.plan",
+    "Power": "dyadmelsm.workflow.power.result",
+    "read_table": "dyadmelsm.io.readers",
     "simplify_random_effects": "dyadmelsm.workflow.random_structure",
     "table": "dyadmelsm.workflow.side_by_side",
     "Tables": "dyadmelsm.output.tables.collection",

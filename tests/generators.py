@@ -155,3 +155,11 @@ def with_later_outcome(seed, couples):
     persons["change"] = persons["later"] + 0.2 * persons["baseline"]
     persons.iloc[::11, -2:] = np.nan
     return frame.join(persons[["baseline", "later", "change"]], on=["dyad", "role"])
+
+
+def blank(dyads, days, answers=None):
+    rng = np.random.default_rng(0)
+    keys = {"dyad": range(dyads), "day": range(days), "role": ["a", "b"]}
+    frame = pd.MultiIndex.from_product(keys.values(), names=keys).to_frame(index=False)
+    y = rng.normal(5, 3, len(frame)) if answers is None else rng.choice(answers, len(frame))
+    return frame.assign(x=rng.normal(size=len(frame)), y=y)

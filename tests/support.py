@@ -7,7 +7,8 @@ import pytest
 
 import dyadmelsm as dm
 
-REFERENCE = Path(__file__).parent / "reference"
+TESTS = Path(__file__).parent
+REFERENCE = TESTS / "reference"
 
 
 def public_data(name):

@@ -13,7 +13,7 @@ PEER_CHAINS = 2
 
 
 def by_dyadmelsm(model, seed, **options):
-    from dyadmelsm.bayes import sampling
+    from dyadmelsm.engines.nuts import sampling
 
     # The pilot is the first step that is timed as sampling.
     run_pilot, started = sampling.run_pilot, []

@@ -7,9 +7,9 @@ from dyadmelsm.api.model import Model
 from dyadmelsm.data.dyad_data import DyadData
 from dyadmelsm.design.apim_formula import write_apim
 from dyadmelsm.design.response import LINKS, Family
+from dyadmelsm.display.tables import wrapped
 from dyadmelsm.errors import DataError
 from dyadmelsm.formula.formula import Formula, as_formula
-from dyadmelsm.results.tables import wrapped
 
 _ROLE_AS_PREDICTOR = "The role is a predictor, so the members share all other coefficients."
 

@@ -6,16 +6,15 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
+from dyadmelsm.analysis.summary import standing_notes
 from dyadmelsm.api.model import Model
+from dyadmelsm.display.tables import ResultTable
+from dyadmelsm.engines.likelihood.bootstrap import SAME_DEVIANCE
+from dyadmelsm.engines.likelihood.nesting import Nesting
 from dyadmelsm.errors import FormulaError, listing
-from dyadmelsm.formula.algebra import INTERCEPT, Term
-from dyadmelsm.formula.apim_text import written
+from dyadmelsm.formula.algebra import INTERCEPT, Term, written
 from dyadmelsm.formula.formula import Formula
 from dyadmelsm.formula.syntax import parse
-from dyadmelsm.likelihood.bootstrap import SAME_DEVIANCE
-from dyadmelsm.likelihood.nesting import Nesting
-from dyadmelsm.results.summary import standing_notes
-from dyadmelsm.results.tables import Table
 
 if TYPE_CHECKING:
     from dyadmelsm.api.fit import Fit
@@ -44,7 +43,7 @@ def by_likelihood_ratio(full: "LikelihoodFit", points: int | None = None) -> pd.
 
 
 def by_cross_validation(full: "Fit", **sampling: Any) -> pd.DataFrame:
-    from dyadmelsm.results.cross_validation import default_unit, standard_error
+    from dyadmelsm.analysis.loo.cross_validation import default_unit, standard_error
 
     unit = default_unit(full._design)
 
@@ -88,7 +87,7 @@ def _table[F: (Fit, LikelihoodFit)](
     warning = f"NOT CONVERGED. Do not report this: see the fit of {listing(failed)}." * bool(failed)
     order = [name for name in ("overall", "means", "slopes", "variances") if name in rows]
     table = pd.DataFrame([rows[name] for name in order], pd.Index(order, name="block"))
-    return Table.of(table, warning, [f"{note} {_BLOCKS}", *standing_notes(full._design)])
+    return ResultTable.of(table, warning, [f"{note} {_BLOCKS}", *standing_notes(full._design)])
 
 
 def _restricted(model: Model) -> Iterator[tuple[str, Model, str]]:

@@ -9,30 +9,32 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from dyadmelsm._util.arrays import Floats
+from dyadmelsm._util.draws import pooled, thinned
+from dyadmelsm._util.seeds import Seed
+from dyadmelsm.analysis import answers, apim, binary, contrasts, effect_sizes
+from dyadmelsm.analysis.checks.check import Check
+from dyadmelsm.analysis.effects import effects_table
+from dyadmelsm.analysis.estimates import Estimates
+from dyadmelsm.analysis.inference_data import inference_data
+from dyadmelsm.analysis.loo import cross_validation
+from dyadmelsm.analysis.loo.cross_validation import CrossValidation
+from dyadmelsm.analysis.prediction import Prediction
+from dyadmelsm.analysis.summary import posterior_summary, scale_notes, standing_notes
+from dyadmelsm.analysis.synchrony import implied_slopes
 from dyadmelsm.api.model import Model
 from dyadmelsm.api.publishing import Publishable
-from dyadmelsm.bayes.draws import Draws
-from dyadmelsm.data.columns import Floats
 from dyadmelsm.data.dyad_data import DyadData
-from dyadmelsm.data.readers import Source
-from dyadmelsm.data.seeds import Seed
 from dyadmelsm.design.design import LABELS
 from dyadmelsm.display.sections import Displayed, Section
+from dyadmelsm.display.tables import ResultTable, number
+from dyadmelsm.engines.nuts.diagnostics import Diagnostics, diagnose
+from dyadmelsm.engines.nuts.draws import Draws
+from dyadmelsm.engines.nuts.retries import refitter
+from dyadmelsm.io.readers import Source
 from dyadmelsm.output import checks, storage
 from dyadmelsm.output.plots.fit_plots import Plots
 from dyadmelsm.output.text import equations, title
-from dyadmelsm.results import answers, apim, binary, contrasts, cross_validation, effect_sizes
-from dyadmelsm.results.check import Check
-from dyadmelsm.results.cross_validation import CrossValidation
-from dyadmelsm.results.diagnostics import Diagnostics, diagnose
-from dyadmelsm.results.effects import effects_table
-from dyadmelsm.results.estimates import Estimates
-from dyadmelsm.results.inference_data import inference_data
-from dyadmelsm.results.prediction import Prediction
-from dyadmelsm.results.runs import refitter
-from dyadmelsm.results.summary import posterior_summary, scale_notes, standing_notes
-from dyadmelsm.results.synchrony import implied_slopes
-from dyadmelsm.results.tables import Table, number, pooled
 
 if TYPE_CHECKING:
     from dyadmelsm.api.likelihood_fit import LikelihoodFit
@@ -75,7 +77,7 @@ class Fit(Publishable, Displayed):
         self, frame: pd.DataFrame, notes: Iterable[str] = (), hidden: Iterable[str] = ()
     ) -> pd.DataFrame:
         every = [*notes, *self.model._remarks, *standing_notes(self._design)]
-        return Table.of(frame, self.diagnostics.warning, every, hidden)
+        return ResultTable.of(frame, self.diagnostics.warning, every, hidden)
 
     def summary(self, prob: float = 0.95) -> pd.DataFrame:
         """One row for each parameter: posterior mean, SD and equal-tailed interval, unrounded."""
@@ -135,7 +137,7 @@ class Fit(Publishable, Displayed):
 
     def _thinned(self, cells: int) -> tuple[Floats, list[Floats]]:
         """At least 1,000 evenly spaced draws, and more while draws times rows stay under `cells`."""
-        kept = answers.thinned(len(self._values), max(1000, cells // len(self._design.y)))
+        kept = thinned(len(self._values), max(1000, cells // len(self._design.y)))
         return self._values[kept], [effects[kept] for effects in self._effects]
 
     def icc(self, by: str | None = None, prob: float = 0.95) -> pd.DataFrame:
@@ -229,7 +231,7 @@ class Fit(Publishable, Displayed):
         Without a seed it takes the fit's, so the verdict is the same each time.
         """
         seed = self.sampling["seed"] if random_seed is None else random_seed
-        kept = answers.thinned(len(self._values), checks.checked_draws(draws))
+        kept = thinned(len(self._values), checks.checked_draws(draws))
         drawn = (self._values[kept], [effects[kept] for effects in self._effects])
         return checks.posterior_check(
             self.model._spec, self._design, drawn, self._thinned(0), seed, self._table

@@ -9,41 +9,42 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from dyadmelsm.api.model import Model
-from dyadmelsm.api.publishing import Publishable
-from dyadmelsm.data.dyad_data import DyadData
-from dyadmelsm.data.readers import Source
-from dyadmelsm.data.seeds import Seed
-from dyadmelsm.design.design import LABELS
-from dyadmelsm.display.sections import Displayed, Section
-from dyadmelsm.errors import ConvergenceWarning, DataError, suggestion
-from dyadmelsm.likelihood.estimate import Estimate
-from dyadmelsm.likelihood.kenward_roger import kenward_roger
-from dyadmelsm.likelihood.marginal import Marginal
-from dyadmelsm.likelihood.methods import estimate_by, objective_of
-from dyadmelsm.likelihood.optimum import Objective
-from dyadmelsm.output import storage
-from dyadmelsm.output.likelihood_storage import estimate_group, load_estimate
-from dyadmelsm.output.plots.fit_plots import Plots
-from dyadmelsm.output.text import equations, title
-from dyadmelsm.results import apim, binary, contrasts, effect_sizes
-from dyadmelsm.results.estimates import Estimates
-from dyadmelsm.results.interdependence import LIBERAL_ALPHA, negative_dependence
-from dyadmelsm.results.likelihood_anova import anova_table
-from dyadmelsm.results.likelihood_diagnostics import LikelihoodDiagnostics, criteria, criteria_line
-from dyadmelsm.results.likelihood_effects import blup_table, shrinkage_table
-from dyadmelsm.results.likelihood_intervals import (
+from dyadmelsm._util.draws import check_probability
+from dyadmelsm._util.seeds import Seed
+from dyadmelsm.analysis import apim, binary, contrasts, effect_sizes
+from dyadmelsm.analysis.estimates import Estimates
+from dyadmelsm.analysis.interdependence import LIBERAL_ALPHA, negative_dependence
+from dyadmelsm.analysis.likelihood.anova import anova_table
+from dyadmelsm.analysis.likelihood.diagnostics import LikelihoodDiagnostics, criteria, criteria_line
+from dyadmelsm.analysis.likelihood.effects import blup_table, shrinkage_table
+from dyadmelsm.analysis.likelihood.intervals import (
     bootstrap_table,
     bootstrap_values,
     check_simulable,
     profile_table,
+    variance_table,
 )
-from dyadmelsm.results.likelihood_prediction import prediction_table
-from dyadmelsm.results.likelihood_tests import Wald
-from dyadmelsm.results.likelihood_variance import variance_table
-from dyadmelsm.results.prediction import Prediction
-from dyadmelsm.results.summary import scale_notes, standing_notes
-from dyadmelsm.results.tables import Table, check_probability
+from dyadmelsm.analysis.likelihood.prediction import prediction_table
+from dyadmelsm.analysis.likelihood.wald import Wald
+from dyadmelsm.analysis.prediction import Prediction
+from dyadmelsm.analysis.summary import scale_notes, standing_notes
+from dyadmelsm.api.model import Model
+from dyadmelsm.api.publishing import Publishable
+from dyadmelsm.data.dyad_data import DyadData
+from dyadmelsm.design.design import LABELS
+from dyadmelsm.display.sections import Displayed, Section
+from dyadmelsm.display.tables import ResultTable
+from dyadmelsm.engines.likelihood.estimate import Estimate
+from dyadmelsm.engines.likelihood.kenward_roger import kenward_roger
+from dyadmelsm.engines.likelihood.marginal import Marginal
+from dyadmelsm.engines.likelihood.methods import estimate_by, objective_of
+from dyadmelsm.engines.likelihood.optimum import Objective
+from dyadmelsm.errors import ConvergenceWarning, DataError, suggestion
+from dyadmelsm.io.readers import Source
+from dyadmelsm.output import storage
+from dyadmelsm.output.likelihood_storage import estimate_group, load_estimate
+from dyadmelsm.output.plots.fit_plots import Plots
+from dyadmelsm.output.text import equations, title
 
 KENWARD_ROGER, SATTERTHWAITE = "kenward-roger", "satterthwaite"
 _DDF_NAMES = {KENWARD_ROGER: "Kenward–Roger", SATTERTHWAITE: "Satterthwaite"}
@@ -172,7 +173,7 @@ class LikelihoodFit(Publishable, Displayed):
     def _table(
         self, frame: pd.DataFrame, notes: Iterable[str] = (), hidden: Iterable[str] = ()
     ) -> pd.DataFrame:
-        return Table.of(frame, self.diagnostics.warning, [*notes, *self._notes()], hidden)
+        return ResultTable.of(frame, self.diagnostics.warning, [*notes, *self._notes()], hidden)
 
     def summary(self, prob: float = 0.95, ddf: str | None = None) -> pd.DataFrame:
         """One row for each parameter: estimate, standard error, interval and test, unrounded.

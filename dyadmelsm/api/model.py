@@ -9,29 +9,29 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 import pandas as pd
 
-from dyadmelsm.bayes.settings import Request
 from dyadmelsm.data.dyad_data import DyadData
-from dyadmelsm.data.names import respelled
-from dyadmelsm.data.readers import read_table
 from dyadmelsm.design.design import Design
-from dyadmelsm.design.priors import Priors, Stated, resolve_priors
+from dyadmelsm.design.priors.resolve import Priors, Stated, resolve_priors
+from dyadmelsm.design.priors.stated import USER, carried, stated_priors
 from dyadmelsm.design.response import Family
 from dyadmelsm.design.separation import separation
 from dyadmelsm.design.specification import Specification
-from dyadmelsm.design.stated import USER, carried, stated_priors
 from dyadmelsm.display.sections import Displayed, Section
+from dyadmelsm.display.tables import ResultTable
+from dyadmelsm.engines.nuts.settings import Request
 from dyadmelsm.errors import ConvergenceWarning
 from dyadmelsm.formula.formula import Formula, as_formula
+from dyadmelsm.io.columns import respelled
+from dyadmelsm.io.readers import read_table
 from dyadmelsm.output.text import model_sections
-from dyadmelsm.results.tables import Table
 
 if TYPE_CHECKING:
     import bambi
     import pymc
 
+    from dyadmelsm.analysis.checks.check import Check
     from dyadmelsm.api.fit import Fit
     from dyadmelsm.api.likelihood_fit import LikelihoodFit
-    from dyadmelsm.results.check import Check
 
 
 class Model(Displayed):
@@ -90,7 +90,7 @@ class Model(Displayed):
     @cached_property
     def _remarks(self) -> list[str]:
         """What the data hold that this model cannot do justice to."""
-        from dyadmelsm.results.interdependence import negative_dependence
+        from dyadmelsm.analysis.interdependence import negative_dependence
 
         return [text for text in (self._separation, negative_dependence(self._design)) if text]
 
@@ -116,12 +116,12 @@ class Model(Displayed):
     @property
     def priors(self) -> pd.DataFrame:
         """The prior of each free parameter, where it came from, and whether it is ``centred``."""
-        return Table.of(self._priors.table(self._design))
+        return ResultTable.of(self._priors.table(self._design))
 
     @cached_property
     def pymc_model(self) -> "pymc.Model":
         """The same model in plain PyMC, for ``pm.sample`` and the rest. :meth:`fit` does not use it."""
-        from dyadmelsm.bayes.pymc_model import build_pymc_model
+        from dyadmelsm.engines.pymc.pymc_model import build_pymc_model
 
         return build_pymc_model(self._design, self._priors)
 
@@ -156,7 +156,7 @@ class Model(Displayed):
         """
         request = Request(draws, tune, chains, cores, target_accept, max_treedepth)
         from dyadmelsm.api.fit import Fit
-        from dyadmelsm.results.runs import sample_until_sound
+        from dyadmelsm.engines.nuts.retries import sample_until_sound
 
         found, diagnostics = sample_until_sound(
             self._design, self._priors, request, random_seed, progressbar
@@ -197,7 +197,7 @@ class Model(Displayed):
         same, a prior is at least ten posterior SDs wide, so that the data do not count twice.
         Priors that you stated stay.
         """
-        from dyadmelsm.results.informed import informed_priors
+        from dyadmelsm.analysis.informed import informed_priors
 
         if not fit.diagnostics.ok:
             raise ValueError(
@@ -248,7 +248,7 @@ class Model(Displayed):
     def to_bambi(self) -> "bambi.Model":
         """The same model in Bambi. It cannot have ``rho``, ``tau``, ``ar``, latent means or
         correlated random effects."""
-        from dyadmelsm.bayes.bambi_model import build_bambi_model
+        from dyadmelsm.engines.pymc.bambi_model import build_bambi_model
 
         return build_bambi_model(self._design, self._priors)
 

@@ -6,14 +6,14 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
+from dyadmelsm._util.seeds import Seed
+from dyadmelsm.analysis.second_stage.regressors import SecondStage
+from dyadmelsm.analysis.summary import dropped_rows, sample_size
 from dyadmelsm.api.fit import Fit
 from dyadmelsm.api.model import Model
-from dyadmelsm.data.seeds import Seed
+from dyadmelsm.display.tables import ResultTable
 from dyadmelsm.errors import DataError, listing
 from dyadmelsm.formula.formula import Formula
-from dyadmelsm.results.second_stage import SecondStage
-from dyadmelsm.results.summary import dropped_rows, sample_size
-from dyadmelsm.results.tables import Table
 
 
 def second_stage(
@@ -34,7 +34,7 @@ def second_stage(
         or "NOT CONVERGED. The effects are too uncertain to tell apart; use fewer." * (not settled)
     )
     notes += [f"{sample_size(persons)}.", *dropped_rows(persons)]
-    return Table.of(table, warning, notes, hidden=["kind", "term", "partner"])
+    return ResultTable.of(table, warning, notes, hidden=["kind", "term", "partner"])
 
 
 def _with_covariates(model: Model, stage: SecondStage) -> tuple[Model, list[str]]:

@@ -8,18 +8,17 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from dyadmelsm.data.columns import Floats, Mask
+from dyadmelsm._util.arrays import Floats, Mask
+from dyadmelsm._util.seeds import Seed
 from dyadmelsm.data.dyad_data import DyadData
 from dyadmelsm.data.index import Index
-from dyadmelsm.data.seeds import Seed
+from dyadmelsm.density import simulation
+from dyadmelsm.density.parameter_values import draw_parameters, named_values, whole_values
 from dyadmelsm.design.design import Design
 from dyadmelsm.design.feedback import Feed, own_feeds
 from dyadmelsm.design.specification import Specification
 from dyadmelsm.errors import DataError, FormulaError
 from dyadmelsm.formula.outcome import outcome_column
-from dyadmelsm.terms import simulation
-from dyadmelsm.terms.prior_draws import draw_parameters
-from dyadmelsm.terms.simulate_values import named_values, whole_values
 
 if TYPE_CHECKING:
     from dyadmelsm.api.model import Model

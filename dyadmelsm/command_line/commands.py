@@ -80,9 +80,9 @@ def _outputs(args: Namespace) -> list[str]:
 
 def _check_outputs(args: Namespace) -> None:
     """Before the fit, which may be long."""
+    from dyadmelsm._util.draws import check_probability
     from dyadmelsm.output.report import page
     from dyadmelsm.output.tables import build, collection
-    from dyadmelsm.results.tables import check_probability
 
     check_probability(args.prob)
     build.Options(scale=args.scale, digits=args.digits)

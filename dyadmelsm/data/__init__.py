@@ -1,1 +1,1 @@
-"""Reading data, and knowing who answered when."""
+"""Who answered when: `DyadData` and its index."""

@@ -4,9 +4,10 @@ import numpy as np
 import pandas as pd
 from pandas.api import types
 
-from dyadmelsm.data.columns import Integers, is_numbers, numbers, refuse_rows, renumbered
+from dyadmelsm._util.arrays import Integers, renumbered
 from dyadmelsm.data.index import NIGHT
 from dyadmelsm.errors import DataError
+from dyadmelsm.io.columns import is_numbers, numbers, refuse_rows
 
 _ISO = r"\d{4}-\d\d-\d\d"
 _YEAR_LAST = r"^\s*(\d\d?)([./-]) ?(\d\d?)[./-] ?(\d{4}|\d\d)\b"

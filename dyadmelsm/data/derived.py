@@ -7,10 +7,10 @@ import numpy as np
 import pandas as pd
 from pandas.api import types
 
-from dyadmelsm.data.columns import Floats, Mask, column, refuse_rows
-from dyadmelsm.data.missing import answers, ends, refuse_undeclared_codes, undeclared_codes
-from dyadmelsm.data.names import spelled_as
+from dyadmelsm._util.arrays import Floats, Mask
 from dyadmelsm.errors import DataError, counted, listing
+from dyadmelsm.io.columns import column, refuse_rows, spelled_as
+from dyadmelsm.io.missing import answers, ends, refuse_undeclared_codes, undeclared_codes
 
 _USUAL_SCALES = {(low, high) for low in (0, 1) for high in (3, 4, 5, 6, 7, 9, 10, 100)}
 _USUAL_SCALES |= {(0, 1), *((-high, high) for high in (1, 2, 3, 4, 5))}

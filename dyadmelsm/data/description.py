@@ -8,16 +8,16 @@ import numpy as np
 import pandas as pd
 from pandas.api import types
 
+from dyadmelsm._util.arrays import Floats, Integers, Mask
 from dyadmelsm.data import variables
-from dyadmelsm.data.columns import Floats, Integers, Mask, categories, column, without_blanks
 from dyadmelsm.data.index import Index
 from dyadmelsm.data.keys import Keys
 from dyadmelsm.data.layouts import named_once
-from dyadmelsm.data.missing import answers
-from dyadmelsm.data.names import spelled_as
 from dyadmelsm.display.canvas import BLUE, GREY, ORANGE, PALE, Canvas, Target, plain
 from dyadmelsm.display.sections import Displayed, Section
 from dyadmelsm.errors import counted, listing
+from dyadmelsm.io.columns import categories, column, spelled_as, without_blanks
+from dyadmelsm.io.missing import answers
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

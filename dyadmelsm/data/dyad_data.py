@@ -10,6 +10,7 @@ import pandas as pd
 
 from dyadmelsm.data import derived, joins, layouts
 from dyadmelsm.data.description import Description, describe
+from dyadmelsm.data.index import Index
 from dyadmelsm.data.keys import (
     Keys,
     build_index,
@@ -17,10 +18,10 @@ from dyadmelsm.data.keys import (
     rows_in_order,
     with_plain_keys,
 )
-from dyadmelsm.data.names import respellings, unused_name
-from dyadmelsm.data.readers import Source, read_keyed
 from dyadmelsm.data.wide import Patterns, lengthen
 from dyadmelsm.errors import DataError, counted, listing
+from dyadmelsm.io.columns import respellings, unused_name
+from dyadmelsm.io.readers import Source, read_keyed
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -75,19 +76,23 @@ class DyadData:
         table = read_keyed(source, ids, partner, missing)
         if not len(table.frame):
             raise DataError("The data have no rows. Check the file, or the filter that made them.")
-        plain, merged = with_plain_keys(table, self.keys)
-        frame = plain.frame
+        frame, merged = with_plain_keys(table, self.keys)
         index = build_index(frame, self.keys)
         rows = rows_in_order(frame, index, duplicates)
         self.duplicates_dropped = len(frame) - len(rows)
         self.notes = (*table.notes, *merged)
         self.index = index.take(rows)
-        self.table = replace(plain, order=rows)
-        # The arrays behind a user's frame can be written to later, so its rows are moved at once.
-        if self.duplicates_dropped or isinstance(source, pd.DataFrame):
-            self.table = replace(plain, frame=frame.iloc[rows])
+        self._frame = frame.take(rows)
         if time is not None:
             check_shared_times(self.index, time)
+
+    @classmethod
+    def _restored(cls, frame: pd.DataFrame, keys: Keys, index: Index) -> Self:
+        """Data that were checked and indexed before, such as those of a saved fit."""
+        data = cls.__new__(cls)
+        data._frame, data.keys, data.index = frame, keys, index
+        data.duplicates_dropped, data.notes = 0, ()
+        return data
 
     @classmethod
     def from_wide(
@@ -121,11 +126,6 @@ class DyadData:
     def frame(self) -> pd.DataFrame:
         """A copy of the long table, in order of couple, occasion and member."""
         return self._frame.copy(deep=False)
-
-    @property
-    def _frame(self) -> pd.DataFrame:
-        self.table = self.table.arranged()
-        return self.table.frame
 
     def join(
         self,
@@ -199,11 +199,11 @@ class DyadData:
         """The same data, with columns spelled as a formula spells them."""
         keys = self.keys.declared.values()
         asked = [*keys, *(name for name in names if name not in _FORMULA_WORDS)]
-        renamed = respellings(self.table.frame.columns, asked)
+        renamed = respellings(self._frame.columns, asked)
         if not renamed:
             return self
         data = copy(self)
-        data.table = replace(self.table, frame=self.table.frame.rename(columns=renamed))
+        data._frame = self._frame.rename(columns=renamed)
         return data
 
     def _with(self, frame: pd.DataFrame, notes: Iterable[str], keys: Keys | None = None) -> Self:
@@ -218,7 +218,7 @@ class DyadData:
             f"DyadData: {counted(len(index.dyads), 'couple')}, "
             f"{counted(len(np.unique(index.person)), 'person')}, {counted(len(index), 'row')}",
             "Keys: " + ", ".join(f"{word} = {name}" for word, name in self.keys.declared.items()),
-            f"Columns: {listing(self.table.frame.columns, most=20)}",
+            f"Columns: {listing(self._frame.columns, most=20)}",
         ]
         if index.roles:
             lines.insert(2, f"Roles: {listing(index.roles)}")

@@ -6,8 +6,7 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from dyadmelsm.data.columns import EVERY, Integers, Mask, Selection, renumbered
-from dyadmelsm.data.cores import for_each
+from dyadmelsm._util.arrays import EVERY, Integers, Mask, Selection, renumbered
 
 # Prompts of different days lie this far apart on the clock, so that no lag crosses a night.
 NIGHT = 2**24
@@ -136,10 +135,9 @@ class Index:
     def take(self, rows: Selection | Mask) -> "Index":
         if rows is EVERY:
             return self
-        dyad, member, clock = for_each(
-            lambda values: values[rows].astype(np.intp, copy=False),
-            (self.dyad, self.member, self.clock),
-            len(self),
+        dyad, member, clock = (
+            values[rows].astype(np.intp, copy=False)
+            for values in (self.dyad, self.member, self.clock)
         )
         return replace(self, dyad=dyad, member=member, clock=clock)
 

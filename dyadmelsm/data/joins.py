@@ -7,10 +7,10 @@ import pandas as pd
 from pandas.api import types
 
 from dyadmelsm.data import calendar
-from dyadmelsm.data.columns import categories, column, is_numbers
 from dyadmelsm.data.keys import Keys, identity
-from dyadmelsm.data.readers import Source, read_keyed
 from dyadmelsm.errors import DataError, counted, listing
+from dyadmelsm.io.columns import categories, column, is_numbers
+from dyadmelsm.io.readers import Source, read_keyed
 
 type On = str | Sequence[str] | Mapping[str, str] | None
 

@@ -7,23 +7,19 @@ import numpy as np
 import pandas as pd
 from pandas.api import types
 
+from dyadmelsm._util.arrays import Integers, Mask, selection
 from dyadmelsm.data import calendar
-from dyadmelsm.data.columns import (
-    Integers,
-    Mask,
+from dyadmelsm.data.index import NIGHT, Index
+from dyadmelsm.errors import DataError, listing
+from dyadmelsm.io.columns import (
     categories,
     column,
     is_numbers,
     refuse_rows,
-    selection,
+    trimmed,
     without_blanks,
 )
-from dyadmelsm.data.cores import for_each
-from dyadmelsm.data.index import NIGHT, Index
-from dyadmelsm.data.names import trimmed
-from dyadmelsm.data.ordered import Ordered
-from dyadmelsm.data.readers import Table
-from dyadmelsm.errors import DataError, listing
+from dyadmelsm.io.readers import RawTable
 
 _WHOLE = re.compile(r"(-?\d{1,18})(?:\.0*)?")
 
@@ -70,11 +66,8 @@ def _identities(labels: pd.Index) -> pd.Series:
     return same.mask(others, text[others].map(identity)) if others.any() else same
 
 
-def with_plain_keys(table: Table, keys: Keys) -> tuple[Ordered, list[str]]:
-    """The table with each id, role and date spelled one way, and notes on what was merged.
-
-    Text and integers become categories, all of them in use, which are quicker to compare and move.
-    """
+def with_plain_keys(table: RawTable, keys: Keys) -> tuple[pd.DataFrame, list[str]]:
+    """The table with each id, role and date spelled one way, and notes on what was merged."""
     given = {name: column(table.frame, name) for name in keys.declared.values()}
     ordered = [name for name in given if given[name].dtype == "category" and not table.is_text]
 
@@ -83,15 +76,16 @@ def with_plain_keys(table: Table, keys: Keys) -> tuple[Ordered, list[str]]:
         if name in (keys.day, keys.beep, keys.time):
             return _plain_occasions(values, may_be_dates=name != keys.beep), []
         if types.is_numeric_dtype(values):
-            return categories(values) if values.dtype == np.int64 else values, []
+            return values, []
         return _spelled_one_way(values, name == keys.partner, has_order=name in ordered)
 
     frame, notes = table.frame.copy(deep=False), []
-    for name, (values, merged) in zip(given, for_each(plain, given, len(frame)), strict=True):
-        frame[name] = values
+    for name in given:
+        frame[name], merged = plain(name)
+        if frame[name].dtype == "category" and name not in ordered:
+            frame[name] = frame[name].astype(frame[name].cat.categories.dtype)
         notes += [f'In "{name}", {listing(merged)}.'] * bool(merged)
-    packed = [name for name in given if frame[name].dtype == "category" and name not in ordered]
-    return Ordered(frame, packed=tuple(packed)), notes
+    return frame, notes
 
 
 def _plain_occasions(values: pd.Series, may_be_dates: bool) -> pd.Series:
@@ -147,8 +141,6 @@ def _refuse_empty(values: pd.Series, empty: Mask) -> None:
 
 
 def _key(frame: pd.DataFrame, name: str) -> pd.Categorical:
-    if frame[name].dtype == "category":
-        return frame[name].array
     found = categories(frame[name])
     _refuse_empty(frame[name], found.codes < 0)
     return found

@@ -8,8 +8,8 @@ from pandas.api import types
 
 from dyadmelsm.data.index import Index
 from dyadmelsm.data.keys import Keys
-from dyadmelsm.data.names import unused_name
 from dyadmelsm.errors import DataError
+from dyadmelsm.io.columns import unused_name
 
 if TYPE_CHECKING:
     import xarray as xr

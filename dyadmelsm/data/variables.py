@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from dyadmelsm.data.columns import Floats
+from dyadmelsm._util.arrays import Floats
 from dyadmelsm.data.index import Index
 
 

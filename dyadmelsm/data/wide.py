@@ -7,10 +7,9 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from dyadmelsm.data.columns import column
-from dyadmelsm.data.names import folded, trimmed, unused_name
-from dyadmelsm.data.readers import check_rows
 from dyadmelsm.errors import DataError, listing
+from dyadmelsm.io.columns import column, folded, trimmed, unused_name
+from dyadmelsm.io.readers import check_rows
 
 type Patterns = str | Sequence[str]
 

@@ -5,14 +5,13 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from dyadmelsm.data.columns import Floats
+from dyadmelsm._util.arrays import Floats
 from dyadmelsm.data.dyad_data import DyadData
 from dyadmelsm.errors import DataError, counted, listing
-from dyadmelsm.formula.algebra import Bracket, RightSide, Term, right_side
-from dyadmelsm.formula.apim_terms import is_of_partner, of_partner, without_partner
-from dyadmelsm.formula.apim_text import written
+from dyadmelsm.formula.algebra import Bracket, RightSide, Term, right_side, written
 from dyadmelsm.formula.formula import Formula
 from dyadmelsm.formula.outcome import uses
+from dyadmelsm.formula.partners import is_of_partner, of_partner, without_partner
 from dyadmelsm.formula.scope import Scope, Value
 from dyadmelsm.formula.syntax import Node, parse
 from dyadmelsm.formula.transforms import arguments, evaluate, is_steady

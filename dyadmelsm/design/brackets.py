@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from dyadmelsm.data.columns import Floats, Integers
+from dyadmelsm._util.arrays import Floats, Integers
 from dyadmelsm.design.rows import Rows
 from dyadmelsm.errors import FormulaError
 from dyadmelsm.formula.algebra import INTERCEPT, Bracket

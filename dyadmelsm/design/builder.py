@@ -3,8 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from dyadmelsm.data.columns import EVERY, Floats
-from dyadmelsm.data.cores import for_each
+from dyadmelsm._util.arrays import EVERY, Floats
 from dyadmelsm.data.dyad_data import DyadData
 from dyadmelsm.design import brackets
 from dyadmelsm.design.brackets import Placed, alike, nests
@@ -13,7 +12,7 @@ from dyadmelsm.design.design import PARTS, Design, Grouping, Parameter, Predicto
 from dyadmelsm.design.families import check_family, settled, threshold, with_own_parameters
 from dyadmelsm.design.groupings import GroupingBuilder
 from dyadmelsm.design.other_rows import coder
-from dyadmelsm.design.parameters import Table, coefficient, with_partner
+from dyadmelsm.design.parameters import ParameterTable, coefficient, with_partner
 from dyadmelsm.design.response import Family, read_response
 from dyadmelsm.design.rows import model_rows
 from dyadmelsm.errors import DataError, FormulaError, listing
@@ -48,7 +47,7 @@ class _Builder:
         self.formula = formula
         self.scope = Scope.of(data) if isinstance(data, DyadData) else None
         self.notes: list[str] = []
-        self.table = Table()
+        self.table = ParameterTable()
         self._check_needs_pairs()
         self.rows = model_rows(formula, data, rows_of, family.name)
         self.index = self.rows.index
@@ -111,7 +110,7 @@ class _Builder:
         def average(key: frozenset[str]) -> Floats:
             return np.array([varying[key][own].mean() if key else 1.0 for own in rows])
 
-        return dict(zip(varying, for_each(average, varying, len(self.index)), strict=True))
+        return {key: average(key) for key in varying}
 
     def _dropped_dyads(self) -> pd.Index:
         before = self.scope.index if self.scope and self.scope.index else self.index

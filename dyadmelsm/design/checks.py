@@ -1,17 +1,18 @@
 """Models that the data cannot identify are refused here, before anything is compiled."""
 
 import numpy as np
+import pandas as pd
 
-from dyadmelsm.data.columns import Integers
+from dyadmelsm._util.arrays import Integers
 from dyadmelsm.design.brackets import nests
 from dyadmelsm.design.design import Design, Effect, Grouping
 from dyadmelsm.design.matrices import Reduced, reduced_effects, reduced_fixed, reduced_tau
-from dyadmelsm.design.rows import RowNames, Rows
+from dyadmelsm.design.rows import Rows
 from dyadmelsm.errors import DataError, FormulaError, listing
 from dyadmelsm.formula.algebra import INTERCEPT
 
 
-def check(design: Design, row_names: RowNames) -> None:
+def check(design: Design, row_names: pd.Index) -> None:
     for part, predictor in design.predictors.items():
         if predictor.columns:
             _check_rank(design, part, reduced_fixed(design, part))
@@ -60,7 +61,7 @@ def _check_rank(design: Design, where: str, reduced: Reduced) -> None:
     )
 
 
-def _check_rho(design: Design, row_names: RowNames) -> None:
+def _check_rho(design: Design, row_names: pd.Index) -> None:
     both = np.flatnonzero(design.index.paired)
     rows, partners = both[::2], both[1::2]
     columns = list(design.predictors["rho"].columns)
@@ -78,7 +79,7 @@ def _check_rho(design: Design, row_names: RowNames) -> None:
         values = column.values
         differs = np.abs(values[rows] - values[partners]) > 1e-12 * np.abs(values).max()
         if differs.any():
-            pair = row_names([rows[differs][0], partners[differs][0]])
+            pair = row_names[[rows[differs][0], partners[differs][0]]]
             raise DataError(
                 f'"{column.label}" differs between partners (rows {listing(pair)}), but rho has one '
                 f"value for both. Use the couple's value, such as dyad_mean({column.term})."

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from dyadmelsm.data.columns import Floats, Integers, Mask
+from dyadmelsm._util.arrays import Floats, Integers, Mask
 from dyadmelsm.data.index import Index
 from dyadmelsm.design.response import Response
 from dyadmelsm.formula.algebra import Term

@@ -4,9 +4,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from dyadmelsm.data.columns import EVERY, Integers, renumbered
+from dyadmelsm._util.arrays import EVERY, Integers, renumbered
 from dyadmelsm.design.design import Design, Grouping, Parameter, Predictor
-from dyadmelsm.design.parameters import Table, with_partner
+from dyadmelsm.design.parameters import ParameterTable, with_partner
 from dyadmelsm.design.response import Family, Response, usual_step
 from dyadmelsm.design.rows import Rows
 from dyadmelsm.errors import DataError, FormulaError, counted, listing
@@ -64,7 +64,7 @@ def threshold(response: Response, k: int, role: str | None) -> Parameter:
 
 
 def with_own_parameters(
-    response: Response, mean: Predictor, roles: tuple[str, ...], table: Table
+    response: Response, mean: Predictor, roles: tuple[str, ...], table: ParameterTable
 ) -> Response:
     if response.family == "cumulative":
         owners = [table.parameters[place].partner for place in mean.coef[0]]

@@ -6,9 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from dyadmelsm.data.columns import Floats, Integers, is_numbers, numbers
+from dyadmelsm._util.arrays import Floats, Integers
 from dyadmelsm.data.dyad_data import DyadData
-from dyadmelsm.data.ordered import Ordered
 from dyadmelsm.design.design import Design
 from dyadmelsm.design.other_rows import coder
 from dyadmelsm.design.rows import Rows, model_rows
@@ -18,6 +17,7 @@ from dyadmelsm.formula.outcome import Use, outcome_column, uses
 from dyadmelsm.formula.scope import Scope, Value
 from dyadmelsm.formula.syntax import Node
 from dyadmelsm.formula.transforms import evaluate
+from dyadmelsm.io.columns import is_numbers, numbers
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,7 +50,7 @@ def lag_factors(
     shuffled = answers.copy()
     shuffled[present] = answers[np.random.default_rng(0).permutation(present)]
     scopes = [
-        Scope(Ordered(table), data.keys, data.index, learned=dict(design.learned))
+        Scope(table, data.keys, data.index, learned=dict(design.learned))
         for table in (frame, frame.assign(**{name: shuffled}))
     ]
     y_change = np.subtract(*(evaluate(scope, formula.outcome).data for scope in scopes))

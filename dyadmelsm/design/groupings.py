@@ -6,11 +6,11 @@ from itertools import combinations
 
 import numpy as np
 
-from dyadmelsm.data.columns import Integers
+from dyadmelsm._util.arrays import Integers
 from dyadmelsm.data.index import Index
 from dyadmelsm.design.brackets import Block, Placed, nests
 from dyadmelsm.design.design import PARTS, Effect, Factor, Grouping, Loading, Parameter, Spread
-from dyadmelsm.design.parameters import Table, coefficient_name
+from dyadmelsm.design.parameters import ParameterTable, coefficient_name
 from dyadmelsm.errors import FormulaError
 from dyadmelsm.formula.algebra import Term
 from dyadmelsm.formula.coding import Column
@@ -23,7 +23,7 @@ MAX_EFFECTS = 60
 class GroupingBuilder:
     index: Index
     roles: tuple[str, ...]
-    table: Table
+    table: ParameterTable
 
     def build(
         self,

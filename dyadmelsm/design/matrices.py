@@ -1,14 +1,14 @@
 """The linear algebra of a part's columns: what is redundant, and how to centre the rest."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Collection
 from contextlib import nullcontext
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
-from dyadmelsm.data.columns import Floats, Integers, Mask
-from dyadmelsm.data.cores import for_each, one_blas_thread
+from dyadmelsm._util.arrays import Floats, Integers, Mask
+from dyadmelsm._util.threads import one_thread
 from dyadmelsm.data.index import Index
 from dyadmelsm.design.design import Design, Effect
 from dyadmelsm.formula.algebra import INTERCEPT
@@ -17,7 +17,6 @@ from dyadmelsm.formula.coding import Column, is_ones, ones
 _TOLERANCE = 1e-9
 _BLOCK_CELLS = 300_000
 _TALL = 8192
-_LEAST_EIGENVALUE = 1e-4
 
 
 class _Root(NamedTuple):
@@ -112,30 +111,18 @@ def _decomposed(columns: Collection[Column], index: Index, used: Mask) -> list[_
     """R of the QR decomposition of each member's rows."""
     masks = {m: own for m, rows in enumerate(index.member_masks) if (own := used & rows).any()}
     counts = [int(np.count_nonzero(own)) for own in masks.values()]
-    if min(counts) > _TALL:
-        products = np.sum(_in_blocks(lambda x: np.dot(x.T, x), columns, masks.values()), axis=1)
-        if all(map(_far_from_collinear, products)):
-            return list(map(_Root, masks, np.linalg.cholesky(products, upper=True), counts))
-    blocks = _in_blocks(_triangle, columns, masks.values())
+    blocks = _block_triangles(columns, masks.values())
     return list(map(_Root, masks, (_triangle(np.vstack(own)) for own in blocks), counts))
-
-
-def _far_from_collinear(products: Floats) -> bool:
-    """Only then will cross-products do, which are quicker than QR but lose twice the digits."""
-    norms = np.sqrt(np.diag(products))
-    if not ((norms > 0) & (norms < np.inf)).all():
-        return False
-    return bool(np.linalg.eigvalsh(products / norms / norms[:, None])[0] > _LEAST_EIGENVALUE)
 
 
 def _triangle(matrix: Floats) -> Floats:
     return np.linalg.qr(matrix, mode="r")
 
 
-def _in_blocks(
-    function: Callable[[Floats], Floats], columns: Collection[Column], masks: Collection[Mask]
+def _block_triangles(
+    columns: Collection[Column], masks: Collection[Mask]
 ) -> list[tuple[Floats, ...]]:
-    """For each mask, a function of its rows in each block, so that no whole matrix is made."""
+    """For each mask, R of its rows in each block, so that no whole matrix is made."""
     length, step = len(next(iter(masks))), max(_BLOCK_CELLS // len(columns), _TALL)
 
     def of_block(start: int) -> list[Floats]:
@@ -146,10 +133,10 @@ def _in_blocks(
             values = column.observed_in(block)
             for own, matrix in zip(rows, matrices, strict=True):
                 matrix[j] = 1.0 if is_ones(values) else values[own]
-        return [function(matrix.T) for matrix in matrices]
+        return [_triangle(matrix.T) for matrix in matrices]
 
-    with one_blas_thread() if length > _TALL else nullcontext():
-        return list(zip(*for_each(of_block, range(0, length, step), length), strict=True))
+    with one_thread() if length > _TALL else nullcontext():
+        return list(zip(*map(of_block, range(0, length, step)), strict=True))
 
 
 def _intercept(design: Design) -> Column:

@@ -5,10 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from dyadmelsm.data.columns import Integers, Mask, categories, column, numbers
+from dyadmelsm._util.arrays import Integers, Mask
 from dyadmelsm.data.dyad_data import DyadData
-from dyadmelsm.data.names import respelled
-from dyadmelsm.data.readers import Source, read_table
 from dyadmelsm.design.design import Design
 from dyadmelsm.design.feedback import Feed, feeds, lag_factors
 from dyadmelsm.design.other_rows import Part, on_rows
@@ -16,6 +14,8 @@ from dyadmelsm.design.rows import model_rows, used_columns
 from dyadmelsm.design.specification import Specification
 from dyadmelsm.errors import DataError
 from dyadmelsm.formula.outcome import outcome_column
+from dyadmelsm.io.columns import categories, column, numbers, respelled
+from dyadmelsm.io.readers import Source, read_table
 
 _ASKED = "<position asked>"
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from dyadmelsm.data.columns import Floats, Integers
+from dyadmelsm._util.arrays import Floats, Integers
 from dyadmelsm.design.design import Design
 from dyadmelsm.design.rows import Rows
 from dyadmelsm.formula.coding import Coder, Column, Latent

@@ -29,7 +29,7 @@ def coefficient(part: str, column: Column, role: str | None, constant: bool) -> 
 
 
 @dataclass
-class Table:
+class ParameterTable:
     """The parameters so far. Adding one twice gives the same place, which is how members share."""
 
     parameters: list[Parameter] = field(default_factory=list)

@@ -5,7 +5,7 @@ from math import inf, pi
 
 import numpy as np
 
-from dyadmelsm.data.columns import Floats, Integers
+from dyadmelsm._util.arrays import Floats, Integers
 from dyadmelsm.errors import DataError, FormulaError, listing, suggestion
 
 # Each family's links, the default first.

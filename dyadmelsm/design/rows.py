@@ -1,25 +1,14 @@
 """The rows of a model: its variables, evaluated on the whole table, then the complete rows."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
 
-from dyadmelsm.data.columns import (
-    EVERY,
-    Floats,
-    Integers,
-    Mask,
-    Selection,
-    column,
-    renumbered,
-    selection,
-)
-from dyadmelsm.data.cores import for_each
+from dyadmelsm._util.arrays import Floats, Integers, Mask, Selection, renumbered, selection
 from dyadmelsm.data.dyad_data import DyadData
 from dyadmelsm.data.index import Index
-from dyadmelsm.data.ordered import Ordered
 from dyadmelsm.design.design import Design
 from dyadmelsm.errors import DataError, FormulaError, counted, listing
 from dyadmelsm.formula.algebra import Term
@@ -29,8 +18,7 @@ from dyadmelsm.formula.outcome import Use, latent_use, uses
 from dyadmelsm.formula.scope import Levels, Scope, Value
 from dyadmelsm.formula.syntax import Node
 from dyadmelsm.formula.transforms import evaluate, group_means, numeric
-
-type RowNames = Callable[[list[int]], pd.Index]
+from dyadmelsm.io.columns import column
 
 _UNITS_WITHOUT_GROUPS = 16
 
@@ -41,7 +29,7 @@ class Rows:
 
     index: Index
     positions: Integers  # in the user's table
-    names: RowNames  # as messages cite them
+    names: pd.Index  # as messages cite them
     y: Floats
     levels: tuple[str, ...] | None  # where y holds the positions of categories
     factors: Mapping[Node, Value | Latent]
@@ -65,35 +53,25 @@ def model_rows(
     For new data, `fitted` is the model to follow; the `wanted` rows need no outcome.
     """
     formulas = list(dict.fromkeys([formula, rows_of]))
-    scope = _scope(formula, data, dict(fitted.learned) if fitted else {})
-    table = scope.table
-    # DyadData shows its rows in order, while a plain table's stay as they were given.
-    shown = table if scope.index is None else Ordered(table.frame)
+    scope, order = _scope(formula, data, dict(fitted.learned) if fitted else {})
     latent = _latent_uses(formula)
     nodes = dict.fromkeys(factor for each in formulas for factor in each.factors)
-    values: dict[Node | None, Value] = {}  # the outcome's stands under None
-
-    def evaluated(node: Node | None) -> Mask:
-        values[node] = evaluate(scope, node) if node else _outcome(scope, formula.outcome, family)
-        return values[node].missing[scope.slots]
-
-    unanswered, *gaps = for_each(evaluated, [None, *nodes], len(table))
+    y = _outcome(scope, formula.outcome, family).take(scope.slots)
+    factors = {node: evaluate(scope, node).take(scope.slots) for node in nodes}
     words = {term: scope.unit_word(term) for each in formulas for term in _group_terms(each)}
     groups = {term: _levels(scope, term) for term, word in words.items() if not word}
-    unwanted = unanswered if wanted is None else ~wanted[shown.positions(EVERY)]
-    lacks = _lacks(scope, formulas, unwanted, dict(zip(nodes, gaps, strict=True)), groups)
+    unwanted = y.missing if wanted is None else ~wanted[order]
+    gaps = {node: value.missing for node, value in factors.items()}
+    lacks = _lacks(scope, formulas, unwanted, gaps, groups)
     kept, dropped = _complete(lacks, count_first=wanted is None)
 
     unit = None
     if scope.index is None:
         unit = fitted.groupings[0].term if fitted else _unit(formula, groups)
-        kept, index = _plain_index(np.arange(len(table))[kept], groups[unit] if unit else None)
+        kept, index = _plain_index(np.arange(len(order))[kept], groups[unit] if unit else None)
     else:
         index = scope.index.take(kept).without_empty_dyads()
-    slots = kept if isinstance(scope.slots, slice) else scope.slots[kept]
-    # Each value is let go once it is taken, so that the next can have its memory.
-    y, *taken = for_each(lambda node: values.pop(node).take(slots), [None, *nodes], len(table))
-    factors = dict(zip(nodes, taken, strict=True))
+    y, factors = y.take(kept), {node: value.take(kept) for node, value in factors.items()}
     lagged = {node: factors[node].data for node in latent}
     latents, starts = _latent_factors(scope, latent, lagged, y.data, index)
     for node, term in latents.items():
@@ -104,8 +82,8 @@ def model_rows(
             )
     return Rows(
         index,
-        shown.positions(kept),
-        lambda rows: table.names(np.arange(len(table))[kept][rows]),
+        order[kept],
+        scope.frame.index[kept],
         y.data,
         y.levels,
         {**factors, **latents, RUN_START: Value.of_numbers(starts.astype(float))},
@@ -122,7 +100,7 @@ def _outcome(scope: Scope, node: Node, family: str) -> Value:
         return numeric(scope, node)
     y = evaluate(scope, node)
     if family == "cumulative" and y.levels and node.is_name:
-        ordered = isinstance(scope.table.column(node.value).dtype, pd.CategoricalDtype)
+        ordered = isinstance(column(scope.frame, node.value).dtype, pd.CategoricalDtype)
         if not scope.learn("ordered", lambda: ordered):
             raise DataError(
                 f'"{node}" holds text ({listing(y.levels, 3)}), which has no order. Give it one, as '
@@ -133,7 +111,7 @@ def _outcome(scope: Scope, node: Node, family: str) -> Value:
 
 def used_columns(formula: Formula, data: DyadData | pd.DataFrame) -> list[str]:
     """The columns of the table that the model reads."""
-    frame = data.table.frame if isinstance(data, DyadData) else data
+    frame = data.frame if isinstance(data, DyadData) else data
     keys = data.keys.declared.values() if isinstance(data, DyadData) else []
     return [name for name in dict.fromkeys([*keys, *formula.names]) if name in frame.columns]
 
@@ -142,29 +120,27 @@ def _group_terms(formula: Formula) -> list[Term]:
     return list(dict.fromkeys(b.group for side in formula.parts.values() for b in side.brackets))
 
 
-def _scope(formula: Formula, data: DyadData | pd.DataFrame, learned: dict[object, object]) -> Scope:
+def _scope(
+    formula: Formula, data: DyadData | pd.DataFrame, learned: dict[object, object]
+) -> tuple[Scope, Integers]:
+    """The scope, and where each of its rows stands in the user's table."""
     if isinstance(data, DyadData):
-        return Scope.of(data, learned)
+        return Scope.of(data, learned), np.arange(len(data.index))
     # Sorted by content, so that the order of a table's rows cannot change a single digit.
-    names = used_columns(formula, data)
-    content = for_each(lambda name: _ranks(column(data, name)), names, len(data))
+    content = [
+        pd.factorize(column(data, name), sort=True)[0] for name in used_columns(formula, data)
+    ]
     order = np.lexsort(content) if content else np.arange(len(data))
-    scope, terms = Scope(Ordered(data, order), learned=learned), _group_terms(formula)
+    scope, terms = Scope(data.take(order), learned=learned), _group_terms(formula)
     if len(terms) == 1:
         scope = replace(scope, sole_group=_levels(scope, terms[0]))
-    return scope
-
-
-def _ranks(values: pd.Series) -> np.ndarray:
-    """In the smallest type that holds them, which NumPy sorts in linear time."""
-    ranks, distinct = pd.factorize(values, sort=True)
-    return ranks.astype(np.min_scalar_type(-1 - len(distinct)))
+    return scope, order
 
 
 def _levels(scope: Scope, term: Term) -> Levels:
     values = [scope.look_up(name, as_categories=True).take(scope.slots) for name in term.factors]
     known = selection(~np.any([value.missing for value in values], axis=0))
-    codes = np.full(len(scope.table), -1)
+    codes = np.full(len(scope.frame), -1)
     codes[known] = 0
     labels = None
     for value in values:

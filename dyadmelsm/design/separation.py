@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from dyadmelsm.data.columns import Floats
+from dyadmelsm._util.arrays import Floats
 from dyadmelsm.design.design import Design
 from dyadmelsm.design.matrices import parameter_matrix
 from dyadmelsm.errors import listing

@@ -8,7 +8,7 @@ import pandas as pd
 from dyadmelsm.data.dyad_data import DyadData
 from dyadmelsm.design.builder import build_design
 from dyadmelsm.design.design import Design
-from dyadmelsm.design.priors import Stated
+from dyadmelsm.design.priors.resolve import Stated
 from dyadmelsm.design.response import Family
 from dyadmelsm.formula.formula import Formula
 

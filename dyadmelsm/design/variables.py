@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from dyadmelsm.data.columns import Integers
+from dyadmelsm._util.arrays import Integers
 from dyadmelsm.design.design import Design, Grouping
 
 

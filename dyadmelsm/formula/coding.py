@@ -7,7 +7,7 @@ from itertools import product
 
 import numpy as np
 
-from dyadmelsm.data.columns import Floats, Integers, Mask, renumbered, selection
+from dyadmelsm._util.arrays import Floats, Integers, Mask, renumbered, selection
 from dyadmelsm.errors import DataError, FormulaError
 from dyadmelsm.formula.algebra import Term
 from dyadmelsm.formula.scope import Value

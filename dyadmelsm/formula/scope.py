@@ -8,25 +8,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from dyadmelsm.data.columns import (
-    EVERY,
-    Floats,
-    Integers,
-    Mask,
-    Selection,
-    categories,
-    is_numbers,
-    numbers,
-    renumbered,
-)
+from dyadmelsm._util.arrays import EVERY, Floats, Integers, Mask, Selection, renumbered
 from dyadmelsm.data.dyad_data import DyadData
 from dyadmelsm.data.index import Index
 from dyadmelsm.data.keys import Keys
-from dyadmelsm.data.missing import ends, refuse_undeclared_codes
-from dyadmelsm.data.ordered import Ordered
 from dyadmelsm.errors import FormulaError
 from dyadmelsm.formula.algebra import Term
 from dyadmelsm.formula.syntax import Node
+from dyadmelsm.io.columns import categories, column, is_numbers, numbers
+from dyadmelsm.io.missing import ends, refuse_undeclared_codes
 
 
 @dataclass(frozen=True)
@@ -92,7 +82,7 @@ class Scope:
     rows, and `sole_group` is the grouping that plays the person.
     """
 
-    table: Ordered
+    frame: pd.DataFrame
     keys: Keys | None = None
     index: Index | None = None
     sole_group: Levels | None = None
@@ -100,17 +90,17 @@ class Scope:
 
     @classmethod
     def of(cls, data: DyadData, learned: Mapping[object, Any] | None = None) -> "Scope":
-        return cls(data.table, data.keys, data.index, learned=dict(learned or {}))
+        return cls(data.frame, data.keys, data.index, learned=dict(learned or {}))
 
     def learn[T](self, key: object, compute: Callable[[], T]) -> T:
         """What the fitted data gave, such as a mean, so that new data are treated the same way."""
         if key not in self.learned:
-            self.learned.setdefault(key, compute())  # Another thread may have been quicker.
+            self.learned[key] = compute()
         return self.learned[key]
 
     @property
     def n_slots(self) -> int:
-        return len(self.table) if self.index is None else self.index.n_slots
+        return len(self.frame) if self.index is None else self.index.n_slots
 
     @cached_property
     def slots(self) -> Selection:
@@ -120,23 +110,9 @@ class Scope:
     @cached_property
     def rows(self) -> Integers:
         """Each slot's row, or -1."""
-        return self._on_slots(np.arange(len(self.table)))
-
-    @cached_property
-    def _positions(self) -> Integers:
-        """Where each slot's row stands in the table's frame, or -1."""
-        return self._on_slots(self.table.positions(EVERY))
-
-    @cached_property
-    def _empty_slots(self) -> Integers:
-        return np.flatnonzero(self._positions < 0)
-
-    def _on_slots(self, by_row: Integers) -> Integers:
-        if self.slots is EVERY:
-            return by_row
-        by_slot = np.full(self.n_slots, -1)
-        by_slot[self.slots] = by_row
-        return by_slot
+        rows = np.full(self.n_slots, -1)
+        rows[self.slots] = np.arange(len(self.frame))
+        return rows
 
     def grid(self, node: Node) -> Index:
         if self.index is None:
@@ -181,17 +157,13 @@ class Scope:
     def look_up(self, node: Node, as_categories: bool = False) -> Value:
         values = self._from_index(node)
         if values is None:
-            values, positions = self.table.column(self.column_name(node)), self._positions
-        else:
-            positions = self.rows
+            values = column(self.frame, self.column_name(node))
         if not as_categories and self.learn(("numbers", node), lambda: is_numbers(values)):
-            data = self._numbers(node, values).take(positions)
-            data[self._empty_slots] = np.nan
-            return Value.of_numbers(data)
+            return Value.of_numbers(self._numbers(node, values)).take(self.rows)
         found = categories(values).rename_categories(str)
         levels = self.learn(("levels", node), lambda: found.categories)
         found = found.set_categories(levels.append(found.categories.difference(levels, sort=False)))
-        return Value.of_categories(found).take(positions)
+        return Value.of_categories(found).take(self.rows)
 
     def _numbers(self, node: Node, values: pd.Series) -> Floats:
         floats = numbers(values)
@@ -210,13 +182,13 @@ class Scope:
             persons, codes = renumbered(index.person)
             labels = index.person_labels(persons)
             return pd.Series(pd.Categorical.from_codes(codes, labels))
-        if self.keys and node.value == "composition" and node.value not in self.table.frame.columns:
+        if self.keys and node.value == "composition" and node.value not in self.frame.columns:
             return self._composition(node)
         return None
 
     def _composition(self, node: Node) -> pd.Series:
         if self.keys is None or self.index is None or self.keys.partner is None:
             raise FormulaError(f'"{node}" is made of the roles. Pass partner= to DyadData.')
-        roles = categories(self.table.frame[self.keys.partner])
-        kinds = self.index.compositions(roles[self.table.positions(EVERY)])
+        roles = categories(self.frame[self.keys.partner])
+        kinds = self.index.compositions(roles)
         return pd.Series(kinds[self.index.dyad])

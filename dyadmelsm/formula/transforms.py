@@ -10,10 +10,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from dyadmelsm.data.columns import Floats, Integers, categories, selection
+from dyadmelsm._util.arrays import Floats, Integers, selection
 from dyadmelsm.errors import DataError, FormulaError, listing, suggestion
 from dyadmelsm.formula.scope import Scope, Value
 from dyadmelsm.formula.syntax import Node
+from dyadmelsm.io.columns import categories
 
 _OPERATORS: dict[str, Callable[..., Any]] = {
     "+": operator.add,
@@ -154,7 +155,7 @@ def _elementwise(function: Callable[..., Any], scope: Scope, call: Node, *args: 
     for slot in (slot for slot in np.flatnonzero(unknown & ~missing) if scope.rows[slot] >= 0):
         inputs = [f"{arg} is {v.data[slot]:g}" for arg, v in zip(args, values, strict=True)]
         raise DataError(
-            f'"{call}" has no finite value in row {scope.table.names(scope.rows[[slot]])[0]}, where '
+            f'"{call}" has no finite value in row {scope.frame.index[scope.rows[slot]]}, where '
             f"{listing(inputs)}. Correct the value, or choose another transform."
         )
     data[unknown] = np.nan

@@ -6,18 +6,18 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
-from dyadmelsm.bayes.draws import Draws
-from dyadmelsm.data.columns import Floats
-from dyadmelsm.data.seeds import Seed, whole_seed
+from dyadmelsm._util.arrays import Floats
+from dyadmelsm._util.seeds import Seed, whole_seed
+from dyadmelsm.analysis.checks import sensitivity
+from dyadmelsm.analysis.checks.check import Check
+from dyadmelsm.density.parameter_values import draw_parameters
 from dyadmelsm.design.design import Design
-from dyadmelsm.design.priors import Priors
+from dyadmelsm.design.priors.resolve import Priors
 from dyadmelsm.design.specification import Specification
+from dyadmelsm.display.tables import ResultTable
+from dyadmelsm.engines.nuts.draws import Draws
 from dyadmelsm.output.plots.checks import draw_replication, draw_sensitivity
 from dyadmelsm.output.plots.wording import Words
-from dyadmelsm.results import sensitivity
-from dyadmelsm.results.check import Check
-from dyadmelsm.results.tables import Table
-from dyadmelsm.terms.prior_draws import draw_parameters
 
 type Drawn = tuple[Floats, Sequence[Floats]]
 type Presenter = Callable[[pd.DataFrame], pd.DataFrame]
@@ -34,7 +34,7 @@ def checked_draws(draws: int) -> int:
 def prior_check(
     spec: Specification, design: Design, priors: Priors, draws: int, seed: Seed
 ) -> Check:
-    from dyadmelsm.results import predictive
+    from dyadmelsm.analysis.checks import predictive
 
     first, second = np.random.SeedSequence(whole_seed(seed)).spawn(2)
     values = draw_parameters(design, priors, checked_draws(draws), np.random.default_rng(first))
@@ -42,7 +42,7 @@ def prior_check(
     verdict = predictive.prior_verdict(found)
     return Check(
         "Prior predictive check",
-        Table.of(found.table),
+        ResultTable.of(found.table),
         verdict,
         partial(draw_replication, found),
         design.conditional,
@@ -57,7 +57,7 @@ def posterior_check(
     seed: Seed,
     present: Presenter,
 ) -> Check:
-    from dyadmelsm.results import predictive
+    from dyadmelsm.analysis.checks import predictive
 
     first, second = np.random.SeedSequence(whole_seed(seed)).spawn(2)
     found = predictive.with_loo_pit(

@@ -6,13 +6,13 @@ from typing import Any
 
 import pandas as pd
 
-from dyadmelsm.data.columns import Floats
+from dyadmelsm._util.arrays import Floats
+from dyadmelsm.analysis.likelihood.diagnostics import LikelihoodDiagnostics
 from dyadmelsm.design.design import Design
-from dyadmelsm.design.priors import Priors
+from dyadmelsm.design.priors.resolve import Priors
 from dyadmelsm.design.specification import Specification
-from dyadmelsm.likelihood.estimate import Estimate
-from dyadmelsm.results.diagnostics import Diagnostics
-from dyadmelsm.results.likelihood_diagnostics import LikelihoodDiagnostics
+from dyadmelsm.engines.likelihood.estimate import Estimate
+from dyadmelsm.engines.nuts.diagnostics import Diagnostics
 
 
 @dataclass(frozen=True, eq=False)

@@ -17,17 +17,17 @@ import pandas as pd
 import pyarrow
 import xarray as xr
 
-from dyadmelsm.bayes.draws import Draws
+from dyadmelsm.analysis.inference_data import SAMPLE
 from dyadmelsm.data.dyad_data import DyadData
 from dyadmelsm.design.design import Design
-from dyadmelsm.design.distributions import Distribution
-from dyadmelsm.design.priors import Prior, Priors, Stated
+from dyadmelsm.design.priors.distributions import Distribution
+from dyadmelsm.design.priors.resolve import Prior, Priors, Stated
 from dyadmelsm.design.response import Family
 from dyadmelsm.design.specification import Specification
+from dyadmelsm.engines.nuts.draws import Draws
 from dyadmelsm.errors import DataError
 from dyadmelsm.formula.formula import Formula
 from dyadmelsm.output.files import PathLike, replacing
-from dyadmelsm.results.inference_data import SAMPLE
 
 FORMAT_VERSION = 1
 

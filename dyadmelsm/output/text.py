@@ -3,12 +3,12 @@
 import numpy as np
 import pandas as pd
 
+from dyadmelsm.analysis.summary import dropped_rows, in_reading_order, sample_size
 from dyadmelsm.design.design import Design
-from dyadmelsm.design.priors import Priors
+from dyadmelsm.design.priors.resolve import Priors
 from dyadmelsm.display.sections import Section
 from dyadmelsm.errors import counted
 from dyadmelsm.formula.formula import Formula
-from dyadmelsm.results.summary import dropped_rows, in_reading_order, sample_size
 
 _LEFT_SIDES = {
     "sigma": "log(sigma)",

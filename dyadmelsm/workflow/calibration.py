@@ -12,12 +12,12 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
+from dyadmelsm._util.arrays import Floats, Integers
 from dyadmelsm.api.model import Model
 from dyadmelsm.api.simulate_model import Source, prior_draw
-from dyadmelsm.data.columns import Floats, Integers
-from dyadmelsm.design.priors import Priors
+from dyadmelsm.design.priors.resolve import Priors
+from dyadmelsm.engines.nuts.retries import short_run
 from dyadmelsm.errors import DataError
-from dyadmelsm.results.simulate_runs import short_run
 
 KEPT = 99
 LEAST_ESS = KEPT / 2

@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from dyadmelsm.analysis.comparable import check_comparable
+from dyadmelsm.analysis.loo.cross_validation import CrossValidation, default_unit, standard_error
 from dyadmelsm.api.fit import Fit
 from dyadmelsm.design.design import Design
 from dyadmelsm.errors import DataError, listing
 from dyadmelsm.output.plots.comparison import Comparison
-from dyadmelsm.results.comparable import check_comparable
-from dyadmelsm.results.cross_validation import CrossValidation, default_unit, standard_error
 
 
 def compare(fits: Mapping[str, Any], **options: Any) -> Comparison:

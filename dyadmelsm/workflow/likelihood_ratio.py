@@ -8,16 +8,16 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
+from dyadmelsm._util.replicates import check_count, run_replicates
+from dyadmelsm._util.seeds import Seed
+from dyadmelsm.analysis.comparable import check_comparable
+from dyadmelsm.analysis.likelihood.diagnostics import bic_count
+from dyadmelsm.analysis.summary import standing_notes
 from dyadmelsm.api.likelihood_fit import LikelihoodFit
-from dyadmelsm.data.seeds import Seed
+from dyadmelsm.engines.likelihood.bootstrap import SAME_DEVIANCE, Simulator, replicate_ratio
+from dyadmelsm.engines.likelihood.nesting import nesting, row_order, same_mean
 from dyadmelsm.errors import ConvergenceWarning, listing
-from dyadmelsm.likelihood.bootstrap import SAME_DEVIANCE, Simulator, replicate_ratio
-from dyadmelsm.likelihood.nesting import nesting, row_order, same_mean
-from dyadmelsm.likelihood.replicates import check_count, run_replicates
 from dyadmelsm.output.plots.comparison import Comparison
-from dyadmelsm.results.comparable import check_comparable
-from dyadmelsm.results.likelihood_diagnostics import bic_count
-from dyadmelsm.results.summary import standing_notes
 
 _NO_TEST = {
     "against": None,

@@ -10,18 +10,17 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
+from dyadmelsm._util.arrays import Floats, Integers
 from dyadmelsm.api.likelihood_fit import LikelihoodFit
 from dyadmelsm.api.model import Model
-from dyadmelsm.data.columns import Floats, Integers
 from dyadmelsm.design.brackets import alike
 from dyadmelsm.design.design import Design, Effect
 from dyadmelsm.design.rows import model_rows
+from dyadmelsm.display.tables import ResultTable, wrapped
+from dyadmelsm.engines.likelihood.optimum import ZERO
 from dyadmelsm.errors import ConvergenceWarning, FormulaError
-from dyadmelsm.formula.algebra import INTERCEPT, Bracket, Term
-from dyadmelsm.formula.apim_text import written
+from dyadmelsm.formula.algebra import INTERCEPT, Bracket, Term, written
 from dyadmelsm.formula.formula import Formula
-from dyadmelsm.likelihood.optimum import ZERO
-from dyadmelsm.results.tables import Table, wrapped
 
 
 def maximal_model(model: Model) -> Model:
@@ -66,7 +65,7 @@ class Simplification:
 
     def __repr__(self) -> str:
         lines = wrapped(f"{s.Index}. {s.change}: {s.formula}" for s in self.steps.itertuples())
-        fitted = Table.of(self.steps.drop(columns=["change", "formula"]))
+        fitted = ResultTable.of(self.steps.drop(columns=["change", "formula"]))
         return "\n".join([*lines, "", repr(fitted), "", repr(self.fixed_effects)])
 
 
@@ -87,8 +86,8 @@ def simplify_random_effects(model: Model, ddf: str | None = None) -> Simplificat
     notes = ["shift is the change since step 0, in that step's standard errors."]
     if last.singular:
         notes.append(f"Still singular, and no safe step is left. {' '.join(last.singular)}")
-    moves = Table.of(_fixed_effects(fits, ddf), last.warning, notes)
-    return Simplification(tuple(fits), Table.of(_steps(fits, changes)), moves)
+    moves = ResultTable.of(_fixed_effects(fits, ddf), last.warning, notes)
+    return Simplification(tuple(fits), ResultTable.of(_steps(fits, changes)), moves)
 
 
 def _brackets(model: Model) -> list[Bracket]:

@@ -9,7 +9,7 @@ import numpy as np
 
 from dyadmelsm.api.fit import Fit, load
 from dyadmelsm.api.model import Model
-from dyadmelsm.design.stated import PAPER
+from dyadmelsm.design.priors.stated import PAPER
 from dyadmelsm.display.canvas import Target
 from dyadmelsm.display.sections import Displayed, Section
 from dyadmelsm.errors import DataError, FormulaError

@@ -6,10 +6,10 @@ import numpy as np
 import pandas as pd
 
 from dyadmelsm.display.canvas import GREY, SMALL, Canvas, Target, plain
+from dyadmelsm.display.tables import number
 from dyadmelsm.errors import suggestion
 from dyadmelsm.output.plots.wording import Words, interval_words
 from dyadmelsm.output.style import mark_of
-from dyadmelsm.results.tables import number
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -5,17 +5,17 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from dyadmelsm.data.columns import Floats
+from dyadmelsm._util.arrays import Floats
+from dyadmelsm.analysis.checks.check import Check
+from dyadmelsm.analysis.checks.sensitivity import THRESHOLD
 from dyadmelsm.display.canvas import GREY, PALE, RED, Canvas, Target, line_count, plain
 from dyadmelsm.output.plots.wording import Words
 from dyadmelsm.output.style import label_rows, set_title, verdict_colour
-from dyadmelsm.results.check import Check
-from dyadmelsm.results.sensitivity import THRESHOLD
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-    from dyadmelsm.results.predictive import Replication
+    from dyadmelsm.analysis.checks.predictive import Replication
 
 _COLUMNS = 4
 _MOST_PARAMETERS = 20

@@ -5,13 +5,13 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
+from dyadmelsm.analysis.estimates import NotApplicable
 from dyadmelsm.design.design import Design
 from dyadmelsm.display.canvas import Canvas, Target, line_count, plain
 from dyadmelsm.errors import listing
 from dyadmelsm.formula.coding import RUN_START
 from dyadmelsm.output.plots.wording import PART_NAMES, Words, interval_words
 from dyadmelsm.output.style import EVERYONE, label_rows, mark_of, mark_zero, set_title
-from dyadmelsm.results.estimates import NotApplicable
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

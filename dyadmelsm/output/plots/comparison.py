@@ -6,14 +6,14 @@ import numpy as np
 import pandas as pd
 
 from dyadmelsm.display.canvas import GREEN, INK, PINK, Canvas, Target, line_count, plain
+from dyadmelsm.display.tables import ResultTable
 from dyadmelsm.output.style import label_rows, mark_zero
-from dyadmelsm.results.tables import Table
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 
-class Comparison(Table):
+class Comparison(ResultTable):
     """What :func:`compare` returns: an ordinary DataFrame, but for its figure."""
 
     @classmethod

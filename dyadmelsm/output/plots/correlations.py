@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
+from dyadmelsm.analysis.estimates import Estimates, NotApplicable
 from dyadmelsm.design.design import Effect, Grouping
 from dyadmelsm.display.canvas import INK, PALE, SMALL, Canvas, Target, line_count, plain
 from dyadmelsm.errors import suggestion
 from dyadmelsm.output.plots.wording import PART_NAMES, Words, interval_words
 from dyadmelsm.output.style import EVERYONE, MEMBERS
-from dyadmelsm.results.estimates import Estimates, NotApplicable
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -4,17 +4,17 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from dyadmelsm._util.draws import thinned
+from dyadmelsm.analysis import curves
+from dyadmelsm.analysis.curves import Curve, Sweep
+from dyadmelsm.analysis.estimates import Estimates, NotApplicable
+from dyadmelsm.analysis.focus import variables_of
 from dyadmelsm.design.design import Design, Effect
 from dyadmelsm.design.parameters import coefficient_name
 from dyadmelsm.display.canvas import Canvas, Target, plain
 from dyadmelsm.errors import suggestion
 from dyadmelsm.output.plots.wording import PART_NAMES, Words, entry_words, interval_words
 from dyadmelsm.output.style import Mark, mark_of, set_title
-from dyadmelsm.results import curves
-from dyadmelsm.results.answers import thinned
-from dyadmelsm.results.curves import Curve, Sweep
-from dyadmelsm.results.estimates import Estimates, NotApplicable
-from dyadmelsm.results.focus import variables_of
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -5,7 +5,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from dyadmelsm.data.columns import Floats, Integers
+from dyadmelsm._util.arrays import Floats, Integers
+from dyadmelsm.analysis.estimates import Estimates, NotApplicable
+from dyadmelsm.analysis.prediction import Prediction
 from dyadmelsm.design.design import Design
 from dyadmelsm.design.new_data import NewRows
 from dyadmelsm.design.other_rows import subset
@@ -14,8 +16,6 @@ from dyadmelsm.errors import suggestion
 from dyadmelsm.output.plots.curves import check_partner
 from dyadmelsm.output.plots.wording import Words, entry_words
 from dyadmelsm.output.style import MEMBERS, Mark, set_title
-from dyadmelsm.results.estimates import Estimates, NotApplicable
-from dyadmelsm.results.prediction import Prediction
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

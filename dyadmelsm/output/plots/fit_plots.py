@@ -7,7 +7,9 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from dyadmelsm.data.seeds import Seed
+from dyadmelsm._util.seeds import Seed
+from dyadmelsm.analysis.checks.check import Check
+from dyadmelsm.analysis.estimates import Estimates, NotApplicable
 from dyadmelsm.display.canvas import Canvas, Target
 from dyadmelsm.output.plots.apim import draw_apim
 from dyadmelsm.output.plots.coefficients import draw_coefficients
@@ -18,8 +20,6 @@ from dyadmelsm.output.plots.gallery import contents
 from dyadmelsm.output.plots.shrinkage import draw_shrinkage
 from dyadmelsm.output.plots.synchrony import draw_synchrony
 from dyadmelsm.output.plots.wording import Words
-from dyadmelsm.results.check import Check
-from dyadmelsm.results.estimates import Estimates, NotApplicable
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

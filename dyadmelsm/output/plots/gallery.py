@@ -6,15 +6,15 @@ from typing import Any
 
 import pandas as pd
 
+from dyadmelsm.analysis.curves import KINDS, has_own_lines, tau_factors
+from dyadmelsm.analysis.estimates import Estimates
+from dyadmelsm.analysis.focus import factors_of, variables_of
 from dyadmelsm.design.design import Design
 from dyadmelsm.errors import FormulaError
 from dyadmelsm.formula.syntax import Node
 from dyadmelsm.output.plots.correlations import correlated_groupings
 from dyadmelsm.output.plots.curves import centre_words
 from dyadmelsm.output.plots.wording import Words, interval_words
-from dyadmelsm.results.curves import KINDS, has_own_lines, tau_factors
-from dyadmelsm.results.estimates import Estimates
-from dyadmelsm.results.focus import factors_of, variables_of
 
 type Entry = tuple[str, str, dict[str, Any]]
 

@@ -2,11 +2,11 @@
 
 import numpy as np
 
+from dyadmelsm.analysis.estimates import Estimates
+from dyadmelsm.analysis.synchrony import rho_by_couple
 from dyadmelsm.display.canvas import Canvas, Target, plain
 from dyadmelsm.output.plots.wording import interval_words
 from dyadmelsm.output.style import EVERYONE, mark_zero
-from dyadmelsm.results.estimates import Estimates
-from dyadmelsm.results.synchrony import rho_by_couple
 
 _MOST_LABELS = 36
 

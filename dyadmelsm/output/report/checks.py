@@ -8,13 +8,13 @@ import pandas as pd
 from matplotlib.figure import Figure
 from scipy.special import ndtri
 
+from dyadmelsm.analysis.checks.check import Check
 from dyadmelsm.display.canvas import BLUE, GREY
 from dyadmelsm.output.fitted import Fitted
 from dyadmelsm.output.report.images import Image
 from dyadmelsm.output.style import axes
 from dyadmelsm.output.tables.frames import sheet_of_frame
 from dyadmelsm.output.tables.record import Sheet
-from dyadmelsm.results.check import Check
 
 _HEADINGS = {
     "observed": "Observed",

@@ -2,16 +2,16 @@
 
 from collections.abc import Iterator
 
-from dyadmelsm.design.priors import DEFAULT
-from dyadmelsm.design.stated import PAPER, USER
+from dyadmelsm.design.priors.resolve import DEFAULT
+from dyadmelsm.design.priors.stated import PAPER, USER
+from dyadmelsm.engines.likelihood.estimate import Estimate
+from dyadmelsm.engines.nuts.diagnostics import Diagnostics
 from dyadmelsm.errors import counted
-from dyadmelsm.likelihood.estimate import Estimate
 from dyadmelsm.output.fitted import Fitted
 from dyadmelsm.output.report.methods_model import every, model_sentences
 from dyadmelsm.output.tables.notes import SINGULAR, for_readers
 from dyadmelsm.output.tables.record import one_line
 from dyadmelsm.output.tables.wording import Wording
-from dyadmelsm.results.diagnostics import Diagnostics
 
 _SOURCES = {
     DEFAULT: "The package's default priors, which scale with the data,",

@@ -5,6 +5,9 @@ from collections.abc import Iterable
 from importlib.metadata import version
 from typing import TYPE_CHECKING
 
+from dyadmelsm.analysis.likelihood.diagnostics import criteria_line
+from dyadmelsm.analysis.summary import standing_notes
+from dyadmelsm.engines.nuts.diagnostics import MAX_R_HAT, MIN_ESS, Diagnostics
 from dyadmelsm.output.files import PathLike, replacing
 from dyadmelsm.output.fitted import Fitted
 from dyadmelsm.output.report.checks import Checked
@@ -17,9 +20,6 @@ from dyadmelsm.output.tables.layout import whole_width
 from dyadmelsm.output.tables.wording import Wording
 from dyadmelsm.output.templating import render
 from dyadmelsm.output.text import equations, prior_lines
-from dyadmelsm.results.diagnostics import MAX_R_HAT, MIN_ESS, Diagnostics
-from dyadmelsm.results.likelihood_diagnostics import criteria_line
-from dyadmelsm.results.summary import standing_notes
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

@@ -5,15 +5,15 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
-from dyadmelsm.data.columns import is_numbers, numbers
+from dyadmelsm.analysis.summary import dropped_rows, sample_size
 from dyadmelsm.data.dyad_data import DyadData
 from dyadmelsm.errors import counted, listing
 from dyadmelsm.formula.scope import Scope
+from dyadmelsm.io.columns import is_numbers, numbers
 from dyadmelsm.output.fitted import Fitted
 from dyadmelsm.output.tables.record import Cell, Row, Sheet
 from dyadmelsm.output.tables.rounding import decimals_for, number_cell
 from dyadmelsm.output.tables.wording import Wording
-from dyadmelsm.results.summary import dropped_rows, sample_size
 
 _STATISTICS = {"mean": "Mean", "std": "SD", "min": "Min.", "max": "Max."}
 

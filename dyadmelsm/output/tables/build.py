@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
+from dyadmelsm.analysis.likelihood.diagnostics import bic_count, criteria
 from dyadmelsm.errors import listing, suggestion
 from dyadmelsm.output.fitted import Fitted
 from dyadmelsm.output.tables import grids, notes
@@ -13,7 +14,6 @@ from dyadmelsm.output.tables.record import Row, Sheet
 from dyadmelsm.output.tables.rounding import MOST_DECIMALS, number_cell
 from dyadmelsm.output.tables.scales import LOG_SD, check_scale
 from dyadmelsm.output.tables.wording import Wording, check_labels
-from dyadmelsm.results.likelihood_diagnostics import bic_count, criteria
 
 KINDS = {
     "coefficients": ("coefficients", "odds"),

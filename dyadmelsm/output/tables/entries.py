@@ -7,12 +7,12 @@ from typing import Any
 
 import pandas as pd
 
+from dyadmelsm.analysis.binary import odds_ratios
 from dyadmelsm.design.design import Design, Parameter
 from dyadmelsm.errors import FormulaError
 from dyadmelsm.output.plots.wording import PART_NAMES, own_term_words
 from dyadmelsm.output.tables.scales import LOG_VARIANCE, rescaled
 from dyadmelsm.output.tables.wording import Wording
-from dyadmelsm.results.binary import odds_ratios
 
 _NUMBERS = ("estimate", "std_error", "lower", "upper", "df", "p_value", "standardised", "null")
 _APIM_ROWS = {

@@ -3,12 +3,12 @@
 import re
 from collections.abc import Iterable, Iterator
 
+from dyadmelsm.analysis.binary import odds_ratios
 from dyadmelsm.design.design import Design
 from dyadmelsm.formula.coding import RUN_START
 from dyadmelsm.output.fitted import Fitted
 from dyadmelsm.output.tables.scales import LOG_SD, LOG_VARIANCE, SD_RATIO
 from dyadmelsm.output.tables.wording import Wording
-from dyadmelsm.results.binary import odds_ratios
 
 NOT_CONVERGED = "NOT CONVERGED. Do not report these numbers."
 SHARED = "A shared parameter holds for both partners, and is shown under each."

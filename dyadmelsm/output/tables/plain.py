@@ -3,9 +3,9 @@
 import re
 from collections.abc import Iterator, Sequence
 
+from dyadmelsm.display.tables import wrapped
 from dyadmelsm.output.tables.layout import pages
 from dyadmelsm.output.tables.record import Cell, Row, Sheet
-from dyadmelsm.results.tables import wrapped
 
 _GAP = "  "
 _MARKUP = re.compile(r"[\\`*_\[\]<>|&$~#^@]")

@@ -6,11 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from dyadmelsm.data.columns import Floats
+from dyadmelsm._util.arrays import Floats
+from dyadmelsm._util.draws import describe_draws
 from dyadmelsm.design.design import Parameter
 from dyadmelsm.errors import suggestion
 from dyadmelsm.output.fitted import Fitted
-from dyadmelsm.results.tables import describe_draws
 
 LOG_SD, SD_RATIO, LOG_VARIANCE = SCALES = ("log-sd", "sd-ratio", "log-variance")
 

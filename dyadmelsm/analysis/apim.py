@@ -1,0 +1,132 @@
+"""Actor and partner effects, and the patterns that they form (Kenny & Ledermann, 2010)."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from dyadmelsm._util.arrays import Floats
+from dyadmelsm.analysis.contrasts import Contrast
+from dyadmelsm.design.design import Design
+from dyadmelsm.design.parameters import with_partner
+from dyadmelsm.errors import FormulaError, listing
+from dyadmelsm.formula.coding import Column
+from dyadmelsm.formula.partners import is_of_partner, without_partner
+
+_WEIGHTS = {"actor": (1, 0), "partner": (0, 1), "a + p": (1, 1), "a - p": (1, -1)}
+# Each pattern says that one of these is zero.
+_PATTERNS = {"actor-only": "partner", "couple": "a - p", "contrast": "a + p"}
+LABELS = ("term", "partner", "effect")
+
+
+@dataclass(frozen=True)
+class _Pair:
+    """One predictor's two effects on the outcome of one role."""
+
+    column: Column
+    role: str | None
+    places: tuple[int, int]
+
+    def name(self, effect: str) -> str:
+        return with_partner(f"{effect}: {self.column.label}", self.role)
+
+    def contrast(self, effect: str) -> Contrast:
+        weights = np.array(_WEIGHTS[effect])
+        return Contrast(self.name(effect), lambda values: values[:, self.places] @ weights)
+
+
+def apim_table(
+    design: Design,
+    describe: Callable[[list[Contrast]], pd.DataFrame],
+    prob: float,
+    draws: Floats | None = None,
+) -> tuple[pd.DataFrame, list[str]]:
+    """The table and its notes. k comes from the `draws`, or else by Fieller's theorem."""
+    pairs = list(_pairs(design))
+    if not pairs:
+        raise FormulaError(
+            "No term of the mean stands beside its partner(...) version, so there are no actor and "
+            'partner effects to compare. dm.APIM("y ~ x", data) adds them.'
+        )
+    described = describe([pair.contrast(effect) for pair in pairs for effect in _WEIGHTS])
+    pieces = []
+    for pair in pairs:
+        rows = described.loc[[pair.name(effect) for effect in _WEIGHTS]].set_axis(list(_WEIGHTS))
+        unit = pair.column.observed.std() / design.response.unit(design.y)
+        ratio = pd.DataFrame(_ratio(pair, rows, prob, draws), ["k"])
+        rows = pd.concat([rows.assign(standardised=rows["estimate"] * unit), ratio])
+        labels = dict(zip(LABELS, (pair.column.label, pair.role, rows.index), strict=True))
+        pieces.append(rows.assign(**labels).rename(index=pair.name))
+    table = pd.concat(pieces).rename_axis("name")
+    ordered = [*LABELS, *(column for column in table.columns if column not in LABELS)]
+    return table[ordered], list(_notes(design, pairs, prob, draws is None))
+
+
+def _pairs(design: Design) -> Iterator[_Pair]:
+    mean = design.predictors["mu"]
+    sides: dict[object, dict[bool | None, int]] = {}
+    for j, column in enumerate(mean.columns):
+        if len(column.pieces) == 1:
+            piece = column.pieces[0]
+            key = without_partner(piece.factor), piece.label.removeprefix(str(piece.factor))
+            sides.setdefault(key, {})[is_of_partner(piece.factor)] = j
+    for both in (each for each in sides.values() if {False, True} <= set(each)):
+        own, other = both[False], both[True]
+        for member, role in enumerate(design.roles or (None,)):
+            places = int(mean.coef[own, member]), int(mean.coef[other, member])
+            yield _Pair(mean.columns[own], role, places)
+
+
+def _ratio(
+    pair: _Pair, rows: pd.DataFrame, prob: float, draws: Floats | None
+) -> dict[str, float | str]:
+    may_be_zero = ~((rows["lower"] > 0) | (rows["upper"] < 0))
+    if may_be_zero["actor"]:
+        pattern = "no clear effect" if may_be_zero["partner"] else "partner-only"
+        return {"pattern": f"k withheld: {pattern}"}
+    if draws is None:
+        found = _fieller(rows)
+    else:
+        actor, partner = draws[:, pair.places].T
+        found = np.quantile(partner / actor, [0.5, (1 - prob) / 2, (1 + prob) / 2])
+    fitting = [name for name, effect in _PATTERNS.items() if may_be_zero[effect]]
+    ends = dict(zip(("estimate", "lower", "upper"), found, strict=True))
+    return ends | {"pattern": " or ".join(fitting) or "none of the three"}
+
+
+def _fieller(rows: pd.DataFrame) -> Floats:
+    """k, and the ends of the values for which p - k × a does not differ from zero."""
+    (a, p), variance = rows["estimate"][["actor", "partner"]], rows["std_error"] ** 2
+    covariance = (variance["a + p"] - variance["a - p"]) / 4
+    critical = (rows["upper"]["actor"] - a) ** 2 / variance["actor"]
+    square, cross = a**2 - critical * variance["actor"], a * p - critical * covariance
+    half = np.sqrt(cross**2 - square * (p**2 - critical * variance["partner"]))
+    return np.array([p / a, (cross - half) / square, (cross + half) / square])
+
+
+def _notes(design: Design, pairs: list[_Pair], prob: float, fieller: bool) -> Iterator[str]:
+    if design.roles:
+        yield "The role in brackets is that of the person whose outcome it is."
+    how = "Fieller's interval" if fieller else "as a posterior median"
+    yield (
+        f"k is the partner effect over the actor effect, {'with ' * fieller}{how}. It is withheld "
+        f"where the actor effect's {100 * prob:g}% interval holds zero. pattern lists which of "
+        "actor-only (k = 0), couple (k = 1) and contrast (k = -1) the intervals allow."
+    )
+    outcome = (
+        "SDs of the outcome" if design.response.is_numeric else f"{design.response.link} units"
+    )
+    yield f"standardised is in {outcome} for one SD of the predictor, over all rows and both roles."
+    interacting = {
+        without_partner(factor)
+        for column in design.predictors["mu"].columns
+        for factor in column.term.factors
+        if len(column.pieces) > 1
+    }
+    terms = (pair.column.term for pair in pairs if pair.column.term.factors[0] in interacting)
+    if moderated := list(dict.fromkeys(terms)):
+        yield (
+            f"The effects of {listing(moderated)} hold where their moderators are zero, or at "
+            "their reference levels. fit.slopes() gives them elsewhere."
+        )

@@ -1,0 +1,1 @@
+"""Whether a model and its priors suit the data."""

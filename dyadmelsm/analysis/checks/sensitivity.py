@@ -1,0 +1,60 @@
+"""Power-scaling sensitivity, after Kallioinen, Paananen, Bürkner & Vehtari (2024)."""
+
+import numpy as np
+import pandas as pd
+
+from dyadmelsm._util.arrays import Floats
+from dyadmelsm._util.draws import pooled
+from dyadmelsm.analysis.loo.pointwise import log_likelihood, over_chunks
+from dyadmelsm.analysis.loo.psis import smoothed_weights
+from dyadmelsm.design.design import Design
+from dyadmelsm.design.priors.resolve import Priors
+from dyadmelsm.engines.nuts.draws import Draws
+from dyadmelsm.errors import counted, listing
+from dyadmelsm.probability.links import inverse_link
+
+THRESHOLD = 0.05
+_POWERS = (1 / 1.01, 1.01)
+
+
+def log_prior(priors: Priors, theta: Floats) -> Floats:
+    """Of the parameters outside the random effects. LKJ's is that of the correlation matrix."""
+    combined = priors.weights @ theta.T
+    terms = (
+        prior.distribution.frozen().logpdf(inverse_link(prior.link, values, np))
+        for prior, values in zip(priors.each, combined, strict=True)
+    )
+    return sum(terms, np.zeros(len(theta)))
+
+
+def sensitivity(design: Design, priors: Priors, draws: Draws) -> pd.DataFrame:
+    from arviz_stats.base import array_stats
+
+    values, effects = pooled(draws.values), [pooled(x) for x in draws.effects]
+    chunks = over_chunks(
+        design, len(values), lambda part: log_likelihood(part, values, effects, "dyad").sum(axis=0)
+    )
+    components = {
+        "prior": log_prior(priors, pooled(draws.theta)),
+        "likelihood": np.sum(chunks, axis=0),
+    }
+    table, by_parameter = pd.DataFrame(index=pd.Index(design.names, name="name")), values.T[:, None]
+    for name, logs in components.items():
+        weights = smoothed_weights(np.outer(np.subtract(_POWERS, 1), logs))[0]
+        lower, upper = (np.broadcast_to(w, by_parameter.shape) for w in weights)
+        table[name] = array_stats.power_scale_sense(by_parameter, lower, upper, *_POWERS)
+    flagged, heard = table["prior"] >= THRESHOLD, table["likelihood"] >= THRESHOLD
+    diagnosis = np.select(
+        [flagged & heard, flagged], ["prior and data both pull", "prior outweighs data"], ""
+    )
+    return table.assign(flagged=flagged, diagnosis=diagnosis)
+
+
+def verdict(table: pd.DataFrame) -> str:
+    sensitive = table[table["flagged"]].sort_values("prior", ascending=False).index
+    if not len(sensitive):
+        return "No posterior moves much when the priors are made stronger or weaker."
+    return (
+        f"The priors matter for {counted(len(sensitive), 'parameter')}, most for {listing(sensitive, 3)}. "
+        "Before you interpret these, fit again with other priors and report both."
+    )

@@ -1,0 +1,164 @@
+"""Shares of variance. R² follows Nakagawa & Schielzeth (2013), with Johnson's (2014) random slopes."""
+
+from collections import defaultdict
+from collections.abc import Callable
+from itertools import combinations_with_replacement
+
+import numpy as np
+import pandas as pd
+
+from dyadmelsm._util.arrays import Floats
+from dyadmelsm.density.covariance import covariance
+from dyadmelsm.density.observation import Observation, sd_of_t
+from dyadmelsm.density.predictors import Coefficients
+from dyadmelsm.design.design import Design, Grouping
+from dyadmelsm.design.other_rows import in_chunks
+from dyadmelsm.design.parameters import with_partner
+from dyadmelsm.formula.coding import Column
+
+type Sums = dict[str | None, dict[str, Floats]]
+
+
+def icc(design: Design, values: Floats) -> pd.DataFrame:
+    """Each grouping's share of the variance that the fixed effects leave, for each role.
+
+    The variance within is the average over persons and rows, so it follows the scale model.
+    """
+    groups = list(
+        dict.fromkeys(e.group for g in design.groupings for e in g.effects if e.part == "mu")
+    )
+    if not groups:
+        raise ValueError("The mean has no random effects, so there is no ICC. Add (1 | person).")
+    found: dict[str, Floats] = {}
+    for role, parts in _variances(design, values).items():
+        total = (
+            sum(parts[f"level {group}"] for group in groups) + parts["residual"] + parts["carried"]
+        )
+        found |= {
+            with_partner(f"icc({group})", role): parts[f"level {group}"] / total for group in groups
+        }
+    return pd.DataFrame(found)
+
+
+def icc_by_person(
+    design: Design, values: Floats, effects: list[Floats]
+) -> tuple[list[str], Floats]:
+    """Labels, and draws of the variance between over that plus the person's own variance within."""
+    labels, shares = [], []
+    for part in in_chunks(design, len(values), by_couple=True):
+        own = part.design
+        within = Observation.of(own, values, part.effects(effects), np).sigma ** 2 * _tails(
+            design, values
+        )
+        rows = _row_variances(own, values)
+        between = sum(x for name, x in rows.items() if name.startswith("level"))
+        persons, person = np.unique(own.index.person, return_inverse=True)
+        add_up = np.equal.outer(person, np.arange(len(persons)))
+        shares.append(between @ add_up / ((between + within + rows["carried"]) @ add_up))
+        labels += [
+            own.index.person_label(p) if own.dyadic else str(own.index.dyads[p // 2])
+            for p in persons
+        ]
+    return labels, np.hstack(shares)
+
+
+def r2(design: Design, values: Floats) -> pd.DataFrame:
+    """The share of variance that the fixed effects explain, and the fixed and random together."""
+    found: dict[str, Floats] = {}
+    for role, parts in _variances(design, values).items():
+        fixed = parts["fixed squared"] - parts["fixed"] ** 2
+        total = fixed + parts["random"] + parts["residual"]
+        found[with_partner("r2(marginal)", role)] = fixed / total
+        found[with_partner("r2(conditional)", role)] = (fixed + parts["random"]) / total
+    return pd.DataFrame(found)
+
+
+def _variances(design: Design, values: Floats) -> Sums:
+    """Each quantity's mean over the rows of each role."""
+    members: dict[str | None, int | None] = {role: m for m, role in enumerate(design.roles)}
+    members = members or {None: None}
+    means: Sums = {role: defaultdict(lambda: np.zeros(len(values))) for role in members}
+    for part in in_chunks(design, len(values)):
+        for name, by_row in _row_variances(
+            part.design, values, design.y.mean() * design.response.is_numeric
+        ).items():
+            for role, member in members.items():
+                means[role][name] += by_row @ (
+                    part.design.rows_of(member) / design.rows_of(member).sum()
+                )
+    return means
+
+
+def _tails(design: Design, values: Floats) -> Floats | float:
+    if design.response.link == "log":
+        raise ValueError("Counts have no residual variance on the log scale, so no ICC or R² here.")
+    return (
+        design.response.latent_variance
+        if design.nu is None
+        else sd_of_t(values[:, [design.nu]]) ** 2
+    )
+
+
+def _row_variances(design: Design, values: Floats, origin: float = 0.0) -> dict[str, Floats]:
+    fixed = Coefficients(design, values, [], np)
+
+    def random(part: str, read: Callable[[Column], Floats], group: str | None = None) -> Floats:
+        start = np.zeros((len(values), len(design.y)))
+        return sum((_spread(design, g, values, part, read, group) for g in design.groupings), start)
+
+    def lagged(column: Column) -> Floats:
+        return column.observed * (column.latent is not None)
+
+    def typical(column: Column) -> Floats:
+        return column.steady * design.average(column) * (column.latent is None)
+
+    mean = fixed.fixed("mu", lambda column: column.observed) - origin
+    log_sd = fixed.fixed("sigma", lambda column: column.observed)
+    found = {
+        "fixed": mean,
+        "fixed squared": mean**2,
+        "random": random("mu", lambda column: column.observed),
+        "residual": np.exp(2 * log_sd + 2 * random("sigma", lambda c: c.observed))
+        * _tails(design, values),
+        # What latent lags carry from day to day is variation within the person too.
+        "carried": fixed.fixed("mu", lagged) ** 2 + random("mu", lagged),
+    }
+    groups = {e.group for grouping in design.groupings for e in grouping.effects if e.part == "mu"}
+    return found | {f"level {group}": random("mu", typical, group) for group in groups}
+
+
+def _spread(
+    design: Design,
+    grouping: Grouping,
+    values: Floats,
+    part: str,
+    read: Callable[[Column], Floats],
+    group: str | None,
+) -> Floats:
+    """The variance that a grouping's effects add to a part in each row."""
+    own = [
+        (e, x)
+        for e, x in enumerate(grouping.effects)
+        if x.part == part and group in (None, x.group)
+    ]
+    if not own:
+        return np.zeros(1)
+    cov, total = covariance(grouping, values), np.zeros((len(values), len(design.y)))
+    columns = {e: read(x.column) * design.rows_of(x.member) for e, x in own}
+    steady = []
+    for (i, a), (j, b) in combinations_with_replacement(own, 2):
+        product = columns[i] * columns[j] * (1 if i == j else 2)
+        spreads = [*a.spreads, *b.spreads]
+        if product.any() and spreads:
+            centred = np.array([s.column.values - s.centre for s in spreads])
+            total += (
+                cov[:, i, j, None]
+                * product
+                * np.exp(values[:, [s.slope for s in spreads]] @ centred)
+            )
+        elif product.any():
+            steady.append((cov[:, i, j], product))
+    if steady:
+        weights, products = map(np.array, zip(*steady, strict=True))
+        total += weights.T @ products
+    return total

@@ -1,0 +1,103 @@
+"""Each person's or group's own coefficients."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from dyadmelsm._util.arrays import Floats, Integers, Mask
+from dyadmelsm._util.draws import describe_draws
+from dyadmelsm.design.design import Design, Effect, Grouping
+from dyadmelsm.probability.links import link
+
+
+@dataclass(frozen=True, eq=False)
+class OwnCoefficients:
+    """One effect for the levels that have rows: draws along the first axis, levels along the last."""
+
+    effect: Effect
+    levels: Integers
+    labels: pd.DataFrame
+    coefficient: Floats
+    deviation: Floats
+
+
+def own_coefficients(
+    design: Design, values: Floats, effects: Sequence[Floats]
+) -> Iterator[OwnCoefficients]:
+    for grouping, drawn in zip(design.groupings, effects, strict=True):
+        for e, effect in enumerate(grouping.effects):
+            # An effect common to both partners adds to two different fixed effects.
+            for_each = effect.member is None and design.roles and effect.part != "rho"
+            for member in (0, 1) if for_each else (effect.member,):
+                rows = design.rows_of(member)
+                levels = np.unique(grouping.level[rows])
+                deviation = drawn[:, levels, e]
+                total = deviation + _fixed(design, grouping, effect, member, values)[:, levels]
+                if effect.member is not None and grouping is design.groupings[0]:
+                    total += _enclosing(design, effect, rows, effects)
+                labels = _labels(design, grouping, effect, member, levels)
+                yield OwnCoefficients(effect, levels, labels, total, deviation)
+
+
+def effects_table(
+    design: Design, values: Floats, effects: Sequence[Floats], prob: float
+) -> pd.DataFrame:
+    tables = [
+        own.labels.assign(
+            **describe_draws(own.coefficient, prob), deviation=own.deviation.mean(axis=0)
+        )
+        for own in own_coefficients(design, values, effects)
+    ]
+    if not tables:
+        raise ValueError("The model has no random effects. Add a bracket such as (1 | person).")
+    return pd.concat(tables, ignore_index=True)
+
+
+def _fixed(
+    design: Design, grouping: Grouping, effect: Effect, member: int | None, values: Floats
+) -> Floats:
+    """The term's fixed effect at each level's own values of the steady predictors that moderate it."""
+    rows, own, size = design.rows_of(member), effect.column, len(grouping.levels)
+    level = grouping.level[rows]
+    total = np.zeros((len(values), size))
+    predictor = design.predictors[effect.part]
+    for column, coef in zip(predictor.columns, predictor.coef[:, member or 0], strict=True):
+        moderates = (column.key, column.latent) == (own.key, own.latent) and (own.steady == 1).all()
+        if moderates or column.label == own.label:
+            steady = column.steady[rows] if moderates else np.ones(len(level))
+            weight = np.bincount(level, steady, size) / np.maximum(
+                np.bincount(level, minlength=size), 1
+            )
+            total += np.outer(link(design.parameters[coef].link, values[:, coef], np), weight)
+    return total
+
+
+def _enclosing(
+    design: Design, effect: Effect, rows: Mask, effects: Sequence[Floats]
+) -> Floats | float:
+    """What a person's couple, site and so on add to the same term."""
+    first = np.flatnonzero(rows)[np.unique(design.index.dyad[rows], return_index=True)[1]]
+    return sum(
+        drawn[:, grouping.level[first], e]
+        for grouping, drawn in zip(design.groupings, effects, strict=True)
+        for e, other in enumerate(grouping.effects)
+        if grouping.steady and other.member is None
+        if (other.part, other.column.label) == (effect.part, effect.column.label)
+    )
+
+
+def _labels(
+    design: Design, grouping: Grouping, effect: Effect, member: int | None, levels: Integers
+) -> pd.DataFrame:
+    labels: dict[str, object] = {"group": effect.group, "level": grouping.levels[levels].map(str)}
+    if design.dyadic:
+        of_couple = grouping is design.groupings[0]
+        labels["dyad"] = grouping.levels[levels].astype(object) if of_couple else None
+        labels["partner"] = design.roles[member] if design.roles and member is not None else None
+        labels["person"] = None
+        if of_couple and effect.member is not None:
+            names = [design.index.person_label(2 * level + effect.member) for level in levels]
+            labels["level"] = labels["person"] = names
+    return pd.DataFrame({**labels, "part": effect.part, "term": effect.column.label})

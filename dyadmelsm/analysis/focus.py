@@ -1,0 +1,226 @@
+"""One predictor set to other values, with every term that is computed from it following."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+import pandas as pd
+
+from dyadmelsm._util.arrays import Floats
+from dyadmelsm.analysis.estimates import Estimates, NotApplicable
+from dyadmelsm.data.dyad_data import DyadData
+from dyadmelsm.density.predictors import Coefficients
+from dyadmelsm.design.design import Design
+from dyadmelsm.design.other_rows import on_rows
+from dyadmelsm.design.rows import Rows, model_rows
+from dyadmelsm.errors import DataError, listing, suggestion
+from dyadmelsm.formula.coding import RUN_START, Column, Latent
+from dyadmelsm.formula.outcome import Use, uses
+from dyadmelsm.formula.scope import Levels, Scope, Value
+from dyadmelsm.formula.syntax import Node
+from dyadmelsm.formula.transforms import arguments, evaluate
+
+# These read other rows, or make categories. Any other function is arithmetic within one row.
+_VARIABLES = ("partner", "lag", "within", "between", "dyad_mean", "C")
+
+
+def factors_of(columns: Sequence[Column]) -> list[Node]:
+    found = dict.fromkeys(piece.factor for column in columns for piece in column.pieces)
+    return [factor for factor in found if factor != RUN_START]
+
+
+def _operands(node: Node) -> Sequence[Node]:
+    return [arguments(node)["x"]] if node.kind == "call" else node.args
+
+
+def _is_variable(node: Node) -> bool:
+    return node.is_name or node.is_call(*_VARIABLES) or node.is_operator("==", "!=")
+
+
+def _steps(node: Node) -> Iterator[Node]:
+    """A factor, and each step of its arithmetic down to the variables."""
+    yield node
+    if not _is_variable(node):
+        for operand in _operands(node):
+            yield from _steps(operand)
+
+
+def variables_of(factors: Sequence[Node]) -> list[Node]:
+    return list(dict.fromkeys(s for f in factors for s in _steps(f) if _is_variable(s)))
+
+
+def _names(node: Node) -> list[Node]:
+    return [node] if node.is_name else [name for each in _operands(node) for name in _names(each)]
+
+
+def _readings(node: Node) -> set[tuple[str, Use]]:
+    """Whose value of which column a node reads, and of when."""
+    return {(name.value, use) for name in _names(node) for use in uses(node, name)}
+
+
+def _beside(node: Node, focus: Node) -> list[Node]:
+    """The variables that a factor reads other than through the focus."""
+    if node == focus:
+        return []
+    if _is_variable(node):
+        return [node]
+    return [found for operand in _operands(node) for found in _beside(operand, focus)]
+
+
+def _tied(factors: Sequence[Node], focus: Node) -> list[Node]:
+    """Factors that would change with the focus, and cannot be computed from it."""
+    own = _readings(focus)
+    return [f for f in factors if any(own & _readings(other) for other in _beside(f, focus))]
+
+
+def named_predictor(x: str, factors: Sequence[Node], where: str) -> Node:
+    """A term as written, a step of its arithmetic, or the one variable that reads a column."""
+    variables, text = variables_of(factors), "".join(str(x).split())
+    steps = [step for factor in factors for step in _steps(factor) if _names(step)]
+    found = [step for step in steps if "".join(step.text.split()) == text][:1]
+    found = found or [v for v in variables if x in [name.value for name in _names(v)]]
+    if len(found) > 1:
+        raise ValueError(f'"{x}" enters {where} as {listing(found)}. Name one of these.')
+    if not found:
+        advice = suggestion(x, variables) if variables else "It has none: add one to its formula."
+        raise NotApplicable(f'"{x}" is not a predictor of {where}. {advice}')
+    if found[0].is_call("bs", "poly"):
+        return _operands(found[0])[0]
+    return found[0]
+
+
+@dataclass(frozen=True, eq=False)
+class _Stated(Scope):
+    """A scope in which variables have the values given."""
+
+    stated: Mapping[Node, Value] = field(default_factory=dict)
+
+    def look_up(self, node: Node, as_categories: bool = False) -> Value:
+        return self.stated[node.args[0]]
+
+
+def _as_names(node: Node, known: Mapping[Node, Value]) -> Node:
+    if node in known:
+        return Node("column", "", (node,), node.text)
+    return replace(node, args=tuple(_as_names(arg, known) for arg in node.args))
+
+
+@dataclass(frozen=True, eq=False)
+class Focus:
+    """`variable` is what is set, and `axis` the function of it that the user named.
+
+    Terms on a latent mean become plain numbers: lags are 0, the person's own level, and the mean
+    itself is at its estimate. No row starts a run.
+    """
+
+    design: Design
+    axis: Node
+    variable: Node
+    is_latent: bool
+    is_linear: bool  # whether every linear predictor is a straight line in the variable
+    _rows: Rows
+    _moving: list[Node]
+    _known: dict[Node, Value]
+
+    @classmethod
+    def of(cls, fit: Estimates, axis: Node, columns: Sequence[Column]) -> "Focus":
+        """`columns` are all those that the result depends on."""
+        spec, design, factors = fit.spec, fit.design, factors_of(columns)
+        variable, inner = axis, variables_of([axis])
+        if _tied(factors, axis) and len(inner) == 1:
+            variable = inner[0]
+        moving = [factor for factor in factors if variable in _steps(factor)]
+        rows = model_rows(spec.formula, spec.data, spec.rows_of or spec.formula, design.family)
+        latents = {f: v for f, v in rows.factors.items() if isinstance(v, Latent)}
+        is_latent = variable in latents and variable in factors
+        if tied := _tied(factors, variable) + [f for f in moving if is_latent and f != variable]:
+            raise NotApplicable(
+                f'{listing(tied)} cannot be held constant while "{axis}" changes. Use '
+                "fit.predict() on rows of your own."
+            )
+
+        estimated = {factor: _latent_values(fit, latent) for factor, latent in latents.items()}
+        held = {f: 0 * design.y if latents[f].lag else v for f, v in estimated.items()}
+        held[RUN_START] = 0 * design.y
+        plain = {factor: Value.of_numbers(values) for factor, values in held.items()}
+        needed = [variable, *(other for f in moving for other in _beside(f, variable))]
+        known = (
+            {variable: Value.of_numbers(estimated[variable])}
+            if is_latent
+            else {node: _observed(fit, node) for node in needed}
+        )
+        rows = replace(rows, factors={**rows.factors, **plain})
+        is_linear = _is_linear(design, variable, moving, columns)
+        return cls(design, axis, variable, is_latent, is_linear, rows, moving, known)
+
+    @property
+    def observed(self) -> Value:
+        """The variable in each fitted row; NaN for a latent lag that is unknown."""
+        return self._known[self.variable]
+
+    def moves(self, columns: Sequence[Column]) -> bool:
+        return any(factor in self._moving for factor in factors_of(columns))
+
+    def _evaluate(self, node: Node, known: dict[Node, Value]) -> Value:
+        learned: dict[object, object] = {
+            _as_names(key, known): value
+            for key, value in self.design.learned.items()
+            if isinstance(key, Node)
+        }
+        frame = pd.DataFrame(index=pd.RangeIndex(len(known[self.variable].data)))
+        return evaluate(_Stated(frame, learned=learned, stated=known), _as_names(node, known))
+
+    def at(self, values: Floats) -> Design:
+        """The model with the variable at these values, one for each row."""
+        stated = replace(self.observed, data=values, counts=np.ones(len(values), bool))
+        known = {**self._known, self.variable: stated}
+        try:
+            moved = {factor: self._evaluate(factor, known) for factor in self._moving}
+            rows = replace(self._rows, factors={**self._rows.factors, **moved})
+            return on_rows(self.design, rows).design
+        except DataError as error:
+            raise NotApplicable(
+                f'{listing(self._moving)} has no value in some rows as "{self.axis}" runs through '
+                "its range. Use fit.predict() on rows of your own."
+            ) from error
+
+    def on_axis(self, values: Floats) -> Floats:
+        known = {self.variable: Value.of_numbers(values.ravel())}
+        return self._evaluate(self.axis, known).data.reshape(values.shape)
+
+
+def _is_linear(
+    design: Design, variable: Node, moving: list[Node], columns: Sequence[Column]
+) -> bool:
+    def is_rescaled(node: Node) -> bool:
+        wraps = node.is_call("center", "scale", "I")
+        return node == variable or (wraps and is_rescaled(_operands(node)[0]))
+
+    def degree(column: Column) -> int:
+        return sum(piece.factor in moving for piece in column.pieces)
+
+    stretching = [s.column for e in design.groupings[0].effects for s in e.spreads if s.by_occasion]
+    return (
+        all(map(is_rescaled, moving))
+        and max(map(degree, columns)) == 1
+        and not any(map(degree, stretching))
+    )
+
+
+def _latent_values(fit: Estimates, latent: Latent) -> Floats:
+    index = fit.design.index
+    means = np.zeros(2 * len(index.dyads))
+    means[index.person] = Coefficients(fit.design, *fit.centre, np).latent_mean
+    found = latent.weight * (latent.reference - means[index.person ^ latent.of_partner])
+    return np.where(latent.weight == 0, np.nan, found)
+
+
+def _observed(fit: Estimates, node: Node) -> Value:
+    data, design = fit.spec.data, fit.design
+    if isinstance(data, DyadData):
+        scope = Scope.of(data, design.learned)
+        return evaluate(scope, node).take(scope.slots).take(design.rows)
+    unit = design.groupings[0]
+    groups = Levels(unit.level, unit.levels)
+    scope = Scope(data.iloc[design.rows], sole_group=groups, learned=dict(design.learned))
+    return evaluate(scope, node)

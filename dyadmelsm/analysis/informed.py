@@ -1,0 +1,81 @@
+"""Priors centred on an earlier fit."""
+
+import numpy as np
+import pandas as pd
+
+from dyadmelsm._util.arrays import Floats
+from dyadmelsm.design.design import Design
+from dyadmelsm.design.matrices import reduced_fixed
+from dyadmelsm.design.priors.distributions import Distribution
+from dyadmelsm.design.priors.resolve import Priors, Stated
+from dyadmelsm.errors import FormulaError
+
+# So wide, a prior from the same data adds at most 1% to the posterior's precision.
+LEAST_WIDTH = 10
+
+
+def informed_priors(
+    design: Design,
+    priors: Priors,
+    earlier: Design,
+    earlier_priors: Priors,
+    values: Floats,
+    sd: float | None,
+) -> dict[str, Stated]:
+    """Normal priors for the coefficients that both models have."""
+    if (design.outcome, design.family) != (earlier.outcome, earlier.family):
+        raise FormulaError(
+            f"The earlier fit is a {earlier.family} model of {earlier.outcome}, so its coefficients "
+            f"say nothing of a {design.family} model of {design.outcome}. Pass a fit of the same."
+        )
+    if sd is not None and not sd > 0:
+        raise ValueError(f"sd must be above 0, not {sd!r}.")
+    same = shares_answers(design, earlier)
+    source = "earlier fit, same data" if same else "earlier fit, other data"
+    drift = _drift(design, priors, earlier).add(_drift(earlier, earlier_priors, design)).dropna()
+    found = {}
+    for name, shift in drift.items():
+        draws = values[:, earlier.names.index(name)]
+        width = max(LEAST_WIDTH * draws.std(), sd or 0) if same else sd or draws.std()
+        found[name] = Stated(
+            Distribution.of("Normal", mu=draws.mean(), sigma=np.hypot(width, shift)), source
+        )
+    return found
+
+
+def _drift(design: Design, priors: Priors, other: Design) -> pd.Series:
+    """How far each coefficient may move when terms that the other model lacks are taken out.
+
+    That is 0 with centred predictors; with uncentred ones an intercept changes its meaning.
+    """
+    found = {}
+    for part in (part for part, predictor in design.predictors.items() if predictor.columns):
+        reduced = reduced_fixed(design, part)
+        basis = reduced.centring()[0]
+        lacking = np.array([design.names[place] not in other.names for place in reduced.parameters])
+        sizes = np.diag(priors.axes)[reduced.parameters] * lacking
+        for place, shift in zip(reduced.parameters, np.abs(basis) @ sizes, strict=True):
+            if design.parameters[place].kind == "coef":
+                found[design.names[place]] = shift
+    return pd.Series(found, dtype=float)
+
+
+def shares_answers(one: Design, other: Design) -> bool:
+    """Whether two models were fitted to the same answers, in whole or in part. In doubt, yes."""
+    if one.dyadic and other.dyadic:
+        both = _answers(one).merge(_answers(other), on=["dyad", "clock", "member"])
+        if len(both) and (both["y_x"] == both["y_y"]).mean() > 0.9:
+            return True
+    # Ids may have been changed, so the values alone count too.
+    counts = pd.concat(
+        [pd.Series(design.y).value_counts() for design in (one, other)], axis=1
+    ).fillna(0)
+    common = counts.min(axis=1).sum() / counts.sum().min()
+    continuous = len(counts) > 0.9 * counts.max(axis=1).sum()
+    return bool(common == 1 or (continuous and common > 0.05))
+
+
+def _answers(design: Design) -> pd.DataFrame:
+    index = design.index
+    dyad = index.dyads.map(str)[index.dyad]
+    return pd.DataFrame({"dyad": dyad, "clock": index.clock, "member": index.member, "y": design.y})

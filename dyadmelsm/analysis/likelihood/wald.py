@@ -1,0 +1,136 @@
+"""Standard errors, intervals and tests from an estimate."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+from scipy.special import chdtrc, expit, fdtrc, logit, stdtr, stdtrit
+
+from dyadmelsm._util.arrays import Floats
+from dyadmelsm._util.draws import check_probability
+from dyadmelsm.analysis.contrasts import Contrast
+from dyadmelsm.analysis.summary import in_reading_order
+from dyadmelsm.design.design import Design
+from dyadmelsm.engines.likelihood.estimate import Estimate
+from dyadmelsm.engines.likelihood.reference import Reference
+from dyadmelsm.probability.links import inverse_link, link
+
+
+@dataclass(frozen=True, eq=False)
+class Wald:
+    """Tests by t and F where only the mean's coefficients are involved, and by z elsewhere."""
+
+    design: Design
+    estimate: Estimate
+    reference: Reference
+
+    def summary(self, prob: float) -> pd.DataFrame:
+        """SDs and correlations get their intervals on the log and Fisher z scales."""
+        labels, values = self.design.table(), self.estimate.values
+        error, df = self._errors(np.eye(len(values)))
+        table = labels.assign(**_tests(values, error, df, prob))
+        links = np.array([parameter.link for parameter in self.design.parameters])
+        for name, slope in (("log", values), ("atanh", 1 - values**2)):
+            at = (links == name) & np.isfinite(error)
+            with np.errstate(over="ignore"):
+                linked = _tests(link(name, values[at], np), error[at] / slope[at], df[at], prob)
+                linked |= {end: inverse_link(name, linked[end], np) for end in ("lower", "upper")}
+            for column in ("lower", "upper", "statistic", "p_value"):
+                table.loc[at, column] = linked[column]
+        # A Wald test of a random effect's SD or correlation misleads; a likelihood ratio does not.
+        untested = (links == "log") | ((labels["kind"] == "cor") & (labels["group"] != "residual"))
+        table.loc[untested, ["df", "statistic", "p_value"]] = np.nan
+        return in_reading_order(table)
+
+    def contrasts(self, contrasts: Sequence[Contrast], prob: float) -> pd.DataFrame:
+        """The p value of a claim with < or > is one-sided; intervals are always two-sided."""
+        found, gradients = self._linearised(_together(contrasts))
+        table = _tests(found, *self._errors(gradients), prob)
+        side = np.array([{"=": 0, ">": 1, "<": -1}[each.relation] for each in contrasts])
+        one_sided = stdtr(table["df"], -side * table["statistic"])
+        table["p_value"] = np.where(side == 0, table["p_value"], one_sided)
+        return pd.DataFrame(table, pd.Index([each.name for each in contrasts], name="name"))
+
+    def shares(self, function: Callable[[Floats], pd.DataFrame], prob: float) -> pd.DataFrame:
+        """Quantities between 0 and 1, with delta-method intervals on the logit scale."""
+        names = function(np.nan_to_num(self.estimate.values)[None]).columns.rename("name")
+        found, gradients = self._linearised(lambda values: function(values).to_numpy())
+        error = np.where(found > 1e-12, self._errors(gradients)[0], np.nan)
+        with np.errstate(all="ignore"):
+            linked = _tests(
+                logit(found), error / (found * (1 - found)), np.full_like(found, np.inf), prob
+            )
+        ends = {end: expit(linked[end]) for end in ("lower", "upper")}
+        return pd.DataFrame({"estimate": found, "std_error": error, **ends}, names)
+
+    def joint(self, contrasts: Sequence[Contrast]) -> pd.DataFrame:
+        """The F test that all these functions of the mean's coefficients are zero."""
+        if any(each.relation != "=" for each in contrasts):
+            raise ValueError("An F test takes equalities. For < and > use hypothesis().")
+        found, gradients = self._linearised(_together(contrasts))
+        if np.delete(gradients, self.reference.places, axis=1).any():
+            raise ValueError(
+                "An F test takes coefficients of the mean only. To test SDs or correlations, fit "
+                "the model without them and use dm.compare."
+            )
+        scaled = gradients[:, self.reference.places] @ self.reference.basis
+        scaled /= np.linalg.norm(scaled, axis=1, keepdims=True) + 1e-300
+        if np.linalg.matrix_rank(scaled, 1e-7) < len(scaled):
+            raise ValueError("One of the hypotheses follows from the others. Leave it out.")
+        name = "; ".join(each.name for each in contrasts)
+        return pd.DataFrame(self.f_test(gradients, found), pd.Index([name], name="name"))
+
+    def f_test(self, weights: Floats, found: Floats) -> dict[str, float]:
+        statistic, df = self.reference.f_test(weights[:, self.reference.places], found)
+        size = len(weights)
+        p_value = chdtrc(size, size * statistic) if np.isinf(df) else fdtrc(size, df, statistic)
+        return {"num_df": size, "df": df, "statistic": statistic, "p_value": float(p_value)}
+
+    def _errors(self, gradients: Floats) -> tuple[Floats, Floats]:
+        """The standard error and df of each row's linear function."""
+        places, covariance = self.reference.places, self.estimate.covariance
+        of_mean, others = gradients[:, places], gradients.copy()
+        others[:, places] = 0
+        variance = self.reference.variances(of_mean)
+        variance += np.einsum(
+            "ij,ij->i", (2 * gradients - others) @ np.nan_to_num(covariance), others
+        )
+        variance[(others[:, np.isnan(np.diag(covariance))] != 0).any(axis=1)] = np.nan
+        df = np.where(others.any(axis=1), np.inf, self.reference.df(of_mean))
+        return np.sqrt(np.where(variance > 0, variance, np.nan)), df
+
+    def _linearised(self, function: Callable[[Floats], Floats]) -> tuple[Floats, Floats]:
+        """The value and gradient of each column; NaN if it needs an undefined correlation."""
+        values = self.estimate.values
+        undefined = np.isnan(values)
+        size = np.nan_to_num(np.sqrt(np.abs(np.diag(self.estimate.covariance))))
+        steps = np.where(size > 0, 1e-3 * size, 1e-6)
+        centre = np.where(undefined, 0, values)
+        points = np.vstack([centre, centre + np.diag(steps), centre - np.diag(steps)])
+        with np.errstate(all="ignore"):
+            found = function(points).T
+            up, down = np.split(found[:, 1:], 2, axis=1)
+            rise = up - down
+            # Rounding must not bring in a variance parameter, which would turn a t into a z.
+            rise[np.abs(rise) < 1e-8 * np.abs(rise).max(axis=1, keepdims=True)] = 0
+            gradients = rise / (2 * steps)
+        return np.where(gradients[:, undefined].any(axis=1), np.nan, found[:, 0]), gradients
+
+
+def _together(contrasts: Sequence[Contrast]) -> Callable[[Floats], Floats]:
+    return lambda values: np.column_stack([each.function(values) for each in contrasts])
+
+
+def _tests(estimate: Floats, error: Floats, df: Floats, prob: float) -> dict[str, Floats]:
+    check_probability(prob)
+    half, statistic = stdtrit(df, (1 + prob) / 2) * error, estimate / error
+    return {
+        "estimate": estimate,
+        "std_error": error,
+        "lower": estimate - half,
+        "upper": estimate + half,
+        "df": df,
+        "statistic": statistic,
+        "p_value": 2 * stdtr(df, -np.abs(statistic)),
+    }

@@ -1,0 +1,277 @@
+"""Predictive accuracy by leaving out an answer, an occasion or a couple.
+
+The estimates follow Vehtari, Gelman & Gabry (2017).
+"""
+
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+import pandas as pd
+from scipy.special import logsumexp
+
+from dyadmelsm._util.arrays import Floats, Integers
+from dyadmelsm._util.draws import pooled
+from dyadmelsm._util.replicates import run_tasks
+from dyadmelsm.analysis.loo.pointwise import (
+    log_likelihood,
+    over_chunks,
+    point_labels,
+    point_of_rows,
+)
+from dyadmelsm.analysis.loo.psis import good_k, smoothed_weights
+from dyadmelsm.design.brackets import nests
+from dyadmelsm.design.design import Design
+from dyadmelsm.design.other_rows import Part, subset
+from dyadmelsm.design.priors.resolve import Priors
+from dyadmelsm.display.tables import wrapped
+from dyadmelsm.engines.nuts.draws import Draws
+from dyadmelsm.engines.nuts.retries import Refit
+from dyadmelsm.errors import FormulaError, counted, listing, suggestion
+
+PREDICTS = {
+    "observation": "one answer of a known person, given the partner's on that occasion",
+    "occasion": "both partners' answers on one occasion, for a known couple",
+    "dyad": "all answers of a new couple, with its random effects integrated out",
+}
+_PLAIN = {"observation": "one row of known groups", "dyad": "all rows of a new level of {}"}
+_PAIRS_OF_NOISE = 4
+
+
+@dataclass(frozen=True, eq=False)
+class CrossValidation:
+    """Expected log predictive density: higher is better.
+
+    Attributes
+    ----------
+    unit, predicts
+        What was left out, and what the result therefore speaks of.
+    pointwise
+        For each unit its ``elpd``, its effective number of parameters ``p``, and its ``pareto_k``,
+        which is 0 where the model was fitted again without it.
+    """
+
+    unit: str
+    predicts: str
+    method: str
+    pointwise: pd.DataFrame
+    good_k: float
+    not_converged: str = ""
+
+    @property
+    def elpd(self) -> float:
+        return float(self.elpd_i.sum(skipna=False))
+
+    @property
+    def se(self) -> float:
+        return standard_error(self.elpd_i.to_numpy())
+
+    @property
+    def p(self) -> float:
+        """The effective number of parameters."""
+        return float(self.pointwise["p"].sum())
+
+    @property
+    def elpd_i(self) -> pd.Series:
+        return self.pointwise["elpd"]
+
+    @property
+    def pareto_k(self) -> pd.Series:
+        return self.pointwise["pareto_k"]
+
+    @property
+    def high_k(self) -> pd.DataFrame:
+        """The units whose estimate cannot be trusted, the worst first."""
+        return self.pointwise[~(self.pareto_k <= self.good_k)].sort_values(
+            "pareto_k", ascending=False
+        )
+
+    @property
+    def warning(self) -> bool:
+        return bool(len(self.high_k))
+
+    def __repr__(self) -> str:
+        lines = [
+            f"{self.method} over {counted(len(self.pointwise), self.unit)}. It predicts {self.predicts}.",
+            f"elpd {self.elpd:.1f} (SE {self.se:.1f}), effective parameters {self.p:.1f}.",
+        ]
+        if self.warning:
+            keys = self.high_k.index.to_frame().head(5).to_dict("records")
+            named = [" ".join(f"{name} {value}" for name, value in key.items()) for key in keys]
+            lines.append(
+                f"Pareto k is above {self.good_k:.2f} for {counted(len(self.high_k), self.unit)}, so "
+                f"elpd is too high there. The worst: {listing(named)}; .high_k lists all. Use "
+                "loo(refit=True) to fit again without each, or kfold()."
+            )
+        return "\n".join(wrapped([*filter(None, [self.not_converged]), *lines]))
+
+
+def standard_error(pointwise: Floats) -> float:
+    return float(np.sqrt(len(pointwise) * np.var(pointwise, ddof=1)))
+
+
+def default_unit(design: Design) -> str:
+    if design.conditional or not design.dyadic:
+        return "observation"
+    if len(design.index.grid) == 2 * len(design.index.dyads):
+        return "dyad"
+    return "occasion" if "rho" in design.predictors else "observation"
+
+
+def check_unit(design: Design, unit: str) -> None:
+    if unit not in PREDICTS:
+        raise ValueError(f"unit cannot be {unit!r}. {suggestion(unit, PREDICTS)}")
+    if unit != "observation" and design.conditional:
+        raise FormulaError(
+            f'A conditional model has no joint density for a couple, so unit="{unit}" has no '
+            'meaning. Use unit="observation", or a joint model with rho.'
+        )
+    if not design.dyadic and (
+        unit == "occasion" or (unit == "dyad" and not design.groupings[0].effects)
+    ):
+        raise FormulaError(f'unit="{unit}" needs DyadData. Use unit="observation".')
+    for grouping in design.groupings[1:] if unit == "dyad" else ():
+        if nests(grouping.level, design.index.dyad):
+            raise FormulaError(
+                f"The effects of {grouping.name} cannot be integrated out with the couple's. Use "
+                'unit="occasion", or let rho take their place.'
+            )
+
+
+def loo(design: Design, priors: Priors, draws: Draws, unit: str) -> CrossValidation:
+    check_unit(design, unit)
+    values, effects = pooled(draws.values), [pooled(x) for x in draws.effects]
+    if unit == "dyad":
+        from dyadmelsm.engines.nuts.couple_likelihood import CoupleLikelihood
+
+        # Two independent estimates: noise in the weights then cancels instead of biasing the mean.
+        couples, seeds = CoupleLikelihood(design, priors), _seeds(draws).spawn(2)
+        found = [_leave_out(*(couples.estimate(draws, _PAIRS_OF_NOISE, seed).T for seed in seeds))]
+    else:
+        found = over_chunks(
+            design,
+            len(values),
+            lambda part: _leave_out(log_likelihood(part, values, effects, unit)),
+        )
+    return _result(design, unit, "PSIS-LOO", np.vstack(found), len(values))
+
+
+def _seeds(draws: Draws) -> np.random.SeedSequence:
+    return np.random.SeedSequence([draws.record["seed"], 1])
+
+
+def _leave_out(for_weights: Floats, to_average: Floats | None = None) -> Floats:
+    """For each point: elpd, p and k."""
+    weights, k = smoothed_weights(-for_weights)
+    logs = for_weights if to_average is None else to_average
+    largest = logs.max(axis=1)
+    density = np.exp(logs - largest[:, None])
+    elpd = np.log(np.einsum("ij,ij->i", weights, density))
+    return np.column_stack([elpd + largest, np.log(density.mean(axis=1)) - elpd, k])
+
+
+def _result(design: Design, unit: str, method: str, found: Floats, draws: int) -> CrossValidation:
+    pointwise = pd.DataFrame(found, point_labels(design, unit), ["elpd", "p", "pareto_k"])
+    predicts = PREDICTS[unit] if design.dyadic else _PLAIN[unit].format(design.groupings[0].name)
+    lagged = design.ar or any(
+        "lag(" in c.label for part in design.predictors for c in design.columns(part)
+    )
+    predicts += ", with earlier answers known" * bool(lagged and unit != "dyad")
+    return CrossValidation(unit, predicts, method, pointwise, good_k(draws))
+
+
+def with_refits(
+    result: CrossValidation, design: Design, priors: Priors, points: Integers, refit: Refit
+) -> CrossValidation:
+    """The result with these points' estimates made exact."""
+    exact, converged = _held_out(
+        design, priors, result.unit, [np.array([p]) for p in points], refit
+    )
+    table = result.pointwise.to_numpy(copy=True)
+    table[points] = np.column_stack(
+        [exact[points], table[points, :2].sum(axis=1) - exact[points], 0 * points]
+    )
+    method = f"PSIS-LOO with {counted(len(points), 'exact refit')}"
+    return _flagged(
+        replace(result, method=method, pointwise=pd.DataFrame(table, *result.pointwise.axes)),
+        converged,
+    )
+
+
+def kfold(design: Design, priors: Priors, draws: Draws, k: int, refit: Refit) -> CrossValidation:
+    """Folds of whole couples, the same for every model of the same rows."""
+    from dyadmelsm.engines.nuts.couple_likelihood import CoupleLikelihood
+
+    check_unit(design, "dyad")
+    couples = len(design.index.dyads)
+    if not isinstance(k, int) or not 2 <= k <= couples:
+        raise ValueError(f"k must be a whole number from 2 to {couples}, not {k!r}.")
+    folds = np.array_split(np.random.default_rng(0).permutation(couples), k)
+    exact, converged = _held_out(design, priors, "dyad", folds, refit)
+    within = _log_mean(CoupleLikelihood(design, priors).estimate(draws, 1, _seeds(draws)).T)
+    found = np.column_stack([exact, within - exact, np.zeros(couples)])
+    return _flagged(
+        _result(design, "dyad", f"{k}-fold cross-validation", found, draws.values[..., 0].size),
+        converged,
+    )
+
+
+def _flagged(result: CrossValidation, converged: bool) -> CrossValidation:
+    return (
+        result
+        if converged
+        else replace(result, not_converged="NOT CONVERGED: a refit failed its diagnostics.")
+    )
+
+
+def _log_mean(logs: Floats) -> Floats:
+    return logsumexp(logs, axis=-1) - np.log(logs.shape[-1])
+
+
+def _held_out(
+    design: Design, priors: Priors, unit: str, folds: list[Integers], refit: Refit
+) -> tuple[Floats, bool]:
+    tasks = [partial(_without, design, priors, unit, fold, refit) for fold in folds]
+    results = run_tasks(tasks, refit.seed, progressbar=refit.progressbar, description="Refits")
+    found = np.full(point_of_rows(design, unit).max() + 1, np.nan)
+    for fold, (elpd, _) in zip(folds, results, strict=True):
+        found[fold] = elpd
+    return found, all(converged for _, converged in results)
+
+
+def _without(
+    design: Design,
+    priors: Priors,
+    unit: str,
+    fold: Integers,
+    refit: Refit,
+    rng: np.random.Generator,
+) -> tuple[Floats | float, bool]:
+    """The elpd of a fold's points under a fit to the others, and whether that converged."""
+    from dyadmelsm.engines.nuts.couple_likelihood import CoupleLikelihood
+
+    left_out = np.isin(point_of_rows(design, unit), fold)
+    others = subset(design, np.flatnonzero(~left_out), keep_levels=True).design
+    draws, converged = refit(others, rng)
+    if unit != "dyad":
+        return _predicted(design, left_out, draws, unit), converged
+    logs = CoupleLikelihood(design, priors).estimate(draws, 1, _seeds(draws))
+    return _log_mean(logs.T[fold]), converged
+
+
+def _predicted(design: Design, left_out: np.ndarray, draws: Draws, unit: str) -> float:
+    values, effects = pooled(draws.values), [pooled(x) for x in draws.effects]
+    couple = design.index.dyad == design.index.dyad[left_out.argmax()]
+    part = subset(design, np.flatnonzero(couple))
+    own = log_likelihood(part, values, effects, unit)[
+        point_of_rows(part.design, unit)[left_out[couple].argmax()]
+    ]
+    if not design.ar or left_out[couple].all():
+        return float(_log_mean(own))
+
+    def whole(rows: Part) -> Floats:
+        return log_likelihood(rows, values, effects, "dyad")[0]
+
+    # The refit saw a gap, where the couple's next residual should still know the one left out.
+    weights = whole(part) - own - whole(subset(design, np.flatnonzero(couple & ~left_out)))
+    return float(logsumexp(weights + own) - logsumexp(weights))

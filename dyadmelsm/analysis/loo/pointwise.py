@@ -1,0 +1,66 @@
+"""The log likelihood of each answer or occasion, a few couples at a time."""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+import pandas as pd
+from threadpoolctl import threadpool_limits
+
+from dyadmelsm._util.arrays import Floats, Integers
+from dyadmelsm._util.threads import on_all_cores
+from dyadmelsm.density.observation import Observation
+from dyadmelsm.design.design import Design
+from dyadmelsm.design.other_rows import Part, in_chunks
+
+
+def over_chunks[T](design: Design, draws: int, function: Callable[[Part], T]) -> list[T]:
+    with threadpool_limits(1):
+        return on_all_cores(function, in_chunks(design, draws, cells=1_000_000))
+
+
+def point_of_rows(design: Design, unit: str) -> Integers:
+    index = design.index
+    return {"observation": np.arange(len(index)), "occasion": index.occasion, "dyad": index.dyad}[
+        unit
+    ]
+
+
+def first_rows(design: Design, unit: str) -> Integers:
+    return np.flatnonzero(np.diff(point_of_rows(design, unit), prepend=-1))
+
+
+def log_likelihood(part: Part, values: Floats, effects: Sequence[Floats], unit: str) -> Floats:
+    """(points, draws), given the random effects and the past; an answer is given the partner's too."""
+    design = part.design
+    rows = Observation.of(design, values, part.effects(effects), np)
+    if unit == "observation":
+        return rows.log_density(np, given=design.rows_of(None)).T
+    by_row, first = rows.log_density(np).T, first_rows(design, unit)
+    if unit == "dyad":
+        return np.add.reduceat(by_row, first)
+    found, partner = by_row[first], design.index.partner_row[first]
+    found[partner >= 0] += by_row[partner[partner >= 0]]
+    return found
+
+
+def point_labels(design: Design, unit: str) -> pd.Index:
+    index = design.index.take(first := first_rows(design, unit))
+    if not design.dyadic:
+        name = design.groupings[0].name
+        return (
+            index.dyads.rename(name)
+            if unit == "dyad"
+            else pd.Index(design.rows[first], name="position")
+        )
+    labels = {"dyad": index.dyads[index.dyad]}
+    if unit != "dyad" and index.has_days:
+        labels["day"] = index.day
+    if unit != "dyad" and index.has_beeps:
+        labels["beep"] = index.beep
+    if unit == "observation":
+        labels["partner"] = index.members.ravel()[index.person]
+    return (
+        pd.MultiIndex.from_frame(pd.DataFrame(labels))
+        if len(labels) > 1
+        else labels["dyad"].rename("dyad")
+    )

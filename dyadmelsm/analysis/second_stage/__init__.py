@@ -1,0 +1,1 @@
+"""Later outcomes, regressed on persons' effects."""

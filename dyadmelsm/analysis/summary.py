@@ -1,0 +1,85 @@
+"""The table of parameters."""
+
+import numpy as np
+import pandas as pd
+
+from dyadmelsm._util.arrays import Floats
+from dyadmelsm._util.draws import describe_draws, p_direction, pooled
+from dyadmelsm.design.design import Design
+from dyadmelsm.errors import counted, listing
+
+_KINDS = ("coef", "sd", "cor", "other")
+
+
+def in_reading_order(table: pd.DataFrame) -> pd.DataFrame:
+    """Coefficients part by part, then SDs, correlations and the rest."""
+    kind = table["kind"].map(_KINDS.index)
+    is_tau = table["part"].str.startswith("tau_")
+    return table.iloc[np.lexsort((is_tau, kind))]
+
+
+def posterior_summary(
+    design: Design, values: Floats, mixing: pd.DataFrame, prob: float
+) -> pd.DataFrame:
+    draws, labels = pooled(values), design.table()
+    # The sign of an SD, or of nu, is no finding.
+    signed = np.array([parameter.link != "log" for parameter in design.parameters])
+    direction = np.where(signed, p_direction(draws), np.nan)
+    table = labels.assign(**describe_draws(draws, prob)).join(mixing).assign(p_direction=direction)
+    return in_reading_order(table)
+
+
+def sample_size(design: Design) -> str:
+    index = design.index
+    if design.dyadic:
+        units = [
+            counted(len(index.dyads), "couple"),
+            counted(len(np.unique(index.person)), "person"),
+        ]
+    else:
+        units = [f"{len(g.levels):,} levels of {g.name}" for g in design.groupings if g.effects]
+    return ", ".join([*units, counted(len(index), "row")])
+
+
+def dropped_rows(design: Design) -> list[str]:
+    if not design.dropped:
+        return []
+    reasons = listing((f"{n:,} without {name}" for name, n in design.dropped.items()), most=20)
+    lines = [f"{counted(sum(design.dropped.values()), 'row')} dropped: {reasons}."]
+    if len(design.dropped_dyads):
+        lost = design.dropped_dyads
+        lines.append(f"{counted(len(lost), 'couple')} dropped whole: {listing(lost)}.")
+    return lines
+
+
+def standing_notes(design: Design) -> list[str]:
+    """What must go with any table of a model's results."""
+    conditional = ["Conditional model: each outcome is given the partner's."] * design.conditional
+    response = design.response
+    latent = ["Rating scale: coefficients are those of the latent value behind its steps and ends."]
+    event = [
+        f"The event is {design.outcome} = {label}."
+        for label in response.labels[1:]
+        if design.family == "bernoulli"
+    ]
+    return [
+        *conditional,
+        *latent * (response.is_numeric and response.is_coarse),
+        *event,
+        f"{sample_size(design)}.",
+        *dropped_rows(design),
+    ]
+
+
+def scale_notes(design: Design) -> list[str]:
+    parts = {parameter.part for parameter in design.parameters if parameter.kind == "coef"}
+    scale = "SD" if design.nu is None else "scale of the t distribution"
+    notes = {
+        "sigma": f"sigma~ is the log of the within-person {scale}.",
+        "mu": f"Coefficients of the mean are on the {design.response.link} scale."
+        * (not design.response.is_numeric),
+        "rho": "rho~ is the Fisher z of the partners' residual correlation.",
+        "tau_mu": "tau(...)~ is the log SD of that random effect.",
+        "tau_sigma": "tau(...)~ is the log SD of that random effect.",
+    }
+    return list(dict.fromkeys(note for part, note in notes.items() if part in parts and note))

@@ -1,1 +1,0 @@
-"""Bayesian fitting: the fast path, and the plain PyMC model that it equals."""

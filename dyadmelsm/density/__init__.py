@@ -1,0 +1,1 @@
+"""From parameters to each row's distribution, written once for NumPy and PyTensor."""

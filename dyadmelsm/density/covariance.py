@@ -1,0 +1,98 @@
+"""From what a sampler moves to the parameters that are reported."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from dyadmelsm._util.arrays import Floats
+from dyadmelsm.design.design import Design, Factor, Grouping
+from dyadmelsm.design.priors.resolve import Priors
+from dyadmelsm.probability.links import Array, inverse_link
+
+type FactorRoots = Callable[[Factor], Array]
+
+
+def root_from_partials(theta: Floats, factor: Factor) -> Floats:
+    """The Cholesky factor of a Factor's matrix, from its partial correlations' places in theta."""
+    partials = np.zeros((*theta.shape[:-1], factor.size, factor.size))
+    partials[..., *np.tril_indices(factor.size, -1)] = np.tanh(theta[..., list(factor.partials)])
+    keeps = np.sqrt(1 - partials**2)
+    left = np.concatenate([np.ones_like(keeps[..., :1]), np.cumprod(keeps, -1)[..., :-1]], -1)
+    return (partials + np.eye(factor.size)) * left
+
+
+def correlation_root(grouping: Grouping, theta: Array, roots: FactorRoots, xp: Any) -> Array:
+    """A square F such that F F' is the correlation matrix of the sampled effects."""
+    pieces = []
+    for factor in grouping.factors:
+        loadings = np.zeros((len(grouping.effects), factor.size))
+        shares, sides = np.zeros((2, factor.size), int)
+        for loading in factor.loadings:
+            loadings[loading.effect, loading.position] = loading.sign
+            if loading.share is not None:
+                shares[loading.position], sides[loading.position] = loading.share, loading.side
+        weights = xp.sqrt((1 + sides * xp.tanh(theta[..., shares])) / (1 + np.abs(sides)))
+        pieces.append((loadings * weights[..., None, :]) @ roots(factor))
+    return xp.concatenate(pieces, axis=-1)
+
+
+def reported(design: Design, priors: Priors, theta: Array, roots: FactorRoots, xp: Any) -> Array:
+    """Every parameter of the summary, along the last axis."""
+    places: list[int] = []
+    pieces: list[Array] = []
+
+    def put(where: Any, values: Array) -> None:
+        places.extend(where)
+        pieces.append(values)
+
+    for grouping, basis in zip(design.groupings, priors.bases, strict=True):
+        if not grouping.effects:
+            continue
+        sds = [effect.sd for effect in grouping.effects]
+        root = correlation_root(grouping, theta, roots, xp)
+        root = basis @ (xp.exp(theta[..., sds])[..., None] * root)
+        sd = xp.sqrt((root**2).sum(-1))
+        put(sds, sd)
+        i, j = np.nonzero(np.tril(grouping.cor >= 0))
+        cov = root @ xp.swapaxes(root, -1, -2)
+        put(grouping.cor[i, j], cov[..., i, j] / (sd[..., i] * sd[..., j]))
+    for effect in design.groupings[0].effects:
+        if effect.spreads:
+            shift = sum(spread.centre * theta[..., [spread.slope]] for spread in effect.spreads)
+            put([effect.log_sd_at_zero], theta[..., [effect.sd]] - shift)
+    origin = design.response.origin
+    for cuts in design.response.thresholds:
+        k = np.arange(len(cuts))
+        above, below = (
+            (origin < k[:, None]) & (k[:, None] <= k),
+            (k <= k[:, None]) & (k[:, None] < origin),
+        )
+        put(
+            cuts,
+            xp.exp(theta[..., list(cuts)]) @ (1.0 * above - below) - theta[..., [cuts[origin]]],
+        )
+    rest = sorted(set(range(design.n_free)) - set(places))
+    for name in ("identity", "log", "atanh"):
+        if same := [place for place in rest if design.parameters[place].link == name]:
+            put(same, inverse_link(name, theta[..., same], xp))
+    return xp.concatenate(pieces, axis=-1)[..., np.unique(places, return_index=True)[1]]
+
+
+def covariance(grouping: Grouping, values: Floats, standardised: bool = False) -> Floats:
+    """The effects' covariance or correlation matrix, at the average of any `tau` predictors."""
+    matrix = np.where(grouping.cor >= 0, values[..., grouping.cor], np.eye(len(grouping.cor)))
+    sd = values[..., [effect.sd for effect in grouping.effects]]
+    return matrix if standardised else matrix * sd[..., None] * sd[..., None, :]
+
+
+def level_scales(design: Design, grouping: Grouping, values: Array, xp: Any) -> Array:
+    """By what factor the steady `tau` predictors multiply each level's SDs: (levels, effects)."""
+    logs = []
+    for effect in grouping.effects:
+        total = values[..., :1] * np.zeros(len(grouping.levels))
+        for spread in (spread for spread in effect.spreads if not spread.by_occasion):
+            centred = design.by_level(grouping, effect.member, spread.column.values - spread.centre)
+            total = total + values[..., [spread.slope]] * centred
+        logs.append(total)
+    return xp.exp(xp.stack(logs, axis=-1))

@@ -1,0 +1,260 @@
+"""The priors in force: defaults that scale with the data, the paper's, and the user's.
+
+A sampler moves `theta`, which has one entry in each free parameter's place: a coefficient as it is,
+the log of an SD, the Fisher z of a partial correlation. Prior j is a distribution for
+`inverse_link(weights[j] @ theta)`. The defaults speak of centred predictors, through `weights` for
+coefficients and `bases` for random effects, so shifting or rescaling a variable changes only units.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from math import inf
+
+import numpy as np
+import pandas as pd
+
+from dyadmelsm._util.arrays import Floats
+from dyadmelsm.design.design import Design, Effect, Grouping
+from dyadmelsm.design.matrices import reduced_effects, reduced_fixed, reduced_tau
+from dyadmelsm.design.priors.distributions import Distribution
+from dyadmelsm.formula.algebra import INTERCEPT
+from dyadmelsm.formula.coding import RUN_START, Column
+from dyadmelsm.formula.outcome import uses
+from dyadmelsm.formula.scope import Value
+from dyadmelsm.formula.syntax import parse
+from dyadmelsm.formula.transforms import group_means
+
+RANGE_OF_LINK = {"identity": (-inf, inf), "log": (0.0, inf), "atanh": (-1.0, 1.0)}
+DEFAULT = "default"
+
+
+@dataclass(frozen=True)
+class Stated:
+    """A prior that somebody chose, for a parameter exactly as it is reported."""
+
+    distribution: Distribution
+    source: str
+
+
+@dataclass(frozen=True)
+class Prior:
+    distribution: Distribution
+    source: str
+    link: str
+    name: str  # of the parameter that it is listed under
+
+    @property
+    def support(self) -> tuple[float, float]:
+        (low, high), (lowest, highest) = self.distribution.support, RANGE_OF_LINK[self.link]
+        return max(low, lowest), min(high, highest)
+
+
+@dataclass(frozen=True, eq=False)
+class Priors:
+    each: tuple[Prior, ...]
+    weights: Floats
+    bases: tuple[Floats, ...]  # for each grouping: reported effects = basis @ sampled effects
+    start: Floats  # a plausible theta
+    axes: Floats  # and, in its columns, plausible changes to it
+
+    def table(self, design: Design) -> pd.DataFrame:
+        centred = (self.weights != np.eye(len(self.each))).any(axis=1)
+        for grouping, basis in zip(design.groupings, self.bases, strict=True):
+            for i in np.flatnonzero((basis != np.eye(len(basis))).any(axis=1)):
+                centred[[grouping.effects[i].sd, *grouping.cor[i][grouping.cor[i] >= 0]]] = True
+        rows = {
+            prior.name: (str(prior.distribution), prior.source, shifted and prior.source == DEFAULT)
+            for prior, shifted in zip(self.each, centred.tolist(), strict=True)
+        }
+        table = pd.DataFrame.from_dict(rows, "index", columns=["prior", "source", "centred"])
+        return table.rename_axis("name")
+
+
+def resolve_priors(design: Design, stated: Mapping[str, Stated]) -> Priors:
+    resolver = _Resolver(design, stated)
+    for part, predictor in design.predictors.items():
+        if predictor.columns:
+            resolver.coefficients(part)
+    bases = tuple(resolver.effects(grouping) for grouping in design.groupings)
+    resolver.others()
+    resolver.put_stated()
+    each = tuple(resolver.each[j] for j in range(design.n_free))
+    return Priors(each, resolver.weights, bases, resolver.start, resolver.axes)
+
+
+def partial_shapes(design: Design, priors: Priors) -> list[Distribution]:
+    """Each prior as one of a single number: LKJ is a symmetric beta on each partial correlation."""
+    found = [prior.distribution for prior in priors.each]
+    for factor in (factor for grouping in design.groupings for factor in grouping.factors):
+        columns = np.tril_indices(factor.size, -1)[1]
+        for place, column in zip(factor.partials, columns, strict=True):
+            eta = priors.each[place].distribution.args["eta"] + (factor.size - 2 - column) / 2
+            found[place] = Distribution.of("LKJ", eta=eta)
+    return found
+
+
+class _Resolver:
+    def __init__(self, design: Design, stated: Mapping[str, Stated]) -> None:
+        self.design, self.stated = design, stated
+        self.each: dict[int, Prior] = {}
+        self.weights, self.axes = np.eye(design.n_free), np.eye(design.n_free)
+        self.start = np.zeros(design.n_free)
+        # A change of this size in a part is large, but not absurd.
+        self.unit = {"mu": design.response.unit(design.y), "sigma": 1.0, "rho": 0.5}
+        self.y_sd = float(design.y.std())
+
+    def _typical_mean(self) -> float:
+        response, y = self.design.response, self.design.y
+        if response.labels:
+            return float(-self._cuts()[response.origin])
+        return float(y.mean() if response.is_numeric else np.log(y.mean()))
+
+    def _cuts(self) -> Floats:
+        """Thresholds that would about give the categories their shares."""
+        response = self.design.response
+        below = np.cumsum(np.bincount(response.category(self.design.y)))[:-1] / len(self.design.y)
+        return np.log(below / (1 - below)) * np.sqrt(3 * response.latent_variance) / np.pi
+
+    def _default(self, place: int, name: str, **args: float) -> None:
+        parameter = self.design.parameters[place]
+        distribution = Distribution.of(name, **args)
+        link = {"negative": "identity", "gap": "log"}.get(parameter.link, parameter.link)
+        self.each[place] = Prior(distribution, DEFAULT, link, parameter.name)
+
+    @cached_property
+    def _within_sd(self) -> float:
+        y, person = self.design.y, self.design.index.person
+        left = y - group_means(Value.of_numbers(y), person)[person]
+        df = len(y) - len(self.design.index.person_rows)
+        return float(np.sqrt(left @ left / df)) if left.any() and df >= 10 else self.y_sd
+
+    def _inertia_of_one(self, part: str, column: Column) -> float | None:
+        """For a lag of the outcome: what one SD of it would add to the mean at an inertia of 1.
+
+        Beyond 1 a series explodes, so these terms get narrower priors than the rest.
+        """
+        outcome = parse(self.design.outcome)
+        lags = [f for f in column.term.factors if any(use.lag for use in uses(f, outcome))]
+        if part != "mu" or not lags or not self.design.response.is_numeric:
+            return None
+        within = column.latent or any(piece.is_call("within") for piece in lags[0].walk())
+        return self._within_sd if within else self.y_sd
+
+    def coefficients(self, part: str) -> None:
+        reduced = reduced_fixed(self.design, part)
+        basis, spread = reduced.centring()
+        places = reduced.parameters
+        centre, width, slope = {
+            "mu": (self._typical_mean(), 2.5 * self.unit["mu"], 2.5 * self.unit["mu"]),
+            "sigma": (float(np.log(self._within_sd)) * self.design.response.is_numeric, 1.5, 1.0),
+            "rho": (0.0, 1.0, 0.5),
+        }[part]
+        has_intercept = reduced.columns[0].term == INTERCEPT
+        if not has_intercept:
+            slope = float(np.hypot(width, 2.5 * centre))
+        self.weights[np.ix_(places, places)] = _inverse(basis)
+        self.axes[np.ix_(places, places)] = basis * self.unit[part] / spread
+        for place, column, rms in zip(places, reduced.columns, spread, strict=True):
+            kind = self.design.parameters[place].kind
+            if kind == "coef" and column.term == INTERCEPT:
+                self._default(place, "Normal", mu=centre, sigma=width)
+            elif RUN_START in column.term.factors:
+                self._default(place, "Normal", sigma=0.5)
+            elif kind == "coef":
+                inertia = self._inertia_of_one(part, column)
+                self._default(place, "Normal", sigma=(0.5 * inertia if inertia else slope) / rms)
+            elif kind == "sd":
+                self._default(place, "HalfStudentT", nu=4, sigma=2.5 * self.y_sd)
+                self.weights[place] = np.arange(len(self.weights)) == place
+            elif kind == "cor":
+                self._default(place, "LKJ", eta=1)
+            else:
+                self._default(place, "Normal", sigma=np.hypot(2 * width, centre))
+        predictor = self.design.predictors[part]
+        start = centre * (np.arange(len(predictor.columns)) == 0)
+        if not has_intercept:
+            x = np.column_stack([column.observed for column in predictor.columns])
+            start = np.linalg.lstsq(x, np.full(len(x), centre))[0]
+        for coef, value in zip(predictor.coef, start, strict=True):
+            self.start[coef] = value
+
+    def effects(self, grouping: Grouping) -> Floats:
+        effects = grouping.effects
+        own = [*(effect.sd for effect in effects), *grouping.cor[grouping.cor >= 0]]
+        as_written = any(self.design.names[place] in self.stated for place in own)
+        bases = np.eye(len(effects))
+        for key in dict.fromkeys((e.block, e.part, e.group) for e in effects):
+            inside = [i for i, e in enumerate(effects) if (e.block, e.part, e.group) == key]
+            first = effects[inside[0]]
+            reduced = reduced_effects(self.design, [effects[i] for i in inside])
+            basis, spread = reduced.centring()
+            inertias = [self._inertia_of_one(first.part, column) for column in reduced.columns]
+            scales = np.array([0.25 * x if x else self.unit[first.part] for x in inertias]) / spread
+            if first.part == "mu" and self.design.response.labels:
+                scales *= 2.5
+            # A `tau` formula, like a stated prior, speaks of the effects as they were written.
+            if as_written or first.spreads:
+                basis, scales = np.eye(len(basis)), np.linalg.norm(basis * scales, axis=1)
+            at = [reduced.parameters.index(effects[i].sd) for i in inside]
+            same = np.array(
+                [[effects[i].member == effects[j].member for j in inside] for i in inside]
+            )
+            bases[np.ix_(inside, inside)] = basis[np.ix_(at, at)] * same
+            for place, column, scale in zip(
+                reduced.parameters, reduced.columns, scales, strict=True
+            ):
+                self._default(place, "HalfStudentT", nu=4, sigma=scale)
+                self.start[place] = np.log((0.4 if column.term == INTERCEPT else 0.12) * scale)
+        for place in np.unique(grouping.cor[grouping.cor >= 0]):
+            self._default(place, "LKJ", eta=2)
+        for effect in effects:
+            if effect.spreads:
+                self._tau(effect)
+        return bases
+
+    def _tau(self, effect: Effect) -> None:
+        reduced = reduced_tau(self.design, effect)
+        basis, spread = reduced.centring()
+        slopes = [j for j, column in enumerate(reduced.columns) if column.term != INTERCEPT]
+        places = [reduced.parameters[j] for j in slopes]
+        basis = basis[np.ix_(slopes, slopes)]
+        self.weights[np.ix_(places, places)] = _inverse(basis)
+        self.axes[np.ix_(places, places)] = basis / spread[slopes]
+        for place, rms in zip(places, spread[slopes], strict=True):
+            self._default(place, "Normal", sigma=0.5 / rms)
+
+    def others(self) -> None:
+        for place in self.design.ar:
+            self._default(place, "Uniform", lower=-1, upper=1)
+        for cuts in self.design.response.thresholds:
+            gaps = [place for k, place in enumerate(cuts) if k != self.design.response.origin]
+            for place, gap in zip(gaps, np.diff(self._cuts()), strict=True):
+                self._default(place, "HalfStudentT", nu=4, sigma=2.5)
+                self.start[place] = np.log(gap)
+        for place in self.design.response.dispersion:
+            self._default(place, "LogNormal", mu=1, sigma=2)
+        if self.design.nu is not None:
+            self._default(self.design.nu, "Gamma", alpha=2, beta=0.1)
+            self.start[self.design.nu] = np.log(10)
+
+    def put_stated(self) -> None:
+        for place, prior in self.each.items():
+            if stated := self.stated.get(prior.name):
+                self.each[place] = replace(prior, **vars(stated))
+                self.weights[place] = np.arange(len(self.weights)) == place
+        for effect in self.design.groupings[0].effects:
+            name = "" if effect.log_sd_at_zero is None else self.design.names[effect.log_sd_at_zero]
+            if stated := self.stated.get(name):
+                self.each[effect.sd] = Prior(stated.distribution, stated.source, "identity", name)
+                for spread in effect.spreads:
+                    self.weights[effect.sd, spread.slope] = -spread.centre
+
+
+def _inverse(basis: Floats) -> Floats:
+    """The inverse of I + N for nilpotent N, by its finite series, which keeps zeros exact."""
+    step = np.eye(len(basis)) - basis
+    total = power = np.eye(len(basis))
+    while (power := power @ step).any():
+        total = total + power
+    return total

@@ -1,0 +1,85 @@
+"""A DataFrame that prints whole, rounded, and with what its reader must know."""
+
+from collections.abc import Iterable
+from typing import Any, Self
+
+import pandas as pd
+
+from dyadmelsm.display.sections import Displayed, as_html, paragraphs, wrapped
+
+_FORMATS = {
+    "r_hat": "{:.3f}".format,
+    "ess_bulk": "{:.0f}".format,
+    "ess_tail": "{:.0f}".format,
+    "p_direction": "{:.3f}".format,
+}
+_MOST_ROWS = 200
+
+
+def number(value: float) -> str:
+    """Three decimals, or as many digits where that would be too few or too many."""
+    if value != 0 and not 0.001 <= abs(value) < 1e9:
+        return f"{value:.1e}"
+    return f"{value:.3f}" if abs(value) < 1000 else f"{value:.1f}"
+
+
+class ResultTable(pd.DataFrame):
+    """An ordinary, unrounded DataFrame. Only its display differs."""
+
+    @property
+    def _constructor(self) -> type["ResultTable"]:
+        return ResultTable
+
+    @classmethod
+    def of(
+        cls,
+        frame: pd.DataFrame,
+        warning: str = "",
+        notes: Iterable[str] = (),
+        hidden: Iterable[str] = (),
+    ) -> Self:
+        """A warning stands above the table, and in a column too, so that no export loses it."""
+        table = cls(frame.assign(warning=warning.partition(".")[0]) if warning else frame)
+        table.attrs = {"warning": warning, "notes": list(notes), "hidden": list(hidden)}
+        table.attrs["columns"] = list(table.columns)
+        return table
+
+    def _shown(self) -> tuple[pd.DataFrame, dict[str, Any]]:
+        frame = pd.DataFrame(self)
+        if list(self.columns) == self.attrs.get("columns"):
+            frame = frame.drop(columns=[*self.attrs["hidden"], "warning"], errors="ignore")
+        formats = {name: form for name, form in _FORMATS.items() if name in frame.columns}
+        return frame, {
+            "formatters": formats,
+            "float_format": number,
+            "na_rep": "",
+            "max_rows": _MOST_ROWS,
+        }
+
+    def __repr__(self) -> str:
+        frame, options = self._shown()
+        warning = wrapped(filter(None, [self.attrs.get("warning")]))
+        body = frame.to_string(min_rows=20, **options)
+        return "\n".join([*warning, body, *wrapped(self.attrs.get("notes", [])), *warning])
+
+    def _repr_html_(self) -> str:
+        frame, options = self._shown()
+        warning, notes = filter(None, [self.attrs.get("warning")]), self.attrs.get("notes", [])
+        return as_html(paragraphs(warning) + frame.to_html(**options) + paragraphs(notes))
+
+
+class Verdict(Displayed):
+    """What both kinds of diagnostics say of their `problems`."""
+
+    problems: tuple[str, ...]
+
+    @property
+    def ok(self) -> bool:
+        """Whether the fit has converged."""
+        return not self.problems
+
+    @property
+    def warning(self) -> str:
+        return "NOT CONVERGED. Do not report these numbers; fit.diagnostics says why." * (
+            not self.ok
+        )

@@ -1,0 +1,1 @@
+"""REML, ML, quadrature and GEE, with small-sample inference."""

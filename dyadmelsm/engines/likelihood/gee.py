@@ -1,0 +1,113 @@
+"""Generalised estimating equations (Liang & Zeger, 1986), with geepack's moment estimators."""
+
+import numpy as np
+
+from dyadmelsm._util.arrays import Floats, Integers
+from dyadmelsm._util.threads import one_thread
+from dyadmelsm.design.brackets import nests
+from dyadmelsm.design.design import Design, Grouping
+from dyadmelsm.engines.likelihood.columns import Fixed
+from dyadmelsm.engines.likelihood.estimate import Estimate
+from dyadmelsm.engines.likelihood.generalised import FAMILIES
+from dyadmelsm.engines.likelihood.reference import Reference
+from dyadmelsm.engines.likelihood.responses import inverse, log_normal_density
+from dyadmelsm.errors import FormulaError, listing, suggestion
+
+_CORRELATIONS = ("exchangeable", "independence")
+_MOST_STEPS, _FEW_CLUSTERS = 200, 40
+
+
+@one_thread()
+@np.errstate(all="ignore")
+def estimate_gee(design: Design, correlation: str) -> Estimate:
+    """The model's random effects and rho only say what the clusters are. Their values are NaN."""
+    if design.family not in FAMILIES:
+        raise FormulaError(
+            f'fit_gee() takes family "bernoulli" or "poisson", not "{design.family}". Use fit().'
+        )
+    if correlation not in _CORRELATIONS:
+        raise ValueError(
+            f'There is no correlation "{correlation}". {suggestion(correlation, _CORRELATIONS)}'
+        )
+    fixed, clusters = Fixed.of(design, "mu"), _clusters(design)
+    beta, robust, alpha, converged = _solve(
+        design, fixed.matrix, clusters.level, correlation == "exchangeable"
+    )
+    size, places = len(design.parameters), fixed.places
+    values, covariance = np.full(size, np.nan), np.full((size, size), np.nan)
+    values[places] = fixed.basis @ beta
+    covariance[np.ix_(places, places)] = fixed.basis @ robust @ fixed.basis.T
+    count = len(clusters.levels)
+    notes = [
+        f"Coefficients are averages over the population. Standard errors are robust, from {count:,} "
+        f"clusters; the working correlation is {correlation} ({alpha:.3f})."
+    ]
+    if count < _FEW_CLUSTERS:
+        notes.append("With so few clusters robust standard errors are too small. Prefer fit().")
+    failed = (
+        f"The estimating equations have no solution, with a working correlation of {alpha:.3f}. "
+        'Pass correlation="independence", or use fit().'
+    )
+    return Estimate(
+        "GEE",
+        values,
+        covariance,
+        np.nan,
+        tuple(np.zeros((len(g.levels), len(g.effects))) for g in design.groupings),
+        Reference.with_df(places, fixed.basis, robust, np.inf),
+        () if converged else (failed,),
+        (),
+        (),
+        notes=tuple(notes),
+    )
+
+
+def _clusters(design: Design) -> Grouping:
+    if not (design.dyadic or design.groupings[0].effects):
+        raise FormulaError("fit_gee() needs clusters. Name them in a bracket, as in (1 | group).")
+    for grouping in design.groupings:
+        if all(nests(other.level, grouping.level) for other in design.groupings):
+            return grouping
+    raise FormulaError(
+        f"fit_gee() needs independent clusters, and {listing(g.name for g in design.groupings)} "
+        "are crossed. Use fit(), or remove a bracket."
+    )
+
+
+def _solve(
+    design: Design, x: Floats, level: Integers, exchangeable: bool
+) -> tuple[Floats, Floats, float, bool]:
+    """The coefficients, their robust covariance, the working correlation, and whether it settled."""
+    link, sizes = design.response.link, np.bincount(level)
+    beta = x.mean(axis=0) * (np.log(design.y.mean()) if link == "log" else 0.0)
+    pairs, alpha, correlated = sizes @ (sizes - 1), 0.0, False
+    robust = np.full((len(beta), len(beta)), np.nan)
+    for _ in range(_MOST_STEPS):
+        residual, d = _standardised(link, design.y, x, beta)
+        total, squares = np.bincount(level, residual), residual @ residual
+        if correlated:
+            alpha = float((total @ total - squares) / pairs / (squares / len(x)))
+        if not (np.isfinite(squares) and -1 / max(int(sizes.max()) - 1, 1) < alpha < 1):
+            break
+        # An exchangeable matrix's inverse is a multiple of I - shrink * 11'.
+        shrink = alpha / (1 + (sizes - 1) * alpha)
+        sums = np.column_stack([np.bincount(level, column) for column in d.T])
+        scores = np.column_stack([np.bincount(level, column * residual) for column in d.T])
+        scores -= sums * (shrink * total)[:, None]
+        bread = np.linalg.pinv(d.T @ d - sums.T @ (sums * shrink[:, None]))
+        step, robust = bread @ scores.sum(axis=0), bread @ scores.T @ scores @ bread
+        beta = beta + step / max(1.0, np.abs(step).max())
+        if np.abs(step).max() < 1e-10:
+            if correlated or not (exchangeable and pairs):
+                return beta, robust, alpha, True
+            correlated = True
+    return beta, robust, alpha, False
+
+
+def _standardised(link: str, y: Floats, x: Floats, beta: Floats) -> tuple[Floats, Floats]:
+    """The residuals and the mean's slopes, each over the answer's SD."""
+    eta = x @ beta
+    mean = inverse(link, eta)
+    variance = np.maximum(mean if link == "log" else mean * inverse(link, -eta), 1e-300)
+    slope = np.exp(log_normal_density(eta)) if link == "probit" else variance
+    return (y - mean) / np.sqrt(variance), x * (slope / np.sqrt(variance))[:, None]

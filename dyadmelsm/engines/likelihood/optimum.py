@@ -1,0 +1,154 @@
+"""Finding the least deviance, and showing that it was found."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy.optimize import minimize
+
+from dyadmelsm._util.arrays import Floats
+from dyadmelsm.engines.likelihood.integrated import Integrated
+from dyadmelsm.engines.likelihood.marginal import Marginal
+
+type Objective = Marginal | Integrated
+
+MAX_ITERATIONS = 1000
+MAX_ROUNDS = 25
+# An SD below this share of the residual's is zero. It is also lme4's limit for a singular fit.
+ZERO = 1e-4
+_STEP = 2e-4
+_FLAT = 1e-6
+_NEAR = 1e-7
+_VANISHED = 1e-6  # of a gradient
+_SETTLED, _CONVERGED = 1e-13, 1e-6
+_OTHER_STARTS = ((0.1, 0.8), (3.0, -0.5))
+_REFUSED = 1e30
+
+
+@dataclass(frozen=True, eq=False)
+class Optimum:
+    """A point with the deviance's curvature there, split into eigenvalues and their directions."""
+
+    point: Floats
+    deviance: float
+    gradient: Floats
+    curvatures: Floats
+    directions: Floats
+
+    @classmethod
+    def at(cls, marginal: Objective, point: Floats) -> "Optimum":
+        hessian = slopes(lambda x: guarded(x, marginal)[1], point)
+        curvatures, directions = np.linalg.eigh((hessian + hessian.T) / 2)
+        return cls(point, *guarded(point, marginal), curvatures, directions)
+
+    def moved(self, marginal: Objective, point: Floats) -> "Optimum":
+        """After a tiny step the curvature is the same to all the digits that it has."""
+        if np.abs((point - self.point) * marginal.units).max() > _NEAR:
+            return Optimum.at(marginal, point)
+        deviance, gradient = guarded(point, marginal)
+        return replace(self, point=point, deviance=deviance, gradient=gradient)
+
+    @property
+    def inverse_hessian(self) -> Floats:
+        curved = self.curvatures > _FLAT
+        return self.directions[:, curved] / self.curvatures[curved] @ self.directions[:, curved].T
+
+    @property
+    def flat_directions(self) -> Floats:
+        return self.directions[:, np.abs(self.curvatures) <= _FLAT]
+
+    @property
+    def shortfall(self) -> float:
+        """How much further the deviance would fall, by its quadratic approximation."""
+        along = self.gradient @ self.directions
+        return float((along**2 / np.maximum(np.abs(self.curvatures), _FLAT)).sum() / 2)
+
+    @property
+    def is_saddle(self) -> bool:
+        return bool(self.curvatures[0] < -100 * _FLAT)
+
+    @property
+    def converged(self) -> bool:
+        return self.deviance < _REFUSED and self.shortfall < _CONVERGED and not self.is_saddle
+
+
+def slopes(function: Callable[[Floats], Floats], point: Floats) -> Floats:
+    """Central differences, with the point's coordinates along the first axis."""
+    steps = _STEP * np.eye(len(point))
+    return np.array([(function(point + h) - function(point - h)) / (2 * _STEP) for h in steps])
+
+
+def guarded(point: Floats, marginal: Objective) -> tuple[float, Floats]:
+    """A line search backs away from a huge value, but gives up at NaN."""
+    deviance, gradient = marginal.deviance(point)
+    if np.isfinite(deviance + gradient.sum()):
+        return deviance, gradient
+    return _REFUSED, np.zeros(len(point))
+
+
+@np.errstate(all="ignore")
+def descend(marginal: Objective, start: Floats, tolerance: float) -> tuple[Floats, float, bool]:
+    """The point, its deviance, and whether the gradient vanished there."""
+    options = {"gtol": tolerance, "ftol": 0, "maxiter": MAX_ITERATIONS, "maxcor": 30}
+    found = minimize(guarded, start, (marginal,), "L-BFGS-B", jac=True, options=options)
+    return found.x, found.fun, found.fun < _REFUSED and np.abs(found.jac).max() < 10 * tolerance
+
+
+@np.errstate(all="ignore")
+def find_optimum(marginal: Objective, start: Floats | None = None) -> Optimum:
+    first = descend(marginal, marginal.start() if start is None else start, _VANISHED)[0]
+    best = polish(marginal, first)
+    # A second optimum mostly comes with a first on the boundary, or where carry-over and random
+    # intercepts compete for the same dependence.
+    if not best.converged or is_singular(marginal, best.point) or marginal.design.ar:
+        for ratio, carry in _OTHER_STARTS:
+            point, deviance, _ = descend(marginal, marginal.start(ratio, carry), 1e-4)
+            if deviance < best.deviance - _CONVERGED:
+                best = polish(marginal, point)
+    return best
+
+
+@np.errstate(all="ignore")
+def approach(marginal: Objective, guide: Optimum) -> Floats:
+    """BFGS steps from the optimum of a cheaper approximation, which lends its curvature."""
+    point, inverse = guide.point, guide.inverse_hessian
+    deviance, gradient = guarded(point, marginal)
+    for _ in range(MAX_ROUNDS):
+        step = -inverse @ gradient
+        if np.abs(gradient).max() < _VANISHED:
+            break
+        lower, after = guarded(point + step, marginal)
+        along = step @ (after - gradient)
+        if lower > deviance + _CONVERGED or not along > 0:
+            break
+        update = np.eye(len(step)) - np.outer(step, after - gradient) / along
+        inverse = update @ inverse @ update.T + np.outer(step, step) / along
+        point, deviance, gradient = point + step, lower, after
+    return point
+
+
+def polish(marginal: Objective, point: Floats) -> Optimum:
+    """Newton's steps, and a new descent from wherever they do not help."""
+    now = Optimum.at(marginal, snapped(marginal, point))
+    for _ in range(MAX_ROUNDS):
+        if now.shortfall < _SETTLED and not now.is_saddle:
+            break
+        point = now.point - now.inverse_hessian @ now.gradient
+        if now.is_saddle or guarded(point, marginal)[0] > now.deviance + _CONVERGED / 10:
+            off_saddle = now.point + 0.3 * now.is_saddle * now.directions[:, 0]
+            point = descend(marginal, off_saddle, _VANISHED)[0]
+        then, now = now, now.moved(marginal, snapped(marginal, point))
+        if now.deviance > then.deviance - 1e-10 and now.shortfall > then.shortfall / 2:
+            return min(then, now, key=lambda each: (not each.converged, each.deviance))
+    return now
+
+
+def snapped(marginal: Objective, point: Floats) -> Floats:
+    """With exact zeros for what has all but reached the boundary."""
+    tiny = np.abs(point * marginal.units) < ZERO / 100
+    return np.where(tiny & (np.arange(len(point)) < marginal.n_theta), 0.0, point)
+
+
+def is_singular(marginal: Objective, point: Floats) -> bool:
+    pairs = zip(marginal.randoms, marginal.thetas(point), strict=True)
+    return any(np.linalg.svdvals(random.root(theta))[-1] < ZERO for random, theta in pairs)

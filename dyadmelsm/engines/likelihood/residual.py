@@ -1,0 +1,131 @@
+"""The residuals' precision matrix, which is sparse where their covariance is not.
+
+Under ar(1) a couple's residuals are a Markov chain as long as both members have one at every
+occasion. So an answer that one member missed gets a cell of its own, which is integrated out.
+"""
+
+import numpy as np
+from scipy import sparse
+
+from dyadmelsm._util.arrays import Floats
+from dyadmelsm.density.observation import Observation
+from dyadmelsm.density.simulation import walk
+from dyadmelsm.design.design import Design
+from dyadmelsm.engines.likelihood.columns import Fixed
+from dyadmelsm.engines.likelihood.sparse import pattern_of
+from dyadmelsm.probability import residuals
+from dyadmelsm.probability.links import inverse_link, link
+
+_COMPLEX_STEP = 1e-8
+
+
+class Residual:
+    """A function of `psi`: the working coefficients of sigma and of rho, then atanh of ar(1).
+
+    The precision is relative to the scale, which is the geometric mean of the rows' SDs.
+    """
+
+    def __init__(self, design: Design) -> None:
+        self.design = design
+        self.sigma, self.rho = Fixed.of(design, "sigma"), Fixed.of(design, "rho")
+        carry, self._carry_of_member = np.unique(np.array(design.ar, np.intp), return_inverse=True)
+        self.places = np.concatenate([self.sigma.places, self.rho.places, carry])
+        self._ends = np.cumsum([len(self.sigma.places), len(self.rho.places)])
+        self.size = len(self.places)
+        self.log_scale = np.zeros(self.size)  # the scale's log is this times psi
+        self.log_scale[: self._ends[0]] = self.sigma.matrix.mean(axis=0)
+        self.plain = self.size == 1 and np.ptp(self.sigma.matrix) == 0
+        self.cells = len(design.y)
+        if self.plain:
+            self.pattern = pattern_of(np.arange(self.cells + 1), np.arange(self.cells), self.cells)
+        else:
+            self._lay_out()
+
+    def _lay_out(self) -> None:
+        index = self.design.index
+        cell = np.full((index.occasion[-1] + 1, 2), -1)
+        cell[index.occasion, index.member] = np.arange(len(index))
+        row = cell.max(axis=1)
+        self._rho_matrix, self._gap = self.rho.matrix[row], np.zeros(len(row))
+        if self.design.ar:
+            line = residuals.Timeline.of(index)
+            self._gap = line.gap[line.turn[row], index.dyad[row]]
+            if len(self.rho.places) or index.member.any():
+                self.cells = cell.size
+                cell[cell < 0] = np.arange(len(index), self.cells)
+            before = np.where(self._gap[:, None] > 0, np.roll(cell, 1, axis=0), -1)
+            cell = np.hstack([cell, before])
+        self._cell, self._whole = cell, (cell[:, :2] >= 0).all(axis=1)
+        i, j = np.broadcast_arrays(cell[:, :, None], cell[:, None, :])
+        kept = np.flatnonzero((i >= 0) & (j >= 0))
+        keys, entry = np.unique((i * self.cells + j).ravel()[kept], return_inverse=True)
+        self._collect = sparse.csr_array((np.ones(len(kept)), (entry, kept)), (len(keys), i.size))
+        pointers = np.searchsorted(keys, np.arange(self.cells + 1) * self.cells)
+        self.pattern = pattern_of(pointers, keys % self.cells, self.cells)
+
+    def _parts(self, psi: Floats) -> tuple[Floats, Floats, Floats]:
+        """Each row's log SD, rho's working coefficients, and each member's carry-over."""
+        sigma, rho, carry = np.split(psi, self._ends)
+        phi = np.tanh(carry)[self._carry_of_member] if len(carry) else np.zeros(2)
+        return self.sigma.matrix @ sigma, rho, phi
+
+    def precision(self, psi: Floats) -> tuple[Floats, float]:
+        """Its entries on `pattern`, and its log determinant."""
+        if self.plain:
+            return np.ones(self.cells), 0.0
+        log_sd, coefficients, phi = self._parts(psi)
+        rho = np.tanh(self._rho_matrix @ coefficients) * self._whole
+        inverse_sd = np.ones(self.cells + 1, psi.dtype)
+        inverse_sd[: len(log_sd)] = np.exp(self.log_scale @ psi - log_sd)
+        weight = inverse_sd[self._cell]
+        var1, var2, cov = 1 + 0 * rho, 1 + 0 * rho, rho
+        if self.design.ar:
+            *keep, var1, var2, cov = residuals.predict_step((1, 1, 0, 0), self._gap, rho, phi, np)
+            weight[:, 2:] *= -np.column_stack(keep)
+            var2 = np.where(self._whole, var2, 1)
+        determinant = var1 * var2 - cov**2
+        inverse = np.column_stack([var2, -cov, var1]) / determinant[:, None]
+        member = np.arange(weight.shape[1]) % 2
+        entries = inverse[:, member[:, None] + member] * weight[:, :, None] * weight[:, None, :]
+        return self._collect @ entries.ravel(), -np.log(determinant).sum()
+
+    def slope(self, psi: Floats, j: int) -> tuple[Floats, float]:
+        """The derivative of both in `psi[j]`, exact by the complex step."""
+        entries, log_determinant = self.precision(
+            psi + 1j * _COMPLEX_STEP * (np.arange(self.size) == j)
+        )
+        return entries.imag / _COMPLEX_STEP, float(np.imag(log_determinant)) / _COMPLEX_STEP
+
+    def absolute_slope(self, psi: Floats, j: int) -> Floats:
+        """The derivative of the entries with the change of scale left in."""
+        return self.slope(psi, j)[0] - 2 * self.log_scale[j] * self.precision(psi)[0]
+
+    def start(self, sd: float, carry: float) -> Floats:
+        """The columns are orthonormal, so this is the nearest to a constant SD."""
+        psi = self.log_scale * np.log(sd)
+        psi[self._ends[1] :] = np.arctanh(carry)
+        return psi
+
+    def values(self, psi: Floats) -> Floats:
+        """The reported parameters at `places`."""
+        sigma, rho, carry = np.split(psi, self._ends)
+        linked = np.concatenate([self.sigma.basis @ sigma, self.rho.basis @ rho, carry])
+        links = (self.design.parameters[place].link for place in self.places)
+        return np.array([inverse_link(name, x, np) for name, x in zip(links, linked, strict=True)])
+
+    def working(self, values: Floats) -> Floats:
+        """`psi`, from all of the model's parameters."""
+        linked = [link(self.design.parameters[p].link, values[p], np) for p in self.places]
+        sigma, rho, carry = np.split(np.array(linked), self._ends)
+        solved = np.linalg.solve(self.sigma.basis, sigma), np.linalg.solve(self.rho.basis, rho)
+        return np.concatenate([*solved, carry])
+
+    def draw(self, psi: Floats, rng: np.random.Generator) -> Floats:
+        if self.plain:
+            return np.exp(self.log_scale @ psi) * rng.standard_normal(self.cells)
+        log_sd, coefficients, phi = self._parts(psi)
+        rho = np.tanh(self.rho.matrix @ coefficients)
+        values = np.zeros(len(self.design.parameters))
+        if self.design.ar:
+            values[list(self.design.ar)] = phi
+        return walk(Observation(self.design, 0 * rho, np.exp(log_sd), rho, values), rng).response

@@ -1,0 +1,1 @@
+"""The fast path: NUTS on the compiled density."""

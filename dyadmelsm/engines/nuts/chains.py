@@ -1,0 +1,142 @@
+"""Chains of nutpie's NUTS on a compiled density. All use of nutpie's inner names is in this file."""
+
+import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor, wait
+from importlib.machinery import PathFinder
+from importlib.util import find_spec, module_from_spec
+from typing import Any
+
+import numpy as np
+import pyarrow
+from tqdm import tqdm
+
+from dyadmelsm._util.arrays import Floats
+from dyadmelsm.engines.nuts.posterior import Posterior
+from dyadmelsm.engines.nuts.settings import Settings
+from dyadmelsm.kernels import density
+from dyadmelsm.kernels.fields import Trace
+
+type Statistics = dict[str, np.ndarray]
+
+# Our names for nutpie's statistics, which are ArviZ's where it has one.
+_STATISTICS = {
+    "diverging": "diverging",
+    "tree_depth": "depth",
+    "reached_max_treedepth": "maxdepth_reached",
+    "n_steps": "n_steps",
+    "step_size": "step_size",
+    "acceptance_rate": "mean_tree_accept",
+    "energy": "energy",
+    "lp": "logp",
+}
+_POLL_SECONDS = 0.05
+# The coordinates are near standard normal. Chains start wider, or R-hat would lose its power.
+_START_RANGE = 3.0
+# From here on, sheer number shortens the leapfrog's steps, and an integrator that is exact for a
+# standard normal takes far fewer. In smaller models it gains little, and diverges more.
+_MANY_DIMENSIONS = 1500
+# Seven such steps make the half turn of a standard normal. Longer ones would only risk divergences.
+_LONGEST_STEP = 0.5
+
+
+def _core() -> Any:
+    """nutpie's compiled part. The package around it takes a second to import, for its plots."""
+    name = "nutpie._lib"
+    if name not in sys.modules:
+        package: Any = find_spec("nutpie")
+        spec: Any = PathFinder.find_spec(name, package.submodule_search_locations)
+        sys.modules[name] = module_from_spec(spec)
+        spec.loader.exec_module(sys.modules[name])
+    return sys.modules[name]
+
+
+_nutpie = _core()
+
+
+def load() -> None:
+    """Compiles or loads the functions that nutpie calls, before any thread needs them."""
+    density.nutpie_density()
+    density.nutpie_draw()
+
+
+def run_chains(
+    posterior: Posterior, settings: Settings, seed: np.random.SeedSequence, label: str | None
+) -> tuple[Floats, Statistics]:
+    """Every draw of every chain, or an exception. `label` heads the progress bar, if there is one.
+
+    Each chain has its own sampler, scratch and seed, so the number of cores cannot change a draw.
+    """
+    sampled = np.empty((settings.chains, settings.draws, posterior.size))
+    traces = [
+        Trace(model=posterior.model.copy(), draws=draws, row=[-settings.tune]) for draws in sampled
+    ]
+    seeds, stop = seed.generate_state(settings.chains).tolist(), threading.Event()
+    total = settings.chains * (settings.tune + settings.draws)
+    bar = tqdm(total=total, desc=label, unit=" draws", disable=label is None, mininterval=0.1)
+    with bar, ThreadPoolExecutor(settings.cores) as pool:
+        try:
+            futures = [
+                pool.submit(_run_chain, trace, settings, chain_seed, stop)
+                for trace, chain_seed in zip(traces, seeds, strict=True)
+            ]
+            while wait(futures, _POLL_SECONDS).not_done:
+                bar.update(sum(settings.tune + int(trace.row[0]) for trace in traces) - bar.n)
+            chains = [future.result() for future in futures]
+            bar.update(total - bar.n)
+        finally:
+            stop.set()
+    return sampled, {name: np.stack([chain[name] for chain in chains]) for name in _STATISTICS}
+
+
+def _sampler(trace: Trace, settings: Settings, seed: int) -> Any:
+    """Starts one chain in a thread of nutpie's, which keeps `trace` alive."""
+    size, options = trace.draws.shape[1], _nutpie.PyNutsSettings.Diag(seed)
+    options.update(
+        {
+            "num_draws": settings.draws,
+            "num_tune": settings.tune,
+            "num_chains": 1,
+            "target_accept": settings.target_accept,
+            "maxdepth": settings.max_treedepth,
+        }
+    )
+    if size >= _MANY_DIMENSIONS and not settings.careful:
+        options.update({"exact_normal_trajectory": True, "max_step_size": _LONGEST_STEP})
+    dims: dict[str, int] = {}
+    model = _nutpie.PyMcModel(
+        _nutpie.LogpFunc(density.nutpie_density().address, trace.model.address, trace),
+        _nutpie.ExpandFunc(size, 1, density.nutpie_draw().address, trace.address, trace),
+        _nutpie.PyVariable.new_variables(["row"], ["float64"], [()], dims, {}),
+        size,
+        dims,
+        {},
+        lambda seed: np.random.default_rng(seed).uniform(-_START_RANGE, _START_RANGE, size),
+        None,
+    )
+    silent, store = _nutpie.ProgressType.none(), _nutpie.PyStorage.arrow()
+    return _nutpie.PySampler.from_pymc(options, 1, model, silent, None, 100, store)
+
+
+def _run_chain(trace: Trace, settings: Settings, seed: int, stop: threading.Event) -> Statistics:
+    if stop.is_set():
+        return {}
+    sampler = _sampler(trace, settings, seed)
+    # In short waits, so that Ctrl-C stops the chain and never passes for a finished one.
+    while not stop.is_set():
+        try:
+            sampler.wait(_POLL_SECONDS)
+        except TimeoutError:
+            continue
+        (rows,), (statistics,) = sampler.take_results().get_arrow_trace()
+        if not np.array_equal(_column(rows, "row"), np.arange(-settings.tune, settings.draws)):
+            raise RuntimeError(f"The sampler stopped after {rows.num_rows} draws. Fit again.")
+        return {
+            ours: _column(statistics, its)[settings.tune :] for ours, its in _STATISTICS.items()
+        }
+    sampler.abort()
+    return {}
+
+
+def _column(batch: Any, name: str) -> np.ndarray:
+    return pyarrow.array(batch.column(name)).to_numpy(zero_copy_only=False)

@@ -1,0 +1,116 @@
+"""The priors and bounds of theta as a record, with the point at which the pilot starts."""
+
+from math import inf
+
+import numpy as np
+
+from dyadmelsm._util.arrays import Floats
+from dyadmelsm.design.design import Design
+from dyadmelsm.design.priors.distributions import Distribution
+from dyadmelsm.design.priors.resolve import Priors, partial_shapes
+from dyadmelsm.kernels import hyper
+from dyadmelsm.kernels.fields import Hyper
+from dyadmelsm.kernels.lanes import WIDTH
+from dyadmelsm.kernels.records import Scratch
+from dyadmelsm.probability.links import link
+
+_LINKS = {"identity": hyper.IDENTITY, "log": hyper.LOG, "atanh": hyper.ATANH}
+
+# An SD is sampled as unit * softplus(y): on the log scale near zero, where its posterior may end,
+# and on its own scale above. The unit is set so that the pilot's SD lies at this y.
+_SD_POINT = 1.0
+
+
+def hyper_record(design: Design, priors: Priors, whitened_effects: int) -> Hyper:
+    n, size = design.n_free, design.n_free + whitened_effects
+    blocks = -(-size // WIDTH)
+    families = [_family(distribution) for distribution in partial_shapes(design, priors)]
+    transforms, limits, start, slopes = zip(
+        *(_transform(design, priors, j) for j in range(n)), strict=True
+    )
+    at = np.argwhere(priors.weights)
+    record = Hyper(
+        centre=np.zeros((blocks, WIDTH)),
+        whitening=np.zeros((size, blocks, WIDTH)),
+        transform=transforms,
+        limits=limits,
+        weight_at=at,
+        weight=priors.weights[*at.T],
+        link=[_LINKS[prior.link] for prior in priors.each],
+        family=[family for family, _ in families],
+        shape=[(*shape, 0, 0, 0)[:3] for _, shape in families],
+        **dict.fromkeys(("point", "point_bar"), Scratch(blocks)),
+        **dict.fromkeys(("theta", "theta_bar", "slope", "combined"), Scratch(n)),
+    )
+    centre(record)[:n] = start
+    axes(record)[:] = np.eye(size)
+    axes(record)[:n, :n] = priors.axes / np.array(slopes)[:, None]
+    return record
+
+
+def centre(record: Hyper) -> Floats:
+    """A view of the point that the sampler's origin stands for."""
+    return record.centre.reshape(-1)[: len(record.whitening)]
+
+
+def axes(record: Hyper) -> Floats:
+    """A view whose columns are the sampler's axes."""
+    size = len(record.whitening)
+    return record.whitening.reshape(size, -1)[:, :size].T
+
+
+def rescale_sds(record: Hyper) -> None:
+    """Moves each SD's unit to its value at the centre, which leaves theta there as it is."""
+    sds = np.flatnonzero(record.transform == hyper.LOG_OF_SOFTPLUS)
+    record.limits[sds, 2] *= np.logaddexp(0, centre(record)[sds]) / np.logaddexp(0, _SD_POINT)
+    centre(record)[sds] = _SD_POINT
+
+
+def _transform(
+    design: Design, priors: Priors, j: int
+) -> tuple[int, tuple[float, float, float], float, float]:
+    """The kind of transform and its limits; the starting point, and theta's slope there."""
+    prior, start = priors.each[j], priors.start[j]
+    with np.errstate(divide="ignore"):
+        lower, upper = link(prior.link, np.array(prior.support), np)
+    if (lower, upper) == (-inf, inf):
+        if design.parameters[j].link != "log":
+            return hyper.FREE, (0, 0, 0), start, 1
+        return (
+            hyper.LOG_OF_SOFTPLUS,
+            (0, 0, np.exp(start) / np.logaddexp(0, _SD_POINT)),
+            _SD_POINT,
+            1,
+        )
+    if np.isfinite(upper - lower):
+        share = np.clip((start - lower) / (upper - lower), 0.1, 0.9)
+        slope = max((upper - lower) * share * (1 - share), priors.axes[j, j])
+        return hyper.BETWEEN, (lower, upper, 0), np.log(share / (1 - share)), slope
+    unit = 0.03 * priors.axes[j, j]
+    if np.isfinite(lower):
+        return hyper.ABOVE, (lower, 0, unit), max((start - lower) / unit, 1), unit
+    return hyper.BELOW, (0, upper, unit), max((upper - start) / unit, 1), -unit
+
+
+def _family(distribution: Distribution) -> tuple[int, tuple[float, ...]]:
+    a = distribution.args
+    match distribution.name:
+        case "Normal" | "HalfNormal" | "TruncatedNormal":
+            return hyper.NORMAL, (a.get("mu", 0), a["sigma"])
+        case "StudentT" | "HalfStudentT":
+            return hyper.STUDENT, (a.get("mu", 0), a["sigma"], a["nu"])
+        case "Cauchy" | "HalfCauchy":
+            return hyper.STUDENT, (a.get("alpha", 0), a["beta"], 1)
+        case "Exponential":
+            return hyper.GAMMA, (1, a["lam"])
+        case "Uniform":
+            return hyper.FLAT, ()
+    as_listed = {
+        "Laplace": hyper.LAPLACE,
+        "LogNormal": hyper.LOG_NORMAL,
+        "Gamma": hyper.GAMMA,
+        "InverseGamma": hyper.INVERSE_GAMMA,
+        "Beta": hyper.BETA,
+        "LKJ": hyper.LKJ,
+    }
+    return as_listed[distribution.name], tuple(a.values())

@@ -1,0 +1,237 @@
+"""A Design as the records that the kernels read."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from dyadmelsm._util.arrays import Floats
+from dyadmelsm.design.design import Design, Grouping
+from dyadmelsm.design.priors.resolve import Priors
+from dyadmelsm.engines.nuts import basis as columns
+from dyadmelsm.engines.nuts.basis import Basis, slot_member, slot_rows, slots, summed
+from dyadmelsm.engines.nuts.batches import Batches, Occasions
+from dyadmelsm.engines.nuts.family_layout import family_fields
+from dyadmelsm.engines.nuts.grouping_layout import grouping_record
+from dyadmelsm.engines.nuts.hyper_layout import hyper_record
+from dyadmelsm.kernels import density, fields
+from dyadmelsm.kernels.fields import N_SLOTS, RHO, SIGMA_1
+from dyadmelsm.kernels.lanes import WIDTH
+from dyadmelsm.kernels.records import Scratch
+
+# So many effects of the other groupings are whitened together with the hyperparameters.
+_MOST_WHITENED_EFFECTS = 120
+
+
+@dataclass(frozen=True, eq=False)
+class Layout:
+    model: fields.Model
+    batches: list[Batches]
+    column_scales: Floats  # for each column of the unit, a coefficient that would matter
+
+    @property
+    def size(self) -> int:
+        return len(self.model.hyper.theta) + sum(len(g.place) for g in self.model.groupings)
+
+
+def lay_out(design: Design, priors: Priors) -> Layout:
+    return _Builder(design, priors).layout()
+
+
+class _Builder:
+    def __init__(self, design: Design, priors: Priors) -> None:
+        self.design, self.priors = design, priors
+        self.occasions = Occasions.of(design.index)
+        self.folds = summed(((b, p), weights) for p, b, weights in columns.fixed_expansion(design))
+        self.links = {
+            grouping: self._links(grouping, basis)
+            for grouping, basis in zip(design.groupings, priors.bases, strict=True)
+            if grouping.steady and self._folds_in(grouping)
+        }
+        found = [Basis(slot) for part in design.predictors for slot in slots(part, None)]
+        found += [basis for basis, _ in self.folds]
+        found += [basis for links in self.links.values() for _, basis in links]
+        self.bases = sorted(dict.fromkeys(found), key=lambda basis: basis.slot)
+        self.column = {basis: c for c, basis in enumerate(self.bases)}
+
+    def _folds_in(self, grouping: Grouping) -> bool:
+        """rho has one coefficient for both members, so its levels must be the couple's."""
+        level = self.design.by_level(self.design.groupings[0], None, grouping.level)
+        of_couple = (level[self.design.index.dyad] == grouping.level).all()
+        return bool(of_couple) or all(effect.part != "rho" for effect in grouping.effects)
+
+    def layout(self) -> Layout:
+        design = self.design
+        batches = [Batches(np.arange(len(grouping.levels))) for grouping in design.groupings]
+        batches[0] = self.occasions.batches
+        groupings = [self._unit(), *map(self._other, range(1, len(batches)), batches[1:])]
+        others = sum(len(grouping.place) for grouping in groupings[1:])
+        hyper = hyper_record(design, self.priors, others * (others <= _MOST_WHITENED_EFFECTS))
+        model = fields.Model(
+            evaluate=density.evaluate().address, hyper=hyper, groupings=groupings, rows=self._rows()
+        )
+        return Layout(model, batches, np.array([self._scale(basis) for basis in self.bases]))
+
+    def _scale(self, basis: Basis) -> float:
+        values = np.ones(len(self.design.y)) if basis.values is None else basis.values
+        values = values if basis.latent is None else values * basis.latent.observed
+        size = np.sqrt(np.mean(values**2)) or 1.0
+        return float(
+            (self.design.response.unit(self.design.y) if basis.slot < SIGMA_1 else 1.0) / size
+        )
+
+    def _links(self, grouping: Grouping, mixing: Floats) -> dict[tuple[int, Basis], Floats]:
+        """Each sampled effect's weight on each basis column, for every couple."""
+        return summed(
+            ((int(sampled), basis), mixing[reported, sampled] * weights)
+            for sampled, reported in zip(*np.nonzero(mixing.T), strict=True)
+            for basis, weights in columns.effect_expansion(self.design, grouping.effects[reported])
+        )
+
+    def _unit(self) -> fields.Grouping:
+        design, unit = self.design, self.design.groupings[0]
+        side = [basis.slot < SIGMA_1 for basis in self.bases]
+        member = [basis.slot % 2 for basis in self.bases]
+        linked = "rho" in design.predictors or design.has_latent_terms or design.family == "t"
+        return grouping_record(
+            design,
+            unit,
+            self.occasions.batches,
+            folds={(self.column[b], p): weights for (b, p), weights in self.folds.items()},
+            links={(e, self.column[b]): weights for (e, b), weights in self.links[unit].items()},
+            curved=np.equal.outer(side, side) & (linked | np.equal.outer(member, member)),
+            scaled_by=[
+                self.column[Basis(b.slot + SIGMA_1)] if design.response.has_scale else -1
+                for b in self.bases
+                if b.slot < SIGMA_1
+            ],
+            transfers=[],
+        )
+
+    def _other(self, number: int, batches: Batches) -> fields.Grouping:
+        design, grouping = self.design, self.design.groupings[number]
+        k, n = len(grouping.effects), len(grouping.levels)
+        as_written = [e.column.values * design.rows_of(e.member) for e in grouping.effects]
+        values = np.column_stack(as_written) @ self.priors.bases[number]
+        transfers = self._folded(grouping, batches) or self._offsets(grouping, batches, values)
+        return grouping_record(
+            design,
+            grouping,
+            batches,
+            folds=_projections(design, grouping, values),
+            links={(e, e): np.ones(n) for e in range(k)},
+            curved=np.ones((k, k), bool),
+            scaled_by=[],
+            transfers=transfers,
+        )
+
+    def _folded(self, grouping: Grouping, batches: Batches) -> list[list[tuple[Any, ...]]]:
+        """Effects of a grouping that holds whole persons join their coefficients."""
+        if grouping not in self.links:
+            return []
+        design, moves = self.design, []
+        couples = np.arange(len(design.index.dyads))
+        for (effect, basis), weights in self.links[grouping].items():
+            level = design.by_level(design.groupings[0], slot_member(basis.slot), grouping.level)
+            source = batches.place(level.astype(int), effect, len(grouping.effects))
+            target = self.occasions.batches.place(couples, self.column[basis], len(self.bases))
+            moves.append((source, target, weights))
+        return [moves, [], []]
+
+    def _offsets(
+        self, grouping: Grouping, batches: Batches, values: Floats
+    ) -> list[list[tuple[Any, ...]]]:
+        """Effects of a crossed grouping are added to each row, and their averages to the shift."""
+        design, seats = self.design, self.occasions
+        shifts, offsets = [], []
+        for e, effect in enumerate(grouping.effects):
+            for slot in slots(effect.part, effect.member):
+                rows = slot_rows(design, slot)
+                dyad, weights = design.index.dyad[rows], values[rows, e]
+                source = batches.place(grouping.level[rows], e, len(grouping.effects))
+                target = (seats.step[rows] * N_SLOTS + slot) * WIDTH + seats.lane[rows]
+                offsets.append((source, target, weights))
+                intercept = seats.batches.place(dyad, self.column[Basis(slot)], len(self.bases))
+                shifts.append((source, intercept, weights / np.bincount(dyad)[dyad]))
+        return [[], shifts, offsets]
+
+    def _rows(self) -> fields.Rows:
+        design, seats = self.design, self.occasions
+        ones = np.ones(len(design.y))
+        x: list[tuple[Floats, np.ndarray]] = []
+        sources = [(self.column.get(Basis(slot), -1), -1) for slot in range(N_SLOTS)]
+        slot_starts, modulations, modulated, modulators = [0], [], [], []
+        for slot in range(N_SLOTS):
+            rows = slot_rows(design, slot)
+            for basis in (b for b in self.bases if b.slot == slot and not b.is_intercept):
+                values, latent = ones if basis.values is None else basis.values, basis.latent
+                own = len(x)
+                x.append((values * latent.weight * latent.reference if latent else values, rows))
+                sources.append((self.column[basis], -1))
+                if latent:
+                    x.append((values * latent.weight, rows))
+                    mean = self.column[Basis(slot % 2 ^ latent.of_partner)]
+                    sources.append((self.column[basis], mean))
+                if basis.modulated:
+                    modulated.append(own)
+                    for spread in (s for s in basis.modulated.spreads if s.by_occasion):
+                        modulations.append((own, len(x), spread.slope))
+                        modulators.append((spread.column.values - spread.centre, rows))
+                        x.append((0 * ones, rows))
+                        sources.append((-1, -1))
+            slot_starts.append(len(x))
+
+        crossed = any(grouping not in self.links for grouping in design.groupings)
+        steps, packed = seats.starts[-1], seats.pack(x)
+        return fields.Rows(
+            **family_fields(design, seats),
+            starts=seats.starts,
+            x=Scratch(packed) if modulated else packed,
+            slot_starts=slot_starts,
+            sources=sources,
+            mean_columns=[
+                (basis.slot, -1 if basis.is_intercept else sources.index((c, -1)) - N_SLOTS)
+                for c, basis in enumerate(self.bases)
+                if basis.slot < SIGMA_1
+            ],
+            paired=design.index.member.any(),
+            has_rho=Basis(RHO) in self.column,
+            has_offsets=crossed,
+            modulations=np.reshape(modulations, (-1, 3)),
+            modulated=modulated,
+            unmodulated=packed[:, modulated],
+            modulators=seats.pack(modulators),
+            coef=Scratch(len(sources)),
+            coef_bar=Scratch(len(sources)),
+            offsets=Scratch((steps * crossed, N_SLOTS)),
+            offsets_bar=Scratch((steps * crossed, N_SLOTS)),
+            log_likelihood=Scratch(1),
+        )
+
+
+def _projections(
+    design: Design, grouping: Grouping, values: Floats
+) -> dict[tuple[int, int], Floats]:
+    """How much of each fixed effect a level's own effects could take over, by least squares."""
+    from scipy import sparse
+
+    n = len(design.y)
+    found: dict[tuple[int, int], Floats] = {}
+    of_unit = {(effect.part, effect.column.key) for effect in design.groupings[0].effects}
+    add_up = sparse.csr_array((np.ones(n), (grouping.level, np.arange(n))))
+    for part, predictor in design.predictors.items():
+        own = [e for e, effect in enumerate(grouping.effects) if effect.part == part]
+        if not own:
+            continue
+        z = values[:, own]
+        gram = np.stack([add_up @ (z * z[:, [i]]) for i in range(len(own))], axis=1)
+        ridge = 0.01 * np.diag((z**2).mean(axis=0) + 1e-300)
+        for column, coef in zip(predictor.columns, predictor.coef, strict=True):
+            # What the unit's effects take over first is not there for a crossed grouping's.
+            if column.latent or (not grouping.steady and (part, column.key) in of_unit):
+                continue
+            for parameter in np.unique(coef):
+                x = column.values * (coef[design.index.member] == parameter)
+                weights = np.linalg.solve(gram + ridge, (add_up @ (z * x[:, None]))[..., None])
+                found |= {(e, parameter): weights[:, i, 0] for i, e in enumerate(own)}
+    return found

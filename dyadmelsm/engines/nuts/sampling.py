@@ -1,0 +1,52 @@
+"""One run of the fast path: lay out, pilot, sample, label."""
+
+import time
+from dataclasses import asdict
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from dyadmelsm.design.design import Design
+from dyadmelsm.design.priors.resolve import Priors
+from dyadmelsm.engines.nuts.draws import Draws
+from dyadmelsm.engines.nuts.pilot import run_pilot
+from dyadmelsm.engines.nuts.posterior import Posterior
+from dyadmelsm.engines.nuts.settings import Settings
+from dyadmelsm.kernels.compiling import announced
+
+
+def is_sparse(design: Design) -> bool:
+    """Whether many persons have few rows for their effects, or a grouping has few levels."""
+    effects = design.groupings[0].effects
+    per_person = sum(effect.member in (None, 0) for effect in effects)
+    rows = np.unique(design.index.person, return_counts=True)[1]
+    few_levels = any(g.effects and len(g.levels) < 20 for g in design.groupings)
+    return bool(np.quantile(rows, 0.1) < 4 * per_person) or few_levels or design.response.is_coarse
+
+
+def sample(
+    design: Design,
+    priors: Priors,
+    settings: Settings,
+    seed: np.random.SeedSequence,
+    label: str | None,
+) -> Draws:
+    from dyadmelsm.engines.nuts import chains
+
+    with announced():
+        posterior = Posterior(design, priors)
+        integrated = settings.integrated and posterior.can_integrate
+        if integrated:
+            posterior.integrate()
+        chains.load()
+    start = time.perf_counter()
+    # The matrices here are small, and the number of threads must not change a digit.
+    with threadpool_limits(1):
+        run_pilot(posterior)
+        sampled, statistics = chains.run_chains(posterior, settings, seed, label)
+        seconds = time.perf_counter() - start
+        values, effects = posterior.as_reported(sampled, in_place=True)
+    record = {**asdict(settings), "integrated": integrated, "seconds": seconds}
+    # Laid out as a loaded fit's are, so that their sums agree to the last bit.
+    values, theta = np.ascontiguousarray(values), sampled[..., : design.n_free].copy()
+    return Draws(values, theta, tuple(effects), statistics, record)

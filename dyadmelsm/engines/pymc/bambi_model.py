@@ -1,0 +1,119 @@
+"""The model in Bambi, where Bambi can express it."""
+
+from typing import Any
+
+import bambi
+import numpy as np
+import pandas as pd
+import pymc as pm
+
+from dyadmelsm._util.arrays import Floats
+from dyadmelsm.design.design import Design
+from dyadmelsm.design.parameters import coefficient_name
+from dyadmelsm.design.priors.distributions import Distribution
+from dyadmelsm.design.priors.resolve import Priors
+from dyadmelsm.errors import FormulaError, listing
+
+
+def build_bambi_model(design: Design, priors: Priors) -> bambi.Model:
+    """Each coefficient gets a ready-made column, named as in `summary()` without its part."""
+    _check(design)
+    frame = {"outcome": design.y}
+    formulas = []
+    given: dict[str, Any] = {}
+    for part in ("mu", "sigma") if design.response.is_numeric else ("mu",):
+        terms, stated = ["0"], {}
+        predictor = design.predictors[part]
+        for column, coef in zip(predictor.columns, predictor.coef, strict=True):
+            for place in dict.fromkeys(coef):
+                name = _named(
+                    frame, design, place, column.values * (coef[design.index.member] == place)
+                )
+                if name == "Intercept":
+                    terms[0] = "1"
+                else:
+                    terms.append(f"`{name}`")
+                stated[name] = _coefficient_prior(design, priors, place)
+        for grouping in design.groupings:
+            for effect in (effect for effect in grouping.effects if effect.part == part):
+                name = _named(
+                    frame, design, effect.sd, effect.column.values * design.rows_of(effect.member)
+                )
+                group = effect.group
+                frame[group] = np.asarray(grouping.levels.map(str))[grouping.level]
+                name = "1" if name == "Intercept" else name
+                terms.append(f"(1 | `{group}`)" if name == "1" else f"(0 + `{name}` | `{group}`)")
+                sd = _prior(priors.each[effect.sd].distribution)
+                stated[f"{name}|{group}"] = bambi.Prior("Normal", mu=0, sigma=sd)
+        formulas.append(f"{'outcome' if part == 'mu' else part} ~ {' + '.join(terms)}")
+        given |= stated if part == "mu" else {part: stated}
+    for place, parameter in enumerate(design.parameters):
+        if parameter.kind == "other":
+            given[parameter.term] = _prior(priors.each[place].distribution)
+    options = {
+        "family": design.family,
+        "link": {
+            "mu" if design.family != "bernoulli" else "p": design.response.link,
+            **({"sigma": "log"} if design.response.is_numeric else {}),
+        },
+        "priors": given,
+        "auto_scale": False,
+        "center_predictors": False,
+    }
+    return bambi.Model(bambi.Formula(*formulas), pd.DataFrame(frame), **options)
+
+
+def _check(design: Design) -> None:
+    effects = [effect for grouping in design.groupings for effect in grouping.effects]
+    lacks = {
+        "a residual correlation (write rho ~ 0)": "rho" in design.predictors,
+        "correlated random effects (use || on a plain DataFrame)": any(
+            (g.cor >= 0).any() for g in design.groupings
+        ),
+        "one SD for both members' effects": len({effect.sd for effect in effects}) < len(effects),
+        "tau formulas": any(effect.spreads for effect in effects),
+        "latent means (use within(lag(y)))": design.has_latent_terms,
+        "ar(1)": bool(design.ar),
+        "these thresholds, steps or ends": design.response.is_coarse
+        and design.family != "bernoulli",
+        "an alpha for each role": len(set(design.response.dispersion)) > 1,
+    }
+    if needed := [what for what, used in lacks.items() if used]:
+        raise FormulaError(
+            f"Bambi cannot express {listing(needed)}. model.pymc_model has all of it."
+        )
+
+
+def _named(frame: dict[str, Any], design: Design, place: int, values: Floats) -> str:
+    parameter = design.parameters[place]
+    name = coefficient_name("mu", parameter.term, parameter.partner).replace("`", "")
+    if name != "Intercept":
+        frame[name] = values
+    return name
+
+
+def _prior(distribution: Distribution) -> bambi.Prior:
+    return bambi.Prior(
+        distribution.name, **{k: v for k, v in distribution.args.items() if np.isfinite(v)}
+    )
+
+
+def _coefficient_prior(design: Design, priors: Priors, place: int) -> bambi.Prior:
+    """Bambi's priors are independent, so a default on centred predictors becomes its marginal."""
+    prior = priors.each[place]
+    if prior.link == "log":
+
+        def log_of_sd(name: str, dims: Any = None, **_: Any) -> Any:
+            sd = getattr(pm, prior.distribution.name)(
+                f"exp({name})", **prior.distribution.args, dims=dims
+            )
+            return pm.Deterministic(name, pm.math.log(sd), dims=dims)
+
+        return bambi.Prior(f"log of {prior.distribution}", dist=log_of_sd)
+    if np.count_nonzero(priors.weights[place]) == 1:
+        return _prior(prior.distribution)
+    weights = np.linalg.inv(priors.weights)[place]
+    parts = [(weights[j], priors.each[j].distribution.frozen()) for j in np.flatnonzero(weights)]
+    widths = [weight * np.diff(frozen.ppf([0.1587, 0.8413]))[0] / 2 for weight, frozen in parts]
+    centre = sum(weight * frozen.median() for weight, frozen in parts)
+    return bambi.Prior("Normal", mu=float(centre), sigma=float(np.linalg.norm(widths)))

@@ -1,0 +1,1 @@
+"""One object, and one file, for each family of outcomes."""

@@ -1,1 +1,0 @@
-"""Linear mixed models by REML and ML, with small-sample inference."""

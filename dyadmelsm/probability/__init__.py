@@ -1,0 +1,1 @@
+"""Densities that several families share, written once for NumPy and PyTensor."""

@@ -1,0 +1,145 @@
+"""The density of answers that place a latent value in an interval: binary, ordinal, censored."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from dyadmelsm._util.arrays import Floats, Mask
+from dyadmelsm.data.index import Index
+from dyadmelsm.probability.links import Array, special
+
+FAR = 1e4  # stands for an infinite end, in SDs
+_NODES, _WEIGHTS = np.polynomial.legendre.leggauss(14)
+_TAIL_NODES, _TAIL_WEIGHTS = np.polynomial.laguerre.laggauss(8)
+_LEAST_RATIO = 1e-12
+
+
+@dataclass(frozen=True)
+class Ends:
+    """Each row's interval, in SDs from its mean. An `exact` answer is at `low`."""
+
+    low: Array
+    high: Array
+    exact: Mask
+
+    def take(self, rows: Any) -> "Ends":
+        return Ends(self.low[..., rows], self.high[..., rows], self.exact[rows])
+
+
+def log_below(z: Array, link: str, xp: Any) -> Array:
+    return -xp.logaddexp(0, -z) if link == "logit" else special(xp).log_ndtr(z)
+
+
+def log_mass(low: Array, high: Array, link: str, xp: Any) -> Array:
+    # Mirrored into the lower half, where small probabilities keep their digits.
+    mirror = low + high > 0
+    above, below = (
+        log_below(xp.where(mirror, -a, b), link, xp) for a, b in ((low, high), (high, low))
+    )
+    return above + xp.log(-xp.expm1(below - above))
+
+
+def _alone(ends: Ends, link: str, xp: Any, centre: Array = 0.0, sd: Array = 1.0) -> Array:
+    low, high = (ends.low - centre) / sd, (ends.high - centre) / sd
+    # An exact answer gets some width, so that the branch not taken has a gradient.
+    mass = log_mass(low, high + ends.exact, link, xp)
+    return (
+        xp.where(ends.exact, -0.5 * low**2 - xp.log(np.sqrt(2 * np.pi) * sd), mass)
+        if ends.exact.any()
+        else mass
+    )
+
+
+def _log_dependence(own: Ends, other: Ends, rho: Array, independent: Array, xp: Any) -> Array:
+    """The log of a rectangle's probability over that under independence (Plackett, 1954)."""
+    corners = [
+        (1, own.low, other.low),
+        (1, own.high, other.high),
+        (-1, own.low, other.high),
+        (-1, own.high, other.low),
+    ]
+    squares = [(sign, (a + b) ** 2 / 8, (a - b) ** 2 / 8) for sign, a, b in corners]
+
+    def slope(z: Array, log_base: Array) -> Array:
+        root = xp.exp(z)
+        of_sum, of_difference = -1 - 1 / root**2, -1 - root**2
+        heights = sum(
+            sign * xp.exp(xp.maximum(of_sum * s + of_difference * d - log_base, -700))
+            for sign, s, d in squares
+        )
+        return heights / (np.pi * (root + 1 / root))
+
+    fisher_z, ratio = xp.arctanh(rho), 1.0
+    for node, weight in zip(_NODES, _WEIGHTS, strict=True):
+        ratio = ratio + weight / 2 * fisher_z * slope(fisher_z * (1 + node) / 2, independent)
+
+    # Where rho makes the answers unlikely that sum cancels. At rho = ±1 their probability is 0, so
+    # it is integrated from there, in u = exp(2 |z|).
+    side, mass = xp.where(fisher_z < 0, -1.0, 1.0), 0.0
+    discordant, peak, decay = _tail(own, other, side, xp.exp(2 * side * fisher_z), independent, xp)
+    for v, weight in zip(_TAIL_NODES, _TAIL_WEIGHTS, strict=True):
+        at = fisher_z + side * xp.log1p(v / decay) / 2
+        mass = mass - weight * side * slope(at, peak - v) / (2 * (decay + v))
+    kept = xp.where(discordant, xp.maximum(mass, 1e-300), xp.maximum(ratio, _LEAST_RATIO))
+    return xp.log(kept) + xp.where(discordant, peak - independent, 0.0)
+
+
+def _tail(
+    own: Ends, other: Ends, side: Array, u: Array, independent: Array, xp: Any
+) -> tuple[Array, Array, Array]:
+    """Which pairs are discordant; their nearest corner's log height, and its decay in log u."""
+    low = xp.where(side < 0, -other.high, other.low)
+    high = xp.where(side < 0, -other.low, other.high)
+    above, below = own.low - high, low - own.high
+    gap, added = xp.maximum(above, below), xp.where(above < below, low + own.high, own.low + high)
+    of_gap, of_added = gap**2 / 8, added**2 / 8
+    peak, decay = -of_gap * (1 + u) - of_added * (1 + 1 / u), of_gap * u - of_added / u
+    discordant = (gap > 0) & (decay > 3 + xp.sqrt(of_added / u)) & (peak < independent - 3)
+    return discordant, xp.where(discordant, peak, 0.0), xp.where(discordant, decay, 1.0)
+
+
+def log_density(
+    index: Index, ends: Ends, rho: Array | None, link: str, given: Mask, xp: Any
+) -> Array:
+    """Of each row, in SDs; given the partner's answer in the rows `given`."""
+    alone = _alone(ends, link, xp)
+    if rho is None:
+        return alone
+    partner = index.partner_row
+    linked = given & (partner >= 0)
+    other_exact = ends.exact[partner]
+    pieces, places = [alone[..., ~linked]], [np.flatnonzero(~linked)]
+    for kind, mask in enumerate(
+        [other_exact, ~other_exact & ends.exact, ~other_exact & ~ends.exact]
+    ):
+        rows = np.flatnonzero(linked & mask)
+        if not len(rows):
+            continue
+        own, other, r = ends.take(rows), ends.take(partner[rows]), rho[..., rows]
+        own_alone, other_alone = alone[..., rows], alone[..., partner[rows]]
+        if kind == 0:
+            pieces.append(_alone(own, link, xp, r * other.low, xp.sqrt(1 - r**2)))
+        elif kind == 1:
+            pieces.append(
+                own_alone + _alone(other, link, xp, r * own.low, xp.sqrt(1 - r**2)) - other_alone
+            )
+        else:
+            pieces.append(own_alone + _log_dependence(own, other, r, own_alone + other_alone, xp))
+        places.append(rows)
+    return xp.concatenate(pieces, axis=-1)[..., np.argsort(np.concatenate(places))]
+
+
+def share_below(
+    index: Index, ends: Ends, rho: Floats | None, link: str, rng: np.random.Generator
+) -> Floats:
+    """Where each answer falls, given the partner's; an interval at a random place within it."""
+    everyone, none = np.ones(len(index), bool), np.zeros(len(index), bool)
+    within = np.exp(log_density(index, ends, rho, link, everyone, np)) * ~ends.exact
+    below = np.zeros(within.shape)
+    for member in (0, 1):
+        own = index.member == member
+        low = np.where(own, -2 * FAR, ends.low)
+        cut = Ends(low, np.where(own, ends.low, ends.high), np.where(own, none, ends.exact))
+        below[..., own] = np.exp(log_density(index, cut, rho, link, own, np))[..., own]
+    return below + rng.random(len(index)) * within

@@ -1,1 +1,0 @@
-"""Tables and diagnostics from labelled draws."""

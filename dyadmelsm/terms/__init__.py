@@ -1,1 +1,0 @@
-"""The mathematics of the model, written once for NumPy and PyTensor."""

@@ -1,0 +1,1 @@
+"""Planning a study by simulating it."""

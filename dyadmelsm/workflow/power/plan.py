@@ -1,0 +1,293 @@
+"""Planning a study by simulating it."""
+
+import hashlib
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+from itertools import product
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from dyadmelsm._util.replicates import Folder, check_count, run_tasks
+from dyadmelsm._util.seeds import Seed, whole_seed
+from dyadmelsm.api.simulate_model import Attendance, Source, fitted_values
+from dyadmelsm.density.parameter_values import named_values
+from dyadmelsm.design.design import Design
+from dyadmelsm.design.priors.stated import stated_priors
+from dyadmelsm.design.response import MAX_CATEGORIES, Family
+from dyadmelsm.display.tables import ResultTable
+from dyadmelsm.errors import FormulaError, counted
+from dyadmelsm.formula.coding import RUN_START
+from dyadmelsm.formula.formula import Formula, as_formula
+from dyadmelsm.formula.outcome import latent_use, outcome_column, uses
+from dyadmelsm.workflow.power.measures import measures
+from dyadmelsm.workflow.power.result import Power
+from dyadmelsm.workflow.power.samples import Sampling
+from dyadmelsm.workflow.power.study import METHODS, Plan, Study, chosen_method
+from dyadmelsm.workflow.power.values import assumed_values, scale_middle
+
+type Size = tuple[int, int]
+
+_STAND_INS = 1009
+_HIDDEN = [f"{m}_{end}" for m in ("bias", "coverage", "width") for end in ("lower", "upper")]
+
+
+def power(
+    formula: Any,
+    dyads: int | Sequence[int],
+    days: int | Sequence[int] | None = 1,
+    effects: Mapping[str, float] | None = None,
+    *,
+    icc: float | None = None,
+    rho: float | None = None,
+    predictors: Mapping[str, Mapping[str, Any]] | None = None,
+    compliance: float = 1.0,
+    dropout: float = 0.0,
+    absent: float = 0.0,
+    test: str | Sequence[str] | None = None,
+    alpha: float = 0.05,
+    target: float = 0.8,
+    method: str | None = None,
+    priors: dict[str, Any] | str | None = None,
+    replicates: int = 500,
+    random_seed: Seed = None,
+    cores: int | None = None,
+    cluster: Any = None,
+    folder: str | os.PathLike[str] | None = None,
+    progressbar: bool = True,
+    **model: Any,
+) -> Power:
+    """Power, bias, coverage and interval width of each design, by simulation.
+
+    Parameters
+    ----------
+    formula
+        A formula; or the fit to a pilot, whose model, estimates and predictors are then used.
+    dyads, days
+        The numbers of couples and of days. Every combination is tried.
+    effects
+        True values, by the names of ``summary()`` or the keys of ``priors``. Without a pilot,
+        predictors have SD 1, and so has the part of the outcome that they do not explain.
+    icc, rho
+        The random intercepts' share of that variance (0.4), and the residual correlation (0.3).
+    predictors
+        For each predictor a dict with any of ``level`` (``"occasion"``, ``"person"`` or
+        ``"dyad"``), ``icc``, ``partner_cor``, ``mean``, ``sd`` and, for a binary one, ``share``.
+    compliance, dropout, absent
+        As in :meth:`Model.simulate`.
+    test
+        The parameters to report. By default those in ``effects``, or else all slopes.
+    alpha, target
+        The level of the two-sided tests, and the power to reach.
+    method, priors
+        ``"reml"``, ``"ml"`` or ``"nuts"``, by default the fastest that applies; priors for NUTS.
+    replicates, random_seed
+        Simulated studies of each design. The same seed gives the same result on any workers.
+    cores, cluster
+        How many processes to use (all cores), or a ``dask.distributed.Client``.
+    folder
+        Where to keep finished replicates. The same call then resumes, or adds more.
+    **model
+        ``family``, ``link``, ``bounds``, ``step`` and ``distinguishable`` as in :class:`Model`;
+        ``roles``, two names, for members who can be told apart; ``categories`` (5) if ordinal.
+    """
+    sizes = list(product(_counts("dyads", dyads), _counts("days", 1 if days is None else days)))
+    check_count("replicates", replicates)
+    for name, share in {"alpha": alpha, "target": target}.items():
+        if not 0 < share < 1:
+            raise ValueError(f"{name} must lie between 0 and 1, not at {share!r}.")
+    attendance, effects = Attendance(compliance, dropout, absent), dict(effects or {})
+    fit = formula if hasattr(formula, "diagnostics") else None
+    pilot = fitted_values(fit) if fit else None
+    if fit:
+        plan = _from_pilot(fit, predictors or {}, model)
+    else:
+        plan = _planned(as_formula(formula), predictors or {}, **model)
+    design = _checked_design(plan, sizes, attendance)
+    assumed = assumed_values(design, effects, icc, rho, pilot)
+
+    stated = fit.model._spec.stated if fit and priors is None else stated_priors(design, priors)
+    method = chosen_method(design, method or ("nuts" if priors else None))
+    values, tested = assumed["value"].to_dict(), _tested(design, effects, test)
+    study = Study(plan, values, attendance, stated, method, tested, 1 - alpha)
+    lines = _assumptions(study, design, sizes)
+
+    kept = Folder(Path(folder), _about(study, lines, sizes)) if folder else None
+    seed = kept.seed(random_seed) if kept else whole_seed(random_seed)
+    # Replicate by replicate, so that a folder can be extended with more of them.
+    tasks = [partial(study.replicate, *size) for size in sizes] * replicates
+    records = np.array(run_tasks(tasks, seed, cores, progressbar, "Power", kept, cluster))
+    by_size = {size: records[i :: len(sizes)] for i, size in enumerate(sizes)}
+    lines.append(f"{counted(replicates, 'replicate')} of each design, with random_seed={seed}.")
+    table, estimates = _table(study, design, by_size), _estimates(tested, by_size)
+    return Power(table, assumed, tuple(lines), _failures(by_size), estimates, method, target, seed)
+
+
+def _counts(name: str, given: Any) -> list[int]:
+    counts = list(given) if isinstance(given, Iterable) else [given]
+    for count in counts or [given]:
+        check_count(f"Each number of {name}", count)
+    return sorted(set(map(int, counts)))
+
+
+def _planned(
+    formula: Formula,
+    predictors: Mapping[str, Any],
+    family: str = "gaussian",
+    link: str | None = None,
+    bounds: Any = None,
+    step: float | None = None,
+    distinguishable: bool | None = None,
+    roles: Sequence[str] | None = None,
+    categories: int | None = None,
+    **unknown: Any,
+) -> Plan:
+    for name in unknown:
+        raise TypeError(f'power() has no argument "{name}". See help(dm.power).')
+    if distinguishable and not roles:
+        raise ValueError('Distinguishable members need names: pass roles=("woman", "man").')
+    if categories is not None and (
+        family != "cumulative" or categories not in range(2, MAX_CATEGORIES + 1)
+    ):
+        raise ValueError(f'categories is from 2 to {MAX_CATEGORIES}, with family="cumulative".')
+    outcome = Family.checked(family, link, bounds, step)
+    if family in ("gaussian", "t"):
+        ends = outcome.bounds or (-np.inf, np.inf)
+        answers = _around(scale_middle(ends), 1.0, ends)
+    else:
+        whole = {"bernoulli": range(2), "cumulative": range(1, (categories or 5) + 1)}
+        answers = pd.Series(whole.get(family, range(3)))
+    return Plan(
+        formula, outcome, distinguishable, Sampling.planned(formula, roles, predictors), answers
+    )
+
+
+def _from_pilot(fit: Any, predictors: Mapping[str, Any], model: Mapping[str, Any]) -> Plan:
+    for name in model:
+        raise ValueError(f"A fit brings its own model. Remove {name}=, or pass a formula.")
+    spec, design = fit.model._spec, fit._design
+    Source.of(spec, design)
+    sampling = Sampling.from_pilot(spec.formula, spec.data, predictors)
+    response, family = design.response, spec.family
+    if response.is_numeric:
+        answers = _around(design.y.mean(), design.y.std(), response.bounds)
+    else:
+        examples = design.rows[np.unique(design.y, return_index=True)[1]]
+        answers = spec.data.frame[outcome_column(spec.formula.outcome)].iloc[examples]
+    if response.is_numeric and response.is_coarse:
+        family = replace(family, bounds=response.bounds, step=response.step)
+    return Plan(spec.formula, family, bool(design.roles), sampling, answers)
+
+
+def _around(mean: float, sd: float, bounds: tuple[float, float]) -> pd.Series:
+    """Stand-ins that all differ, lest the model take them for steps of a scale."""
+    low, high = np.clip([mean - sd, mean + sd], *bounds)
+    return pd.Series(np.random.default_rng(0).uniform(low, high, _STAND_INS))
+
+
+def _observed_lags(formula: Formula) -> list[Any]:
+    y = formula.outcome
+    return [f for f in formula.factors if any(uses(f, y)) and not latent_use(f, y)]
+
+
+def _checked_design(plan: Plan, sizes: list[Size], attendance: Attendance) -> Design:
+    """Builds every design once, so that a fault is an error now and not a run of failures."""
+    rng = np.random.default_rng(0)
+    sources = [plan.source(*size, rng) for size in reversed(sizes)]
+    attendance.thinned(sources[-1].spec.data, rng)
+    y = plan.formula.outcome
+    for factor in _observed_lags(plan.formula):
+        if any(piece.is_call("within", "center", "scale") for piece in factor.walk()):
+            raise FormulaError(
+                f'"{factor}" is centred on answers that do not exist until they are simulated. '
+                f"Write lag({y}), or I(lag({y})) for a binary outcome or a count."
+            )
+    for source in sources:
+        for name in set(source.design.names) ^ set(sources[0].design.names):
+            raise FormulaError(f'Only some of these designs have "{name}". Run them one by one.')
+    return sources[0].design
+
+
+def _tested(design: Design, effects: Mapping[str, float], test: Any) -> list[str]:
+    keys = [test] if isinstance(test, str) else list(effects if test is None else test)
+    free = design.parameters[: design.n_free]
+    named = named_values(design, dict.fromkeys(keys, 0.0))
+    levels = ("Intercept", str(RUN_START))
+    slopes = [p.name for p in free if p.kind == "coef" and p.term not in levels]
+    found = [p.name for p in free if p.name in named] if keys else slopes
+    if not found:
+        raise FormulaError("There is nothing to test. Name parameters in effects= or test=.")
+    return found
+
+
+def _assumptions(study: Study, design: Design, sizes: list[Size]) -> list[str]:
+    plan, response, attendance = study.plan, design.response, study.attendance
+    members = " and ".join(design.roles) or "exchangeable"
+    scale = f", with ends {response.bounds} and step {response.step:g}"
+    lines = [
+        *plan.formula.texts,
+        f"Family {response.family}, {response.link} link"
+        f"{scale * (response.is_numeric and response.is_coarse)}. Members are {members}.",
+        *plan.sampling.describe(diary=sizes[-1][1] > 1),
+        f"Compliance {attendance.compliance:g}, dropout {attendance.dropout:g}, absent partners "
+        f"{attendance.absent:g}; all completely at random.",
+    ]
+    if _observed_lags(plan.formula):
+        lines.append("The first answers, which only start the lags, are unrelated to the person.")
+    lines.append(f"Fitted by {METHODS[study.method]}.")
+    if study.method == "nuts":
+        stated = [f"{name} ~ {prior.distribution}" for name, prior in study.stated.items()]
+        lines.append(
+            f"Priors: {'; '.join([*stated, 'the defaults' + ' elsewhere' * bool(stated)])}."
+        )
+    return [*lines, f"An effect is detected if its {100 * study.prob:g}% interval leaves out 0."]
+
+
+def _about(study: Study, lines: list[str], sizes: list[Size]) -> str:
+    pilot, digest = study.plan.sampling.pilot, ""
+    if pilot:
+        digest = hashlib.sha256(pilot.frame.to_csv().encode()).hexdigest()
+    values = {name: f"{value:.9g}" for name, value in study.values.items()}
+    return " ".join([*lines, f"Designs {sizes}, values {values}, tests {study.tested}.", digest])
+
+
+def _table(study: Study, design: Design, by_size: Mapping[Size, np.ndarray]) -> pd.DataFrame:
+    parameters = [design.parameters[design.names.index(name)] for name in study.tested]
+    truth = [study.values[name] for name in study.tested]
+    tables = {size: measures(records, parameters, truth) for size, records in by_size.items()}
+    table = pd.concat(tables, names=["dyads", "days", None]).reset_index(["dyads", "days"])
+    notes = {
+        "failed": "A failed replicate counts as not detected, and stays out of the other measures.",
+        "singular": "Singular fits, with a variance or correlation at its limit, stay in.",
+        "no_interval": "A fit with no interval neither detects nor covers, and has no width.",
+    }
+    said = [note for column, note in notes.items() if table[column].any()]
+    unseen = [column for column in ("singular", "no_interval") if not table[column].any()]
+    first = "power_lower and power_upper are a 95% Monte Carlo interval; .table has the others'."
+    return ResultTable.of(table.reset_index(drop=True), "", [first, *said], [*_HIDDEN, *unseen])
+
+
+def _failures(by_size: Mapping[Size, np.ndarray]) -> pd.DataFrame:
+    rows = [
+        (*size, int(count), str(reason))
+        for size, records in by_size.items()
+        for reason, count in zip(*np.unique(records["problem"], return_counts=True), strict=True)
+        if reason
+    ]
+    return pd.DataFrame(rows, columns=["dyads", "days", "replicates", "reason"])
+
+
+def _estimates(tested: list[str], by_size: Mapping[Size, np.ndarray]) -> pd.DataFrame:
+    keys = [
+        (*size, number, name)
+        for size, records in by_size.items()
+        for number in range(len(records))
+        for name in tested
+    ]
+    index = pd.MultiIndex.from_tuples(keys, names=["dyads", "days", "replicate", "name"])
+    found = np.concatenate([records["found"].reshape(-1, 3) for records in by_size.values()])
+    return pd.DataFrame(found, index, ["estimate", "lower", "upper"]).reset_index()

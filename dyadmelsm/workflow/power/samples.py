@@ -1,0 +1,189 @@
+"""The couples of a planned study: their keys and predictors, drawn anew or from a pilot's."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, fields
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.special import ndtri
+
+from dyadmelsm._util.arrays import Floats, Integers
+from dyadmelsm.data.dyad_data import DyadData
+from dyadmelsm.design.rows import used_columns
+from dyadmelsm.errors import DataError, FormulaError, counted, listing, suggestion
+from dyadmelsm.formula.formula import Formula
+from dyadmelsm.formula.outcome import outcome_column
+
+_LEVELS = ("occasion", "person", "dyad")
+_NO_COLUMNS = ("dyad", "partner", "person", "day", "composition", "Sum", "Treatment")
+
+
+@dataclass(frozen=True)
+class Variable:
+    """A normal predictor; with `share`, one that is 1 for the highest such share and else 0."""
+
+    level: str = "occasion"
+    icc: float = 0.5
+    partner_cor: float = 0.3
+    mean: float = 0.0
+    sd: float = 1.0
+    share: float | None = None
+
+    @classmethod
+    def checked(cls, name: str, given: Any, level: str) -> "Variable":
+        known = [field.name for field in fields(cls)]
+        if not isinstance(given, Mapping):
+            raise ValueError(f'Describe "{name}" with a dict, such as {{"level": "person"}}.')
+        for key in set(given) - set(known):
+            raise ValueError(f'The predictor "{name}" has no "{key}". {suggestion(key, known)}')
+        found = cls(**{"level": level, **given})
+        rules = {
+            f"level is one of {listing(_LEVELS)}": found.level in _LEVELS,
+            "icc lies from 0 to 1": 0 <= found.icc <= 1,
+            "partner_cor lies from -1 to 1": abs(found.partner_cor) <= 1,
+            "sd is positive": found.sd > 0,
+            "share lies between 0 and 1": found.share is None or 0 < found.share < 1,
+            "share takes no mean or sd": found.share is None or not {"mean", "sd"} & set(given),
+            'icc goes with level "occasion"': found.level == "occasion" or "icc" not in given,
+            'level "dyad" takes no partner_cor': found.level != "dyad"
+            or "partner_cor" not in given,
+        }
+        for rule in (rule for rule, holds in rules.items() if not holds):
+            raise ValueError(f'Correct the predictor "{name}", {dict(given)}: {rule}.')
+        return found
+
+    def draw(self, dyads: int, days: int, rng: np.random.Generator) -> Floats:
+        cor = 1.0 if self.level == "dyad" else self.partner_cor
+        steady = self.icc if self.level == "occasion" else 1.0
+        z = np.sqrt(steady) * rng.standard_normal((dyads, 1, 2))
+        z = z + np.sqrt(1 - steady) * rng.standard_normal((dyads, days, 2))
+        z[..., 1] = cor * z[..., 0] + np.sqrt(1 - cor**2) * z[..., 1]
+        values = self.mean + self.sd * z if self.share is None else 1.0 * (z > -ndtri(self.share))
+        return values.ravel()
+
+    def describe(self, diary: bool) -> str:
+        shape = f"normal with mean {self.mean:g} and SD {self.sd:g}"
+        if self.share is not None:
+            shape = f"1 for the top {100 * self.share:g}% of a normal variable, else 0"
+        if self.level == "dyad":
+            return f"{shape}; one value for each couple"
+        varies = f"varies by day, with ICC {self.icc:g}"
+        level = varies if diary and self.level == "occasion" else "one value for each person"
+        return f"{shape}; {level}; partners correlate {self.partner_cor:g}"
+
+
+@dataclass(frozen=True, eq=False)
+class Pilot:
+    """The occasions on which both members have every predictor, couple by couple."""
+
+    frame: pd.DataFrame
+    pairs: Integers  # (occasions, 2) rows of the frame
+    counts: Integers  # of each couple's occasions
+
+    @classmethod
+    def of(cls, data: DyadData, columns: list[str]) -> "Pilot":
+        frame, index = data.frame[columns].reset_index(drop=True), data.index
+        whole = frame.notna().all(axis=1).to_numpy()
+        other = index.partner_row
+        first = np.flatnonzero(whole & (index.member == 0) & (other >= 0) & whole[other])
+        if not len(first):
+            raise DataError(
+                "The pilot has no occasion with all predictors of both partners. Pass its formula "
+                "and effects= in place of the fit."
+            )
+        counts = np.unique(index.dyad[first], return_counts=True)[1]
+        return cls(frame, np.column_stack([first, other[first]]), counts)
+
+    def draw(self, dyads: int, days: int, rng: np.random.Generator) -> pd.DataFrame:
+        chosen = rng.integers(len(self.counts), size=(dyads, 1))
+        starts = np.cumsum(self.counts) - self.counts
+        occasions = starts[chosen] + np.arange(days) % self.counts[chosen]
+        return self.frame.iloc[self.pairs[occasions].ravel()].reset_index(drop=True)
+
+
+@dataclass(frozen=True, eq=False)
+class Sampling:
+    """`keys` are the arguments of DyadData."""
+
+    keys: Mapping[str, str]
+    roles: tuple[str, ...]
+    variables: Mapping[str, Variable]
+    pilot: Pilot | None = None
+    first_day: int = 0
+
+    @classmethod
+    def planned(
+        cls, formula: Formula, roles: Sequence[str] | None, given: Mapping[str, Any]
+    ) -> "Sampling":
+        if roles is not None and (isinstance(roles, str) or not len(roles) == len(set(roles)) == 2):
+            raise ValueError(f'roles is two names, such as ("woman", "man"), not {roles!r}.')
+        names = [n for n in _names(formula.factors) if n not in (*_NO_COLUMNS, _outcome(formula))]
+        keys = {word: word for word in ("dyad", "partner" if roles else "person", "day")}
+        variables = _variables(formula, names, {name: {} for name in names} | dict(given))
+        return cls(keys, tuple(roles or ()), variables)
+
+    @classmethod
+    def from_pilot(cls, formula: Formula, data: Any, given: Mapping[str, Any]) -> "Sampling":
+        if not isinstance(data, DyadData) or data.index.has_beeps or data.keys.time:
+            raise DataError(
+                "Power starts from a fit to DyadData with at most one answer a day. Otherwise pass "
+                "the formula and effects=."
+            )
+        keys = {"day": "day", **data.keys.declared}
+        names = [n for n in used_columns(formula, data) if n not in keys.values()]
+        names.remove(_outcome(formula))
+        variables = _variables(formula, names, given)
+        taken = [name for name in names if name not in variables]
+        taken += [keys["partner"]] if "partner" in keys else []
+        first_day = int(data.index.day.min()) if data.index.has_days else 0
+        return cls(keys, (), variables, Pilot.of(data, taken), first_day)
+
+    def draw(self, dyads: int, days: int, rng: np.random.Generator) -> pd.DataFrame:
+        dyad, day, member = np.indices((dyads, days, 2)).reshape(3, -1)
+        frame = self.pilot.draw(dyads, days, rng) if self.pilot else pd.DataFrame()
+        numbered = {"dyad": dyad + 1, "day": day + self.first_day, "person": member + 1}
+        columns = {self.keys[word]: x for word, x in numbered.items() if word in self.keys}
+        if self.roles:
+            columns["partner"] = pd.Categorical.from_codes(member, list(self.roles))
+        drawn = {name: each.draw(dyads, days, rng) for name, each in self.variables.items()}
+        return frame.assign(**columns, **drawn)
+
+    def describe(self, diary: bool) -> list[str]:
+        lines = [f"{name}: {each.describe(diary)}." for name, each in self.variables.items()]
+        if len(self.variables) > 1:
+            lines.append("These predictors are independent of each other.")
+        if self.pilot:
+            lines.append(
+                f"Other predictors: those of the pilot's {counted(len(self.pilot.counts), 'couple')} "
+                "with complete occasions, drawn with replacement; their days repeat as needed."
+            )
+        return lines + [f"Days count from {self.first_day}."] * diary
+
+
+def _outcome(formula: Formula) -> str:
+    if (name := outcome_column(formula.outcome)) is None:
+        raise FormulaError(f'The outcome "{formula.outcome}" is computed. Give it a plain name.')
+    return name
+
+
+def _names(factors: Sequence[Any]) -> list[str]:
+    return list(dict.fromkeys(piece.value for f in factors for piece in f.walk() if piece.is_name))
+
+
+def _variables(formula: Formula, names: list[str], given: Mapping[str, Any]) -> dict[str, Variable]:
+    for name in set(given) - set(names):
+        raise FormulaError(f'The formula has no predictor "{name}". {suggestion(name, names)}')
+    of_couples = _names(
+        [
+            factor
+            for part, side in formula.parts.items()
+            for factor in side.factors
+            if part not in ("mu", "sigma")
+            and not any(p.is_call("dyad_mean") for p in factor.walk())
+        ]
+    )
+    return {
+        name: Variable.checked(name, each, "dyad" if name in of_couples else "occasion")
+        for name, each in given.items()
+    }

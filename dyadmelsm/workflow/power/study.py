@@ -1,0 +1,117 @@
+"""One replicate of a planned study: draw couples, simulate their answers, lose some, and fit."""
+
+import warnings
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from dyadmelsm._util.arrays import Floats
+from dyadmelsm.api.model import Model
+from dyadmelsm.api.simulate_model import Attendance, Source
+from dyadmelsm.data.dyad_data import DyadData
+from dyadmelsm.density.parameter_values import whole_values
+from dyadmelsm.design.design import Design
+from dyadmelsm.design.priors.resolve import Stated
+from dyadmelsm.design.response import Family
+from dyadmelsm.design.specification import Specification
+from dyadmelsm.engines.likelihood.generalised import FAMILIES, integrated
+from dyadmelsm.engines.likelihood.linear import linear_marginal
+from dyadmelsm.engines.nuts.retries import short_run
+from dyadmelsm.errors import DataError, FormulaError, suggestion
+from dyadmelsm.formula.formula import Formula
+from dyadmelsm.formula.outcome import outcome_column
+from dyadmelsm.workflow.power.samples import Sampling
+
+CHAINS, DRAWS, LEAST_ESS = 2, 300, 100
+METHODS = {
+    "reml": "REML, with Kenward–Roger tests of the mean's coefficients and Wald intervals elsewhere",
+    "ml": "maximum likelihood (by quadrature where needed), with Wald intervals",
+    "nuts": f"NUTS, with {CHAINS} chains of {DRAWS} draws, and more until ESS is {LEAST_ESS}",
+}
+
+
+@dataclass(frozen=True, eq=False)
+class Plan:
+    """A model without data. `answers` stand in the outcome's column until it is simulated."""
+
+    formula: Formula
+    family: Family
+    distinguishable: bool | None
+    sampling: Sampling
+    answers: pd.Series
+
+    def source(self, dyads: int, days: int, rng: np.random.Generator) -> Source:
+        frame = self.sampling.draw(dyads, days, rng)
+        stand_ins = self.answers.array.take(rng.permutation(len(frame)) % len(self.answers))
+        frame[str(outcome_column(self.formula.outcome))] = stand_ins
+        keys = {w: name for w, name in self.sampling.keys.items() if w != "day" or days > 1}
+        data = DyadData(frame, **keys)
+        spec = Specification(self.formula, data, self.family, self.distinguishable, {})
+        return Source.of(spec, spec.design())
+
+
+@dataclass(frozen=True, eq=False)
+class Study:
+    plan: Plan
+    values: Mapping[str, float]
+    attendance: Attendance
+    stated: Mapping[str, Stated]
+    method: str
+    tested: list[str]
+    prob: float
+
+    def replicate(self, dyads: int, days: int, rng: np.random.Generator) -> np.ndarray:
+        """A record: each tested parameter's estimate and interval, or why there are none."""
+        fields: Any = [("found", float, (len(self.tested), 3)), ("problem", "U120"), ("edge", bool)]
+        record = np.array((np.nan, "", False), fields)
+        try:
+            with warnings.catch_warnings(action="ignore"):
+                table, problem, record["edge"] = self._fit(self._model(dyads, days, rng), rng)
+        except (DataError, FormulaError, np.linalg.LinAlgError) as error:
+            record["problem"] = str(error).partition(". ")[0] or type(error).__name__
+            return record
+        for name in (name for name in self.tested if name not in table.index):
+            problem = f'The simulated data say nothing of "{name}"'
+        record["problem"] = problem.partition(". ")[0]
+        if not problem:
+            record["found"] = table.loc[self.tested, ["estimate", "lower", "upper"]].to_numpy()
+        return record
+
+    def _model(self, dyads: int, days: int, rng: np.random.Generator) -> Model:
+        source = self.plan.source(dyads, days, rng)
+        if lacking := set(self.values) ^ set(source.design.names[: source.design.n_free]):
+            raise DataError(f'The predictors drawn leave "{min(lacking)}" undefined')
+        whole = source.draw(whole_values(source.design, self.values), rng)
+        data = self.attendance.thinned(whole, rng)
+        return Model._built(replace(source.spec, data=data, stated=self.stated))
+
+    def _fit(self, model: Model, rng: np.random.Generator) -> tuple[pd.DataFrame, str, bool]:
+        if self.method != "nuts":
+            fit = model.fit_reml() if self.method == "reml" else model.fit_ml()
+            problem = "".join(fit.diagnostics.problems[:1])
+            return fit.summary(self.prob), problem, bool(fit.diagnostics.singular)
+        run = short_run(model._design, model._priors, rng, CHAINS, DRAWS, LEAST_ESS)
+        found: Floats = np.vstack([run.draws.mean(axis=0), run.interval(self.prob)]).T
+        problem = "" if run.ess.min() >= LEAST_ESS else "The chains did not mix"
+        table = pd.DataFrame(found, model._design.names, ["estimate", "lower", "upper"])
+        return table, "The sampler diverged" if run.divergences else problem, False
+
+
+def chosen_method(design: Design, asked: str | None) -> str:
+    """The fastest method that can fit the model."""
+    if asked is not None and asked not in METHODS:
+        raise ValueError(f"There is no method {asked!r}. {suggestion(asked, METHODS)}")
+    method = asked or ("ml" if design.family in FAMILIES else "reml")
+    try:
+        if method == "ml" and design.family in FAMILIES:
+            integrated(design, None)
+        elif method != "nuts":
+            linear_marginal(design, method == "reml")
+    except FormulaError:
+        if asked:
+            raise
+        return "nuts"
+    return method
