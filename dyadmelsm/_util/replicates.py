@@ -13,6 +13,7 @@ from typing import Any
 
 import numpy as np
 
+from dyadmelsm._util.progress import progress
 from dyadmelsm._util.seeds import Seed, whole_seed
 from dyadmelsm._util.threads import one_thread
 
@@ -90,21 +91,19 @@ def run_tasks[T](
     By default all cores are used, unless the first tasks show that the whole run is short.
     `cluster` is a Dask client to use in their place.
     """
-    from tqdm import tqdm
-
     _check_workers(cores, cluster)
     seed = folder.seed(random_seed) if folder else random_seed
     generators = np.random.default_rng(seed).spawn(len(tasks))
     found: dict[int, T] = folder.finished(len(tasks)) if folder else {}
     jobs = [(i, task, generators[i]) for i, task in enumerate(tasks) if i not in found]
-    bar = tqdm(total=len(tasks), initial=len(found), desc=description, disable=not progressbar)
-    with bar, one_thread(), closing(_batches(jobs, cores, cluster)) as batches:
+    bar = progress(description if progressbar else None, len(tasks), len(found))
+    with bar as show_done, one_thread(), closing(_batches(jobs, cores, cluster)) as batches:
         for batch in batches:
             for number, result in batch:
                 found[number] = result
                 if folder:
                     folder.keep(number, result)
-            bar.update(len(batch))
+            show_done(len(found))
     return [found[i] for i in range(len(tasks))]
 
 

@@ -1,17 +1,15 @@
 """Chains of nutpie's NUTS on a compiled density. All use of nutpie's inner names is in this file."""
 
-import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor, wait
-from importlib.machinery import PathFinder
-from importlib.util import find_spec, module_from_spec
 from typing import Any
 
 import numpy as np
 import pyarrow
-from tqdm import tqdm
+from nutpie import _lib as _nutpie
 
 from dyadmelsm._util.arrays import Floats
+from dyadmelsm._util.progress import progress
 from dyadmelsm.engines.nuts.posterior import Posterior
 from dyadmelsm.engines.nuts.settings import Settings
 from dyadmelsm.kernels import density
@@ -40,20 +38,6 @@ _MANY_DIMENSIONS = 1500
 _LONGEST_STEP = 0.5
 
 
-def _core() -> Any:
-    """nutpie's compiled part. The package around it takes a second to import, for its plots."""
-    name = "nutpie._lib"
-    if name not in sys.modules:
-        package: Any = find_spec("nutpie")
-        spec: Any = PathFinder.find_spec(name, package.submodule_search_locations)
-        sys.modules[name] = module_from_spec(spec)
-        spec.loader.exec_module(sys.modules[name])
-    return sys.modules[name]
-
-
-_nutpie = _core()
-
-
 def load() -> None:
     """Compiles or loads the functions that nutpie calls, before any thread needs them."""
     density.nutpie_density()
@@ -73,17 +57,19 @@ def run_chains(
     ]
     seeds, stop = seed.generate_state(settings.chains).tolist(), threading.Event()
     total = settings.chains * (settings.tune + settings.draws)
-    bar = tqdm(total=total, desc=label, unit=" draws", disable=label is None, mininterval=0.1)
-    with bar, ThreadPoolExecutor(settings.cores) as pool:
+    with (
+        progress(label, total, unit=" draws") as show_done,
+        ThreadPoolExecutor(settings.cores) as pool,
+    ):
         try:
             futures = [
                 pool.submit(_run_chain, trace, settings, chain_seed, stop)
                 for trace, chain_seed in zip(traces, seeds, strict=True)
             ]
             while wait(futures, _POLL_SECONDS).not_done:
-                bar.update(sum(settings.tune + int(trace.row[0]) for trace in traces) - bar.n)
+                show_done(sum(settings.tune + int(trace.row[0]) for trace in traces))
             chains = [future.result() for future in futures]
-            bar.update(total - bar.n)
+            show_done(total)
         finally:
             stop.set()
     return sampled, {name: np.stack([chain[name] for chain in chains]) for name in _STATISTICS}
