@@ -11,10 +11,10 @@ DONE, FAILED, NOT_CONVERGED, INTERRUPTED = 0, 1, 3, 130
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    args = parse(arguments)
     if isinstance(sys.stdout, io.TextIOWrapper):
         # A log file in an old encoding must not end a finished fit.
-        sys.stdout.reconfigure(errors="replace")
+        sys.stdout.reconfigure(errors="backslashreplace")
+    args = parse(arguments)
     try:
         from dyadmelsm.command_line import commands
 

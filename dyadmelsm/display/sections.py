@@ -1,5 +1,6 @@
 """An object's description, written once and shown as text in a terminal and as HTML in Jupyter."""
 
+import sys
 import textwrap
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
@@ -12,6 +13,15 @@ WIDTH = 100
 _ALARM = "NOT CONVERGED"
 _ALARM_STYLE = "color:#D55E00;font-weight:bold"
 _CODE_STYLE = "white-space:pre-wrap;margin:0 0 0.6em 1em"
+
+
+def printable(text: str) -> str:
+    """With escapes for what the output's encoding lacks, such as a Polish name in cp1252.
+
+    Question marks in their place could make two roles or two columns look the same.
+    """
+    encoding = getattr(sys.stdout, "encoding", None) or "utf-8"
+    return text.encode(encoding, "backslashreplace").decode(encoding)
 
 
 def wrapped(lines: Iterable[str], indent: str = "") -> list[str]:
@@ -72,7 +82,7 @@ class Displayed:
         raise NotImplementedError
 
     def __repr__(self) -> str:
-        return "\n\n".join(each.text() for each in self._sections())
+        return printable("\n\n".join(each.text() for each in self._sections()))
 
     def _repr_html_(self) -> str:
         if type(self).__repr__ is not Displayed.__repr__:

@@ -5,7 +5,7 @@ from typing import Any, Self
 
 import pandas as pd
 
-from dyadmelsm.display.sections import Displayed, as_html, paragraphs, wrapped
+from dyadmelsm.display.sections import Displayed, as_html, paragraphs, printable, wrapped
 
 _FORMATS = {
     "r_hat": "{:.3f}".format,
@@ -60,7 +60,8 @@ class ResultTable(pd.DataFrame):
         frame, options = self._shown()
         warning = wrapped(filter(None, [self.attrs.get("warning")]))
         body = frame.to_string(min_rows=20, **options)
-        return "\n".join([*warning, body, *wrapped(self.attrs.get("notes", [])), *warning])
+        notes = wrapped(self.attrs.get("notes", []))
+        return printable("\n".join([*warning, body, *notes, *warning]))
 
     def _repr_html_(self) -> str:
         frame, options = self._shown()

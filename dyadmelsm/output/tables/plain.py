@@ -2,23 +2,44 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
-from dyadmelsm.display.tables import wrapped
+from dyadmelsm.display.sections import printable, wrapped
 from dyadmelsm.output.tables.layout import pages
 from dyadmelsm.output.tables.record import Cell, Row, Sheet
 
 _GAP = "  "
 _MARKUP = re.compile(r"[\\`*_\[\]<>|&$~#^@]")
+# Our own signs that cp1252 lacks. Windows writes redirected output and text files in it.
+_SPELLED = {
+    "−": "-",
+    "∞": "inf",
+    "χ²": "chi²",
+    "Δelpd": "elpd_diff",
+    "of Δ": "of diff",
+    "/ α": "/ alpha",
+}
 
 
 def as_text(sheets: Sequence[Sheet]) -> str:
     blocks = []
     for number, sheet in enumerate(sheets, 1):
-        lines = wrapped(filter(None, [f"Table {number}. {sheet.title}", sheet.warning]))
+        heading = filter(None, [f"Table {number}. {sheet.title}", sheet.warning])
+        lines = wrapped(map(spelled, heading))
         lines += [line for page in pages(sheet) for line in _text_lines(page.sheet)]
-        note = sheet.note.replace("Bold marks", "An asterisk marks")
+        note = spelled(sheet.note).replace("Bold marks", "An asterisk marks")
         blocks.append("\n".join(lines + wrapped([f"Note. {note}"] * bool(note))))
     return "\n\n".join(blocks)
+
+
+def spelled(text: str) -> str:
+    for sign, letters in _SPELLED.items():
+        text = text.replace(sign, letters)
+    return printable(text)
+
+
+def _spelled_row(row: Row) -> Row:
+    return Row(spelled(row.label), [replace(cell, text=spelled(cell.text)) for cell in row.cells])
 
 
 def _starred(cell: Cell) -> str:
@@ -26,7 +47,8 @@ def _starred(cell: Cell) -> str:
 
 
 def _text_lines(sheet: Sheet) -> list[str]:
-    rows, widths = [row for row in (*sheet.head, *sheet.body) if row.cells], [0] * sheet.size
+    head, body = list(map(_spelled_row, sheet.head)), list(map(_spelled_row, sheet.body))
+    rows, widths = [row for row in (*head, *body) if row.cells], [0] * sheet.size
     indent = _GAP * sheet.has_sections
     labels = max(len(indent + row.label) for row in rows)
 
@@ -43,9 +65,9 @@ def _text_lines(sheet: Sheet) -> list[str]:
         )
         return f"{lead + row.label:{labels}}{_GAP}{' '.join(cells)}".rstrip()
 
-    rule = "─" * (labels + len(_GAP) + sum(widths) + sheet.size - 2)
-    body = [line(row, indent * bool(row.cells)) for row in sheet.body]
-    return [rule, *(line(row, "") for row in sheet.head), rule, *body, rule]
+    rule = "-" * (labels + len(_GAP) + sum(widths) + sheet.size - 2)
+    body_lines = [line(row, indent if row.cells else "") for row in body]
+    return [rule, *(line(row, "") for row in head), rule, *body_lines, rule]
 
 
 def as_markdown(sheets: Sequence[Sheet]) -> str:
