@@ -14,6 +14,12 @@ scale <- function(name) {
   set_prior("normal(0, 3)", class = "b", dpar = name) +
     set_prior("normal(0, 1)", class = "sd", dpar = name) + prior(lkj(2), class = cor)
 }
+# Thresholds take no stated prior in dyadmelsm, so brms is given the defaults of docs/priors.md: a
+# normal on the middle one at the mean of x, where brms has it too, and a half-t on each gap.
+middle_sd <- sqrt(5^2 + qlogis(mean(d$rating <= 2))^2)
+thresholds <- set_prior("", class = "Intercept") +
+  set_prior(sprintf("normal(0, %.6f)", middle_sd), class = "Intercept", coef = "2") +
+  set_prior("target += student_t_lpdf(Intercept[2:3] - Intercept[1:2] | 4, 0, 2.5)", check = FALSE)
 sigma <- sigma ~ 0 + Intercept + x + (1 | p | id)
 models <- list(
   censored = list(
@@ -26,7 +32,7 @@ models <- list(
   ),
   cumulative = list(
     bf(rating ~ x + (1 | p | id), disc ~ 0 + x + (1 | p | id)),
-    cumulative("logit"), wide + scale("disc") + prior(normal(0, 5), class = Intercept)
+    cumulative("logit"), wide + scale("disc") + thresholds
   ),
   bernoulli = list(bf(high ~ 0 + Intercept + x + (1 | id)), bernoulli("probit"), wide),
   poisson = list(bf(count ~ 0 + Intercept + x + (1 | id)), poisson(), wide),

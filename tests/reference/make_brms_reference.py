@@ -1,8 +1,9 @@
 """Store brms's posterior for each family, which test_families.py holds our own against.
 
-    PYTHONPATH=tests python tests/reference/make_brms_reference.py RSCRIPT
+    PYTHONPATH=tests python tests/reference/make_brms_reference.py RSCRIPT [MODEL ...]
 
-Needs R with brms, cmdstanpy and CmdStan. The data are simulated.
+Needs R with brms, cmdstanpy and CmdStan. The data are simulated. If models are named, the others
+keep their stored rows.
 """
 
 import subprocess
@@ -17,6 +18,8 @@ from cmdstanpy import CmdStanModel
 from generators import diary
 
 HERE = Path(__file__).parent
+# A chain. Every run of the test shares the error of these draws, so it should be the smaller part.
+DRAWS = {"bernoulli": 10_000, "cumulative": 6000, "poisson": 10_000}
 
 
 def simulated():
@@ -64,9 +67,11 @@ if __name__ == "__main__":
             [sys.argv[1], HERE / "brms_families.R", HERE / "brms_data.csv", folder], check=True
         )
         for program in sorted(Path(folder).glob("*.stan")):
+            if sys.argv[2:] and program.stem not in sys.argv[2:]:
+                continue
             options = {
                 "chains": 4,
-                "iter_sampling": 1500,
+                "iter_sampling": DRAWS.get(program.stem, 1500),
                 "iter_warmup": 500,
                 "inits": 0.3,
                 "seed": 1,
@@ -78,4 +83,8 @@ if __name__ == "__main__":
             for key, x in named(program.stem, fit).items():
                 rows.append((program.stem, key, x.mean(), x.std(), float(az.ess(x))))
     table = pd.DataFrame(rows, columns=["model", "name", "estimate", "std_error", "ess_bulk"])
+    if sys.argv[2:]:
+        stored = pd.read_csv(HERE / "brms_families.csv")
+        table = pd.concat([stored[~stored["model"].isin(table["model"])], table])
+    table = table.sort_values("model", kind="stable")
     table.to_csv(HERE / "brms_families.csv", index=False, float_format="%.6g")
