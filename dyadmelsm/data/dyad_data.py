@@ -8,19 +8,14 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 import pandas as pd
 
-from dyadmelsm.data import derived, joins, layouts
+from dyadmelsm.data import clock, derived, joins, layouts
 from dyadmelsm.data.description import Description, describe
 from dyadmelsm.data.index import Index
-from dyadmelsm.data.keys import (
-    Keys,
-    build_index,
-    check_shared_times,
-    rows_in_order,
-    with_plain_keys,
-)
+from dyadmelsm.data.keys import Keys, with_plain_keys
+from dyadmelsm.data.persons import index_of_persons, named_role
 from dyadmelsm.data.wide import Patterns, lengthen
 from dyadmelsm.errors import DataError, counted, listing
-from dyadmelsm.io.columns import respellings, unused_name
+from dyadmelsm.io.columns import respellings
 from dyadmelsm.io.readers import Source, read_keyed
 
 if TYPE_CHECKING:
@@ -60,7 +55,7 @@ class DyadData:
     def __init__(
         self,
         source: Source,
-        dyad: str,
+        dyad: str | None = None,
         partner: str | None = None,
         person: str | None = None,
         day: str | None = None,
@@ -68,23 +63,20 @@ class DyadData:
         time: str | None = None,
         missing: object = None,
         duplicates: str = "error",
+        shared: bool | str | int | None = None,
     ) -> None:
         if duplicates not in ("error", "first", "last"):
             raise DataError(f'duplicates must be "error", "first" or "last", not {duplicates!r}.')
-        self.keys = Keys(dyad, partner, person, day, beep, time)
-        ids = [name for word, name in self.keys.declared.items() if word != "partner"]
-        table = read_keyed(source, ids, partner, missing)
-        if not len(table.frame):
-            raise DataError("The data have no rows. Check the file, or the filter that made them.")
-        frame, merged = with_plain_keys(table, self.keys)
-        index = build_index(frame, self.keys)
-        rows = rows_in_order(frame, index, duplicates)
-        self.duplicates_dropped = len(frame) - len(rows)
-        self.notes = (*table.notes, *merged)
-        self.index = index.take(rows)
-        self._frame = frame.take(rows)
-        if time is not None:
-            check_shared_times(self.index, time)
+        role = shared if isinstance(shared, bool | None) else str(shared)
+        keys = Keys(dyad, partner, person, day, beep, time, shared=role)
+        frame, notes = _read(source, keys, missing)
+        if isinstance(keys.shared, str):
+            keys = replace(keys, shared=named_role(frame, keys))
+        index, keys = index_of_persons(frame, keys)
+        index, self.keys, read_as = clock.with_clock(frame, keys, index)
+        self._frame, self.index = clock.in_order(frame, self.keys, index, duplicates)
+        self.duplicates_dropped = len(frame) - len(self._frame)
+        self.notes = (*notes, *read_as)
 
     @classmethod
     def _restored(cls, frame: pd.DataFrame, keys: Keys, index: Index) -> Self:
@@ -143,11 +135,18 @@ class DyadData:
             on = on or {ours[w]: name for w, name in other.keys.declared.items() if w in ours}
             other = other.frame
         frame, notes = joins.joined(self._frame, self.keys, other, on, missing)
-        return self._with(frame, notes)
+        return self._with_values(frame, notes)
 
     def assign(self, **columns: Any) -> Self:
         """New data with columns added or replaced, as by `pandas.DataFrame.assign`."""
-        return self._with(derived.assigned(self._frame, columns), [])
+        frame, keys = derived.assigned(self._frame, columns), self.keys
+        changed = {word for word, name in keys.declared.items() if name in columns}
+        if not changed:
+            return self._with_values(frame)
+        shared = None if changed & {"dyad", "partner", "person"} else keys.shared
+        data = type(self)(frame, **keys.declared, shared=shared)
+        data.duplicates_dropped, data.notes = self.duplicates_dropped, (*self.notes, *data.notes)
+        return data
 
     def query(self, condition: str) -> Self:
         """New data with the rows that meet a condition, as by `pandas.DataFrame.query`.
@@ -156,14 +155,17 @@ class DyadData:
         """
         kept = derived.rows_where(self._frame, condition)
         note = f"Left out by {condition!r}: {counted(int((~kept).sum()), 'row')}."
-        frame, index, keys = self._frame[kept], self.index.take(kept), self.keys
-        if not np.array_equal(build_index(frame, keys).clock, index.clock) or keys.time:
-            # Dates count from the couple's first and prompts by their rank, which would now move.
-            day, beep = (unused_name(f"{word}_number", frame.columns) for word in ("day", "beep"))
-            frame[day], keys = index.day, replace(keys, day=day, time=None)
-            if self.keys.time:
-                frame[beep], keys = index.beep, replace(keys, beep=beep)
-        return self._with(frame, [note], keys)
+        frame = self._frame[kept]
+        # Members are placed anew, since the rows left may have one role, or two for the first time.
+        index = replace(
+            index_of_persons(frame, self.keys)[0],
+            clock=self.index.clock[kept],
+            has_days=self.index.has_days,
+            has_beeps=self.index.has_beeps,
+        )
+        data = self._with_values(self._frame, [note])
+        data._frame, data.index = clock.in_order(frame, self.keys, index, "error")
+        return data
 
     def score(
         self,
@@ -181,7 +183,7 @@ class DyadData:
         if name in self._frame.columns:
             raise DataError(f'The data have a column "{name}" already. Choose another name.')
         values, note = derived.scored(self._frame, items, reverse or (), scale, min_items)
-        return self._with(self._frame.assign(**{name: values}), [f'"{name}" is {note}'])
+        return self._with_values(self._frame.assign(**{name: values}), [f'"{name}" is {note}'])
 
     def describe(self, columns: Sequence[str] | None = None) -> Description:
         """Who answered when, and how each numeric column (or each of `columns`) varies."""
@@ -206,11 +208,21 @@ class DyadData:
         data._frame = self._frame.rename(columns=renamed)
         return data
 
-    def _with(self, frame: pd.DataFrame, notes: Iterable[str], keys: Keys | None = None) -> Self:
-        data = type(self)(frame, **(keys or self.keys).declared)
-        data.duplicates_dropped = self.duplicates_dropped
-        data.notes = (*self.notes, *notes, *data.notes)
+    def _with_values(self, frame: pd.DataFrame, notes: Iterable[str] = ()) -> Self:
+        """The same rows, in the same order and with the same keys, with other columns or values."""
+        if not frame.index.equals(self._frame.index):
+            raise ValueError("The frame must have the rows of data.frame, in their order.")
+        data = copy(self)
+        data._frame, data.notes = frame, (*self.notes, *notes)
         return data
+
+    def _with_rows(self, source: Source, duplicates: str = "error") -> Self:
+        """Other rows, read with these data's settings and set on these data's calendar."""
+        frame, _ = _read(source, self.keys)
+        index, _ = index_of_persons(frame, self.keys)
+        index = clock.with_clock_of(frame, self.keys, index, self._frame, self.index)
+        ordered, index = clock.in_order(frame, self.keys, index, duplicates)
+        return self._restored(ordered, self.keys, index)
 
     def __repr__(self) -> str:
         index = self.index
@@ -225,3 +237,12 @@ class DyadData:
         if self.duplicates_dropped:
             lines.append(f"Dropped: {counted(self.duplicates_dropped, 'duplicate row')}")
         return "\n".join([*lines, *self.notes])
+
+
+def _read(source: Source, keys: Keys, missing: object = None) -> tuple[pd.DataFrame, list[str]]:
+    ids = [name for word, name in keys.declared.items() if word != "partner"]
+    table = read_keyed(source, ids, keys.partner, missing)
+    if not len(table.frame):
+        raise DataError("The data have no rows. Check the file, or the filter that made them.")
+    frame, merged = with_plain_keys(table, keys)
+    return frame, [*table.notes, *merged]

@@ -17,7 +17,9 @@ class Index:
     """Rows in order of couple, occasion and member.
 
     `clock` counts occasions by the calendar. `member` is the role's position in `roles` where roles
-    tell members apart, and otherwise the order of the members' ids.
+    tell members apart, and otherwise the order of the members' ids, with one who is in several
+    couples first. `person` numbers the couples' members; `identity` tells which are the same person.
+    Each of `individuals` is a unit with one member.
     """
 
     dyad: Integers
@@ -28,6 +30,10 @@ class Index:
     roles: tuple[str, ...]  # empty unless two roles tell all members apart
     has_days: bool
     has_beeps: bool
+    # (dyads, 2): a number from 0 for each real person, or -1. None if nobody is in several couples.
+    identity: Integers | None = None
+    identity_labels: pd.Index | None = None  # the name of each real person
+    individuals: bool = False
 
     def __len__(self) -> int:
         return len(self.dyad)
@@ -35,6 +41,25 @@ class Index:
     @cached_property
     def person(self) -> Integers:
         return 2 * self.dyad + self.member
+
+    @cached_property
+    def real_person(self) -> Integers:
+        """As `person`, but with one number for someone who is in several couples."""
+        return self.person if self.identity is None else self.identity.ravel()[self.person]
+
+    @property
+    def n_persons(self) -> int:
+        """How many real persons have a row."""
+        return len(np.unique(self.real_person))
+
+    @cached_property
+    def shared_members(self) -> tuple[int, ...]:
+        """The member positions that hold someone who is in several couples."""
+        if self.identity is None:
+            return ()
+        present = self.identity >= 0
+        repeated = present & (np.bincount(self.identity[present])[self.identity] > 1)
+        return tuple(np.flatnonzero(repeated.any(axis=0)).tolist())
 
     @cached_property
     def member_masks(self) -> tuple[Mask, Mask]:
@@ -145,7 +170,20 @@ class Index:
         kept, dyad = renumbered(self.dyad)
         if len(kept) == len(self.dyads):
             return self
-        return replace(self, dyad=dyad, dyads=self.dyads[kept], members=self.members[kept])
+        index = replace(self, dyad=dyad, dyads=self.dyads[kept], members=self.members[kept])
+        if self.identity is None or self.identity_labels is None:
+            return index
+        return index.with_identity(self.identity[kept], self.identity_labels)
+
+    def with_identity(self, numbers: Integers, labels: pd.Index) -> "Index":
+        """With these real persons, numbered anew from 0; with none if nobody is there twice."""
+        present = numbers >= 0
+        used, places = np.unique(numbers[present], return_inverse=True)
+        if len(used) == len(places):
+            return replace(self, identity=None, identity_labels=None)
+        identity = np.full(numbers.shape, -1)
+        identity[present] = places
+        return replace(self, identity=identity, identity_labels=labels[used])
 
     def compositions(self, role: pd.Categorical) -> pd.Categorical:
         """Each couple's pair of roles, from the role in each row."""
@@ -156,8 +194,17 @@ class Index:
         return pd.Categorical.from_codes(codes, [f"{names[a]}–{names[b]}" for a, b in kinds])
 
     def person_label(self, person: int) -> str:
-        return f"{self.dyads[person // 2]}:{self.members.flat[person]}"
+        return self.person_labels(np.array([person]))[0]
 
     def person_labels(self, persons: Integers) -> list[str]:
-        names = zip(self.dyads[persons // 2].tolist(), self.members.flat[persons], strict=True)
+        dyads = self.dyads[persons // 2].tolist()
+        if self.individuals:
+            return [str(name) for name in dyads]
+        names = zip(dyads, self.members.flat[persons], strict=True)
         return [f"{dyad}:{member}" for dyad, member in names]
+
+    def real_person_labels(self, persons: Integers) -> list[str]:
+        """The names behind numbers of `real_person`."""
+        if self.identity_labels is None:
+            return self.person_labels(persons)
+        return self.identity_labels[persons].tolist()

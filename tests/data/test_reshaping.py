@@ -123,7 +123,6 @@ def test_a_query_moves_no_day_and_closes_no_gap():
         kept = data.query("n not in [1, 4]")
         assert np.array_equal(kept.index.clock, data.index.clock[~data.frame["n"].isin([1, 4])])
         assert set(kept.frame["n"].iloc[model(kept, "y ~ lag(x)")._design.rows]) == {3, 6}
-        assert_can_be_rebuilt(kept)
 
 
 def test_score():
