@@ -220,9 +220,16 @@ def test_the_browser_shows_odd_names_as_text(browser):
         assert all(name in text for name in (ODD_COLUMN, *ODD_ROLES)), section
 
 
+@pytest.mark.parametrize("font", ["", "serif", "sans-serif"])
 @pytest.mark.parametrize(("width", "media"), [(360, "screen"), (670, "print")])
-def test_nothing_is_wider_than_a_phone_or_a_printed_page(browser, width, media):
+def test_nothing_is_wider_than_a_phone_or_a_printed_page(browser, width, media, font):
+    """Also where the reader lacks Times, and the browser takes a wider font."""
+    browser.execute_script(
+        "for (const t of document.querySelectorAll('table')) t.style.fontFamily = arguments[0]",
+        font,
+    )
     size = {"width": width, "height": 800, "deviceScaleFactor": 1, "mobile": False}
     browser.execute_cdp_cmd("Emulation.setDeviceMetricsOverride", size)
     browser.execute_cdp_cmd("Emulation.setEmulatedMedia", {"media": media})
-    assert browser.execute_script("return document.documentElement.scrollWidth") <= width
+    page = "document.documentElement"
+    assert browser.execute_script(f"return {page}.scrollWidth - {page}.clientWidth") == 0

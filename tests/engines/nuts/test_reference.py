@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from generators import PAPER_MODEL, diary, paper_diary
+from scipy import stats
 from support import (
     REFERENCE,
     assert_converged,
@@ -62,10 +63,12 @@ def test_the_posterior_equals_stans():
     distance = (ours["estimate"] - stan["mean"]) / np.hypot(
         monte_carlo_error(ours), stan["mcse_mean"]
     )
-    assert distance.abs().max() < 4
+    # Of all these means and SDs, an honest one passes the limit once in 1,000 runs.
+    limit = stats.norm.isf(0.001 / 2 / (2 * len(stan)))
+    assert distance.abs().max() < limit
     assert (distance**2).mean() < 1.6
     error_of_sd = np.hypot(ours["std_error"] / np.sqrt(ours["ess_tail"]), stan["mcse_sd"])
-    assert ((ours["std_error"] - stan["sd"]) / error_of_sd).abs().max() < 4
+    assert ((ours["std_error"] - stan["sd"]) / error_of_sd).abs().max() < limit
 
 
 def assert_covers(table, truth):
