@@ -15,8 +15,8 @@ import pandas as pd
 
 import dyadmelsm as dm
 from dyadmelsm._util.replicates import Folder, run_replicates
-from dyadmelsm.design.priors.distributions import Distribution
 from dyadmelsm.output.style import BLUE, GREY, RED, axes
+from dyadmelsm.probability.distributions import Distribution
 from dyadmelsm.workflow.calibration import LEAST_ESS, POINTS, Calibration, Replicate, rank_counts
 
 WRONG = "wrong-jacobian"

@@ -202,7 +202,7 @@ def _by_bambi(model, seed):
     columns = {f"x{j}": c.values for j, c in enumerate(design.predictors["mu"].columns) if j}
     priors = dict(zip(["Intercept", *columns], coefficients, strict=True))
     priors["1|dyad"] = Prior("Normal", mu=0, sigma=sd)
-    frame = pd.DataFrame({"y": design.y, "dyad": design.index.dyad, **columns})
+    frame = pd.DataFrame({"y": design.outcome.values, "dyad": design.index.dyad, **columns})
     built = Model(f"y ~ {' + '.join(columns)} + (1|dyad)", frame, "bernoulli", priors)
     found = built.fit(chains=4, inference_method="nutpie", random_seed=seed, progressbar=False)
     draws = found["posterior"].to_dataset()

@@ -13,11 +13,11 @@ import pandas as pd
 from runner import timed
 
 import dyadmelsm as dm
-from dyadmelsm.design.response import Family
 from dyadmelsm.design.specification import Specification
+from dyadmelsm.families import family_options
 
 DAYS, ROUNDS = 50, 5
-GAUSSIAN = Family.checked("gaussian", None, None, None)
+GAUSSIAN = family_options("gaussian", None, None, None)
 MODELS = {
     "mixed": ["pa ~ within(stress) + (1 | person)"],
     "MELSM": [

@@ -9,10 +9,10 @@ import pandas as pd
 from dyadmelsm._util.arrays import Floats
 from dyadmelsm.analysis.contrasts import Contrast
 from dyadmelsm.design.design import Design
-from dyadmelsm.design.parameters import with_partner
 from dyadmelsm.errors import FormulaError, listing
 from dyadmelsm.formula.coding import Column
 from dyadmelsm.formula.partners import is_of_partner, without_partner
+from dyadmelsm.probability.parameters import with_partner
 
 _WEIGHTS = {"actor": (1, 0), "partner": (0, 1), "a + p": (1, 1), "a - p": (1, -1)}
 # Each pattern says that one of these is zero.
@@ -53,7 +53,7 @@ def apim_table(
     pieces = []
     for pair in pairs:
         rows = described.loc[[pair.name(effect) for effect in _WEIGHTS]].set_axis(list(_WEIGHTS))
-        unit = pair.column.observed.std() / design.response.unit(design.y)
+        unit = pair.column.observed.std() / design.family.unit(design.outcome.values)
         ratio = pd.DataFrame(_ratio(pair, rows, prob, draws), ["k"])
         rows = pd.concat([rows.assign(standardised=rows["estimate"] * unit), ratio])
         labels = dict(zip(LABELS, (pair.column.label, pair.role, rows.index), strict=True))
@@ -114,9 +114,7 @@ def _notes(design: Design, pairs: list[_Pair], prob: float, fieller: bool) -> It
         f"where the actor effect's {100 * prob:g}% interval holds zero. pattern lists which of "
         "actor-only (k = 0), couple (k = 1) and contrast (k = -1) the intervals allow."
     )
-    outcome = (
-        "SDs of the outcome" if design.response.is_numeric else f"{design.response.link} units"
-    )
+    outcome = "SDs of the outcome" if design.family.is_numeric else f"{design.family.link} units"
     yield f"standardised is in {outcome} for one SD of the predictor, over all rows and both roles."
     interacting = {
         without_partner(factor)

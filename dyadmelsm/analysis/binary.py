@@ -13,10 +13,10 @@ from dyadmelsm._util.arrays import Floats
 from dyadmelsm.analysis.contrasts import column_at, named_factor
 from dyadmelsm.density.covariance import covariance
 from dyadmelsm.design.design import Design
-from dyadmelsm.design.parameters import with_partner
 from dyadmelsm.errors import FormulaError
 from dyadmelsm.formula.coding import Column, Piece
 from dyadmelsm.formula.syntax import Node
+from dyadmelsm.probability.parameters import with_partner
 
 # The trapezoid rule, which for this smooth integrand is exact to 1e-9 up to an SD of 20.
 _NODES = np.linspace(-7.5, 7.5, 301)
@@ -28,9 +28,9 @@ type _Setting = Mapping[Node, Any]
 
 def odds_ratios(design: Design, summary: pd.DataFrame, within: bool) -> tuple[pd.DataFrame, str]:
     """From a fit's summary. They hold `within` a level of the random effects, or on average."""
-    if design.response.link != "logit":
+    if design.family.link != "logit":
         raise ValueError(
-            f"Odds ratios need the logit link, and this model has the {design.response.link} link. "
+            f"Odds ratios need the logit link, and this model has the {design.family.link} link. "
             "For a binary outcome use fit.probabilities()."
         )
     rows = pd.DataFrame(summary[(summary["kind"] == "coef") & (summary["part"] == "mu")])
@@ -61,7 +61,7 @@ class Probabilities:
 
     @classmethod
     def of(cls, design: Design, at: Mapping[str, Any] | None, within: bool) -> "Probabilities":
-        if design.family != "bernoulli":
+        if not design.family.is_binary:
             raise ValueError('Probabilities are for family="bernoulli". Use fit.predict().')
         if any(effect.spreads for g in design.groupings for effect in g.effects):
             raise ValueError("With tau_mu each couple has its own spread. Use fit.predict().")
@@ -80,11 +80,12 @@ class Probabilities:
 
     def __call__(self, values: Floats) -> pd.DataFrame:
         design, unit, found = self.design, _unit(self.design), {}
-        link: Callable[[Floats], Floats] = expit if design.response.link == "logit" else ndtr
+        link: Callable[[Floats], Floats] = expit if design.family.link == "logit" else ndtr
         for setting, (member, role) in product(self.settings, enumerate(design.roles or (None,))):
             where = " at " * bool(self.shown) + _described(setting, self.shown)
             mean = design.predictors["mu"]
             eta = values[:, mean.coef[:, member]] @ [_value(c, setting) for c in mean.columns]
+            eta += sum(_value(column, setting) for column in mean.offsets)
             average = link(eta)
             if self.within:
                 found[with_partner(f"typical {unit}", role) + where] = average

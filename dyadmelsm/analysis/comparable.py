@@ -31,19 +31,18 @@ def check_comparable(designs: Mapping[str, Design]) -> None:
 
 def _measure(design: Design) -> bytes:
     """Which answers have a density, rather than a probability."""
-    low, high = design.response.interval(np.sort(design.y))
-    return ((low == high) & design.response.is_numeric).tobytes()
+    return design.family.has_density(np.sort(design.outcome.values)).tobytes()
 
 
 def check_same_rows(pair: Mapping[str, Design]) -> None:
     (first, a), (second, b) = pair.items()
     if a.dyadic and b.dyadic:
-        same = len(a.y) == len(b.y) and np.array_equal(_cells(a), _cells(b))
+        same = a.n_rows == b.n_rows and np.array_equal(_cells(a), _cells(b))
     else:
-        same = np.array_equal(np.sort(a.y), np.sort(b.y))
+        same = np.array_equal(np.sort(a.outcome.values), np.sort(b.outcome.values))
     if not same:
         raise DataError(
-            f'"{first}" ({a.outcome}, {len(a.y):,} rows) and "{second}" ({b.outcome}, {len(b.y):,} '
+            f'"{first}" ({a.outcome.name}, {a.n_rows:,} rows) and "{second}" ({b.outcome.name}, {b.n_rows:,} '
             "rows) were fitted to different rows or outcomes, so their fits cannot be compared. Fit "
             "both to the rows that the larger model keeps: smaller.on_rows_of(larger).fit()."
         )
@@ -51,4 +50,4 @@ def check_same_rows(pair: Mapping[str, Design]) -> None:
 
 def _cells(design: Design) -> np.ndarray:
     index = design.index
-    return np.stack([index.dyad, index.clock, index.member, design.y])
+    return np.stack([index.dyad, index.clock, index.member, design.outcome.values])

@@ -11,11 +11,11 @@ import numpy as np
 
 from dyadmelsm._util.arrays import Floats
 from dyadmelsm.design.design import Design
-from dyadmelsm.design.parameters import coefficient_name
 from dyadmelsm.design.specification import Specification
 from dyadmelsm.errors import FormulaError, listing, suggestion
 from dyadmelsm.formula.coding import RUN_START, Column, Piece
 from dyadmelsm.formula.syntax import Node, parse
+from dyadmelsm.probability.parameters import coefficient_name
 
 type Function = Callable[[Floats], Floats]
 

@@ -8,6 +8,7 @@ random effects.
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -16,10 +17,9 @@ from dyadmelsm._util.arrays import Floats, Integers
 from dyadmelsm.analysis.contrasts import Function
 from dyadmelsm.analysis.estimates import Estimates, NotApplicable
 from dyadmelsm.analysis.focus import Focus, factors_of, named_predictor
-from dyadmelsm.density import answers
-from dyadmelsm.density.observation import Observation, sd_of_t
 from dyadmelsm.density.predictors import Coefficients
 from dyadmelsm.design.design import Design, Effect
+from dyadmelsm.families.base import Predicted
 from dyadmelsm.formula.coding import Column
 from dyadmelsm.formula.syntax import Node
 from dyadmelsm.probability.links import link
@@ -53,7 +53,7 @@ class Sweep:
         """Each row's person, from 0. In a plain table without groups each row is one."""
         design = self.focus.design
         if not (design.dyadic or design.groupings[0].effects):
-            return np.arange(len(design.y))
+            return np.arange(design.n_rows)
         return np.unique(design.index.person, return_inverse=True)[1]
 
     @cached_property
@@ -133,10 +133,13 @@ def has_own_lines(fit: Estimates, part: str) -> bool:
 
 
 def lines(fit: Estimates, x: str, kind: str, prob: float) -> tuple[Sweep, list[Curve]]:
-    design, response = fit.design, fit.design.response
+    design, family = fit.design, fit.design.family
     _check_kind(fit, kind)
-    # The mean of a rating depends on the SD behind it too.
-    parts = [KINDS[kind], *["sigma"] * (kind == "mean" and response.is_coarse)]
+    parts = ["sigma"]
+    if kind == "mean":
+        # The mean of a rating depends on the SD behind it too, and that of a hurdle on its zeros.
+        parts = [part for part in design.predictors if part != "rho" and not family.is_continuous]
+        parts = parts or ["mu"]
     where = "the mean" if kind == "mean" else "the SD (sigma)"
     axis = named_predictor(x, line_factors(design, kind), where)
     stretching = [column for column in _spread_columns(design, parts) if column.key]
@@ -148,14 +151,14 @@ def lines(fit: Estimates, x: str, kind: str, prob: float) -> tuple[Sweep, list[C
     centre = fit.centre[0][None]
 
     def curve(member: int, role: str | None) -> Curve:
-        main, *scale = _linear_predictors(design, parts, member, averages[member])
+        main, *others = _linear_predictors(design, parts, member, averages[member])
         row, own = np.flatnonzero(sweep.role == member)[:1], sweep.role[sweep.first_row] == member
 
         def back(values: Floats, linked: Floats) -> Floats:
-            return _through_link(design, kind, values, row, linked, *(f(values) for f in scale))
+            return _through_link(design, values, row, parts, [linked, *(f(values) for f in others)])
 
         persons = (
-            None if own_y is None else _through_link(design, kind, centre, row, *own_y[:, own])
+            None if own_y is None else _through_link(design, centre, row, parts, own_y[:, own])
         )
         grid = sweep.shown(sweep.grid(sweep.role)[member])
         lower, upper = fit.interval(main, back, prob)
@@ -168,31 +171,36 @@ def _check_kind(fit: Estimates, kind: str) -> None:
     design = fit.design
     if kind not in KINDS:
         raise ValueError(f'kind is "mean" or "sd", not {kind!r}.')
-    if kind == "sd" and not design.response.has_scale:
-        raise NotApplicable(f'A {design.family} model has no SD of its own. Use kind="mean".')
-    if kind == "sd" and design.nu is not None and fit.centre[0][design.nu] <= 2:
+    if kind == "sd" and not design.family.has_scale:
+        raise NotApplicable(f'A {design.family.name} model has no SD of its own. Use kind="mean".')
+    if kind == "sd" and np.isinf(design.family.residual_sd(fit.centre[0])).any():
         raise NotApplicable(
             'With nu under 2 the SD is infinite. fit.plot.coefficients("sigma") shows the scale.'
         )
 
 
 def _fixed_columns(design: Design, parts: Sequence[str]) -> list[Column]:
-    return [column for part in parts for column in design.predictors[part].columns]
+    predictors = [design.predictors[part] for part in parts]
+    return [column for each in predictors for column in (*each.columns, *each.offsets)]
 
 
 def _linear_predictors(
     design: Design, parts: Sequence[str], member: int, averages: Floats
 ) -> list[Function]:
-    coefs = [design.predictors[part].coef[:, member] for part in parts]
-    weights = np.split(averages, np.cumsum([len(each) for each in coefs])[:-1])
-    return [partial(_weighted, design, *each) for each in zip(coefs, weights, strict=True)]
+    sizes = [len(_fixed_columns(design, [part])) for part in parts]
+    return [
+        partial(_weighted, design, design.predictors[part].coef[:, member], weights)
+        for part, weights in zip(parts, np.split(averages, np.cumsum(sizes)[:-1]), strict=True)
+    ]
 
 
 def _weighted(
     design: Design, places: Sequence[int] | Integers, weights: Floats, values: Floats
 ) -> Floats:
+    """Weights beyond those of the parameters are offsets."""
     linked = [link(design.parameters[place].link, values[:, place], np) for place in places]
-    return np.reshape(linked, (len(places), len(values))).T @ weights
+    of_parameters, offsets = np.split(weights, [len(places)])
+    return np.reshape(linked, (len(places), len(values))).T @ of_parameters + offsets.sum(axis=0)
 
 
 def _own_lines(fit: Estimates, sweep: Sweep, parts: Sequence[str]) -> tuple[Floats, Floats | None]:
@@ -214,18 +222,21 @@ def _own_lines(fit: Estimates, sweep: Sweep, parts: Sequence[str]) -> tuple[Floa
 
 
 def _through_link(
-    design: Design,
-    kind: str,
-    values: Floats,
-    row: Integers,
-    linked: Floats,
-    log_sd: Floats | None = None,
+    design: Design, values: Floats, row: Integers, parts: Sequence[str], linear: Any
 ) -> Floats:
-    """`row` is any row of the role, whose thresholds apply."""
-    if kind == "sd":
-        return np.exp(linked) * (1 if design.nu is None else sd_of_t(values[:, [design.nu]]))
-    sigma = np.exp(0 * linked if log_sd is None else log_sd)
-    return answers.expected(Observation(design, linked, sigma, 0, values), row, linked, sigma)
+    """The mean answer, of one trial if it has several; or the SD, if sigma is the only part.
+
+    `row` is any row of the role, whose thresholds apply.
+    """
+    rows = Predicted(
+        dict(zip(parts, linear, strict=True)), values, design.index.member[row], np.ones(1)
+    )
+    if "mu" in parts:
+        return design.family.mean(rows)
+    # An ordinal outcome's latent scale has no units, so that sigma is shown as it is.
+    return np.exp(linear[0]) * (
+        design.family.residual_sd(values) if design.family.is_numeric else 1
+    )
 
 
 def between_sds(fit: Estimates, x: str, prob: float) -> tuple[Sweep, list[tuple[Effect, Curve]]]:
@@ -235,7 +246,7 @@ def between_sds(fit: Estimates, x: str, prob: float) -> tuple[Sweep, list[tuple[
     columns = _spread_columns(design, both)
     sweep = Sweep(Focus.of(fit, axis, columns))
     averages = sweep.averages(lambda moved: _spread_columns(moved, both))
-    rows = sweep.first_row if sweep.is_steady else np.arange(len(design.y))
+    rows = sweep.first_row if sweep.is_steady else np.arange(design.n_rows)
     own_x = sweep.shown(sweep.focus.observed.data[rows, None])
     found = {}
     for effect in design.groupings[0].effects:

@@ -9,12 +9,11 @@ import pandas as pd
 
 from dyadmelsm._util.arrays import Floats
 from dyadmelsm.density.covariance import covariance
-from dyadmelsm.density.observation import Observation, sd_of_t
-from dyadmelsm.density.predictors import Coefficients
+from dyadmelsm.density.predictors import Coefficients, predicted
 from dyadmelsm.design.design import Design, Grouping
 from dyadmelsm.design.other_rows import in_chunks
-from dyadmelsm.design.parameters import with_partner
 from dyadmelsm.formula.coding import Column
+from dyadmelsm.probability.parameters import with_partner
 
 type Sums = dict[str | None, dict[str, Floats]]
 
@@ -47,9 +46,7 @@ def icc_by_person(
     labels, shares = [], []
     for part in in_chunks(design, len(values), by_couple=True):
         own = part.design
-        within = Observation.of(own, values, part.effects(effects), np).sigma ** 2 * _tails(
-            design, values
-        )
+        within = predicted(own, values, part.effects(effects)).sigma ** 2 * _tails(design, values)
         rows = _row_variances(own, values)
         between = sum(x for name, x in rows.items() if name.startswith("level"))
         persons, person = np.unique(own.index.person, return_inverse=True)
@@ -80,7 +77,7 @@ def _variances(design: Design, values: Floats) -> Sums:
     means: Sums = {role: defaultdict(lambda: np.zeros(len(values))) for role in members}
     for part in in_chunks(design, len(values)):
         for name, by_row in _row_variances(
-            part.design, values, design.y.mean() * design.response.is_numeric
+            part.design, values, design.outcome.values.mean() * design.family.is_numeric
         ).items():
             for role, member in members.items():
                 means[role][name] += by_row @ (
@@ -90,20 +87,14 @@ def _variances(design: Design, values: Floats) -> Sums:
 
 
 def _tails(design: Design, values: Floats) -> Floats | float:
-    if design.response.link == "log":
-        raise ValueError("Counts have no residual variance on the log scale, so no ICC or R² here.")
-    return (
-        design.response.latent_variance
-        if design.nu is None
-        else sd_of_t(values[:, [design.nu]]) ** 2
-    )
+    return design.family.residual_sd(values) ** 2
 
 
 def _row_variances(design: Design, values: Floats, origin: float = 0.0) -> dict[str, Floats]:
     fixed = Coefficients(design, values, [], np)
 
     def random(part: str, read: Callable[[Column], Floats], group: str | None = None) -> Floats:
-        start = np.zeros((len(values), len(design.y)))
+        start = np.zeros((len(values), design.n_rows))
         return sum((_spread(design, g, values, part, read, group) for g in design.groupings), start)
 
     def lagged(column: Column) -> Floats:
@@ -113,7 +104,7 @@ def _row_variances(design: Design, values: Floats, origin: float = 0.0) -> dict[
         return column.steady * design.average(column) * (column.latent is None)
 
     mean = fixed.fixed("mu", lambda column: column.observed) - origin
-    log_sd = fixed.fixed("sigma", lambda column: column.observed)
+    log_sd = fixed.fixed("sigma", lambda column: column.observed) if design.family.has_scale else 0
     found = {
         "fixed": mean,
         "fixed squared": mean**2,
@@ -143,7 +134,7 @@ def _spread(
     ]
     if not own:
         return np.zeros(1)
-    cov, total = covariance(grouping, values), np.zeros((len(values), len(design.y)))
+    cov, total = covariance(grouping, values), np.zeros((len(values), design.n_rows))
     columns = {e: read(x.column) * design.rows_of(x.member) for e, x in own}
     steady = []
     for (i, a), (j, b) in combinations_with_replacement(own, 2):

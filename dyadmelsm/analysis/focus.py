@@ -130,7 +130,9 @@ class Focus:
         if _tied(factors, axis) and len(inner) == 1:
             variable = inner[0]
         moving = [factor for factor in factors if variable in _steps(factor)]
-        rows = model_rows(spec.formula, spec.data, spec.rows_of or spec.formula, design.family)
+        rows = model_rows(
+            spec.formula, spec.data, spec.rows_of or spec.formula, type(design.family)
+        )
         latents = {f: v for f, v in rows.factors.items() if isinstance(v, Latent)}
         is_latent = variable in latents and variable in factors
         if tied := _tied(factors, variable) + [f for f in moving if is_latent and f != variable]:
@@ -140,8 +142,8 @@ class Focus:
             )
 
         estimated = {factor: _latent_values(fit, latent) for factor, latent in latents.items()}
-        held = {f: 0 * design.y if latents[f].lag else v for f, v in estimated.items()}
-        held[RUN_START] = 0 * design.y
+        held = {f: 0 * design.outcome.values if latents[f].lag else v for f, v in estimated.items()}
+        held[RUN_START] = 0 * design.outcome.values
         plain = {factor: Value.of_numbers(values) for factor, values in held.items()}
         needed = [variable, *(other for f in moving for other in _beside(f, variable))]
         known = (

@@ -22,7 +22,7 @@ def inference_data(design: Design, draws: Draws, status: str) -> xr.DataTree:
             source.reshape(*shape, -1)[..., variable.take],
         )
     dims, grid = answer_grid(design)
-    name = identifier(design.outcome)
+    name = identifier(design.outcome.name)
     groups = {
         "/": xr.Dataset(attrs={"status": status}),
         "posterior": xr.Dataset(posterior, {**sample, **labelled.coords}, attrs),

@@ -6,9 +6,9 @@ import pandas as pd
 from dyadmelsm._util.arrays import Floats
 from dyadmelsm.design.design import Design
 from dyadmelsm.design.matrices import reduced_fixed
-from dyadmelsm.design.priors.distributions import Distribution
 from dyadmelsm.design.priors.resolve import Priors, Stated
 from dyadmelsm.errors import FormulaError
+from dyadmelsm.probability.distributions import Distribution
 
 # So wide, a prior from the same data adds at most 1% to the posterior's precision.
 LEAST_WIDTH = 10
@@ -23,10 +23,10 @@ def informed_priors(
     sd: float | None,
 ) -> dict[str, Stated]:
     """Normal priors for the coefficients that both models have."""
-    if (design.outcome, design.family) != (earlier.outcome, earlier.family):
+    if (design.outcome.name, design.family.name) != (earlier.outcome.name, earlier.family.name):
         raise FormulaError(
-            f"The earlier fit is a {earlier.family} model of {earlier.outcome}, so its coefficients "
-            f"say nothing of a {design.family} model of {design.outcome}. Pass a fit of the same."
+            f"The earlier fit is a {earlier.family.name} model of {earlier.outcome.name}, so its coefficients "
+            f"say nothing of a {design.family.name} model of {design.outcome.name}. Pass a fit of the same."
         )
     if sd is not None and not sd > 0:
         raise ValueError(f"sd must be above 0, not {sd!r}.")
@@ -68,7 +68,7 @@ def shares_answers(one: Design, other: Design) -> bool:
             return True
     # Ids may have been changed, so the values alone count too.
     counts = pd.concat(
-        [pd.Series(design.y).value_counts() for design in (one, other)], axis=1
+        [pd.Series(design.outcome.values).value_counts() for design in (one, other)], axis=1
     ).fillna(0)
     common = counts.min(axis=1).sum() / counts.sum().min()
     continuous = len(counts) > 0.9 * counts.max(axis=1).sum()
@@ -78,4 +78,6 @@ def shares_answers(one: Design, other: Design) -> bool:
 def _answers(design: Design) -> pd.DataFrame:
     index = design.index
     dyad = index.dyads.map(str)[index.dyad]
-    return pd.DataFrame({"dyad": dyad, "clock": index.clock, "member": index.member, "y": design.y})
+    return pd.DataFrame(
+        {"dyad": dyad, "clock": index.clock, "member": index.member, "y": design.outcome.values}
+    )

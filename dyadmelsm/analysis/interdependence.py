@@ -176,13 +176,13 @@ def negative_dependence(design: Design, alpha: float = LIBERAL_ALPHA) -> str:
     if not (design.dyadic and shared) or len(first) < _FEWEST_PAIRS:
         return ""
     x = parameter_matrix(design, "mu")[1]
-    residual = design.y - x @ np.linalg.lstsq(x, design.y)[0]
+    residual = design.outcome.values - x @ np.linalg.lstsq(x, design.outcome.values)[0]
     pairs = residual[np.column_stack([first, index.partner_row[first]])]
     r = _correlation(pairs, by_role=False) if np.ptp(pairs) else 0.0
     if r >= 0 or 2 * ndtr(r * np.sqrt(len(pairs))) > alpha:
         return ""
-    probit = " with the probit link" * bool(design.response.labels)
-    remedy = f'Write "rho ~ 1"{probit} in its place.' * (design.response.link != "log")
+    probit = " with the probit link" * bool(design.family.labels)
+    remedy = f'Write "rho ~ 1"{probit} in its place.' * design.family.has_residual
     return (
         f"Negative dependence: after the predictors, partners' outcomes correlate at {r:.2f}. A "
         f"shared intercept such as (1 | {shared[0]}) can only make partners alike, so it misstates "

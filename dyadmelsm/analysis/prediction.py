@@ -8,7 +8,6 @@ import pandas as pd
 
 from dyadmelsm._util.arrays import Floats, Integers
 from dyadmelsm.data.dyad_data import DyadData
-from dyadmelsm.density.observation import sd_of_t
 from dyadmelsm.density.simulation import draw_effects, simulate
 from dyadmelsm.design.design import Design
 from dyadmelsm.design.feedback import Feed
@@ -69,9 +68,9 @@ class Prediction:
         if kind not in KINDS:
             raise ValueError(f"kind cannot be {kind!r}. {suggestion(kind, KINDS)}")
         whole, new = self.rows.part, self.rows
-        if kind == "sd" and not whole.design.response.has_scale:
+        if kind == "sd" and not whole.design.family.has_scale:
             raise ValueError(
-                f'A {whole.design.family} model has no SD of its own. Use kind="response".'
+                f'A {whole.design.family.name} model has no SD of its own. Use kind="response".'
             )
         effects = whole.effects(effects)
         for grouping, levels, drawn in zip(
@@ -85,15 +84,15 @@ class Prediction:
         for part in in_chunks(whole.design, len(values), _CELLS):
             feeds = [_within(feed, whole.design, part) for feed in new.feeds]
             # Only a linear model's later means follow from the earlier means alone.
-            linear = kind in ("mean", "latent") and whole.design.response.is_continuous
+            linear = kind in ("mean", "latent") and whole.design.family.is_continuous
             noise = rng if kind == "response" or (feeds and not linear) else None
             answered = new.answered[part.rows]
             series = simulate(
                 part.design, values, part.effects(effects), feeds, noise, answered, kind == "mean"
             )
             found = getattr(series, "scale" if kind == "sd" else kind)
-            if kind == "sd" and whole.design.nu is not None:
-                found = found * sd_of_t(values[:, [whole.design.nu]])
+            if kind == "sd" and whole.design.family.is_numeric:
+                found = found * whole.design.family.residual_sd(values)
             asked = new.asked[part.rows]
             yield asked[asked >= 0], found[:, asked >= 0]
 
@@ -108,7 +107,7 @@ class Prediction:
 
 
 def _fitted_rows(spec: Specification, design: Design) -> NewRows:
-    data, n = spec.data, len(design.y)
+    data, n = spec.data, design.n_rows
     if isinstance(data, DyadData):
         labels = data.frame[list(dict.fromkeys(data.keys.declared.values()))]
     else:

@@ -55,17 +55,9 @@ def dropped_rows(design: Design) -> list[str]:
 def standing_notes(design: Design) -> list[str]:
     """What must go with any table of a model's results."""
     conditional = ["Conditional model: each outcome is given the partner's."] * design.conditional
-    response = design.response
-    latent = ["Rating scale: coefficients are those of the latent value behind its steps and ends."]
-    event = [
-        f"The event is {design.outcome} = {label}."
-        for label in response.labels[1:]
-        if design.family == "bernoulli"
-    ]
     return [
         *conditional,
-        *latent * (response.is_numeric and response.is_coarse),
-        *event,
+        *design.family.wording(design.outcome.name).standing,
         f"{sample_size(design)}.",
         *dropped_rows(design),
     ]
@@ -73,11 +65,12 @@ def standing_notes(design: Design) -> list[str]:
 
 def scale_notes(design: Design) -> list[str]:
     parts = {parameter.part for parameter in design.parameters if parameter.kind == "coef"}
-    scale = "SD" if design.nu is None else "scale of the t distribution"
+    scale = design.family.wording(design.outcome.name).sigma or "SD"
     notes = {
         "sigma": f"sigma~ is the log of the within-person {scale}.",
-        "mu": f"Coefficients of the mean are on the {design.response.link} scale."
-        * (not design.response.is_numeric),
+        "mu": f"Coefficients of the mean are on the {design.family.link} scale."
+        * (not design.family.is_numeric),
+        "zero": "zero~ is the log odds of a zero; the mean's coefficients are those of the other answers.",
         "rho": "rho~ is the Fisher z of the partners' residual correlation.",
         "tau_mu": "tau(...)~ is the log SD of that random effect.",
         "tau_sigma": "tau(...)~ is the log SD of that random effect.",

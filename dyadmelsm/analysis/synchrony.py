@@ -8,9 +8,9 @@ from dyadmelsm.analysis.estimates import Estimates, NotApplicable
 from dyadmelsm.density.predictors import Coefficients
 from dyadmelsm.design.design import Design
 from dyadmelsm.design.other_rows import subset
-from dyadmelsm.design.parameters import with_partner
 from dyadmelsm.formula.coding import RUN_START
 from dyadmelsm.probability.links import link
+from dyadmelsm.probability.parameters import with_partner
 
 
 def implied_slopes(design: Design, values: Floats) -> pd.DataFrame:
@@ -21,7 +21,7 @@ def implied_slopes(design: Design, values: Floats) -> pd.DataFrame:
     if design.ar:
         first, second = values[:, design.ar].T
         rho = rho * np.sqrt((1 - first**2) * (1 - second**2)) / (1 - first * second)
-    name = f"partner({design.outcome})"
+    name = f"partner({design.outcome.name})"
     if not design.roles:
         return pd.DataFrame({name: rho})
     log_ratio = _typical(design, "sigma", 0, values) - _typical(design, "sigma", 1, values)

@@ -6,9 +6,9 @@ from typing import Any
 from dyadmelsm.api.model import Model
 from dyadmelsm.data.dyad_data import DyadData
 from dyadmelsm.design.apim_formula import write_apim
-from dyadmelsm.design.response import LINKS, Family
 from dyadmelsm.display.tables import wrapped
 from dyadmelsm.errors import DataError
+from dyadmelsm.families import FAMILIES, family_options
 from dyadmelsm.formula.formula import Formula, as_formula
 
 _ROLE_AS_PREDICTOR = "The role is a predictor, so the members share all other coefficients."
@@ -38,7 +38,7 @@ class APIM(Model):
             raise DataError(
                 "The APIM needs to know the couples. Pass dm.DyadData(frame, dyad=..., partner=...)."
             )
-        continuous = "identity" in LINKS[Family.checked(family, None, None, None).name]
+        continuous = FAMILIES[family_options(family).name].is_numeric
         written = write_apim(as_formula(formula), data, continuous)
         self.variables, self._notes = written.kinds, [*written.notes, *written.doubts]
         if written.uses_role and options.get("distinguishable") is None and data.index.roles:

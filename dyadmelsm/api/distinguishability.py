@@ -96,7 +96,7 @@ def _restricted(model: Model) -> Iterator[tuple[str, Model, str]]:
 
     def with_mean(mean: list[Term], **options: Any) -> Model:
         side = replace(model.formula.parts["mu"], terms=tuple(mean))
-        main = f"{model.formula.outcome} ~ {written(side)}"
+        main = f"{model.formula.left} ~ {written(side)}"
         return model.update(Formula(main, *model.formula.texts[1:]), **options)
 
     yield "overall", model.update(distinguishable=False), _FULL
@@ -105,7 +105,7 @@ def _restricted(model: Model) -> Iterator[tuple[str, Model, str]]:
     yield "means", with_mean([replace(term, shared=True) for term in terms]), "slopes"
     # Thresholds belong to a role, so no exchangeable model keeps an ordinal outcome's mean.
     owned = [(p.kind, p.part) for p in model._design.parameters if p.partner]
-    if model.family != "cumulative" and set(owned) - {("coef", "mu")}:
+    if not model._design.family.rising and set(owned) - {("coef", "mu")}:
         role = parse("C(partner)")
         apart = [Term.of(*term.factors, role) for term in terms if not term.shared]
         common = [replace(term, shared=False) for term in terms]

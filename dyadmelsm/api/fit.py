@@ -137,7 +137,7 @@ class Fit(Publishable, Displayed):
 
     def _thinned(self, cells: int) -> tuple[Floats, list[Floats]]:
         """At least 1,000 evenly spaced draws, and more while draws times rows stay under `cells`."""
-        kept = thinned(len(self._values), max(1000, cells // len(self._design.y)))
+        kept = thinned(len(self._values), max(1000, cells // self._design.n_rows))
         return self._values[kept], [effects[kept] for effects in self._effects]
 
     def icc(self, by: str | None = None, prob: float = 0.95) -> pd.DataFrame:

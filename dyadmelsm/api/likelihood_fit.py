@@ -255,7 +255,7 @@ class LikelihoodFit(Publishable, Displayed):
 
     def _shares(self, function: Callable[..., pd.DataFrame], prob: float) -> pd.DataFrame:
         self._require_likelihood("shares of variance")
-        latent = ["Shares of the latent value's variance."] * (not self._design.response.is_numeric)
+        latent = ["Shares of the latent value's variance."] * (not self._design.family.is_numeric)
         return self._between_0_and_1(partial(function, self._design), prob, latent)
 
     def _between_0_and_1(
@@ -331,7 +331,7 @@ class LikelihoodFit(Publishable, Displayed):
             lambda asked, prob: self._wald(None)[0].contrasts(asked, prob),
             has_effects=self.method != "GEE",
         )
-        is_linear = self._design.response.is_numeric
+        is_linear = self._design.family.is_numeric
         shrinkage = self.shrinkage if is_linear else None
         return Plots(found, self.diagnostics.warning, self.summary, self.apim, shrinkage)
 

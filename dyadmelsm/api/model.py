@@ -13,13 +13,14 @@ from dyadmelsm.data.dyad_data import DyadData
 from dyadmelsm.design.design import Design
 from dyadmelsm.design.priors.resolve import Priors, Stated, resolve_priors
 from dyadmelsm.design.priors.stated import USER, carried, stated_priors
-from dyadmelsm.design.response import Family
 from dyadmelsm.design.separation import separation
 from dyadmelsm.design.specification import Specification
 from dyadmelsm.display.sections import Displayed, Section
 from dyadmelsm.display.tables import ResultTable
 from dyadmelsm.engines.nuts.settings import Request
 from dyadmelsm.errors import ConvergenceWarning
+from dyadmelsm.families import family_options
+from dyadmelsm.families.base import FamilyOptions
 from dyadmelsm.formula.formula import Formula, as_formula
 from dyadmelsm.io.columns import respelled
 from dyadmelsm.io.readers import read_table
@@ -71,7 +72,7 @@ class Model(Displayed):
         bounds: tuple[float | None, float | None] | None = None,
         step: float | None = None,
     ) -> None:
-        outcome = Family.checked(family, link, bounds, step)
+        outcome = family_options(family, link, bounds, step)
         table = data if isinstance(data, DyadData) else read_table(data)
         formula = as_formula(formula)
         names = formula.names
@@ -177,7 +178,7 @@ class Model(Displayed):
         """
         spec = self._spec
         # A link, bounds and step belong to their family.
-        kept = spec.family if options.get("family", self.family) == self.family else Family()
+        kept = spec.family if options.get("family", self.family) == self.family else FamilyOptions()
         arguments: dict[str, Any] = {
             "family": kept.name,
             "link": kept.link,

@@ -92,7 +92,7 @@ def _checks(fit: Any, fitted: Fitted, digits: int) -> Iterator["Checked"]:
     if fitted.estimate is None:
         yield checked("Posterior predictive check", fit.ppc, digits)
         yield checked("Prior sensitivity", fit.prior_sensitivity, digits)
-    elif fitted.design.response.is_numeric and fitted.converged:
+    elif fitted.design.family.is_numeric and fitted.converged:
         yield residuals(fitted, partial(fit.predict, random_seed=0))
 
 

@@ -119,11 +119,11 @@ class Source:
 
     def _column(self, real: pd.Series, answers: Floats) -> Any:
         """Rows outside the model are blank, unless lags need them to start from."""
-        design, response = self.design, self.design.response
-        if response.labels:
-            examples = design.rows[np.unique(design.y, return_index=True)[1]]
+        design, family = self.design, self.design.family
+        if family.labels:
+            examples = design.rows[np.unique(design.outcome.values, return_index=True)[1]]
             rows = np.arange(len(real)) if self.feeds else np.full(len(real), -1)
-            rows[design.rows] = examples[response.category(answers)]
+            rows[design.rows] = examples[np.searchsorted(family.codes, answers)]
             return real.array.take(rows, allow_fill=bool((rows < 0).any()))
         column = np.full(len(real), np.nan)
         if self.feeds:

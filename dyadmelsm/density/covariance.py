@@ -6,15 +6,15 @@ from typing import Any
 import numpy as np
 
 from dyadmelsm._util.arrays import Floats
-from dyadmelsm.design.design import Design, Factor, Grouping
+from dyadmelsm.design.design import CorrelationFactor, Design, Grouping
 from dyadmelsm.design.priors.resolve import Priors
 from dyadmelsm.probability.links import Array, inverse_link
 
-type FactorRoots = Callable[[Factor], Array]
+type FactorRoots = Callable[[CorrelationFactor], Array]
 
 
-def root_from_partials(theta: Floats, factor: Factor) -> Floats:
-    """The Cholesky factor of a Factor's matrix, from its partial correlations' places in theta."""
+def root_from_partials(theta: Floats, factor: CorrelationFactor) -> Floats:
+    """The Cholesky factor of a CorrelationFactor's matrix, from its partial correlations' places in theta."""
     partials = np.zeros((*theta.shape[:-1], factor.size, factor.size))
     partials[..., *np.tril_indices(factor.size, -1)] = np.tanh(theta[..., list(factor.partials)])
     keeps = np.sqrt(1 - partials**2)
@@ -61,17 +61,8 @@ def reported(design: Design, priors: Priors, theta: Array, roots: FactorRoots, x
         if effect.spreads:
             shift = sum(spread.centre * theta[..., [spread.slope]] for spread in effect.spreads)
             put([effect.log_sd_at_zero], theta[..., [effect.sd]] - shift)
-    origin = design.response.origin
-    for cuts in design.response.thresholds:
-        k = np.arange(len(cuts))
-        above, below = (
-            (origin < k[:, None]) & (k[:, None] <= k),
-            (k <= k[:, None]) & (k[:, None] < origin),
-        )
-        put(
-            cuts,
-            xp.exp(theta[..., list(cuts)]) @ (1.0 * above - below) - theta[..., [cuts[origin]]],
-        )
+    for own, values in design.family.reported(theta, xp):
+        put(own, values)
     rest = sorted(set(range(design.n_free)) - set(places))
     for name in ("identity", "log", "atanh"):
         if same := [place for place in rest if design.parameters[place].link == name]:

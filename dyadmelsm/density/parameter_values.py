@@ -7,11 +7,12 @@ import numpy as np
 
 from dyadmelsm._util.arrays import Floats
 from dyadmelsm.density.covariance import covariance, reported, root_from_partials
-from dyadmelsm.design.design import Design, Parameter
+from dyadmelsm.design.design import Design
 from dyadmelsm.design.priors.resolve import Priors, partial_shapes
 from dyadmelsm.design.priors.stated import keys_of, without_spaces
 from dyadmelsm.errors import FormulaError, listing, suggestion
 from dyadmelsm.probability.links import link
+from dyadmelsm.probability.parameters import Parameter
 
 
 def draw_parameters(design: Design, priors: Priors, n: int, rng: np.random.Generator) -> Floats:
@@ -84,7 +85,7 @@ def _check_ranges(design: Design, values: Floats) -> None:
         may_be_whole = parameter.kind == "cor" and parameter.group != "residual"
         if parameter.link == "atanh" and abs(value) >= 1 + 1e-9 * may_be_whole:
             raise FormulaError(f'"{parameter.name}" must lie between -1 and 1, not at {value:g}.')
-    for places in design.response.thresholds:
+    for places in design.family.rising:
         if (np.diff(values[list(places)]) <= 0).any():
             names = listing(design.names[place] for place in places)
             raise FormulaError(f"The thresholds must rise: {names}.")

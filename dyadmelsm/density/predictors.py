@@ -1,4 +1,4 @@
-"""Each row's mean, log SD and Fisher z of rho, given the parameters and the random effects."""
+"""Each row's linear predictors, given the parameters and the random effects."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -7,8 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from dyadmelsm._util.arrays import Floats
+from dyadmelsm._util.arrays import Floats, Mask
 from dyadmelsm.design.design import Design, Grouping
+from dyadmelsm.families.base import Observed, Predicted
 from dyadmelsm.formula.coding import Column, Latent
 from dyadmelsm.probability.links import Array, link
 
@@ -67,7 +68,8 @@ class Coefficients:
                 coefs.append(link(design.parameters[coef[0]].link, self.values[..., coef], xp))
                 columns += [x * (member == 0), x * (member == 1)]
         # Rows first in memory, as the random effects' sums come.
-        return (np.column_stack(columns) @ xp.concatenate(coefs, axis=-1).T).T
+        total = (np.column_stack(columns) @ xp.concatenate(coefs, axis=-1).T).T
+        return sum((x for x in map(read, predictor.offsets) if x is not None), total)
 
     def _with_random(
         self, total: Array, part: str, read: Reading, grouping: Grouping, drawn: Array
@@ -100,3 +102,21 @@ class Coefficients:
             (weights[rows, columns], (rows, places)), (len(weights), flat.shape[-1])
         )
         return total + (matrix @ flat.T).T
+
+
+def predicted(design: Design, values: Array, effects: Sequence[Array], xp: Any = np) -> Predicted:
+    coefficients = Coefficients(design, values, effects, xp)
+    parts = {part: coefficients.predictor(part) for part in design.predictors}
+    return Predicted(parts, values, design.index.member, design.outcome.trials, xp)
+
+
+def observed(design: Design, values: Array, given: Mask | None = None) -> Observed:
+    """By default the second member is given the first, so that rows sum to the joint density."""
+    phi = values[..., list(design.ar)] if design.ar else None
+    given = design.index.member == 1 if given is None else given
+    return Observed(design.outcome.values, design.index, given, phi)
+
+
+def log_density(design: Design, rows: Predicted, given: Mask | None = None) -> Array:
+    """Of each answer, given the past and, in the rows `given`, the partner's on that occasion."""
+    return design.family.log_density(rows, observed(design, rows.values, given))

@@ -8,7 +8,7 @@ import numpy as np
 from dyadmelsm._util.arrays import Floats
 from dyadmelsm.data.dyad_data import DyadData
 from dyadmelsm.errors import DataError, counted, listing
-from dyadmelsm.formula.algebra import Bracket, RightSide, Term, right_side, written
+from dyadmelsm.formula.algebra import Bracket, Term, right_side, written
 from dyadmelsm.formula.formula import Formula
 from dyadmelsm.formula.outcome import uses
 from dyadmelsm.formula.partners import is_of_partner, of_partner, without_partner
@@ -46,9 +46,10 @@ class _Writer:
             )
         self.scope = Scope.of(data)
         self.is_diary = bool(np.bincount(data.index.person).max() > 1)
-        self.values = {factor: evaluate(self.scope, factor) for factor in self.mean.factors}
+        self.predictors = [f for f in self.mean.factors if f not in self.mean.offsets]
+        self.values = {factor: evaluate(self.scope, factor) for factor in self.predictors}
         self.kinds = {factor: _kind(value) for factor, value in self.values.items()}
-        self.split = [factor for factor in self.mean.factors if self._is_split(factor)]
+        self.split = [factor for factor in self.predictors if self._is_split(factor)]
 
     def write(self, continuous: bool) -> Written:
         terms = [part for term in self.mean.terms for part in self._levels(term)]
@@ -57,11 +58,13 @@ class _Writer:
             for bracket in self.mean.brackets
         ]
         added, others, note = self._dependence(continuous)
-        mean = RightSide(tuple(self._with_partners(terms)), (*brackets, *added), self.mean.ar)
-        main = f"{self.formula.outcome} ~ {written(mean)}"
+        mean = replace(
+            self.mean, terms=tuple(self._with_partners(terms)), brackets=(*brackets, *added)
+        )
+        main = f"{self.formula.left} ~ {written(mean)}"
         return Written(
             Formula(main, *self.formula.texts[1:], *others),
-            {str(factor): self.kinds[factor] for factor in self.mean.factors},
+            {str(factor): self.kinds[factor] for factor in self.predictors},
             (*self._notes(), note) if note else tuple(self._notes()),
             tuple(self._doubts()),
             any(map(self._is_role, self.mean.factors)),

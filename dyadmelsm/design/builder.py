@@ -1,34 +1,44 @@
 """From formulas and data to a Design: the rules for roles, rho and the conditional model."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 
 from dyadmelsm._util.arrays import EVERY, Floats
 from dyadmelsm.data.dyad_data import DyadData
-from dyadmelsm.design import brackets
+from dyadmelsm.design import brackets, outcome_rules
 from dyadmelsm.design.brackets import Placed, alike, nests
 from dyadmelsm.design.checks import check, check_outcome_varies
-from dyadmelsm.design.design import PARTS, Design, Grouping, Parameter, Predictor
-from dyadmelsm.design.families import check_family, settled, threshold, with_own_parameters
+from dyadmelsm.design.design import Design, Grouping, Predictor
 from dyadmelsm.design.groupings import GroupingBuilder
 from dyadmelsm.design.other_rows import coder
-from dyadmelsm.design.parameters import ParameterTable, coefficient, with_partner
-from dyadmelsm.design.response import Family, read_response
 from dyadmelsm.design.rows import model_rows
 from dyadmelsm.errors import DataError, FormulaError, listing
+from dyadmelsm.families import FAMILIES
+from dyadmelsm.families.base import FamilyOptions
+from dyadmelsm.families.parts import PARTS
 from dyadmelsm.formula.algebra import INTERCEPT, RightSide, Term
 from dyadmelsm.formula.coding import RUN_START, Coder, Column, Latent
 from dyadmelsm.formula.formula import Formula
 from dyadmelsm.formula.outcome import uses
 from dyadmelsm.formula.scope import Levels, Scope
+from dyadmelsm.probability.parameters import (
+    Parameter,
+    ParameterTable,
+    coefficient_name,
+    with_partner,
+)
 
 _CONSTANT = RightSide((INTERCEPT,))
+# Without predictors, these parts are reported on their own scale: the kind and link of each.
+_AS_THEY_ARE = {"sigma": ("sd", "log"), "rho": ("cor", "atanh")}
 
 
 def build_design(
     formula: Formula,
     data: DyadData | pd.DataFrame,
-    family: Family,
+    family: FamilyOptions,
     distinguishable: bool | None,
     rows_of: Formula | None = None,
 ) -> Design:
@@ -40,7 +50,7 @@ class _Builder:
         self,
         formula: Formula,
         data: DyadData | pd.DataFrame,
-        family: Family,
+        family: FamilyOptions,
         distinguishable: bool | None,
         rows_of: Formula,
     ) -> None:
@@ -49,37 +59,36 @@ class _Builder:
         self.notes: list[str] = []
         self.table = ParameterTable()
         self._check_needs_pairs()
-        self.rows = model_rows(formula, data, rows_of, family.name)
+        kind = FAMILIES[family.name]
+        outcome_rules.check_parts(kind, formula)
+        self.rows = model_rows(formula, data, rows_of, kind)
         self.index = self.rows.index
         self.roles = self._roles(distinguishable)
-        check_outcome_varies(str(formula.outcome), self.rows, self.roles)
-        outcome = (str(formula.outcome), self.rows.y, self.rows.levels)
-        self.response, self.y = read_response(family, *outcome, self._asks_for_rho())
+        check_outcome_varies(self.rows, self.roles)
+        self.outcome = outcome_rules.read_outcome(family, self.rows, self._asks_for_rho())
+        self.family, self.options = self.outcome.family, family
         self.paired = self.index.paired
         self._of_rows, self._of_pairs = coder(self.rows, "mu"), coder(self.rows, "rho")
         self.conditional = [part for part in formula.parts if self._partner_outcomes(part)]
-        self.sides = {"sigma": _CONSTANT, **formula.parts}
-        self.family = family
-        check_family(self.response, formula, self.rows, self._partner_outcomes("mu"))
+        self.sides = {part: _CONSTANT for part in kind.parts if part != "rho"} | formula.parts
+        outcome_rules.check_terms(self.family, formula, self.rows, self._partner_outcomes("mu"))
 
     def design(self) -> Design:
         placed = [item for part in PARTS for item in self._placed(part)]
         self._check_conditional(placed)
         self._settle_rho(placed)
         predictors = {part: self._predictor(part) for part in PARTS if part in self.sides}
-        ar, nu = self._ar(), self._nu()
-        response = with_own_parameters(self.response, predictors["mu"], self.roles, self.table)
+        ar, intercepts = self._ar(), predictors["mu"].coef[:1].ravel().tolist()
+        family = self.family.with_parameters(self.table, self.roles or (None, None), intercepts)
         builder = GroupingBuilder(self.index, self.roles, self.table)
         groupings = self._groupings(placed, builder)
         n_free = len(self.table.parameters)
         groupings[0] = builder.with_tau_intercepts(groupings[0])
         self._note_terms()
         design = Design(
-            outcome=str(self.formula.outcome),
-            y=self.y,
+            outcomes=(replace(self.outcome, family=family),),
             index=self.index,
             rows=self.rows.positions,
-            response=response,
             dyadic=self.scope is not None,
             roles=self.roles,
             conditional=bool(self.conditional),
@@ -88,14 +97,13 @@ class _Builder:
             parameters=tuple(self.table.parameters),
             n_free=n_free,
             ar=ar,
-            nu=nu,
             averages=self._averages(predictors, groupings),
             learned=self.rows.learned,
             dropped=self.rows.dropped,
             dropped_dyads=self._dropped_dyads(),
             notes=tuple(dict.fromkeys(self.notes)),
         )
-        design = settled(design, self.family)
+        design = outcome_rules.with_rating_scale(design, self.options)
         check(design, self.rows.names)
         return design
 
@@ -103,6 +111,7 @@ class _Builder:
         self, predictors: dict[str, Predictor], groupings: list[Grouping]
     ) -> dict[frozenset[str], Floats]:
         columns = [column for predictor in predictors.values() for column in predictor.columns]
+        columns += predictors["mu"].offsets
         columns += [effect.column for grouping in groupings for effect in grouping.effects]
         rows = list(map(np.flatnonzero, self.index.member_masks)) if self.roles else [EVERY] * 2
         varying = {column.key: column.varying for column in columns}
@@ -233,7 +242,7 @@ class _Builder:
                 )
         elif "rho" in self.sides:
             del self.sides["rho"]
-        elif not self.response.is_numeric:
+        elif not self.family.is_numeric:
             pass
         elif rivals and self.paired.any():
             self.notes.append(f'rho is off, since "{rivals[0]}" takes its place.')
@@ -248,7 +257,7 @@ class _Builder:
     def _predictor(self, part: str) -> Predictor:
         side, coding = self.sides[part], self._coder(part)
         columns = coding.columns(side.terms)
-        if part == "sigma" and not self.response.is_numeric:
+        if part == "sigma" and not self.family.is_numeric:
             # A latent scale has no units, so its typical SD is fixed at 1.
             columns = columns[1:]
         if part == "sigma" and self.rows.starts.any():
@@ -256,14 +265,15 @@ class _Builder:
         coef = np.empty((len(columns), 2), np.intp)
         for member in (0, 1):
             for j, column in enumerate(columns):
-                own = self.roles and part != "rho" and not column.term.shared
+                own = self.roles and not PARTS[part].of_couple and not column.term.shared
                 role = self.roles[member] if own else None
-                constant = side.is_constant and part != "mu" and column.term == INTERCEPT
-                parameter = coefficient(part, column, role, constant)
-                if (self.response.family, part, column.term) == ("cumulative", "mu", INTERCEPT):
-                    parameter = threshold(self.response, self.response.origin, role)
+                constant = side.is_constant and part in _AS_THEY_ARE and column.term == INTERCEPT
+                parameter = _coefficient(part, column, role, constant)
+                if (part, column.term) == ("mu", INTERCEPT):
+                    parameter = self.family.intercept(role) or parameter
                 coef[j, member] = self.table.add(parameter)
-        return Predictor(columns, coef, coding.used)
+        offsets = coding.columns(map(Term.of, side.offsets))
+        return Predictor(columns, coef, coding.used, offsets)
 
     def _ar(self) -> tuple[int, ...]:
         if not self.sides["mu"].ar:
@@ -275,11 +285,6 @@ class _Builder:
             for role in self.roles or (None, None)
         )
 
-    def _nu(self) -> int | None:
-        if self.response.family != "t":
-            return None
-        return self.table.add(Parameter("nu", "other", "sigma", "nu", link="log"))
-
     def _groupings(self, placed: list[Placed], builder: GroupingBuilder) -> list[Grouping]:
         apart = None
         if "mu" in self.conditional:
@@ -287,7 +292,8 @@ class _Builder:
         elif nests(self.index.dyad, self.index.member):
             apart = "no couple has both members"
         latent_scale = any(
-            isinstance(self.rows.factors[f], Latent) for f in self.sides["sigma"].factors
+            isinstance(self.rows.factors[f], Latent)
+            for f in self.sides.get("sigma", _CONSTANT).factors
         )
 
         unit = "dyad" if self.scope else str(self.rows.unit or "")
@@ -351,3 +357,15 @@ class _Builder:
                 f"The {self.rows.starts.sum():,} rows that start a run stay in, without lags and with "
                 f"their own addition to the log SD ({RUN_START})."
             )
+
+
+def _coefficient(part: str, column: Column, role: str | None, constant: bool) -> Parameter:
+    """A constant residual SD or correlation is reported as such, the rest on the link scale."""
+    if not constant:
+        return Parameter(
+            coefficient_name(part, column.label, role), "coef", part, column.label, role
+        )
+    kind, link = _AS_THEY_ARE[part]
+    return Parameter(
+        with_partner(part, role), kind, part, "Intercept", role, group="residual", link=link
+    )

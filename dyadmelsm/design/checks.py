@@ -30,16 +30,17 @@ def check(design: Design, row_names: pd.Index) -> None:
         )
 
 
-def check_outcome_varies(outcome: str, rows: Rows, roles: tuple[str, ...]) -> None:
-    owners = {"": np.ones(len(rows.y), bool)}
+def check_outcome_varies(rows: Rows, roles: tuple[str, ...]) -> None:
+    answers = rows.answers
+    owners = {"": np.ones(len(rows.index), bool)}
     owners |= {f' for "{role}"': rows.index.member_masks[m] for m, role in enumerate(roles)}
     for whose, own in owners.items():
-        first = rows.y[own.argmax()]
-        if not (own & (rows.y != first)).any():
-            value = rows.levels[int(first)] if rows.levels else f"{first:g}"
+        first = answers.values[own.argmax()]
+        if (answers.values[own] == first).all():
+            value = answers.levels[int(first)] if answers.levels else f"{first:g}"
             raise DataError(
-                f'The outcome "{outcome}" never varies{whose}: it is {value} in every row, so there '
-                "is nothing to explain. Check the column."
+                f'The outcome "{answers.name}" never varies{whose}: it is {value} in every row, so '
+                "there is nothing to explain. Check the column."
             )
 
 
@@ -105,7 +106,7 @@ def _check_effects(design: Design, grouping: Grouping, effects: list[Effect]) ->
             "Take it out of the bracket."
         )
     # A count has no residual of its own, so an effect for each row can stand in for one.
-    if most_rows == 1 and part != "rho" and design.response.link != "log":
+    if most_rows == 1 and part != "rho" and (design.family.has_residual or part != "mu"):
         raise FormulaError(
             f"Each {group} has one row, so its random effects cannot be told from the residual. "
             "Remove the bracket, or pass day= if the data are repeated."

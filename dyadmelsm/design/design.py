@@ -1,7 +1,7 @@
 """The Design: a model as arrays and one table of parameters, with roles already resolved."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -10,28 +10,47 @@ import pandas as pd
 
 from dyadmelsm._util.arrays import Floats, Integers, Mask
 from dyadmelsm.data.index import Index
-from dyadmelsm.design.response import Response
+from dyadmelsm.families.base import Answers, Family
+from dyadmelsm.families.parts import PARTS
 from dyadmelsm.formula.algebra import Term
 from dyadmelsm.formula.coding import Column
+from dyadmelsm.probability.parameters import Parameter
 
-PARTS = ("mu", "sigma", "rho")
 LABELS = ("kind", "part", "term", "partner", "part2", "term2", "partner2", "group")
 
 
-@dataclass(frozen=True)
-class Parameter:
-    """One row of the summary. `link` takes its value to the whole real line."""
+@dataclass(frozen=True, eq=False)
+class Outcome:
+    """A variable that the model explains. Categories stand in `values` as its family's codes."""
 
     name: str
-    kind: str
+    values: Floats
+    family: Family
+    trials: Floats | None = None
+
+    @property
+    def answers(self) -> Answers:
+        return Answers(self.name, self.values, trials=self.trials)
+
+    def take(self, rows: Integers) -> "Outcome":
+        trials = None if self.trials is None else self.trials[rows]
+        return replace(self, values=self.values[rows], trials=trials)
+
+
+@dataclass(frozen=True)
+class Series:
+    """One member's values of one of the Design's outcomes."""
+
+    outcome: int
+    member: int
+
+
+@dataclass(frozen=True)
+class Slot:
+    """One number that a part's linear predictor feeds on an occasion: a member's, or the couple's."""
+
     part: str
-    term: str
-    partner: str | None = None
-    part2: str | None = None
-    term2: str | None = None
-    partner2: str | None = None
-    group: str | None = None
-    link: str = "identity"
+    member: int | None
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,6 +60,7 @@ class Predictor:
     columns: tuple[Column, ...]
     coef: Integers
     used: Mask  # the rows whose density depends on this part
+    offsets: tuple[Column, ...] = ()  # added as they are
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,7 +93,7 @@ class Effect:
 
 @dataclass(frozen=True)
 class Loading:
-    """An effect's weight on a position of a Factor: `sign * sqrt((1 + side * share) / 2)`.
+    """An effect's weight on a position of a CorrelationFactor: `sign * sqrt((1 + side * share) / 2)`.
 
     Without a `share` parameter the weight is 1.
     """
@@ -86,7 +106,7 @@ class Loading:
 
 
 @dataclass(frozen=True)
-class Factor:
+class CorrelationFactor:
     """A free correlation matrix R. A grouping's correlations are the sum of its factors' A R A'.
 
     Exchangeable members have one factor for their sums and one for their differences. `partials`
@@ -107,7 +127,7 @@ class Grouping:
     levels: pd.Index
     level: Integers  # of each row
     effects: tuple[Effect, ...]
-    factors: tuple[Factor, ...]
+    factors: tuple[CorrelationFactor, ...]
     cor: Integers  # the parameter of each pair of effects, or -1
     steady: bool  # whether each person stays in one level
 
@@ -120,11 +140,9 @@ class Design:
     stands in `index` as couples of one. It may have no effects.
     """
 
-    outcome: str
-    y: Floats
+    outcomes: tuple[Outcome, ...]
     index: Index
     rows: Integers  # each row's position in the user's table
-    response: Response
     dyadic: bool
     roles: tuple[str, ...]  # empty unless the members are distinguishable
     conditional: bool
@@ -133,7 +151,6 @@ class Design:
     parameters: tuple[Parameter, ...]  # those that follow from others come last
     n_free: int
     ar: tuple[int, ...]  # each member's carry-over parameter, or none
-    nu: int | None
     averages: Mapping[frozenset[str], Floats]  # of each varying factor, for each member
     learned: Mapping[object, object]  # the means and levels that transforms keep for new data
     dropped: Mapping[str, int]  # rows left out, by what they lack
@@ -150,24 +167,64 @@ class Design:
         return {}
 
     @property
-    def family(self) -> str:
-        return self.response.family
+    def outcome(self) -> Outcome:
+        """The one that the user's formula explains."""
+        return self.outcomes[0]
+
+    @property
+    def family(self) -> Family:
+        return self.outcome.family
+
+    @property
+    def n_rows(self) -> int:
+        return len(self.index)
+
+    @cached_property
+    def series(self) -> tuple[Series, ...]:
+        return tuple(Series(k, member) for k in range(len(self.outcomes)) for member in (0, 1))
+
+    @cached_property
+    def slots(self) -> tuple[Slot, ...]:
+        """Part by part, with the means first."""
+        return tuple(
+            Slot(part, member)
+            for part in self.predictors
+            for member in ((None,) if PARTS[part].of_couple else (0, 1))
+        )
+
+    def slots_of(self, part: str, member: int | None = None) -> list[Slot]:
+        """Those that a part feeds in one member's rows, or in both's."""
+        return [
+            slot
+            for slot in self.slots
+            if slot.part == part and (member is None or slot.member in (None, member))
+        ]
 
     def columns(self, part: str) -> list[Column]:
-        """A part's columns, fixed and random."""
+        """A part's columns: fixed, offset and random."""
         effects = [effect for grouping in self.groupings for effect in grouping.effects]
-        return [*self.predictors[part].columns, *(e.column for e in effects if e.part == part)]
+        predictor = self.predictors[part]
+        return [
+            *predictor.columns,
+            *predictor.offsets,
+            *(e.column for e in effects if e.part == part),
+        ]
 
     @property
     def has_latent_terms(self) -> bool:
         return any(column.latent for part in self.predictors for column in self.columns(part))
 
     def rows_of(self, member: int | None) -> Mask:
-        return np.ones(len(self.y), bool) if member is None else self.index.member == member
+        return np.ones(self.n_rows, bool) if member is None else self.index.member == member
 
     def average(self, column: Column) -> Floats:
         """For each row, the mean of a column's varying factor among the rows of that role."""
         return self.averages[column.key][self.index.member]
+
+    def offset(self) -> Floats:
+        """What is added to each row's mean as it is."""
+        offsets = self.predictors["mu"].offsets
+        return sum((column.values for column in offsets), np.zeros(self.n_rows))
 
     def by_level(self, grouping: Grouping, member: int | None, values: Floats | Integers) -> Floats:
         """Values that never change within a level and member, one a level; 0 where absent."""

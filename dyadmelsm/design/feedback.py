@@ -3,9 +3,6 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-import numpy as np
-import pandas as pd
-
 from dyadmelsm._util.arrays import Floats, Integers
 from dyadmelsm.data.dyad_data import DyadData
 from dyadmelsm.design.design import Design
@@ -14,10 +11,9 @@ from dyadmelsm.design.rows import Rows, model_rows
 from dyadmelsm.design.specification import Specification
 from dyadmelsm.formula.coding import Column, Latent
 from dyadmelsm.formula.outcome import Use, outcome_column, uses
-from dyadmelsm.formula.scope import Scope, Value
 from dyadmelsm.formula.syntax import Node
-from dyadmelsm.formula.transforms import evaluate
-from dyadmelsm.io.columns import is_numbers, numbers
+from dyadmelsm.formula.transforms import linear_form
+from dyadmelsm.io.columns import is_numbers
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,37 +36,14 @@ def lag_factors(
     if not lagging or not isinstance(data, DyadData) or name is None:
         return {}, list(lagging)
 
-    frame = data.frame
-    if not is_numbers(frame[name]) or (
-        design.family == "bernoulli" and design.response.labels != ("0", "1")
+    if not is_numbers(data.frame[name]) or (
+        design.family.is_binary and design.family.labels != ("0", "1")
     ):
         return {}, list(lagging)
-    answers = numbers(frame[name])
-    present = np.flatnonzero(~np.isnan(answers))
-    shuffled = answers.copy()
-    shuffled[present] = answers[np.random.default_rng(0).permutation(present)]
-    scopes = [
-        Scope(table, data.keys, data.index, learned=dict(design.learned))
-        for table in (frame, frame.assign(**{name: shuffled}))
-    ]
-    y_change = np.subtract(*(evaluate(scope, formula.outcome).data for scope in scopes))
     linear = {}
-    for factor, (use, *more) in lagging.items():
-        values = [evaluate(scope, factor) for scope in scopes]
-        if more or values[0].levels is not None or values[0].data.ndim > 1:
-            continue
-        cause = Value.of_numbers(y_change).take(
-            data.index.grid.earlier_row(use.lag, use.of_partner)
-        )
-        x, y = (
-            pd.DataFrame({"x": cause.data, "y": values[0].data - values[1].data})
-            .dropna()
-            .to_numpy()
-            .T
-        )
-        slope = x @ y / (x @ x)
-        if np.allclose(y, slope * x, atol=1e-8 * np.abs(y).max()):
-            linear[factor] = (use, float(slope))
+    for factor in lagging:
+        if how := _one_earlier_answer(factor, formula.outcome, design):
+            linear[factor] = how
     products = [
         c.term.identity & set(lagging) for part in design.predictors for c in design.columns(part)
     ]
@@ -80,6 +53,22 @@ def lag_factors(
     }
     linear = {factor: how for factor, how in linear.items() if factor not in multiplied | in_tau}
     return linear, [factor for factor in lagging if factor not in linear]
+
+
+def _one_earlier_answer(factor: Node, outcome: Node, design: Design) -> tuple[Use, float] | None:
+    """Persons' means are held as they were learned, so only single answers count."""
+    own = linear_form(outcome, design.learned).weights
+    answers = {
+        reading: weight
+        for reading, weight in linear_form(factor, design.learned).weights.items()
+        if not reading.level and any(uses(reading.variable, outcome))
+    }
+    if len(answers) != 1 or len(own) != 1:
+        return None
+    ((reading, weight),), ((itself, unit),) = answers.items(), own.items()
+    if reading.variable != itself.variable:
+        return None
+    return Use(reading.of_partner, reading.lag), weight / unit
 
 
 def feeds(design: Design, rows: Rows, linear: Mapping[Node, tuple[Use, float]]) -> list[Feed]:
@@ -102,5 +91,5 @@ def own_feeds(spec: Specification, design: Design) -> tuple[list[Feed], list[Nod
     linear, held = lag_factors(spec, design)
     if not linear:
         return [], held
-    rows = model_rows(spec.formula, spec.data, spec.rows_of or spec.formula, design.family)
+    rows = model_rows(spec.formula, spec.data, spec.rows_of or spec.formula, type(design.family))
     return feeds(design, rows, linear), held

@@ -9,12 +9,13 @@ import numpy as np
 from dyadmelsm._util.arrays import Integers
 from dyadmelsm.data.index import Index
 from dyadmelsm.design.brackets import Block, Placed, nests
-from dyadmelsm.design.design import PARTS, Effect, Factor, Grouping, Loading, Parameter, Spread
-from dyadmelsm.design.parameters import ParameterTable, coefficient_name
+from dyadmelsm.design.design import CorrelationFactor, Effect, Grouping, Loading, Spread
 from dyadmelsm.errors import FormulaError
+from dyadmelsm.families.parts import PARTS
 from dyadmelsm.formula.algebra import Term
 from dyadmelsm.formula.coding import Column
 from dyadmelsm.formula.scope import Levels
+from dyadmelsm.probability.parameters import Parameter, ParameterTable, coefficient_name
 
 MAX_EFFECTS = 60
 
@@ -45,7 +46,7 @@ class GroupingBuilder:
                 "Remove some from the brackets."
             )
         wanted.sort(
-            key=lambda want: (PARTS.index(want[0].part), -1 if want[2] is None else want[2])
+            key=lambda want: (list(PARTS).index(want[0].part), -1 if want[2] is None else want[2])
         )
         effects = [self._effect(*want) for want in wanted]
         effects = [
@@ -122,7 +123,7 @@ class GroupingBuilder:
 
     def _factors(
         self, effects: list[Effect], block: int, joined: bool, cor: Integers
-    ) -> list[Factor]:
+    ) -> list[CorrelationFactor]:
         inside = [i for i, effect in enumerate(effects) if effect.block == block]
         # Intercepts first: a slope's SD is more often near 0, and every later partial correlation
         # would depend on its ill-determined ones.
@@ -145,10 +146,12 @@ class GroupingBuilder:
         whole = [Loading(effect, len(first) + n) for n, effect in enumerate(common)]
         sums = _plain_factor([*first, *common], cor)
         across = tuple(int(cor[first[i], second[j]]) for i in range(len(first)) for j in range(i))
-        differences = Factor(len(first), across, tuple(pairs(-1)))
+        differences = CorrelationFactor(len(first), across, tuple(pairs(-1)))
         return [replace(sums, loadings=(*pairs(1), *whole)), differences]
 
 
-def _plain_factor(members: list[int], cor: Integers) -> Factor:
+def _plain_factor(members: list[int], cor: Integers) -> CorrelationFactor:
     partials = tuple(int(cor[a, b]) for i, a in enumerate(members) for b in members[:i])
-    return Factor(len(members), partials, tuple(Loading(e, n) for n, e in enumerate(members)))
+    return CorrelationFactor(
+        len(members), partials, tuple(Loading(e, n) for n, e in enumerate(members))
+    )

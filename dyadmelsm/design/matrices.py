@@ -140,12 +140,12 @@ def _block_triangles(
 
 
 def _intercept(design: Design) -> Column:
-    return Column("Intercept", INTERCEPT, ones(len(design.y)), ones(len(design.y)))
+    return Column("Intercept", INTERCEPT, ones(design.n_rows), ones(design.n_rows))
 
 
 def parameter_matrix(design: Design, part: str) -> tuple[Integers, Floats]:
     """A part's parameters, and the column that each multiplies."""
-    predictor, rows = design.predictors[part], np.arange(len(design.y))
+    predictor, rows = design.predictors[part], np.arange(design.n_rows)
     places = list(dict.fromkeys(predictor.coef.ravel().tolist()))
     matrix = np.zeros((len(rows), len(places)))
     for column, coef in zip(predictor.columns, predictor.coef, strict=True):

@@ -52,11 +52,13 @@ def new_rows(spec: Specification, design: Design, source: Source | DyadData) -> 
         spec.formula,
         new.assign(**absent),
         spec.formula,
-        design.family,
+        type(design.family),
         design,
         np.ones(len(new), bool),
     )
-    return NewRows(on_rows(design, rows), rows.positions, ~np.isnan(rows.y), [], labels)
+    return NewRows(
+        on_rows(design, rows), rows.positions, ~np.isnan(rows.answers.values), [], labels
+    )
 
 
 def following_days(data: DyadData | pd.DataFrame, design: Design, days: int) -> pd.DataFrame:
@@ -101,7 +103,7 @@ def _of_pairs(
             frame.assign(**{str(name): np.where(to_come, typical, answers)}), **data.keys.declared
         )
     while True:
-        rows = model_rows(spec.formula, data, spec.formula, design.family, design, wanted)
+        rows = model_rows(spec.formula, data, spec.formula, type(design.family), design, wanted)
         never = to_come.copy()
         never[rows.positions] = False
         stranded = np.zeros(len(frame), bool)
@@ -111,7 +113,7 @@ def _of_pairs(
             break
         wanted &= ~stranded
     part = on_rows(design, rows)
-    known = answered[rows.positions] & ~np.isnan(rows.y)
+    known = answered[rows.positions] & ~np.isnan(rows.answers.values)
     return NewRows(part, asked[rows.positions], known, feeds(part.design, rows, linear), labels)
 
 

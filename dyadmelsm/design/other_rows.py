@@ -38,6 +38,7 @@ def _mapped(
         part: replace(
             predictor,
             columns=tuple(convert(part, column) for column in predictor.columns),
+            offsets=tuple(convert(part, column) for column in predictor.offsets),
             used=paired if part == "rho" else np.ones(len(paired), bool),
         )
         for part, predictor in design.predictors.items()
@@ -83,7 +84,8 @@ def subset(design: Design, rows: Integers, keep_levels: bool = False) -> Part:
         for g, own in zip(design.groupings, kept, strict=True)
     ]
     index = index if keep_levels else index.without_empty_dyads()
-    fields = {"index": index, "y": design.y[rows], "rows": design.rows[rows]}
+    outcomes = tuple(outcome.take(rows) for outcome in design.outcomes)
+    fields = {"index": index, "outcomes": outcomes, "rows": design.rows[rows]}
     return Part(
         _mapped(design, convert, levels, index.partner_row >= 0, **fields), rows, tuple(kept)
     )
@@ -95,9 +97,9 @@ def in_chunks(
     """Whole couples at a time, with about so many cells in an array of draws by rows."""
     first_row = np.searchsorted(design.index.dyad, design.index.dyad)
     if not (design.dyadic or by_couple):
-        first_row = np.arange(len(design.y))
+        first_row = np.arange(design.n_rows)
     chunk = first_row // max(1, cells // draws)
-    for rows in np.split(np.arange(len(design.y)), np.flatnonzero(np.diff(chunk)) + 1):
+    for rows in np.split(np.arange(design.n_rows), np.flatnonzero(np.diff(chunk)) + 1):
         yield subset(design, rows)
 
 
@@ -123,7 +125,7 @@ def on_rows(design: Design, rows: Rows) -> Part:
         levels,
         index.partner_row >= 0,
         index=index,
-        y=rows.y,
+        outcomes=(replace(design.outcome, values=rows.answers.values, trials=rows.answers.trials),),
         rows=rows.positions,
     )
     return Part(moved, rows.positions, tuple(known))

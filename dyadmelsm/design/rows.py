@@ -11,6 +11,7 @@ from dyadmelsm.data.dyad_data import DyadData
 from dyadmelsm.data.index import Index
 from dyadmelsm.design.design import Design
 from dyadmelsm.errors import DataError, FormulaError, counted, listing
+from dyadmelsm.families.base import Answers, Family
 from dyadmelsm.formula.algebra import Term
 from dyadmelsm.formula.coding import RUN_START, Latent
 from dyadmelsm.formula.formula import Formula
@@ -30,8 +31,7 @@ class Rows:
     index: Index
     positions: Integers  # in the user's table
     names: pd.Index  # as messages cite them
-    y: Floats
-    levels: tuple[str, ...] | None  # where y holds the positions of categories
+    answers: Answers
     factors: Mapping[Node, Value | Latent]
     groups: Mapping[Term, Levels]
     unit: Term | None  # the grouping that a plain table's index stands for
@@ -44,7 +44,7 @@ def model_rows(
     formula: Formula,
     data: DyadData | pd.DataFrame,
     rows_of: Formula,
-    family: str,
+    family: type[Family],
     fitted: Design | None = None,
     wanted: Mask | None = None,
 ) -> Rows:
@@ -63,6 +63,10 @@ def model_rows(
     unwanted = y.missing if wanted is None else ~wanted[order]
     gaps = {node: value.missing for node, value in factors.items()}
     lacks = _lacks(scope, formulas, unwanted, gaps, groups)
+    trials = None
+    if formula.trials is not None:
+        trials = numeric(scope, formula.trials).take(scope.slots)
+        lacks.setdefault(str(formula.trials), trials.missing)
     kept, dropped = _complete(lacks, count_first=wanted is None)
 
     unit = None
@@ -84,8 +88,9 @@ def model_rows(
         index,
         order[kept],
         scope.frame.index[kept],
-        y.data,
-        y.levels,
+        Answers(
+            str(formula.outcome), y.data, y.levels, None if trials is None else trials.data[kept]
+        ),
         {**factors, **latents, RUN_START: Value.of_numbers(starts.astype(float))},
         {t: _units(index, word) if word else groups[t].take(kept) for t, word in words.items()},
         unit,
@@ -95,11 +100,11 @@ def model_rows(
     )
 
 
-def _outcome(scope: Scope, node: Node, family: str) -> Value:
-    if family not in ("bernoulli", "cumulative"):
+def _outcome(scope: Scope, node: Node, family: type[Family]) -> Value:
+    if not family.reads_categories:
         return numeric(scope, node)
     y = evaluate(scope, node)
-    if family == "cumulative" and y.levels and node.is_name:
+    if family.needs_order and y.levels and node.is_name:
         ordered = isinstance(column(scope.frame, node.value).dtype, pd.CategoricalDtype)
         if not scope.learn("ordered", lambda: ordered):
             raise DataError(

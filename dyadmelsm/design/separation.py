@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from dyadmelsm._util.arrays import Floats
+from dyadmelsm._util.arrays import Floats, Integers
 from dyadmelsm.design.design import Design
 from dyadmelsm.design.matrices import parameter_matrix
 from dyadmelsm.errors import listing
@@ -13,26 +13,30 @@ _TINY = 1e-7
 
 def separation(design: Design) -> str:
     """The cause and the remedy in words, or nothing if the outcome is not separated."""
-    binary = design.family == "bernoulli"
-    if not (binary or design.response.link == "log") or not design.predictors["mu"].columns:
+    extremes = design.family.extremes(design.outcome.answers)
+    if extremes is None or not design.predictors["mu"].columns:
         return ""
     places, x = parameter_matrix(design, "mu")
     basis = np.linalg.qr(x)[0] * np.sqrt(len(x))
-    y = design.y
-    if _logit_converges(basis, y) if binary else _has_full_rank(basis[y > 0]):
+    binary = extremes.all()
+    if (
+        _logit_converges(basis, (extremes > 0).astype(float))
+        if binary
+        else _has_full_rank(basis[extremes == 0])
+    ):
         return ""
-    if not (foretold := _foretold(basis, y, binary)):
+    if not (foretold := _foretold(basis, extremes)):
         return ""
     terms = [j for j, place in enumerate(places) if design.parameters[place].term != "Intercept"]
     needed = list(range(len(places)))
     for j in reversed(terms):
         fewer = [i for i in needed if i != j]
-        if fewer and _foretold(np.linalg.qr(x[:, fewer])[0] * np.sqrt(len(x)), y, binary):
+        if fewer and _foretold(np.linalg.qr(x[:, fewer])[0] * np.sqrt(len(x)), extremes):
             needed = fewer
     names = [f'"{design.names[places[j]]}"' for j in needed if j in terms]
     return (
-        f'Separation: "{design.outcome}" is predicted without error by {listing(names)} in '
-        f"{'all' if foretold == len(y) else 'some of the'} {len(y):,} rows, so the likelihood has no "
+        f'Separation: "{design.outcome.name}" is predicted without error by {listing(names)} in '
+        f"{'all' if foretold == len(x) else 'some of the'} {len(x):,} rows, so the likelihood has no "
         "maximum. Remove the term, merge its rare levels, or use fit(), where the prior alone "
         "limits its coefficient."
     )
@@ -57,12 +61,12 @@ def _logit_converges(x: Floats, y: Floats) -> bool:
     return False
 
 
-def _foretold(x: Floats, y: Floats, binary: bool) -> int:
+def _foretold(x: Floats, extremes: Integers) -> int:
     """How many rows gain along a direction in which none loses (Albert & Anderson, 1984)."""
     from scipy.optimize import linprog
 
-    signed = x * np.where(y > 0, 1, -1)[:, None]
-    # A count above zero loses whichever way its mean moves.
-    rows = signed if binary else np.vstack([signed, -x[y > 0]])
+    signed = x * np.where(extremes < 0, -1, 1)[:, None]
+    # An answer that is at neither extreme loses whichever way its mean moves.
+    rows = np.vstack([signed, -x[extremes == 0]])
     found = linprog(-rows.sum(axis=0), -rows, np.zeros(len(rows)), bounds=(-1, 1))
     return int((signed @ found.x > 100 * _TINY).sum()) if found.success else 0

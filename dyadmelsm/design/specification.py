@@ -9,7 +9,7 @@ from dyadmelsm.data.dyad_data import DyadData
 from dyadmelsm.design.builder import build_design
 from dyadmelsm.design.design import Design
 from dyadmelsm.design.priors.resolve import Stated
-from dyadmelsm.design.response import Family
+from dyadmelsm.families.base import FamilyOptions
 from dyadmelsm.formula.formula import Formula
 
 
@@ -17,7 +17,7 @@ from dyadmelsm.formula.formula import Formula
 class Specification:
     formula: Formula
     data: DyadData | pd.DataFrame
-    family: Family
+    family: FamilyOptions
     distinguishable: bool | None
     stated: Mapping[str, Stated]
     rows_of: Formula | None = None  # a larger model, whose complete rows these are

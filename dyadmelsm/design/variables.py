@@ -7,6 +7,7 @@ import numpy as np
 
 from dyadmelsm._util.arrays import Integers
 from dyadmelsm.design.design import Design, Grouping
+from dyadmelsm.families.parts import PARTS
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,12 +50,12 @@ def variables(design: Design) -> Variables:
 def answer_grid(design: Design) -> tuple[tuple[str, ...], np.ndarray]:
     """The outcome by couple, member and occasion, with NaN for no answer; or by row."""
     if not design.dyadic:
-        return ("row",), design.y
+        return ("row",), design.outcome.values
     index, coords = design.index, _study_coords(design)
     at = {"dyad": index.dyad, "partner": index.member, "day": index.day, "beep": index.beep}
     dims = tuple(dim for dim in at if dim in coords)
     grid = np.full([len(coords[dim]) for dim in dims], np.nan)
-    grid[*(np.unique(at[dim], return_inverse=True)[1] for dim in dims)] = design.y
+    grid[*(np.unique(at[dim], return_inverse=True)[1] for dim in dims)] = design.outcome.values
     return dims, grid
 
 
@@ -76,7 +77,7 @@ def _study_coords(design: Design) -> dict[str, list[object]]:
 
 def _add_predictors(design: Design, found: Variables) -> None:
     for part, predictor in design.predictors.items():
-        by_role = bool(design.roles) and part != "rho"
+        by_role = bool(design.roles) and not PARTS[part].of_couple
         coef, role = (predictor.coef, ("partner",)) if by_role else (predictor.coef[:, 0], ())
         linear = np.array([design.parameters[p].kind == "coef" for p in predictor.coef[:, 0]], bool)
         if not linear.all():

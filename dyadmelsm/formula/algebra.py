@@ -44,11 +44,12 @@ class RightSide:
     terms: tuple[Term, ...]
     brackets: tuple[Bracket, ...] = ()
     ar: bool = False
+    offsets: tuple[Node, ...] = ()  # what is added with a coefficient of 1
 
     @property
     def factors(self) -> list[Node]:
         terms = [*self.terms, *(term for bracket in self.brackets for term in bracket.terms)]
-        return list(dict.fromkeys(factor for term in terms for factor in term.factors))
+        return list(dict.fromkeys([*(f for term in terms for f in term.factors), *self.offsets]))
 
     @property
     def is_constant(self) -> bool:
@@ -58,7 +59,7 @@ class RightSide:
 def right_side(node: Node) -> RightSide:
     brackets: list[Bracket] = []
     ar = False
-    plain = []
+    plain, offsets = [], []
     for added, piece in _summands(node):
         if added and piece.is_operator("()") and piece.args[0].is_operator("|", "||"):
             brackets += _brackets(piece)
@@ -66,9 +67,11 @@ def right_side(node: Node) -> RightSide:
             if [(arg.kind, arg.value) for arg in piece.args] != [("number", "1")]:
                 raise FormulaError(f'"{piece}" is not available. Write ar(1).')
             ar = True
+        elif added and piece.is_call("offset"):
+            offsets.append(piece)
         else:
             plain.append((added, piece))
-    return RightSide(_with_intercept(plain), tuple(brackets), ar)
+    return RightSide(_with_intercept(plain), tuple(brackets), ar, tuple(dict.fromkeys(offsets)))
 
 
 def _summands(node: Node) -> list[tuple[bool, Node]]:
@@ -128,7 +131,7 @@ def _products(left: list[Term], right: list[Term]) -> list[Term]:
 def _terms(node: Node) -> list[Term]:
     if node.is_call("shared") and len(node.args) == 1:
         return [replace(term, shared=True) for term in _terms(node.args[0])]
-    if node.is_name or (node.kind == "call" and not node.is_call("ar", "shared")):
+    if node.is_name or (node.kind == "call" and not node.is_call("ar", "shared", "offset")):
         return [Term.of(node)]
     if (node.kind, node.value) == ("number", "1"):
         return [INTERCEPT]
@@ -153,9 +156,9 @@ def _terms(node: Node) -> list[Term]:
 
 
 def _misplaced(node: Node) -> FormulaError:
-    if node.is_operator("|", "||") or node.is_call("ar"):
+    if node.is_operator("|", "||") or node.is_call("ar", "offset"):
         return FormulaError(
-            f'"{node}" is out of place. Add each bracket, and ar(1), on its own with +, as in '
+            f'"{node}" is out of place. Add each bracket, offset and ar(1) on its own with +, as in '
             "y ~ x + (1 + x | person) + ar(1)."
         )
     return FormulaError(f'"{node}" is not a term. Write arithmetic and comparisons inside I(...).')
@@ -205,6 +208,7 @@ def _brackets(node: Node) -> list[Bracket]:
 def written(side: RightSide) -> str:
     terms = [_term(term) for term in side.terms if term != INTERCEPT or term.shared]
     terms = ["0"] * (INTERCEPT not in side.terms) + terms
+    terms += map(str, side.offsets)
     return " + ".join([*terms, *map(_bracket, side.brackets), *["ar(1)"] * side.ar]) or "1"
 
 

@@ -4,18 +4,19 @@ from dyadmelsm.errors import FormulaError, suggestion
 from dyadmelsm.formula.algebra import INTERCEPT, RightSide, right_side
 from dyadmelsm.formula.syntax import Node, parse
 
-OTHER_PARTS = ("sigma", "rho", "tau_mu", "tau_sigma")
+OTHER_PARTS = ("sigma", "zero", "rho", "tau_mu", "tau_sigma")
 
 
 class Formula:
-    """The formula of the mean, then any of ``sigma``, ``rho``, ``tau_mu`` and ``tau_sigma``.
+    """The formula of the mean, then any of ``sigma``, ``zero``, ``rho``, ``tau_mu`` and ``tau_sigma``.
 
     >>> Formula("y ~ x + (1 | person)", "sigma ~ x + (1 | person)")
     Formula('y ~ x + (1 | person)', 'sigma ~ x + (1 | person)')
     """
 
     def __init__(self, main: str, *others: str) -> None:
-        self.outcome, mean = _sides(main)
+        self.left, mean = _sides(main)
+        self.outcome, self.trials = _successes_and_trials(self.left)
         self.texts = tuple(" ".join(text.split()) for text in (main, *others))
         if not (self.outcome.is_name or self.outcome.kind == "call"):
             raise FormulaError(f'The outcome "{self.outcome}" must be one column, or I(...).')
@@ -33,7 +34,7 @@ class Formula:
     def names(self) -> list[str]:
         """Every name that may stand for a column."""
         groups = [f for side in self.parts.values() for b in side.brackets for f in b.group.factors]
-        nodes = [self.outcome, *self.factors, *groups]
+        nodes = [self.left, *self.factors, *groups]
         return [piece.value for node in nodes for piece in node.walk() if piece.is_name]
 
     def __repr__(self) -> str:
@@ -67,6 +68,14 @@ def _sides(text: str) -> tuple[Node, RightSide]:
     return tree.args[0], right_side(tree.args[1])
 
 
+def _successes_and_trials(left: Node) -> tuple[Node, Node | None]:
+    if not left.is_call("p", "prop", "proportion"):
+        return left, None
+    if len(left.args) != 2 or any(arg.kind == "keyword" for arg in left.args):
+        raise FormulaError(f'"{left}" takes the successes and then the trials, as in p(k, n).')
+    return left.args[0], left.args[1]
+
+
 def _check_part(part: str, right: RightSide, earlier: dict[str, RightSide]) -> None:
     if part not in OTHER_PARTS:
         raise FormulaError(f'"{part}" is not a part of the model. {suggestion(part, OTHER_PARTS)}')
@@ -74,6 +83,10 @@ def _check_part(part: str, right: RightSide, earlier: dict[str, RightSide]) -> N
         raise FormulaError(f'There are two formulas for "{part}". Join them into one.')
     if right.ar:
         raise FormulaError(f'ar(1) stands in the formula of "{part}". Move it to the mean\'s.')
+    if right.offsets:
+        raise FormulaError(f'An offset stands in the formula of "{part}". Only the mean takes one.')
+    if part == "zero" and not right.terms:
+        raise FormulaError('"zero ~ 0" would fix the share of zeros at a half. Keep the intercept.')
     if part == "sigma" and not right.terms:
         raise FormulaError('"sigma ~ 0" would fix the typical SD at 1. Keep the intercept.')
     if part.startswith("tau_") and (right.brackets or INTERCEPT not in right.terms):

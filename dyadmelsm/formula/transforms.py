@@ -2,8 +2,8 @@
 
 import inspect
 import operator
-from collections.abc import Callable
-from dataclasses import replace
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
 from functools import cache, partial
 from typing import Any
 
@@ -12,8 +12,9 @@ import pandas as pd
 
 from dyadmelsm._util.arrays import Floats, Integers, selection
 from dyadmelsm.errors import DataError, FormulaError, listing, suggestion
+from dyadmelsm.formula.linear import LinearForm, Reading
 from dyadmelsm.formula.scope import Scope, Value
-from dyadmelsm.formula.syntax import Node
+from dyadmelsm.formula.syntax import Node, parse
 from dyadmelsm.io.columns import categories
 
 _OPERATORS: dict[str, Callable[..., Any]] = {
@@ -29,6 +30,7 @@ _OPERATORS: dict[str, Callable[..., Any]] = {
     ">": operator.gt,
     ">=": operator.ge,
 }
+KEY_WORDS = ("dyad", "partner", "person", "day", "beep")
 _BLOCK = 32768
 _ELEMENTWISE = ("log", "log1p", "log2", "log10", "exp", "sqrt", "abs", "sin", "cos")
 
@@ -49,7 +51,7 @@ def evaluate(scope: Scope, node: Node) -> Value:
     if node.kind != "call":
         raise FormulaError(f'"{node}" cannot be computed. Use columns, numbers and + - * / **.')
     given = arguments(node)
-    return _FUNCTIONS[node.value](scope, node, **given)
+    return _FUNCTIONS[node.value].evaluate(scope, node, **given)
 
 
 def arguments(call: Node) -> dict[str, Node]:
@@ -74,7 +76,7 @@ def arguments(call: Node) -> dict[str, Node]:
 
 @cache
 def _signature(function: str) -> inspect.Signature:
-    return inspect.signature(partial(_FUNCTIONS[function], None, None))
+    return inspect.signature(partial(_FUNCTIONS[function].evaluate, None, None))
 
 
 def numeric(scope: Scope, node: Node) -> Value:
@@ -334,17 +336,65 @@ def _polynomial(
     return _basis("Polynomial", scope, call, x, degree=degree, raw=raw)
 
 
-_FUNCTIONS: dict[str, Callable[..., Value]] = {
-    "partner": _partner,
-    "lag": _lag,
-    "within": _within,
-    "between": _between,
-    "center": _center,
-    "scale": _scale,
-    "dyad_mean": _dyad_mean,
-    "C": _categories,
-    "I": _identity,
-    "bs": _spline,
-    "poly": _polynomial,
-    **{name: _of_each(name) for name in _ELEMENTWISE},
+@dataclass(frozen=True)
+class _Transform:
+    """`linear` gives the result's form from the argument's, the call, and what the call learned.
+
+    It is None for a transform that is not linear.
+    """
+
+    evaluate: Callable[..., Value]
+    linear: Callable[[LinearForm, Node, Any], LinearForm] | None
+
+
+_FUNCTIONS = {
+    "partner": _Transform(_partner, lambda x, *_: x.of_partner()),
+    "lag": _Transform(_lag, lambda x, call, _: x.lagged(lag_steps(call))),
+    "within": _Transform(_within, lambda x, *_: x - x.level()),
+    "between": _Transform(_between, lambda x, _, means: x.level().shifted(-np.nanmean(means))),
+    "center": _Transform(_center, lambda x, _, mean: x.shifted(-mean)),
+    "scale": _Transform(
+        _scale, lambda x, _, each: x.shifted(-each.mean()) * (1 / each.std(ddof=1))
+    ),
+    "dyad_mean": _Transform(_dyad_mean, lambda x, *_: (x + x.of_partner()) * 0.5),
+    "I": _Transform(_identity, lambda x, *_: x),
+    "offset": _Transform(lambda scope, call, x: numeric(scope, x), lambda x, *_: x),
+    "C": _Transform(_categories, None),
+    "bs": _Transform(_spline, None),
+    "poly": _Transform(_polynomial, None),
+    **{name: _Transform(_of_each(name), None) for name in _ELEMENTWISE},
 }
+
+
+def linear_form(node: Node, learned: Mapping[object, Any]) -> LinearForm:
+    """Of a factor that has been evaluated. What is not linear counts as a variable of its own."""
+    if node.kind == "number":
+        return LinearForm({}, float(node.value))
+    if node.kind == "call" and (rule := _FUNCTIONS[node.value].linear):
+        return rule(linear_form(arguments(node)["x"], learned), node, learned.get(node))
+    if node.is_operator("()", "+", "-", "*", "/"):
+        *others, last = (linear_form(arg, learned) for arg in node.args)
+        first = others[0] if others else LinearForm({})
+        if node.value in ("()", "+", "-"):
+            return first - last if node.value == "-" else first + last
+        if not last.weights:
+            return first * (last.constant if node.value == "*" else 1 / last.constant)
+        if not first.weights and node.value == "*":
+            return last * first.constant
+    return LinearForm({_as_variable(node): 1.0})
+
+
+def _as_variable(node: Node) -> Reading:
+    """log(partner(x)) is the partner's log(x), and log(lag(x)) is yesterday's."""
+    if node.is_name:
+        # Backticks change nothing, unless the name is also a word for a key.
+        plain = node.value.isidentifier() and node.value not in KEY_WORDS
+        return Reading(parse(node.value) if plain else node)
+    if node.is_call("partner", "lag", *_ELEMENTWISE):
+        inner = _as_variable(arguments(node)["x"])
+        if node.is_call("partner"):
+            return replace(inner, of_partner=not inner.of_partner)
+        if node.is_call("lag"):
+            return replace(inner, lag=inner.lag + lag_steps(node))
+        return replace(inner, variable=parse(f"{node.value}({inner.variable})"))
+    return Reading(node)

@@ -1,37 +1,37 @@
-"""The likelihood of a batch with ar(1) residuals: the filter of terms/residuals.py, and its adjoint."""
+"""The likelihood of a batch with ar(1) residuals: the filter of probability/residuals.py, and its adjoint."""
 
 import math
 from typing import Any
 
 from dyadmelsm.kernels.compiling import entry, inlined
-from dyadmelsm.kernels.fields import MU_1, MU_2, RHO, SIGMA_1, SIGMA_2, Model, Rows
+from dyadmelsm.kernels.continuous import degrees_of_freedom, residual, tails
+from dyadmelsm.kernels.fields import ModelRecord, RowsRecord
 from dyadmelsm.kernels.lanes import Lanes, exp, lanes, log, total
-from dyadmelsm.kernels.occasions import (
-    SIGNATURE,
-    degrees_of_freedom,
-    predictor,
-    predictor_backward,
-    residual,
-    tails,
-)
+from dyadmelsm.kernels.rows import SIGNATURE, finished, predictor, predictor_backward
 
-HISTORY = 13  # numbers that the way forward keeps for the way back, for each occasion
+# What the way forward saves of each occasion for the way back. KEEP is phi to the power of the gap;
+# MEAN and VAR are those of each standardised residual after the occasion before.
+HAS_1, HAS_2, Z_1, Z_2, INVERSE_SIGMA_1, INVERSE_SIGMA_2, KEEP_1, KEEP_2, RHO = range(9)
+MEAN_1, MEAN_2, VAR_1, VAR_2 = range(9, HISTORY := 13)
 
 
 @inlined
-def _kept(rows: Rows, t: int, phi: float) -> Lanes:
+def _kept(rows: RowsRecord, t: int, phi: float) -> Lanes:
     """phi to the power of the gap, or 0 where nothing carries over."""
     sign = rows.gaps[t, 1] + math.copysign(1.0, phi) * rows.gaps[t, 2]
     return sign * exp(rows.gaps[t, 0] * math.log(abs(phi)))
 
 
 @inlined
-def _forecast(past: Any, limit: float) -> tuple[Lanes, ...]:
+def _forecast(saved: Any, limit: float) -> tuple[Lanes, ...]:
     """Errors, variances and covariance before the occasion; then each partner's gain on the other."""
-    has1, has2, keep1, keep2 = past[0], past[1], past[6], past[7]
-    var1, var2 = 1 - keep1 * keep1 * (1 - past[11]), 1 - keep2 * keep2 * (1 - past[12])
-    cov = past[8] * limit * (1 - keep1 * keep2)
-    error1, error2 = has1 * (past[2] - keep1 * past[9]), has2 * (past[3] - keep2 * past[10])
+    has1, has2, keep1, keep2 = saved[HAS_1], saved[HAS_2], saved[KEEP_1], saved[KEEP_2]
+    var1, var2 = 1 - keep1 * keep1 * (1 - saved[VAR_1]), 1 - keep2 * keep2 * (1 - saved[VAR_2])
+    cov = saved[RHO] * limit * (1 - keep1 * keep2)
+    error1, error2 = (
+        has1 * (saved[Z_1] - keep1 * saved[MEAN_1]),
+        has2 * (saved[Z_2] - keep2 * saved[MEAN_2]),
+    )
     return error1, error2, var1, var2, cov, (1 - has1) * has2 / var2, (1 - has2) * has1 / var1
 
 
@@ -41,7 +41,7 @@ def _away_from_zero(theta: float) -> float:
 
 
 @entry(SIGNATURE)
-def carried_over(model: Model, batch: int) -> float:
+def carried_over(model: ModelRecord, batch: int) -> float:
     rows, theta, nu = model.rows, model.hyper.theta, degrees_of_freedom(model)
     phi1, phi2 = _away_from_zero(theta[rows.ar[0]]), _away_from_zero(theta[rows.ar[1]])
     limit = math.sqrt((1 - phi1 * phi1) * (1 - phi2 * phi2)) / (1 - phi1 * phi2)
@@ -49,25 +49,31 @@ def carried_over(model: Model, batch: int) -> float:
 
     result = mean1 = mean2 = left1 = left2 = lanes(0.0)
     for t in range(start, end):
-        past = rows.history[t - start]
-        past[0], past[2], past[4], log_sigma1 = residual(rows, t, 0)
-        past[1], past[3], past[5], log_sigma2 = residual(rows, t, 1)
-        past[6], past[7] = _kept(rows, t, phi1), _kept(rows, t, phi2)
-        past[8] = 1 - 2 / (exp(2 * predictor(rows, t, RHO)) + 1)
-        past[9], past[10], past[11], past[12] = mean1, mean2, left1, left2
-        error1, error2, var1, var2, cov, gain1, gain2 = _forecast(past, limit)
-        mean1 = past[6] * mean1 + error1 + gain1 * cov * error2
-        mean2 = past[7] * mean2 + error2 + gain2 * cov * error1
-        left1 = (1 - past[0]) * var1 - gain1 * cov * cov
-        left2 = (1 - past[1]) * var2 - gain2 * cov * cov
-        result -= past[0] * log_sigma1 + past[1] * log_sigma2
+        saved = rows.history[t - start]
+        saved[HAS_1], saved[Z_1], saved[INVERSE_SIGMA_1], log_sigma1 = residual(rows, t, 0)
+        saved[HAS_2], saved[Z_2], saved[INVERSE_SIGMA_2], log_sigma2 = residual(rows, t, 1)
+        saved[KEEP_1], saved[KEEP_2] = _kept(rows, t, phi1), _kept(rows, t, phi2)
+        saved[RHO] = 1 - 2 / (exp(2 * predictor(rows, t, rows.rho)) + 1)
+        saved[MEAN_1], saved[MEAN_2], saved[VAR_1], saved[VAR_2] = mean1, mean2, left1, left2
+        error1, error2, var1, var2, cov, gain1, gain2 = _forecast(saved, limit)
+        mean1 = saved[KEEP_1] * mean1 + error1 + gain1 * cov * error2
+        mean2 = saved[KEEP_2] * mean2 + error2 + gain2 * cov * error1
+        left1 = (1 - saved[HAS_1]) * var1 - gain1 * cov * cov
+        left2 = (1 - saved[HAS_2]) * var2 - gain2 * cov * cov
+        result -= saved[HAS_1] * log_sigma1 + saved[HAS_2] * log_sigma2
 
     mean1_bar = mean2_bar = left1_bar = left2_bar = lanes(0.0)
     nu_bar = limit_bar = log_phi1_bar = log_phi2_bar = lanes(0.0)
     for t in range(end - 1, start - 1, -1):
-        past = rows.history[t - start]
-        has1, has2, keep1, keep2, rho = past[0], past[1], past[6], past[7], past[8]
-        error1, error2, var1, var2, cov, gain1, gain2 = _forecast(past, limit)
+        saved = rows.history[t - start]
+        has1, has2, keep1, keep2, rho = (
+            saved[HAS_1],
+            saved[HAS_2],
+            saved[KEEP_1],
+            saved[KEEP_2],
+            saved[RHO],
+        )
+        error1, error2, var1, var2, cov, gain1, gain2 = _forecast(saved, limit)
 
         # A member without an answer counts with variance 1 and error 0, which adds nothing.
         seen1, seen2, seen_cov = 1 + has1 * (var1 - 1), 1 + has2 * (var2 - 1), has1 * has2 * cov
@@ -91,8 +97,8 @@ def carried_over(model: Model, batch: int) -> float:
 
         mean1_bar -= z1_bar
         mean2_bar -= z2_bar
-        keep1_bar = mean1_bar * past[9] - 2 * keep1 * (1 - past[11]) * var1_bar
-        keep2_bar = mean2_bar * past[10] - 2 * keep2 * (1 - past[12]) * var2_bar
+        keep1_bar = mean1_bar * saved[MEAN_1] - 2 * keep1 * (1 - saved[VAR_1]) * var1_bar
+        keep2_bar = mean2_bar * saved[MEAN_2] - 2 * keep2 * (1 - saved[VAR_2]) * var2_bar
         log_phi1_bar += (keep1_bar - cov_bar * rho * limit * keep2) * keep1 * rows.gaps[t, 0]
         log_phi2_bar += (keep2_bar - cov_bar * rho * limit * keep1) * keep2 * rows.gaps[t, 0]
         mean1_bar, mean2_bar = mean1_bar * keep1, mean2_bar * keep2
@@ -100,16 +106,15 @@ def carried_over(model: Model, batch: int) -> float:
         cov_bar *= 1 - keep1 * keep2
         limit_bar += cov_bar * rho
 
-        predictor_backward(rows, t, MU_1, -z1_bar * past[4])
-        predictor_backward(rows, t, MU_2, -z2_bar * past[5])
-        predictor_backward(rows, t, SIGMA_1, -z1_bar * past[2] - has1)
-        predictor_backward(rows, t, SIGMA_2, -z2_bar * past[3] - has2)
-        predictor_backward(rows, t, RHO, cov_bar * limit * (1 - rho * rho))
+        predictor_backward(rows, t, rows.mu, -z1_bar * saved[INVERSE_SIGMA_1])
+        predictor_backward(rows, t, rows.mu + 1, -z2_bar * saved[INVERSE_SIGMA_2])
+        predictor_backward(rows, t, rows.sigma, -z1_bar * saved[Z_1] - has1)
+        predictor_backward(rows, t, rows.sigma + 1, -z2_bar * saved[Z_2] - has2)
+        predictor_backward(rows, t, rows.rho, cov_bar * limit * (1 - rho * rho))
 
     theta_bar, by_limit = model.hyper.theta_bar, total(limit_bar) * limit / (1 - phi1 * phi2)
     theta_bar[rows.ar[0]] += total(log_phi1_bar) * (1 / phi1 - phi1) + by_limit * (phi2 - phi1)
     theta_bar[rows.ar[1]] += total(log_phi2_bar) * (1 / phi2 - phi2) + by_limit * (phi1 - phi2)
     if rows.nu >= 0:
         theta_bar[rows.nu] += total(nu_bar)
-    rows.log_likelihood[0] = result
-    return total(result)
+    return finished(rows, result)

@@ -3,14 +3,14 @@
 import math
 
 from dyadmelsm.kernels.compiling import kernel
-from dyadmelsm.kernels.fields import Factor, Grouping, Hyper
+from dyadmelsm.kernels.fields import CorrelationRecord, GroupingRecord, Hyper
 from dyadmelsm.kernels.hyper import tanh
 from dyadmelsm.kernels.lanes import WIDTH, total
 from dyadmelsm.kernels.triangular import clear, clear_all, factorise, solve_lower, solve_upper
 
 
 @kernel
-def _add_factor(g: Grouping, f: Factor, h: Hyper) -> None:
+def _add_factor(g: GroupingRecord, f: CorrelationRecord, h: Hyper) -> None:
     place = 0
     for i in range(len(f.root)):
         left = 1.0
@@ -33,39 +33,41 @@ def _add_factor(g: Grouping, f: Factor, h: Hyper) -> None:
     for a in range(len(f.loadings)):
         for b in range(len(f.loadings)):
             correlation = f.matrix[f.loadings[a, 1], f.loadings[b, 1]]
-            g.root[f.loadings[a, 0], f.loadings[b, 0]] += f.weight[a] * f.weight[b] * correlation
+            g.Omega_root[f.loadings[a, 0], f.loadings[b, 0]] += (
+                f.weight[a] * f.weight[b] * correlation
+            )
 
 
 @kernel
-def invert(g: Grouping, h: Hyper) -> float:
-    """Sets `precision`, and returns the normalising term of all levels' z."""
+def invert(g: GroupingRecord, h: Hyper) -> float:
+    """Sets `Omega_inv`, and returns the normalising term of all levels' z."""
     k = len(g.sd)
-    clear_all(g.root)
-    clear_all(g.precision_bar)
+    clear_all(g.Omega_root)
+    clear_all(g.Omega_inv_bar)
     for n in range(len(g.factors)):
         _add_factor(g, g.factors[n], h)
-    factorise(g.root, g.inverse_diagonal, k)
+    factorise(g.Omega_root, g.Omega_root_inverse, k)
     determinant = 1.0
     for i in range(k):
-        determinant *= g.inverse_diagonal[i]
-        row = g.precision[i]
+        determinant *= g.Omega_root_inverse[i]
+        row = g.Omega_inv[i]
         clear(row)
         row[i] = 1.0
-        solve_lower(g.root, g.inverse_diagonal, row, i, k)
-        solve_upper(g.root, g.inverse_diagonal, row, i, k)
+        solve_lower(g.Omega_root, g.Omega_root_inverse, row, i, k)
+        solve_upper(g.Omega_root, g.Omega_root_inverse, row, i, k)
         for j in range(i):
-            row[j] = g.precision[j, i]
-    return WIDTH * len(g.noise) * math.log(determinant)
+            row[j] = g.Omega_inv[j, i]
+    return WIDTH * len(g.epsilon) * math.log(determinant)
 
 
 @kernel
-def _factor_backward(g: Grouping, f: Factor, h: Hyper) -> None:
+def _factor_backward(g: GroupingRecord, f: CorrelationRecord, h: Hyper) -> None:
     clear_all(f.matrix_bar)
     for a in range(len(f.loadings)):
         log_weight_bar = 0.0
         for b in range(len(f.loadings)):
             i, j = f.loadings[a, 1], f.loadings[b, 1]
-            flow = f.weight[a] * f.weight[b] * g.square_bar[f.loadings[a, 0], f.loadings[b, 0]]
+            flow = f.weight[a] * f.weight[b] * g.Omega_bar[f.loadings[a, 0], f.loadings[b, 0]]
             f.matrix_bar[i, j] += flow
             log_weight_bar += 2 * flow * f.matrix[i, j]
         share, side = f.loadings[a, 3], f.loadings[a, 4]
@@ -84,24 +86,24 @@ def _factor_backward(g: Grouping, f: Factor, h: Hyper) -> None:
 
 
 @kernel
-def invert_backward(g: Grouping, h: Hyper) -> None:
-    """From `precision_bar`, which counts each pair of effects once, below the diagonal."""
+def invert_backward(g: GroupingRecord, h: Hyper) -> None:
+    """From `Omega_inv_bar`, which counts each pair of effects once, below the diagonal."""
     k = len(g.sd)
     for i in range(k):
         for j in range(i + 1):
             share = 1.0 if i == j else 0.5
-            g.square_bar[i, j] = g.square_bar[j, i] = share * total(g.precision_bar[i, j])
+            g.Omega_bar[i, j] = g.Omega_bar[j, i] = share * total(g.Omega_inv_bar[i, j])
     for i in range(k):
         for j in range(k):
             product = 0.0
             for p in range(k):
-                product += g.precision[i, p] * g.square_bar[j, p]
-            g.square[i, j] = product
+                product += g.Omega_inv[i, p] * g.Omega_bar[j, p]
+            g.Omega_product[i, j] = product
     for i in range(k):
         for j in range(i + 1):
-            product = 0.5 * WIDTH * len(g.noise) * g.precision[i, j]
+            product = 0.5 * WIDTH * len(g.epsilon) * g.Omega_inv[i, j]
             for p in range(k):
-                product += g.square[i, p] * g.precision[j, p]
-            g.square_bar[i, j] = g.square_bar[j, i] = -product
+                product += g.Omega_product[i, p] * g.Omega_inv[j, p]
+            g.Omega_bar[i, j] = g.Omega_bar[j, i] = -product
     for n in range(len(g.factors)):
         _factor_backward(g, g.factors[n], h)

@@ -10,11 +10,11 @@ from numba import types
 
 from dyadmelsm.kernels.compiling import entry, kernel
 from dyadmelsm.kernels.correlation import invert, invert_backward
-from dyadmelsm.kernels.fields import Grouping, Model, Trace
+from dyadmelsm.kernels.fields import GroupingRecord, ModelRecord, Trace
 from dyadmelsm.kernels.hyper import constrain, constrain_backward
 from dyadmelsm.kernels.lanes import WIDTH
-from dyadmelsm.kernels.likelihood import batch_likelihood, normalising_terms
 from dyadmelsm.kernels.records import call, flat
+from dyadmelsm.kernels.rows import batch_likelihood, normalising_terms
 from dyadmelsm.kernels.standardise import standardise, standardise_backward
 from dyadmelsm.kernels.triangular import clear_all
 
@@ -25,7 +25,7 @@ _POINTER = types.CPointer(types.float64)
 
 
 @kernel
-def _clear_transfers(model: Model) -> None:
+def _clear_transfers(model: ModelRecord) -> None:
     if len(model.groupings) > 1:
         unit, rows = model.groupings[0], model.rows
         for target in (unit.extra, unit.shift, rows.offsets, rows.offsets_bar):
@@ -33,8 +33,8 @@ def _clear_transfers(model: Model) -> None:
 
 
 @kernel
-def _transfer(model: Model, g: Grouping) -> None:
-    unit, effects = model.groupings[0], flat(g.effects)
+def _transfer(model: ModelRecord, g: GroupingRecord) -> None:
+    unit, effects = model.groupings[0], flat(g.u)
     for part in range(3):
         target = flat((unit.extra, unit.shift, model.rows.offsets)[part])
         for n in range(g.transfer_ends[part], g.transfer_ends[part + 1]):
@@ -42,7 +42,7 @@ def _transfer(model: Model, g: Grouping) -> None:
 
 
 @kernel
-def _transfer_backward(model: Model, g: Grouping) -> None:
+def _transfer_backward(model: ModelRecord, g: GroupingRecord) -> None:
     unit, effects_bar = model.groupings[0], flat(g.coef_bar)
     clear_all(g.coef_bar)
     for part in range(3):
@@ -51,12 +51,12 @@ def _transfer_backward(model: Model, g: Grouping) -> None:
             effects_bar[g.transfers[n, 0]] += g.transfer_weights[n] * target_bar[g.transfers[n, 1]]
 
 
-@entry(types.float64(Model.kind, _POINTER, _POINTER, types.int64))
-def evaluate(model: Model, x: Any, out: Any, mode: int) -> float:
+@entry(types.float64(ModelRecord.kind, _POINTER, _POINTER, types.int64))
+def evaluate(model: ModelRecord, x: Any, out: Any, mode: int) -> float:
     h, groupings, unit = model.hyper, model.groupings, model.groupings[0]
     result = 0.0
     if mode == LIKELIHOOD:
-        for batch in range(len(unit.noise)):
+        for batch in range(len(unit.epsilon)):
             result += batch_likelihood(model, batch)
         return result
 
@@ -65,12 +65,12 @@ def evaluate(model: Model, x: Any, out: Any, mode: int) -> float:
     _clear_transfers(model)
     for number in range(len(groupings) - 1, -1, -1):
         g = groupings[number]
-        noise, point = flat(g.noise), flat(h.point)
+        noise, point = flat(g.epsilon), flat(h.point)
         for i in range(len(g.place)):
             noise[g.place[i]] = point[at + i] if at + i < whitened else x[at + i]
         at += len(g.place)
         result += invert(g, h)
-        for batch in range(len(g.noise)):
+        for batch in range(len(g.epsilon)):
             result += standardise(model, g, batch, mode == GRADIENT)
             if number == 0 and mode == GRADIENT:
                 result += batch_likelihood(model, batch)
@@ -84,17 +84,17 @@ def evaluate(model: Model, x: Any, out: Any, mode: int) -> float:
         g = groupings[number]
         at -= len(g.place)
         if mode == VALUES:
-            effects = flat(g.effects)
+            effects = flat(g.u)
             for i in range(len(g.place)):
                 out[at + i] = effects[g.place[i]]
             continue
         if number > 0:
             _transfer_backward(model, g)
-            for batch in range(len(g.noise)):
+            for batch in range(len(g.epsilon)):
                 standardise(model, g, batch, mode == GRADIENT)
                 standardise_backward(model, g, batch)
         invert_backward(g, h)
-        noise_bar, point_bar = flat(g.noise_bar), flat(h.point_bar)
+        noise_bar, point_bar = flat(g.epsilon_bar), flat(h.point_bar)
         for i in range(len(g.place)):
             out[at + i] = noise_bar[g.place[i]]
             if at + i < whitened:
@@ -108,8 +108,8 @@ def evaluate(model: Model, x: Any, out: Any, mode: int) -> float:
     return result
 
 
-@entry(types.float64(Model.kind, _POINTER))
-def by_couple(model: Model, x: Any) -> float:
+@entry(types.float64(ModelRecord.kind, _POINTER))
+def by_couple(model: ModelRecord, x: Any) -> float:
     """Adds each couple's likelihood to its `log_density`, and returns what all couples add to that.
 
     Here x holds theta and the other groupings' effects as they are, and then the unit's noise.
@@ -121,22 +121,22 @@ def by_couple(model: Model, x: Any) -> float:
     _clear_transfers(model)
     for number in range(len(groupings) - 1, -1, -1):
         g = groupings[number]
-        target = flat(g.effects if number else g.noise)
+        target = flat(g.u if number else g.epsilon)
         for i in range(len(g.place)):
             target[g.place[i]] = x[at + i]
         at += len(g.place)
         if number:
             _transfer(model, g)
-    common = invert(unit, h) / (WIDTH * len(unit.noise))
-    for batch in range(len(unit.noise)):
+    common = invert(unit, h) / (WIDTH * len(unit.epsilon))
+    for batch in range(len(unit.epsilon)):
         standardise(model, unit, batch, True)
         batch_likelihood(model, batch)
         unit.log_density[batch] += rows.log_likelihood[0]
     return common
 
 
-@entry(types.int64(types.int64, _POINTER, _POINTER, _POINTER, Model.kind))
-def nutpie_density(size: int, x: Any, gradient: Any, density: Any, model: Model) -> int:
+@entry(types.int64(types.int64, _POINTER, _POINTER, _POINTER, ModelRecord.kind))
+def nutpie_density(size: int, x: Any, gradient: Any, density: Any, model: ModelRecord) -> int:
     """A positive code tells nutpie to reject the point and go on."""
     density[0] = call(model.evaluate, (model, x, gradient, GRADIENT))
     broken = 0

@@ -15,9 +15,6 @@ from dyadmelsm.kernels.records import (
     Record,
 )
 
-# A row's linear predictors.
-MU_1, MU_2, SIGMA_1, SIGMA_2, RHO = range(N_SLOTS := 5)
-
 
 class Hyper(Record):
     """The parameters outside the random effects: from the sampler's point to theta and its prior."""
@@ -39,7 +36,7 @@ class Hyper(Record):
     combined: Floats1
 
 
-class Factor(Record):
+class CorrelationRecord(Record):
     """A correlation matrix, and how effects load on it."""
 
     partials: Ints1
@@ -51,11 +48,12 @@ class Factor(Record):
     matrix_bar: Floats2
 
 
-class Grouping(Record):
-    """Random effects. A level's coefficients are `coef = extra + fold @ theta + links @ z`.
+class GroupingRecord(Record):
+    """Random effects. A level's coefficients are `coef = extra + fold @ theta + B @ z`.
 
-    z has the correlations of the effects and unit SDs. The first `n_location` effects, and the first
-    `location_*` entries of each table, belong to the mean.
+    The effects are `u = tau * z`, with z ~ Normal(0, Omega); docs/change-of-variables.md has the
+    other names. The first `n_location` effects, and the first `location_*` entries
+    of each table, belong to the mean.
     """
 
     is_unit: Int
@@ -64,28 +62,28 @@ class Grouping(Record):
     location_links: Int
     location_entries: Int
     location_pairs: Int
-    place: Ints1  # of each sampled number in `noise`
-    factors: list[Factor]
+    place: Ints1  # of each sampled number in `epsilon`
+    factors: list[CorrelationRecord]
     sd: Ints1
     spreads: Ints2  # effect, parameter
     spread_values: Lanes2
-    folds: Ints2  # column, parameter
+    folds: Ints2  # column; parameter, or -1 for an offset
     fold_weights: Lanes2
-    links: Ints2  # effect, column
-    link_weights: Lanes2
+    B_at: Ints2  # effect and column of each entry of B
+    B_weights: Lanes2  # B without tau
     scaled_by: Ints1  # for a column of the mean, its member's column of the log SD
 
-    # The pilot: a quadratic approximation to each level's log likelihood around `anchor`.
-    anchor: Lanes2
-    gradient: Lanes2
-    entries: Ints2  # row and column of the curvature
-    curvature: Lanes2
-    pairs: Ints2  # two links, and the entry between their columns
+    # The pilot: a quadratic approximation to each level's log likelihood around `c_hat`.
+    c_hat: Lanes2
+    g_hat: Lanes2
+    entries: Ints2  # row and column in H
+    H: Lanes2
+    pairs: Ints2  # two entries of B, and that of H between their columns
 
     # In place of the pilot, the exact quadratic of the mean's columns, where `integrator` is not 0.
     integrator: Ints1  # the address of integrate.exact_quadratic
-    exact_curvature: Lanes1
-    exact_curvature_bar: Lanes1
+    H_exact: Lanes1
+    H_exact_bar: Lanes1
 
     # Where the effects of a grouping other than the unit go: in `extra`, `shift` and the offsets.
     transfer_ends: Ints1
@@ -96,50 +94,56 @@ class Grouping(Record):
     extra_bar: Lanes2
     shift: Lanes2  # what the rows' offsets add to the coefficients on average
     shift_bar: Lanes2
-    noise: Lanes2
-    noise_bar: Lanes2
-    effects: Lanes2
+    epsilon: Lanes2
+    epsilon_bar: Lanes2
+    u: Lanes2
     log_density: Lanes1  # of each level's noise, without its likelihood
     coef: Lanes2
     coef_bar: Lanes2
 
-    root: Floats2
-    inverse_diagonal: Floats1
-    precision: Floats2
-    precision_bar: Lanes2
-    square: Floats2
-    square_bar: Floats2
+    Omega_root: Floats2
+    Omega_root_inverse: Floats1
+    Omega_inv: Floats2
+    Omega_inv_bar: Lanes2
+    Omega_product: Floats2
+    Omega_bar: Floats2
 
     # One batch at a time; where there are two, one for each stage.
-    scale: Lanes1
-    scale_bar: Lanes1
+    tau: Lanes1
+    tau_bar: Lanes1
     z: Lanes1
     z_bar: Lanes1
-    link: Lanes1
-    link_bar: Lanes1
-    gap: Lanes1
-    gap_bar: Lanes1
-    column_bar: Lanes1
-    sharpening: Lanes2
-    sharp_link: Lanes2
-    sharp_link_bar: Lanes1
-    pull: Lanes2
-    pull_bar: Lanes1
-    sharp_gap: Lanes1
-    cholesky: Lanes3
-    cholesky_inverse: Lanes2
-    cholesky_bar: Lanes2
-    half_solved: Lanes2
-    half_solved_bar: Lanes1
-    target_bar: Lanes1
+    B: Lanes1
+    B_bar: Lanes1
+    d: Lanes1  # c_hat less the coefficients without effects
+    d_bar: Lanes1
+    c_bar: Lanes1  # coef_bar, with what flows back through S
+    S: Lanes2  # the pilot's SD over the current one, by column
+    SB: Lanes2
+    SB_bar: Lanes1
+    r: Lanes2
+    r_bar: Lanes1
+    Sd: Lanes1
+    L: Lanes3
+    L_inverse: Lanes2  # reciprocals of its diagonal
+    L_bar: Lanes2
+    w: Lanes2
+    w_bar: Lanes1
+    b_bar: Lanes1
 
 
-class Rows(Record):
-    """Each batch's occasions, one after the other. The first N_SLOTS coefficients are intercepts."""
+class RowsRecord(Record):
+    """Each batch's occasions, one after the other. The first coefficients are the slots' intercepts."""
 
     density: Int  # the address of the function for one batch
     starts: Ints1
-    y: Lanes2  # (occasions, 2), NaN where a member has no answer
+    n_slots: Int
+    # The first slot of each part. One that the model lacks has a spare slot, which is always 0.
+    mu: Int
+    sigma: Int
+    zero: Int
+    rho: Int
+    y: Lanes2  # (occasions, series), NaN where there is no answer
     x: Lanes2
     slot_starts: Ints1  # each slot's columns of x
     sources: Ints2  # each coefficient's column of the unit or -1, and that of a latent mean or -1
@@ -150,10 +154,10 @@ class Rows(Record):
     has_rho: Int
     has_offsets: Int
     nu: Int  # its parameter, or -1
-    shape: Ints2  # each member's dispersion, or thresholds; no rows without either
+    shape: Ints2  # the places of each member's own parameters of the family
     origin: Int  # the threshold that is 0
     logistic: Int
-    ends: Lanes2  # of each answer's interval: both members' lower, then their upper
+    known: Lanes2  # what else the family knows of each answer, column by column, for both members
     cuts: Floats2
 
     # Terms `times * (lgamma(a + add) - lgamma(a) - power * log(a))` with a = share * exp(theta).
@@ -177,16 +181,16 @@ class Rows(Record):
     log_likelihood: Lanes1  # of the latest batch
 
 
-class Model(Record):
+class ModelRecord(Record):
     evaluate: Int  # the address of density.evaluate
     hyper: Hyper
-    groupings: list[Grouping]  # the unit first
-    rows: Rows
+    groupings: list[GroupingRecord]  # the unit first
+    rows: RowsRecord
 
 
 class Trace(Record):
     """Where one chain's draws go."""
 
-    model: Model
+    model: ModelRecord
     draws: Floats2
     row: Ints1  # of the next draw; negative during the warm-up

@@ -3,64 +3,64 @@
 from numba import types
 
 from dyadmelsm.kernels.compiling import entry
-from dyadmelsm.kernels.fields import RHO, SIGMA_1, SIGMA_2, Model
+from dyadmelsm.kernels.continuous import pair_terms, residual
+from dyadmelsm.kernels.fields import ModelRecord
 from dyadmelsm.kernels.lanes import lanes
-from dyadmelsm.kernels.likelihood import add_gradient, load_coefficients
-from dyadmelsm.kernels.occasions import (
-    pair_terms,
+from dyadmelsm.kernels.rows import (
+    add_gradient,
+    load_coefficients,
     predictor,
     predictor_backward,
-    residual,
     rho_varies,
 )
 from dyadmelsm.kernels.standardise import FORWARD
 from dyadmelsm.kernels.triangular import clear_all
 
 
-@entry(types.float64(Model.kind, types.int64, types.int64))
-def exact_quadratic(model: Model, batch: int, direction: int) -> float:
-    """Forward, sets the unit's `pull` and `exact_curvature`; backward, adds to its `column_bar`."""
+@entry(types.float64(ModelRecord.kind, types.int64, types.int64))
+def exact_quadratic(model: ModelRecord, batch: int, direction: int) -> float:
+    """Forward, sets the unit's `r` and `H_exact`; backward, adds to its `c_bar`."""
     rows, unit = model.rows, model.groupings[0]
-    columns, pull, weighted = rows.mean_columns, unit.pull[1], unit.sharp_gap
+    columns, r, weighted = rows.mean_columns, unit.r[1], unit.Sd
     load_coefficients(rows, unit.coef[batch])
     if direction == FORWARD:
-        clear_all(pull)
-        clear_all(unit.exact_curvature)
+        clear_all(r)
+        clear_all(unit.H_exact)
 
-    of_sum, of_difference, _, _ = pair_terms(rows.coef[RHO])
+    of_sum, of_difference, _, _ = pair_terms(rows.coef[rows.rho])
     for t in range(rows.starts[batch], rows.starts[batch + 1]):
-        has1, z1, sharpness1, _ = residual(rows, t, 0)
-        has2, z2, sharpness2, _ = residual(rows, t, 1)
+        has1, z1, inverse_sigma1, _ = residual(rows, t, 0)
+        has2, z2, inverse_sigma2, _ = residual(rows, t, 1)
         if rho_varies(rows):
-            of_sum, of_difference, _, _ = pair_terms(predictor(rows, t, RHO))
+            of_sum, of_difference, _, _ = pair_terms(predictor(rows, t, rows.rho))
         # The inverse of the occasion's correlation matrix.
         both = has1 * has2
         same, across = 1 + both * (of_sum + of_difference - 1), both * (of_sum - of_difference)
         for c in range(len(columns)):
-            weight = has2 * sharpness2 if columns[c, 0] else has1 * sharpness1
+            weight = has2 * inverse_sigma2 if columns[c, 0] else has1 * inverse_sigma1
             weighted[c] = weight if columns[c, 1] < 0 else weight * rows.x[t, columns[c, 1]]
 
         if direction == FORWARD:
             slope1, slope2 = same * z1 + across * z2, same * z2 + across * z1
             for c in range(len(columns)):
-                pull[c] += weighted[c] * (slope2 if columns[c, 0] else slope1)
+                r[c] += weighted[c] * (slope2 if columns[c, 0] else slope1)
         first = second = mixed = lanes(0.0)
         for e in range(unit.location_entries):
             a, b = unit.entries[e, 0], unit.entries[e, 1]
             product, members = weighted[a] * weighted[b], columns[a, 0] + columns[b, 0]
             if direction == FORWARD:
-                unit.exact_curvature[e] += product * (across if members == 1 else same)
+                unit.H_exact[e] += product * (across if members == 1 else same)
             elif members == 0:
-                first += product * unit.exact_curvature_bar[e]
+                first += product * unit.H_exact_bar[e]
             elif members == 1:
-                mixed += product * unit.exact_curvature_bar[e]
+                mixed += product * unit.H_exact_bar[e]
             else:
-                second += product * unit.exact_curvature_bar[e]
+                second += product * unit.H_exact_bar[e]
         if direction != FORWARD:
-            predictor_backward(rows, t, SIGMA_1, -2 * same * first - across * mixed)
-            predictor_backward(rows, t, SIGMA_2, -2 * same * second - across * mixed)
+            predictor_backward(rows, t, rows.sigma, -2 * same * first - across * mixed)
+            predictor_backward(rows, t, rows.sigma + 1, -2 * same * second - across * mixed)
             by_rho = (first + second) * -2 * across + mixed * (1 - 2 * same)
-            predictor_backward(rows, t, RHO, both * by_rho)
+            predictor_backward(rows, t, rows.rho, both * by_rho)
     if direction != FORWARD:
-        add_gradient(rows, unit.coef[batch], unit.column_bar)
+        add_gradient(rows, unit.coef[batch], unit.c_bar)
     return 0.0

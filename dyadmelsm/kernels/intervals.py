@@ -10,11 +10,11 @@ from typing import Any
 import numpy as np
 
 from dyadmelsm.kernels.compiling import entry, inlined, kernel
-from dyadmelsm.kernels.fields import MU_1, RHO, SIGMA_1, Model, Rows
+from dyadmelsm.kernels.fields import ModelRecord, RowsRecord
 from dyadmelsm.kernels.lanes import WIDTH, Lanes, exp, if_less, lanes, log, total
 from dyadmelsm.kernels.masses import FAR, LOG_ROOT_TWO_PI, logistic_mass, normal_mass, scaled_mass
-from dyadmelsm.kernels.occasions import SIGNATURE, predictor, predictor_backward, rho_varies
 from dyadmelsm.kernels.records import Lanes1, Lanes2, flat
+from dyadmelsm.kernels.rows import SIGNATURE, finished, predictor, predictor_backward, rho_varies
 
 # Two Gauss–Legendre rules, one after the other. The short one is as exact where rho is small.
 _SHORT, _LONG, _SMALL_FISHER_Z = 7, 14, 0.55
@@ -28,7 +28,7 @@ _TAIL_NODES, _TAIL_WEIGHTS = (tuple(x.tolist()) for x in np.polynomial.laguerre.
 
 
 @kernel
-def _place_thresholds(model: Model, batch: int) -> None:
+def _place_thresholds(model: ModelRecord, batch: int) -> None:
     """Sets each ordinal answer's ends. One threshold is 0, as the intercept stands for it."""
     rows, n = model.rows, len(model.rows.cuts[0])
     for member in range(2):
@@ -40,7 +40,7 @@ def _place_thresholds(model: Model, batch: int) -> None:
         for k in range(rows.origin, 0, -1):
             cuts[k] = cuts[k + 1] - math.exp(theta[places[k - 1]])
     for t in range(rows.starts[batch], rows.starts[batch + 1]):
-        y, ends = flat(rows.y[t]), flat(rows.ends[t])
+        y, ends = flat(rows.y[t]), flat(rows.known[t])
         for i in range(2 * WIDTH):
             if y[i] >= 0:
                 cuts, k = rows.cuts[i // WIDTH], int(y[i])
@@ -48,13 +48,13 @@ def _place_thresholds(model: Model, batch: int) -> None:
 
 
 @kernel
-def _thresholds_backward(model: Model, batch: int) -> None:
+def _thresholds_backward(model: ModelRecord, batch: int) -> None:
     rows, h, n = model.rows, model.hyper, len(model.rows.cuts[0])
     cuts_bar = flat(rows.cuts)
     for k in range(2 * n):
         cuts_bar[k] = 0.0
     for t in range(rows.starts[batch], rows.starts[batch + 1]):
-        y, ends_bar = flat(rows.y[t]), flat(rows.ends[t])
+        y, ends_bar = flat(rows.y[t]), flat(rows.known[t])
         for i in range(2 * WIDTH):
             if y[i] >= 0:
                 k = i // WIDTH * n + int(y[i])
@@ -75,22 +75,22 @@ def _near(z: Lanes) -> Lanes:
 
 
 @inlined
-def _standardised(rows: Rows, t: int, member: int) -> tuple[Lanes, ...]:
+def _standardised(rows: RowsRecord, t: int, member: int) -> tuple[Lanes, ...]:
     """The ends in SDs; 1 where the answer is exact; 1 / sigma; log sigma. No answer has no ends."""
-    mean, log_sigma = predictor(rows, t, MU_1 + member), predictor(rows, t, SIGMA_1 + member)
-    y, low, high, sharpness = (
+    mean, log_sigma = predictor(rows, t, rows.mu + member), predictor(rows, t, rows.sigma + member)
+    y, low, high, inverse_sigma = (
         rows.y[t, member],
-        rows.ends[t, member],
-        rows.ends[t, 2 + member],
+        rows.known[t, member],
+        rows.known[t, 2 + member],
         exp(-log_sigma),
     )
     low, high = if_less(y, math.inf, low, -math.inf), if_less(y, math.inf, high, math.inf)
     exact = if_less(low, high, 0.0, 1.0)
     return (
-        _near((low - mean) * sharpness),
-        _near((high - mean) * sharpness),
+        _near((low - mean) * inverse_sigma),
+        _near((high - mean) * inverse_sigma),
         exact,
-        sharpness,
+        inverse_sigma,
         log_sigma,
     )
 
@@ -194,17 +194,17 @@ def _edges(ends: Any, rho: Lanes, log_probability: Lanes, slopes: Lanes1) -> Non
 
 
 @entry(SIGNATURE)
-def latent_intervals(model: Model, batch: int) -> float:
+def latent_intervals(model: ModelRecord, batch: int) -> float:
     rows, result = model.rows, lanes(0.0)
     slopes, ordinal = rows.history[0], len(rows.cuts) > 0
     varies, fisher_z, rho, n = rho_varies(rows), lanes(0.0), lanes(0.0), 0
     if ordinal:
         _place_thresholds(model, batch)
     for t in range(rows.starts[batch], rows.starts[batch + 1]):
-        low1, high1, exact1, sharpness1, log_sigma1 = _standardised(rows, t, 0)
-        low2, high2, exact2, sharpness2, log_sigma2 = _standardised(rows, t, 1)
+        low1, high1, exact1, inverse_sigma1, log_sigma1 = _standardised(rows, t, 0)
+        low2, high2, exact2, inverse_sigma2, log_sigma2 = _standardised(rows, t, 1)
         if rows.has_rho and (varies or n == 0):
-            fisher_z = predictor(rows, t, RHO)
+            fisher_z = predictor(rows, t, rows.rho)
             rho, n = 1 - 2 / (exp(2 * fisher_z) + 1), _place_nodes(rows.nodes, fisher_z)
         by_z = lanes(0.0)
         if rows.logistic:
@@ -241,16 +241,15 @@ def latent_intervals(model: Model, batch: int) -> float:
             )
         result += value - exact1 * log_sigma1 - exact2 * log_sigma2
 
-        predictor_backward(rows, t, MU_1, -(by_low1 + by_high1) * sharpness1)
-        predictor_backward(rows, t, MU_1 + 1, -(by_low2 + by_high2) * sharpness2)
-        predictor_backward(rows, t, SIGMA_1, -by_low1 * low1 - by_high1 * high1 - exact1)
-        predictor_backward(rows, t, SIGMA_1 + 1, -by_low2 * low2 - by_high2 * high2 - exact2)
-        predictor_backward(rows, t, RHO, by_z)
+        predictor_backward(rows, t, rows.mu, -(by_low1 + by_high1) * inverse_sigma1)
+        predictor_backward(rows, t, rows.mu + 1, -(by_low2 + by_high2) * inverse_sigma2)
+        predictor_backward(rows, t, rows.sigma, -by_low1 * low1 - by_high1 * high1 - exact1)
+        predictor_backward(rows, t, rows.sigma + 1, -by_low2 * low2 - by_high2 * high2 - exact2)
+        predictor_backward(rows, t, rows.rho, by_z)
         if ordinal:
-            ends_bar = rows.ends[t]
-            ends_bar[0], ends_bar[2] = by_low1 * sharpness1, by_high1 * sharpness1
-            ends_bar[1], ends_bar[3] = by_low2 * sharpness2, by_high2 * sharpness2
+            ends_bar = rows.known[t]
+            ends_bar[0], ends_bar[2] = by_low1 * inverse_sigma1, by_high1 * inverse_sigma1
+            ends_bar[1], ends_bar[3] = by_low2 * inverse_sigma2, by_high2 * inverse_sigma2
     if ordinal:
         _thresholds_backward(model, batch)
-    rows.log_likelihood[0] = result
-    return total(result)
+    return finished(rows, result)

@@ -20,14 +20,14 @@ import xarray as xr
 from dyadmelsm.analysis.inference_data import SAMPLE
 from dyadmelsm.data.dyad_data import DyadData
 from dyadmelsm.design.design import Design
-from dyadmelsm.design.priors.distributions import Distribution
 from dyadmelsm.design.priors.resolve import Prior, Priors, Stated
-from dyadmelsm.design.response import Family
 from dyadmelsm.design.specification import Specification
 from dyadmelsm.engines.nuts.draws import Draws
 from dyadmelsm.errors import DataError
+from dyadmelsm.families import family_options
 from dyadmelsm.formula.formula import Formula
 from dyadmelsm.output.files import PathLike, replacing
+from dyadmelsm.probability.distributions import Distribution
 
 FORMAT_VERSION = 1
 
@@ -131,8 +131,8 @@ def model_group(spec: Specification, design: Design, priors: Priors) -> xr.Datas
 def same_model(a: Design, a_priors: Priors, b: Design, b_priors: Priors) -> bool:
     """Whether two models have the same posterior: the same parameters, columns and priors."""
     return (
-        (a.names, a.response) == (b.names, b.response)
-        and np.array_equal(a.y, b.y)
+        (a.names, a.family) == (b.names, b.family)
+        and np.array_equal(a.outcome.values, b.outcome.values)
         and np.array_equal(_fingerprint(a), _fingerprint(b))
         and all(map(_same_prior, a_priors.each, b_priors.each))
     )
@@ -155,7 +155,7 @@ def load_model(group: xr.Dataset) -> tuple[Specification, Design, Priors]:
     spec = Specification(
         Formula(*said["formulas"]),
         DyadData(frame, **said["keys"]) if said["keys"] else frame,
-        Family.checked(**said["family"]),
+        family_options(**said["family"]),
         said["distinguishable"],
         {name: Stated(**_with_distribution(stated)) for name, stated in said["stated"].items()},
         said["rows_of"] and Formula(*said["rows_of"]),
@@ -197,8 +197,8 @@ def _fingerprint(design: Design) -> np.ndarray:
         columns += [
             spread.column.values for effect in grouping.effects for spread in effect.spreads
         ]
-    weights = np.sin(np.arange(len(design.y)))
-    sizes = [(np.abs(column).mean() or 1.0, column) for column in (design.y, *columns)]
+    weights = np.sin(np.arange(design.n_rows))
+    sizes = [(np.abs(column).mean() or 1.0, column) for column in (design.outcome.values, *columns)]
     return np.ravel([(np.log(size), np.mean(column * weights) / size) for size, column in sizes])
 
 

@@ -1,6 +1,5 @@
 """A model in words."""
 
-import numpy as np
 import pandas as pd
 
 from dyadmelsm.analysis.summary import dropped_rows, in_reading_order, sample_size
@@ -8,11 +7,10 @@ from dyadmelsm.design.design import Design
 from dyadmelsm.design.priors.resolve import Priors
 from dyadmelsm.display.sections import Section
 from dyadmelsm.errors import counted
+from dyadmelsm.families.parts import PARTS
 from dyadmelsm.formula.formula import Formula
 
-_LEFT_SIDES = {
-    "sigma": "log(sigma)",
-    "rho": "atanh(rho)",
+_LEFT_SIDES = {name: part.left_side for name, part in PARTS.items()} | {
     "tau_mu": "log(tau_mu)",
     "tau_sigma": "log(tau_sigma)",
 }
@@ -29,35 +27,21 @@ def title(design: Design) -> str:
         else "linear model"
     )
     words = ["conditional"] * design.conditional + ["dyadic"] * design.dyadic
-    words += [design.family] * (not design.response.is_numeric) + [kind]
-    return f"{' '.join(words).capitalize()} of {design.outcome}"
+    words += filter(None, [design.family.wording(design.outcome.name).adjective, kind])
+    name = " ".join(words)
+    return f"{name[0].upper()}{name[1:]} of {design.outcome.name}"
 
 
 def equations(formula: Formula, design: Design) -> list[str]:
-    response, with_rho = design.response, "rho" in design.predictors
-    noise = "Logistic" if response.link == "logit" else "Normal"
-    distribution = {
-        "gaussian": "Normal(mu, sigma)"
-        + ", rounded" * bool(response.step)
-        + ", censored" * bool(np.isfinite(response.bounds).any()),
-        "t": "StudentT(nu, mu, sigma)",
-        "bernoulli": f"Bernoulli(p), {response.link}(p) = mu",
-        "cumulative": f"{noise}(mu, sigma), cut at the thresholds",
-        "poisson": "Poisson(exp(mu))",
-        "negativebinomial": "NegativeBinomial(exp(mu), alpha)",
-    }[response.family]
+    with_rho = "rho" in design.predictors
+    distribution = design.family.wording(design.outcome.name).distribution
     partners = ", with correlation rho between partners' residuals" * with_rho
-    right = {"mu": "", "sigma": "1" if response.is_numeric else "0", "rho": "1"}
-    right = {
-        part: text
-        for part, text in right.items()
-        if {"sigma": response.has_scale, "rho": with_rho}.get(part, True)
-    }
+    right = {part: "1" if each.columns else "0" for part, each in design.predictors.items()}
     for part, text in zip(formula.parts, formula.texts, strict=True):
         if part != "rho" or with_rho:
             right[part] = text.partition("~")[2].strip()
     lines = [f"{_LEFT_SIDES.get(part, part)} ~ {text}" for part, text in right.items()]
-    return [f"{design.outcome} ~ {distribution}{partners}", *lines]
+    return [f"{design.outcome.name} ~ {distribution}{partners}", *lines]
 
 
 def prior_lines(design: Design, priors: Priors) -> list[str]:

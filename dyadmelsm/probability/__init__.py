@@ -1,1 +1,1 @@
-"""Densities that several families share, written once for NumPy and PyTensor."""
+"""What all families build on: parameters, their priors, and densities for NumPy and PyTensor."""

@@ -23,6 +23,11 @@ class Ends:
     high: Array
     exact: Mask
 
+    @classmethod
+    def of(cls, low: Array, high: Array, exact: Mask, mu: Array, sigma: Array, xp: Any) -> "Ends":
+        low, high = (xp.clip((end - mu) / sigma, -FAR, FAR) for end in (low, high))
+        return cls(low, high, exact)
+
     def take(self, rows: Any) -> "Ends":
         return Ends(self.low[..., rows], self.high[..., rows], self.exact[rows])
 
@@ -143,3 +148,11 @@ def share_below(
         cut = Ends(low, np.where(own, ends.low, ends.high), np.where(own, none, ends.exact))
         below[..., own] = np.exp(log_density(index, cut, rho, link, own, np))[..., own]
     return below + rng.random(len(index)) * within
+
+
+def mean_category(codes: Floats, cuts: Floats, mu: Floats, sigma: Floats, link: str) -> Floats:
+    """The expected answer, where the latent value is cut along the last axis of `cuts`."""
+    share = special(np).expit if link == "logit" else special(np).ndtr
+    return codes[0] + sum(
+        step * share((mu - cuts[..., k]) / sigma) for k, step in enumerate(np.diff(codes))
+    )

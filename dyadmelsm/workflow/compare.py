@@ -71,7 +71,9 @@ def _same_points(a: Design, b: Design, unit: str) -> bool:
         return a.dyadic and b.dyadic
     if unit == "dyad":
         return a.groupings[0].name == b.groupings[0].name
-    return np.array_equal(a.y[np.argsort(a.rows)], b.y[np.argsort(b.rows)])
+    return np.array_equal(
+        a.outcome.values[np.argsort(a.rows)], b.outcome.values[np.argsort(b.rows)]
+    )
 
 
 def loo_table(results: Mapping[str, CrossValidation], against: list[str | None]) -> pd.DataFrame:

@@ -19,6 +19,7 @@ from dyadmelsm.design.rows import model_rows
 from dyadmelsm.display.tables import ResultTable, wrapped
 from dyadmelsm.engines.likelihood.optimum import ZERO
 from dyadmelsm.errors import ConvergenceWarning, FormulaError
+from dyadmelsm.families import FAMILIES
 from dyadmelsm.formula.algebra import INTERCEPT, Bracket, Term, written
 from dyadmelsm.formula.formula import Formula
 
@@ -105,7 +106,9 @@ def _effects(model: Model, bracket: Bracket) -> tuple[list[Effect], Integers]:
     """A bracket's effects, matched by rows since names may differ, and each row's level."""
     design, spec = model._design, model._spec
     codes = (
-        model_rows(spec.formula, spec.data, spec.rows_of or spec.formula, spec.family.name)
+        model_rows(
+            spec.formula, spec.data, spec.rows_of or spec.formula, FAMILIES[spec.family.name]
+        )
         .groups[bracket.group]
         .codes
     )
@@ -141,7 +144,7 @@ def _estimable(
 
 def _with_brackets(model: Model, brackets: list[Bracket]) -> Model:
     side = replace(model.formula.parts["mu"], brackets=tuple(replace(b, id=None) for b in brackets))
-    main = f"{model.formula.outcome} ~ {written(side)}"
+    main = f"{model.formula.left} ~ {written(side)}"
     formula, spec = Formula(main, *model.formula.texts[1:]), model._spec
     return Model._built(replace(spec, formula=formula, rows_of=spec.rows_of or spec.formula))
 

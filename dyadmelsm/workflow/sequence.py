@@ -69,11 +69,11 @@ class MELSMSequence(Displayed):
 
     def __init__(self, model: Model) -> None:
         spec = replace(model._spec, rows_of=model._spec.rows_of or model.formula)
-        response = model._design.response
-        if response.is_numeric and response.is_coarse:
+        family = model._design.family
+        if family.is_numeric and family.is_coarse:
             # The steps and ends that the final model needs hold for all, or LOO could not compare.
             spec = replace(
-                spec, family=replace(spec.family, bounds=response.bounds, step=response.step)
+                spec, family=replace(spec.family, bounds=family.bounds, step=family.step)
             )
         self.models: dict[str, Model] = {}
         seen = []
@@ -147,8 +147,9 @@ def _steps(model: Model) -> dict[str, Formula]:
         if "rho" in text
         else ["rho ~ 0"] * (design.dyadic and "rho" not in design.predictors)
     )
+    offsets = "".join(f" + {offset}" for offset in formula.parts["mu"].offsets)
     return {
-        "empty": Formula(f"{formula.outcome} ~ 1{intercepts('mu')}", *rho),
+        "empty": Formula(f"{formula.left} ~ 1{offsets}{intercepts('mu')}", *rho),
         "mixed": Formula(text["mu"], *rho),
         "MELSM 1": Formula(text["mu"], f"sigma ~ 1{intercepts('sigma')}", *rho),
         "MELSM 2": Formula(text["mu"], text["sigma"], *rho),

@@ -75,7 +75,7 @@ def test_pointwise_densities_equal_pymcs(rho):
         (values if variable.grouping is None else effects)[:, variable.take] = drawn["prior"][
             variable.name
         ][0]
-    whole = subset(design, np.arange(len(design.y)))
+    whole = subset(design, np.arange(design.n_rows))
     ours = log_likelihood(whole, values, [effects.reshape(3, 30, 4)], "occasion")
     assert ours == pytest.approx(
         np.array([np.bincount(design.index.occasion, row) for row in theirs]).T

@@ -50,7 +50,7 @@ def test_transforms_agree_with_pandas(frame, file):
         }
     )
     expected = expected.dropna().sort_index()
-    np.testing.assert_array_equal(design.y, expected.pop("y"))
+    np.testing.assert_array_equal(design.outcome.values, expected.pop("y"))
     for label, values in expected.items():
         np.testing.assert_allclose(columns(design)[label].values, values, atol=1e-12)
 

@@ -18,10 +18,10 @@ from support import (
 
 import dyadmelsm as dm
 from dyadmelsm.analysis.loo.pointwise import log_likelihood
-from dyadmelsm.density.observation import Observation
+from dyadmelsm.density.predictors import log_density, predicted
 from dyadmelsm.design.other_rows import subset
-from dyadmelsm.design.response import usual_step
 from dyadmelsm.engines.nuts.couple_likelihood import CoupleLikelihood
+from dyadmelsm.families.gaussian import usual_step
 
 SCALE = "sigma ~ x + (1 | id)"
 BRMS = {
@@ -56,7 +56,9 @@ def test_each_family_agrees_with_brms_and_has_the_whole_workflow(name, tmp_path)
         (mean["estimate"] - drawn["estimate"]).abs()
         < 5 * drawn["std_error"] / np.sqrt(4000) + 0.002
     ).all()
-    assert mean["estimate"].mean() == pytest.approx(design.y.mean(), abs=0.03 * design.y.std())
+    assert mean["estimate"].mean() == pytest.approx(
+        design.outcome.values.mean(), abs=0.03 * design.outcome.values.std()
+    )
     assert 20 < fitted.loo().p < 170
     # These counts are overdispersed.
     assert fitted.ppc().table.loc["LOO-PIT distance", "flagged"] == (name == "poisson")
@@ -79,7 +81,7 @@ def test_without_effects_a_couples_likelihood_is_the_sum_of_its_rows(options):
         fitted._draws, 1, np.random.SeedSequence(0)
     )
     expected = log_likelihood(
-        subset(design, np.arange(len(design.y))), fitted._values, fitted._effects, "dyad"
+        subset(design, np.arange(design.n_rows)), fitted._values, fitted._effects, "dyad"
     )
     assert np.abs(found.T - expected).max() < 1e-8
 
@@ -95,7 +97,7 @@ def test_a_censored_pair_has_the_bivariate_normals_probability(rho, step):
     design = model(
         couples(frame), "y ~ 1", bounds=(low, high), step=step, distinguishable=False
     )._design
-    ours = Observation.of(design, np.array([3.1, 0.7, rho]), [np.empty((6, 0))], np).log_density(np)
+    ours = log_density(design, predicted(design, np.array([3.1, 0.7, rho]), [np.empty((6, 0))]))
 
     def mass(y, distribution):
         a, b = -np.inf if y == low else y - step / 2, np.inf if y == high else y + step / 2
@@ -170,7 +172,7 @@ def test_real_ratings_with_constant_persons_fit_by_default(name, dyad, y, x, ste
     assert_converged(fitted)
     printed = " ".join(repr(fitted.model).split())
     assert all(phrase in printed for phrase in ("never varies", f"steps of {step}", "are censored"))
-    assert len(fitted._design.y) == len(frame.dropna(subset=[y, x]))
+    assert fitted._design.n_rows == len(frame.dropna(subset=[y, x]))
     assert not fitted.ppc().table.loc[["share at floor", "share at ceiling"], "flagged"].any()
 
 

@@ -17,7 +17,7 @@ def test_the_sequence_keeps_its_fits_and_refits_only_what_changed(tmp_path):
     sequence = dm.MELSMSequence(model(couples(FRAME), *FINAL))
     first = sequence.fit(tmp_path, **QUIET)
     assert list(first) == ["empty", "mixed", "MELSM 1", "MELSM 2", "MELSM 3"]
-    assert len({len(fitted._design.y) for fitted in first.values()}) == 1
+    assert len({fitted._design.n_rows for fitted in first.values()}) == 1
     assert first.table["elpd_diff"].tolist()[1:] == pytest.approx(np.diff(first.table["elpd"]))
     assert first.table["deviance"].tolist() == pytest.approx(
         [-2 * f.loo().elpd for f in first.values()]

@@ -7,22 +7,21 @@ _NOTHING_LEFT = "the usual remedy is in the model already, so report this, or lo
 
 
 def advice(design: Design, statistic: str) -> str:
-    response, unit = design.response, design.groupings[0]
+    family, unit = design.family, design.groupings[0]
     random = {effect.part for grouping in design.groupings for effect in grouping.effects}
-    normal = response.family == "gaussian"
-    exact, with_rho = normal and response.is_continuous, "rho" in design.predictors
-    may_pair = not design.conditional and response.link != "log"
-    lagged = any(f"lag({design.outcome}" in c.label for c in design.predictors["mu"].columns)
+    exact, with_rho = family.is_normal, "rho" in design.predictors
+    may_pair = not design.conditional and family.has_residual
+    lagged = any(f"lag({design.outcome.name}" in c.label for c in design.predictors["mu"].columns)
     means = [(e, effect.member) for e, effect in enumerate(unit.effects) if effect.part == "mu"]
     linked = any(m is None or (m != n and unit.cor[e, f] >= 0) for e, m in means for f, n in means)
 
     mean = ["check the formula of the mean"]
-    scale = ["add (1 | person) to sigma"] * (response.has_scale and "sigma" not in random)
+    scale = ["add (1 | person) to sigma"] * (family.has_scale and "sigma" not in random)
     tails = ['try family="t"'] * exact
-    ends = ["try bounds="] * exact + ['try family="cumulative"'] * response.is_numeric
+    ends = ["try bounds="] * exact + ['try family="cumulative"'] * family.is_numeric
     remedies = {
         "mean": mean,
-        "SD": ["check the formula of sigma"] * response.has_scale,
+        "SD": ["check the formula of sigma"] * family.has_scale,
         "mean of person means": mean,
         "SD of person means": ["add (1 | person) to the mean"] * ("mu" not in random),
         "mean of person SDs": scale + tails,
@@ -33,10 +32,10 @@ def advice(design: Design, statistic: str) -> str:
         "partner correlation": ["add rho ~ 1"] * (may_pair and not with_rho)
         + ["let rho differ between couples with rho ~ (1 | dyad)"]
         * (may_pair and "rho" not in random)
-        + ["add (1 | dyad:day)"] * (response.link == "log"),
+        + ["add (1 | dyad:day)"] * (not family.has_residual),
         "lag-1 correlation": ["add a lag of the outcome"] * (not lagged and not design.ar)
-        + ["try ar(1)"] * (response.is_continuous and not lagged and not design.ar),
-        "skew": ends + ["transform the outcome"] * response.is_continuous,
+        + ["try ar(1)"] * (family.is_continuous and not lagged and not design.ar),
+        "skew": ends + ["transform the outcome"] * family.is_continuous,
         "share at floor": ends,
         "share at ceiling": ends,
         LOO_PIT: tails + scale,

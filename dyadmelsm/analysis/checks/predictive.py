@@ -13,7 +13,7 @@ from dyadmelsm._util.threads import on_all_cores
 from dyadmelsm.analysis.checks.advice import LOO_PIT, advice
 from dyadmelsm.analysis.checks.statistics import statistics
 from dyadmelsm.analysis.loo.psis import smoothed_weights
-from dyadmelsm.density.observation import Observation
+from dyadmelsm.density import predictors
 from dyadmelsm.density.simulation import draw_effects, simulate
 from dyadmelsm.design.design import Design
 from dyadmelsm.design.feedback import own_feeds
@@ -45,7 +45,7 @@ def replicate(
 ) -> Replication:
     """One diary for each row of `values`, with new persons if there are no `effects`."""
     feeds, held = own_feeds(spec, design)
-    batches = np.array_split(np.arange(len(values)), -(-len(values) * len(design.y) // _CELLS))
+    batches = np.array_split(np.arange(len(values)), -(-len(values) * design.n_rows // _CELLS))
     batches = [batch for batch in batches if len(batch)]
 
     def of_batch(batch: np.ndarray, batch_seed: np.random.SeedSequence) -> pd.DataFrame:
@@ -63,7 +63,7 @@ def replicate(
             on_all_cores(of_batch, batches, seed.spawn(len(batches))), ignore_index=True
         )
     with np.errstate(all="ignore"):
-        observed = statistics(design, design.y[None]).iloc[0].dropna()
+        observed = statistics(design, design.outcome.values[None]).iloc[0].dropna()
     replicated = replicated[observed.index].replace([np.inf, -np.inf], np.nan)
 
     notes = []
@@ -119,9 +119,10 @@ def with_loo_pit(
     own_effects, pits = sample.effects(effects), []
     for part in in_chunks(sample.design, len(values)):
         own = part.design
-        rows = Observation.of(own, values, part.effects(own_effects), np)
-        weights, _ = smoothed_weights(-rows.log_density(np, own.rows_of(None)).T)
-        pits.append((weights * rows.share_below(rng).T).sum(axis=1))
+        rows = predictors.predicted(own, values, part.effects(own_effects))
+        answers = predictors.observed(own, values, own.rows_of(None))
+        weights, _ = smoothed_weights(-own.family.log_density(rows, answers).T)
+        pits.append((weights * own.family.share_below(rows, answers, rng).T).sum(axis=1))
     pit = np.concatenate(pits)
     test, null = stats.kstest(pit, "uniform"), stats.kstwo(len(pit))
     table = found.table.copy()

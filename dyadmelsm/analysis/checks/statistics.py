@@ -6,7 +6,7 @@ from scipy import sparse
 
 from dyadmelsm._util.arrays import Floats, Integers
 from dyadmelsm.design.design import Design
-from dyadmelsm.design.response import usual_step
+from dyadmelsm.families.gaussian import usual_step
 
 _LEAST_ROWS_FOR_AN_SD = 3
 
@@ -23,7 +23,7 @@ def statistics(design: Design, series: Floats) -> pd.DataFrame:
     squares = deviation**2
     found = {"mean": y.mean(axis=0), "SD": y.std(axis=0)}
     # A conditional model holds the partner's answers fixed.
-    other = design.y[:, None] if design.conditional else y
+    other = design.outcome.values[:, None] if design.conditional else y
     other_means = _means(other, cells) if design.conditional else means
 
     if has_persons:
@@ -52,9 +52,9 @@ def statistics(design: Design, series: Floats) -> pd.DataFrame:
             deviation[earlier >= 0], deviation[earlier[earlier >= 0]]
         )
     found["skew"] = _dot(squares, deviation) / len(y) / squares.mean(axis=0) ** 1.5
-    half_step = usual_step(design.y) / 2
-    found["share at floor"] = (y < design.y.min() + half_step).mean(axis=0)
-    found["share at ceiling"] = (y > design.y.max() - half_step).mean(axis=0)
+    half_step = usual_step(design.outcome.values) / 2
+    found["share at floor"] = (y < design.outcome.values.min() + half_step).mean(axis=0)
+    found["share at ceiling"] = (y > design.outcome.values.max() - half_step).mean(axis=0)
     return pd.DataFrame(found)
 
 

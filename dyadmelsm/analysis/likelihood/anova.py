@@ -12,9 +12,9 @@ import pandas as pd
 
 from dyadmelsm._util.arrays import Floats
 from dyadmelsm.analysis.likelihood.wald import Wald
-from dyadmelsm.design.parameters import with_partner
 from dyadmelsm.formula.algebra import INTERCEPT, Term
 from dyadmelsm.formula.coding import Column
+from dyadmelsm.probability.parameters import with_partner
 
 
 def anova_table(wald: Wald) -> pd.DataFrame:

@@ -52,11 +52,11 @@ class LikelihoodDiagnostics(Verdict):
 
 def bic_count(design: Design) -> tuple[int, str]:
     """Couples, as in SAS, for dyadic data; rows, as in lme4, for a plain table."""
-    return (len(design.index.dyads), "couples") if design.dyadic else (len(design.y), "rows")
+    return (len(design.index.dyads), "couples") if design.dyadic else (design.n_rows, "rows")
 
 
 def criteria(design: Design, estimate: Estimate) -> dict[str, float]:
-    k, n, deviance = design.n_free, len(design.y), estimate.deviance
+    k, n, deviance = design.n_free, design.n_rows, estimate.deviance
     return {
         "aic": deviance + 2 * k,
         "aicc": deviance + 2 * k * n / (n - k - 1) if n > k + 1 else np.nan,

@@ -38,12 +38,14 @@ def shrinkage_table(marginal: Marginal, estimate: Estimate) -> pd.DataFrame:
     own = _at_estimate(design, estimate)
     none = [np.zeros_like(effects)[None] for effects in estimate.effects]
     pooled = estimate.values.copy()
-    pooled[fixed.places] = fixed.basis @ np.linalg.lstsq(fixed.matrix, design.y)[0]
+    pooled[fixed.places] = fixed.basis @ np.linalg.lstsq(fixed.matrix, design.outcome.values)[0]
     mean = Coefficients(design, estimate.values, estimate.effects, np).predictor("mu")
     unpooled = {
         effect: found
         for grouping, effects in zip(design.groupings, estimate.effects, strict=True)
-        for effect, found in _unpooled(design, grouping, effects, design.y - mean).items()
+        for effect, found in _unpooled(
+            design, grouping, effects, design.outcome.values - mean
+        ).items()
     }
     n, raw = np.hstack([unpooled[each.effect][:, each.levels] for each in own])
     partial, deviation = _flat(own)[:, 0]

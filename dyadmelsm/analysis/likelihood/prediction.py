@@ -26,15 +26,15 @@ def prediction_table(
     marginal: Objective, estimate: Estimate, asked: Prediction, kind: str, prob: float, seed: Seed
 ) -> pd.DataFrame:
     check_probability(prob)
-    response = marginal.design.response
-    if not response.is_numeric and kind != "latent":
+    family = marginal.design.family
+    if not family.is_numeric and kind != "latent":
         if kind != "mean":
             raise ValueError(
-                f'For a {response.family} outcome kind is "mean" or "latent", not {kind!r}. To draw '
+                f'For a {family.name} outcome kind is "mean" or "latent", not {kind!r}. To draw '
                 "new responses, use fit()."
             )
         latent = prediction_table(marginal, estimate, asked, "latent", prob, seed)
-        return _through_link(latent, response.link)
+        return _through_link(latent, family.link)
     at = _Predictor(asked, kind, np.nan_to_num(estimate.values), estimate.effects)
     centre, z = at.moved(np.zeros((1, len(at.values))))[0], ndtri((1 + prob) / 2)
     if kind == "sd":
@@ -96,12 +96,12 @@ class _Predictor:
         return ((found[1:] - found[0]) ** 2).sum(axis=0) / _SMALL**2
 
     def unseen_variance(self, seed: Seed) -> Floats:
-        """That of new levels' effects and, for a response, of the residual."""
+        """That of new levels' effects and, for a family, of the residual."""
         rows, design = self.asked.rows, self.asked.rows.part.design
         if design.ar or rows.feeds:
             rng = np.random.default_rng(seed)
             return self.moved(np.zeros((_DRAWS, len(self.values))), rng=rng).var(axis=0, ddof=1)
-        by_row = np.zeros(len(design.y))
+        by_row = np.zeros(design.n_rows)
         for grouping, levels in zip(design.groupings, rows.part.levels, strict=True):
             if grouping.effects:
                 z = np.column_stack(

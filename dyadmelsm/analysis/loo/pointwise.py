@@ -8,7 +8,7 @@ from threadpoolctl import threadpool_limits
 
 from dyadmelsm._util.arrays import Floats, Integers
 from dyadmelsm._util.threads import on_all_cores
-from dyadmelsm.density.observation import Observation
+from dyadmelsm.density.predictors import log_density, predicted
 from dyadmelsm.design.design import Design
 from dyadmelsm.design.other_rows import Part, in_chunks
 
@@ -32,10 +32,10 @@ def first_rows(design: Design, unit: str) -> Integers:
 def log_likelihood(part: Part, values: Floats, effects: Sequence[Floats], unit: str) -> Floats:
     """(points, draws), given the random effects and the past; an answer is given the partner's too."""
     design = part.design
-    rows = Observation.of(design, values, part.effects(effects), np)
+    rows = predicted(design, values, part.effects(effects))
     if unit == "observation":
-        return rows.log_density(np, given=design.rows_of(None)).T
-    by_row, first = rows.log_density(np).T, first_rows(design, unit)
+        return log_density(design, rows, given=design.rows_of(None)).T
+    by_row, first = log_density(design, rows).T, first_rows(design, unit)
     if unit == "dyad":
         return np.add.reduceat(by_row, first)
     found, partner = by_row[first], design.index.partner_row[first]

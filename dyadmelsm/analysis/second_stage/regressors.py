@@ -12,16 +12,17 @@ from dyadmelsm.analysis.effects import OwnCoefficients, own_coefficients
 from dyadmelsm.analysis.second_stage import gibbs
 from dyadmelsm.data.dyad_data import DyadData
 from dyadmelsm.design.builder import build_design
-from dyadmelsm.design.design import PARTS, Design
-from dyadmelsm.design.parameters import with_partner
-from dyadmelsm.design.response import Family
+from dyadmelsm.design.design import Design
 from dyadmelsm.design.rows import used_columns
 from dyadmelsm.design.specification import Specification
 from dyadmelsm.errors import DataError, FormulaError, suggestion
+from dyadmelsm.families.base import FamilyOptions
+from dyadmelsm.families.parts import PARTS
 from dyadmelsm.formula.algebra import INTERCEPT, Term
 from dyadmelsm.formula.formula import Formula
 from dyadmelsm.formula.syntax import Node
 from dyadmelsm.io.columns import column
+from dyadmelsm.probability.parameters import with_partner
 
 _COUPLE, _MEMBER = "couple of the first stage", "member of the first stage"
 _MAX_DRIFT = 0.25
@@ -80,7 +81,7 @@ class SecondStage:
         )
         persons, of_couples = _persons(formula, spec, design)
         return build_design(
-            formula, persons, Family(), bool(design.roles) and not of_couples
+            formula, persons, FamilyOptions(), bool(design.roles) and not of_couples
         ), of_couples
 
     def fit(
@@ -106,7 +107,7 @@ class SecondStage:
         for member, place, key, weight in links:
             loadings[member, place, keys.index(key)] += weight
         y = np.full((len(couples), 2), np.nan)
-        y[stage.index.dyad, stage.index.member] = stage.y
+        y[stage.index.dyad, stage.index.member] = stage.outcome.values
         intercepts = np.array([term == "Intercept" for term, _ in labels])
         problem = gibbs.Regression(y, x, loadings, intercepts, not stage.roles)
         drawn = np.stack(

@@ -17,13 +17,14 @@ import pandas as pd
 from dyadmelsm._util.arrays import Floats
 from dyadmelsm.design.design import Design, Effect, Grouping
 from dyadmelsm.design.matrices import reduced_effects, reduced_fixed, reduced_tau
-from dyadmelsm.design.priors.distributions import Distribution
+from dyadmelsm.families.parts import PARTS
 from dyadmelsm.formula.algebra import INTERCEPT
 from dyadmelsm.formula.coding import RUN_START, Column
 from dyadmelsm.formula.outcome import uses
 from dyadmelsm.formula.scope import Value
 from dyadmelsm.formula.syntax import parse
 from dyadmelsm.formula.transforms import group_means
+from dyadmelsm.probability.distributions import Distribution
 
 RANGE_OF_LINK = {"identity": (-inf, inf), "log": (0.0, inf), "atanh": (-1.0, 1.0)}
 DEFAULT = "default"
@@ -100,31 +101,28 @@ class _Resolver:
         self.each: dict[int, Prior] = {}
         self.weights, self.axes = np.eye(design.n_free), np.eye(design.n_free)
         self.start = np.zeros(design.n_free)
-        # A change of this size in a part is large, but not absurd.
-        self.unit = {"mu": design.response.unit(design.y), "sigma": 1.0, "rho": 0.5}
-        self.y_sd = float(design.y.std())
+        family, y = design.family, design.outcome.values
+        self.unit = {name: part.unit for name, part in PARTS.items()} | {"mu": family.unit(y)}
+        self.y_sd = float(y.std())
 
-    def _typical_mean(self) -> float:
-        response, y = self.design.response, self.design.y
-        if response.labels:
-            return float(-self._cuts()[response.origin])
-        return float(y.mean() if response.is_numeric else np.log(y.mean()))
-
-    def _cuts(self) -> Floats:
-        """Thresholds that would about give the categories their shares."""
-        response = self.design.response
-        below = np.cumsum(np.bincount(response.category(self.design.y)))[:-1] / len(self.design.y)
-        return np.log(below / (1 - below)) * np.sqrt(3 * response.latent_variance) / np.pi
+    def _centre(self, part: str) -> float:
+        design = self.design
+        if part == "sigma" and design.family.is_numeric:
+            return float(np.log(self._within_sd))
+        typical = design.family.typical(design.outcome.answers).get(part, 0.0)
+        return typical - float(design.offset().mean()) if part == "mu" else typical
 
     def _default(self, place: int, name: str, **args: float) -> None:
+        self._put(place, Distribution.of(name, **args))
+
+    def _put(self, place: int, distribution: Distribution) -> None:
         parameter = self.design.parameters[place]
-        distribution = Distribution.of(name, **args)
         link = {"negative": "identity", "gap": "log"}.get(parameter.link, parameter.link)
         self.each[place] = Prior(distribution, DEFAULT, link, parameter.name)
 
     @cached_property
     def _within_sd(self) -> float:
-        y, person = self.design.y, self.design.index.person
+        y, person = self.design.outcome.values, self.design.index.person
         left = y - group_means(Value.of_numbers(y), person)[person]
         df = len(y) - len(self.design.index.person_rows)
         return float(np.sqrt(left @ left / df)) if left.any() and df >= 10 else self.y_sd
@@ -134,9 +132,9 @@ class _Resolver:
 
         Beyond 1 a series explodes, so these terms get narrower priors than the rest.
         """
-        outcome = parse(self.design.outcome)
+        outcome = parse(self.design.outcome.name)
         lags = [f for f in column.term.factors if any(use.lag for use in uses(f, outcome))]
-        if part != "mu" or not lags or not self.design.response.is_numeric:
+        if part != "mu" or not lags or not self.design.family.is_numeric:
             return None
         within = column.latent or any(piece.is_call("within") for piece in lags[0].walk())
         return self._within_sd if within else self.y_sd
@@ -145,11 +143,8 @@ class _Resolver:
         reduced = reduced_fixed(self.design, part)
         basis, spread = reduced.centring()
         places = reduced.parameters
-        centre, width, slope = {
-            "mu": (self._typical_mean(), 2.5 * self.unit["mu"], 2.5 * self.unit["mu"]),
-            "sigma": (float(np.log(self._within_sd)) * self.design.response.is_numeric, 1.5, 1.0),
-            "rho": (0.0, 1.0, 0.5),
-        }[part]
+        centre, unit = self._centre(part), self.unit[part] if part == "mu" else 1.0
+        width, slope = PARTS[part].intercept_sd * unit, PARTS[part].slope_sd * unit
         has_intercept = reduced.columns[0].term == INTERCEPT
         if not has_intercept:
             slope = float(np.hypot(width, 2.5 * centre))
@@ -191,7 +186,7 @@ class _Resolver:
             basis, spread = reduced.centring()
             inertias = [self._inertia_of_one(first.part, column) for column in reduced.columns]
             scales = np.array([0.25 * x if x else self.unit[first.part] for x in inertias]) / spread
-            if first.part == "mu" and self.design.response.labels:
+            if self._is_on_probability_scale(first.part):
                 scales *= 2.5
             # A `tau` formula, like a stated prior, speaks of the effects as they were written.
             if as_written or first.spreads:
@@ -213,6 +208,9 @@ class _Resolver:
                 self._tau(effect)
         return bases
 
+    def _is_on_probability_scale(self, part: str) -> bool:
+        return part == "zero" or (part == "mu" and self.design.family.link in ("logit", "probit"))
+
     def _tau(self, effect: Effect) -> None:
         reduced = reduced_tau(self.design, effect)
         basis, spread = reduced.centring()
@@ -227,16 +225,11 @@ class _Resolver:
     def others(self) -> None:
         for place in self.design.ar:
             self._default(place, "Uniform", lower=-1, upper=1)
-        for cuts in self.design.response.thresholds:
-            gaps = [place for k, place in enumerate(cuts) if k != self.design.response.origin]
-            for place, gap in zip(gaps, np.diff(self._cuts()), strict=True):
-                self._default(place, "HalfStudentT", nu=4, sigma=2.5)
-                self.start[place] = np.log(gap)
-        for place in self.design.response.dispersion:
-            self._default(place, "LogNormal", mu=1, sigma=2)
-        if self.design.nu is not None:
-            self._default(self.design.nu, "Gamma", alpha=2, beta=0.1)
-            self.start[self.design.nu] = np.log(10)
+        for place, distribution, start in self.design.family.default_priors(
+            self.design.outcome.values
+        ):
+            self._put(place, distribution)
+            self.start[place] = start
 
     def put_stated(self) -> None:
         for place, prior in self.each.items():

@@ -3,10 +3,12 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from dyadmelsm.design.design import PARTS, Design, Parameter
-from dyadmelsm.design.priors.distributions import Distribution
+from dyadmelsm.design.design import Design
 from dyadmelsm.design.priors.resolve import RANGE_OF_LINK, Stated
 from dyadmelsm.errors import FormulaError, suggestion
+from dyadmelsm.families.parts import PARTS
+from dyadmelsm.probability.distributions import Distribution
+from dyadmelsm.probability.parameters import Parameter
 
 PAPER, USER = "rast-ferrer", "user"
 _NESTING = (*PARTS, "tau_mu", "tau_sigma")

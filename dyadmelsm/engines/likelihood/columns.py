@@ -19,7 +19,7 @@ class Fixed:
 
     @classmethod
     def of(cls, design: Design, part: str) -> "Fixed":
-        n, predictor = len(design.y), design.predictors.get(part)
+        n, predictor = design.n_rows, design.predictors.get(part)
         if predictor is None or not predictor.columns:
             return cls(np.empty(0, np.intp), np.empty((n, 0)), np.empty((0, 0)))
         reduced = reduced_fixed(design, part)

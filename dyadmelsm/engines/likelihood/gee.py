@@ -8,7 +8,6 @@ from dyadmelsm.design.brackets import nests
 from dyadmelsm.design.design import Design, Grouping
 from dyadmelsm.engines.likelihood.columns import Fixed
 from dyadmelsm.engines.likelihood.estimate import Estimate
-from dyadmelsm.engines.likelihood.generalised import FAMILIES
 from dyadmelsm.engines.likelihood.reference import Reference
 from dyadmelsm.engines.likelihood.responses import inverse, log_normal_density
 from dyadmelsm.errors import FormulaError, listing, suggestion
@@ -21,9 +20,9 @@ _MOST_STEPS, _FEW_CLUSTERS = 200, 40
 @np.errstate(all="ignore")
 def estimate_gee(design: Design, correlation: str) -> Estimate:
     """The model's random effects and rho only say what the clusters are. Their values are NaN."""
-    if design.family not in FAMILIES:
+    if design.family.engine != "generalised":
         raise FormulaError(
-            f'fit_gee() takes family "bernoulli" or "poisson", not "{design.family}". Use fit().'
+            f'fit_gee() takes family "bernoulli" or "poisson", not "{design.family.name}". Use fit().'
         )
     if correlation not in _CORRELATIONS:
         raise ValueError(
@@ -78,12 +77,12 @@ def _solve(
     design: Design, x: Floats, level: Integers, exchangeable: bool
 ) -> tuple[Floats, Floats, float, bool]:
     """The coefficients, their robust covariance, the working correlation, and whether it settled."""
-    link, sizes = design.response.link, np.bincount(level)
-    beta = x.mean(axis=0) * (np.log(design.y.mean()) if link == "log" else 0.0)
+    link, sizes = design.family.link, np.bincount(level)
+    beta = x.mean(axis=0) * (np.log(design.outcome.values.mean()) if link == "log" else 0.0)
     pairs, alpha, correlated = sizes @ (sizes - 1), 0.0, False
     robust = np.full((len(beta), len(beta)), np.nan)
     for _ in range(_MOST_STEPS):
-        residual, d = _standardised(link, design.y, x, beta)
+        residual, d = _standardised(link, design.outcome.values, x, beta)
         total, squares = np.bincount(level, residual), residual @ residual
         if correlated:
             alpha = float((total @ total - squares) / pairs / (squares / len(x)))

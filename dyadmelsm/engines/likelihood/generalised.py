@@ -26,7 +26,6 @@ from dyadmelsm.engines.likelihood.reference import Reference
 from dyadmelsm.engines.likelihood.singular import singular_blocks
 from dyadmelsm.errors import DataError, FormulaError, counted, listing
 
-FAMILIES = ("bernoulli", "poisson")
 _POINTS = (5, 9, 15, 25, 41, 67, 109, 177, 287, 465, 753)
 _MOST_NODES = 20_000
 # A change in the deviance that ends the search for points.
@@ -53,7 +52,7 @@ def _not_integrable(design: Design) -> Iterator[tuple[str, str]]:
     yield from beyond_the_mean(design)
     groups = [grouping.name for grouping in design.groupings if grouping.effects]
     if len(groups) > 1:
-        yield f"a {design.family} outcome and random effects of {listing(groups)}", "keep one"
+        yield f"a {design.family.name} outcome and random effects of {listing(groups)}", "keep one"
     if groups and "rho" in design.predictors:
         yield "a binary outcome and both rho and random effects", "keep one of them"
 
@@ -93,11 +92,11 @@ def estimate_generalised(model: Integrated, add_points: bool) -> Estimate:
 
 def _check_levels_vary(model: Integrated) -> None:
     design = model.design
-    for random in model.randoms if design.family == "bernoulli" else ():
+    for random in model.randoms if design.family.is_binary else ():
         level = random.grouping.level
-        if not (np.bincount(level, design.y) % np.bincount(level)).any():
+        if not (np.bincount(level, design.outcome.values) % np.bincount(level)).any():
             raise DataError(
-                f'"{design.outcome}" is the same in all rows of each {random.grouping.name}, so the '
+                f'"{design.outcome.name}" is the same in all rows of each {random.grouping.name}, so the '
                 "SD between them has no finite estimate. Analyse one row of each."
             )
 

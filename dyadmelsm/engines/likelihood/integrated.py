@@ -36,7 +36,7 @@ class Integrated:
     """
 
     def __init__(self, design: Design, with_effects: bool = True) -> None:
-        self.design, self.points, self.link = design, 1, design.response.link
+        self.design, self.points, self.link = design, 1, design.family.link
         self.fixed, self.rho = Fixed.of(design, "mu"), Fixed.of(design, "rho")
         self.randoms = [
             Random.of(design, g) for g in design.groupings if g.effects and with_effects
@@ -46,7 +46,7 @@ class Integrated:
         self.n_dependence = self.n_theta + len(self.rho.places)
         self.dimensions = sum(len(random.basis) for random in self.randoms)
         self.units = np.ones(self.n_dependence + self.p)
-        self._factorials = float(gammaln(design.y + 1).sum())
+        self._factorials = float(gammaln(design.outcome.values + 1).sum())
         self._distinct = [_distinct_levels(design, self.fixed.matrix, r) for r in self.randoms]
 
     def with_points(self, points: int) -> "Integrated":
@@ -59,14 +59,14 @@ class Integrated:
 
     def start(self, ratio: float = 1.0, carry: float = 0.0) -> Floats:
         theta = [ratio * random.diagonal for random in self.randoms]
-        level = np.log(self.design.y.mean()) if self.link == "log" else 0.0
+        level = np.log(self.design.outcome.values.mean()) if self.link == "log" else 0.0
         mean = level * self.fixed.matrix.mean(axis=0)
         return np.concatenate([*theta, np.zeros(len(self.rho.places)), mean])
 
     def deviance(self, point: Floats) -> tuple[float, Floats]:
         """With its gradient."""
         theta, of_rho, beta = np.split(point, [self.n_theta, self.n_dependence])
-        x, y = self.fixed.matrix, self.design.y
+        x, y = self.fixed.matrix, self.design.outcome.values
         if self.randoms:
             value, gradient = self._by_quadrature(theta, beta)
         elif len(of_rho):
@@ -119,7 +119,7 @@ class Integrated:
         """Of every level, with the matrix that turns its standard effects into reported ones."""
         random = self.randoms[0]
         root = random.root(point[: self.n_theta])
-        clusters = Clusters(self.link, self.design.y, random.grouping.level)
+        clusters = Clusters(self.link, self.design.outcome.values, random.grouping.level)
         eta = self.fixed.matrix @ point[self.n_dependence :]
         return clusters.peak(eta, random.matrix @ root), random.basis @ root
 
@@ -139,7 +139,7 @@ class Integrated:
 
 
 def _distinct_levels(design: Design, x: Floats, random: Random) -> _Distinct:
-    y, level = design.y, random.grouping.level
+    y, level = design.outcome.values, random.grouping.level
     order, sizes = np.argsort(level, kind="stable"), np.bincount(level)
     kind = np.arange(len(sizes))
     if sizes.max() <= _MOST_ROWS_ALIKE:
@@ -149,7 +149,7 @@ def _distinct_levels(design: Design, x: Floats, random: Random) -> _Distinct:
         kind = _row_codes(np.sort(kinds))
     _, first, count = np.unique(kind, return_index=True, return_counts=True)
     rows = order[np.isin(level[order], first)]
-    clusters = Clusters(design.response.link, y[rows], kind[level[rows]])
+    clusters = Clusters(design.family.link, y[rows], kind[level[rows]])
     return _Distinct(clusters, x[rows], random.matrix[rows], count.astype(float))
 
 

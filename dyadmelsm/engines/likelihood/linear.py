@@ -20,9 +20,9 @@ def linear_marginal(design: Design, reml: bool) -> Marginal:
     for reason, remedy in _not_linear(design):
         raise FormulaError(f"This method cannot fit a model with {reason}. Use fit(), or {remedy}.")
     marginal = Marginal(design, reml)
-    if marginal.residual_sd <= 1e-12 * np.abs(design.y).max():
+    if marginal.residual_sd <= 1e-12 * np.abs(design.outcome.values).max():
         raise DataError(
-            f'The {counted(marginal.p, "coefficient")} of the mean reproduce "{design.outcome}" '
+            f'The {counted(marginal.p, "coefficient")} of the mean reproduce "{design.outcome.name}" '
             f"exactly in all {marginal.n:,} rows, so no variance is left to estimate. Remove the "
             "terms that restate it."
         )
@@ -30,11 +30,11 @@ def linear_marginal(design: Design, reml: bool) -> Marginal:
 
 
 def _not_linear(design: Design) -> Iterator[tuple[str, str]]:
-    if design.family in ("bernoulli", "poisson"):
-        yield f'family "{design.family}", which has no restricted likelihood', "fit_ml()"
-    if design.family != "gaussian":
-        yield f'family "{design.family}"', 'choose family="gaussian"'
-    if design.response.is_coarse:
+    if design.family.engine == "generalised":
+        yield f'family "{design.family.name}", which has no restricted likelihood', "fit_ml()"
+    if design.family.engine != "linear":
+        yield f'family "{design.family.name}"', 'choose family="gaussian"'
+    if design.family.is_coarse:
         yield "censored or rounded answers", "leave out bounds= and step="
     yield from beyond_the_mean(design)
 
@@ -46,6 +46,8 @@ def beyond_the_mean(design: Design) -> Iterator[tuple[str, str]]:
             yield f"random effects in {effect.part}", f"remove the bracket from {effect.part}"
         if effect.spreads:
             yield "predictors of a random effect's SD", "remove tau_mu"
+    if design.predictors["mu"].offsets:
+        yield "an offset", "remove it"
     if design.has_latent_terms:
         yield (
             "a term that is centred on a latent person mean",

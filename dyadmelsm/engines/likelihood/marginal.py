@@ -58,7 +58,7 @@ class Marginal:
         self._lay_out_columns()
         self._lay_out_spread()
         self._lay_out_factor()
-        self._set_response(design.y)
+        self._set_response(design.outcome.values)
 
     def _columns_of(self, number: int, level: Integers) -> Integers:
         size = len(self.randoms[number].basis)

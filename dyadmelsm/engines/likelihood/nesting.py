@@ -41,7 +41,7 @@ def row_order(source: Design, target: Design) -> Integers:
     """For each row of `target`, the same row of `source`."""
     by_table = np.argsort(source.rows)[np.argsort(np.argsort(target.rows))]
     for order in (by_table, np.arange(len(by_table))):
-        if np.array_equal(source.y[order], target.y):
+        if np.array_equal(source.outcome.values[order], target.outcome.values):
             return order
     raise DataError(
         "The fits hold the same answers in different orders, so their rows cannot be matched. Fit "
@@ -62,7 +62,7 @@ def nesting(smaller: Objective, larger: Objective) -> Nesting | None:
         row_order(smaller.design, larger.design),
         larger.design.n_free - smaller.design.n_free,
     )
-    if smaller.design.response.link != larger.design.response.link:
+    if smaller.design.family.link != larger.design.family.link:
         return None
     vectors = np.random.default_rng(0).standard_normal((smaller.n, 4 + 2000 // smaller.n))
     few = _side_by_side([each[order] for each in _changes(smaller, vectors)], vectors.size)

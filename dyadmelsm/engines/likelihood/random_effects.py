@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from dyadmelsm._util.arrays import Floats, Integers
-from dyadmelsm.design.design import Design, Factor, Grouping
+from dyadmelsm.design.design import CorrelationFactor, Design, Grouping
 from dyadmelsm.design.matrices import reduced_effects
 from dyadmelsm.engines.likelihood.columns import orthonormal
 
@@ -81,7 +81,7 @@ class Random:
         return [1.0 * (places == place) for place in np.unique(places[places >= 0])]
 
 
-def _key(grouping: Grouping, factor: Factor) -> object:
+def _key(grouping: Grouping, factor: CorrelationFactor) -> object:
     return tuple((grouping.effects[each.effect].sd, each.side) for each in factor.loadings)
 
 

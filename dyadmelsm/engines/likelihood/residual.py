@@ -8,11 +8,11 @@ import numpy as np
 from scipy import sparse
 
 from dyadmelsm._util.arrays import Floats
-from dyadmelsm.density.observation import Observation
 from dyadmelsm.density.simulation import walk
 from dyadmelsm.design.design import Design
 from dyadmelsm.engines.likelihood.columns import Fixed
 from dyadmelsm.engines.likelihood.sparse import pattern_of
+from dyadmelsm.families.base import Predicted
 from dyadmelsm.probability import residuals
 from dyadmelsm.probability.links import inverse_link, link
 
@@ -35,7 +35,7 @@ class Residual:
         self.log_scale = np.zeros(self.size)  # the scale's log is this times psi
         self.log_scale[: self._ends[0]] = self.sigma.matrix.mean(axis=0)
         self.plain = self.size == 1 and np.ptp(self.sigma.matrix) == 0
-        self.cells = len(design.y)
+        self.cells = design.n_rows
         if self.plain:
             self.pattern = pattern_of(np.arange(self.cells + 1), np.arange(self.cells), self.cells)
         else:
@@ -128,4 +128,5 @@ class Residual:
         values = np.zeros(len(self.design.parameters))
         if self.design.ar:
             values[list(self.design.ar)] = phi
-        return walk(Observation(self.design, 0 * rho, np.exp(log_sd), rho, values), rng).response
+        parts = {"mu": 0 * rho, "sigma": log_sd, "rho": np.arctanh(rho)}
+        return walk(self.design, Predicted(parts, values, self.design.index.member), rng).response

@@ -6,16 +6,15 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from dyadmelsm._util.arrays import Floats, Mask
-from dyadmelsm.design.design import Design, Effect
+from dyadmelsm.design.design import Design, Effect, Slot
 from dyadmelsm.formula.coding import Column, Latent
-from dyadmelsm.kernels.fields import MU_1, RHO, SIGMA_1
 
 
 @dataclass(frozen=True)
 class Basis:
     """One column of one slot. It is centred, so the plain intercept is the person's latent mean."""
 
-    slot: int
+    slot: Slot
     latent: Latent | None = None
     key: frozenset[str] = frozenset()
     modulated: Effect | None = None
@@ -26,30 +25,19 @@ class Basis:
         return self == Basis(self.slot)
 
 
-def slots(part: str, member: int | None) -> list[int]:
-    if part == "rho":
-        return [RHO]
-    first = MU_1 if part == "mu" else SIGMA_1
-    return [first, first + 1] if member is None else [first + member]
-
-
-def slot_member(slot: int) -> int | None:
-    return None if slot == RHO else slot % 2
-
-
-def slot_rows(design: Design, slot: int) -> Mask:
+def slot_rows(design: Design, slot: Slot) -> Mask:
     """The rows that feed a slot. One row stands for both in rho."""
-    if slot == RHO:
+    if slot.member is None:
         return (design.index.member == 0) | (design.index.partner_row < 0)
-    return design.rows_of(slot_member(slot))
+    return design.rows_of(slot.member)
 
 
-def expansion(design: Design, column: Column, slot: int) -> Iterator[tuple[Basis, Floats]]:
+def expansion(design: Design, column: Column, slot: Slot) -> Iterator[tuple[Basis, Floats]]:
     """A column as a sum of basis columns, each times a weight for every couple."""
     unit, rows = design.groupings[0], slot_rows(design, slot)
     if not rows.any():
         return
-    steady = design.by_level(unit, slot_member(slot), column.steady)
+    steady = design.by_level(unit, slot.member, column.steady)
     if not column.key:
         yield Basis(slot, column.latent), steady
         return
@@ -60,7 +48,7 @@ def expansion(design: Design, column: Column, slot: int) -> Iterator[tuple[Basis
 
 def effect_expansion(design: Design, effect: Effect) -> Iterator[tuple[Basis, Floats]]:
     by_occasion = any(spread.by_occasion for spread in effect.spreads)
-    for slot in slots(effect.part, effect.member):
+    for slot in design.slots_of(effect.part, effect.member):
         if not by_occasion:
             yield from expansion(design, effect.column, slot)
         elif slot_rows(design, slot).any():
@@ -69,11 +57,13 @@ def effect_expansion(design: Design, effect: Effect) -> Iterator[tuple[Basis, Fl
 
 
 def fixed_expansion(design: Design) -> Iterator[tuple[int, Basis, Floats]]:
+    """With the place of each one's parameter, or -1 for an offset."""
     for part, predictor in design.predictors.items():
-        for column, coef in zip(predictor.columns, predictor.coef, strict=True):
-            for slot in slots(part, None):
+        coefs = [*predictor.coef, *[(-1, -1)] * len(predictor.offsets)]
+        for column, coef in zip([*predictor.columns, *predictor.offsets], coefs, strict=True):
+            for slot in design.slots_of(part):
                 for basis, weights in expansion(design, column, slot):
-                    yield int(coef[slot_member(slot) or 0]), basis, weights
+                    yield int(coef[slot.member or 0]), basis, weights
 
 
 def summed[Key](terms: Iterator[tuple[Key, Floats]]) -> dict[Key, Floats]:

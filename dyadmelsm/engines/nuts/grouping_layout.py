@@ -5,16 +5,16 @@ from typing import Any
 import numpy as np
 
 from dyadmelsm._util.arrays import Floats
-from dyadmelsm.design.design import Design, Factor, Grouping
+from dyadmelsm.design.design import CorrelationFactor, Design, Grouping
 from dyadmelsm.engines.nuts.batches import Batches
 from dyadmelsm.kernels import fields
 from dyadmelsm.kernels.lanes import WIDTH
 from dyadmelsm.kernels.records import Scratch
 
 
-def _factor_record(factor: Factor) -> fields.Factor:
+def _factor_record(factor: CorrelationFactor) -> fields.CorrelationRecord:
     square = Scratch((factor.size, factor.size))
-    return fields.Factor(
+    return fields.CorrelationRecord(
         partials=factor.partials,
         loadings=[
             (x.effect, x.position, x.sign, -1 if x.share is None else x.share, x.side)
@@ -34,7 +34,7 @@ def grouping_record(
     curved: np.ndarray,
     scaled_by: list[int],
     transfers: list[list[tuple[Any, ...]]],
-) -> fields.Grouping:
+) -> fields.GroupingRecord:
     """`curved` marks the pairs of columns that the pilot keeps; `scaled_by` covers the mean's."""
     k, n_columns, n_batches, n_links = len(grouping.effects), len(curved), len(batches), len(links)
     link_table = np.reshape(list(links), (-1, 2)).astype(int)
@@ -60,7 +60,7 @@ def grouping_record(
     def scratch(names: str, *shape: int) -> dict[str, Scratch]:
         return dict.fromkeys(names.split(), Scratch(shape))
 
-    return fields.Grouping(
+    return fields.GroupingRecord(
         is_unit=is_unit,
         n_location=is_unit * sum(x.part == "mu" for x in grouping.effects),
         location_columns=location,
@@ -74,13 +74,13 @@ def grouping_record(
         spread_values=batches.pack_columns([values for _, values in spreads]),
         folds=np.reshape(list(folds), (-1, 2)),
         fold_weights=batches.pack_columns(list(folds.values())),
-        links=link_table,
-        link_weights=batches.pack_columns(list(links.values())),
+        B_at=link_table,
+        B_weights=batches.pack_columns(list(links.values())),
         scaled_by=[*scaled_by, *[-1] * (n_columns - location)],
-        anchor=np.zeros((n_batches, n_columns, WIDTH)),
-        gradient=np.zeros((n_batches, n_columns, WIDTH)),
+        c_hat=np.zeros((n_batches, n_columns, WIDTH)),
+        g_hat=np.zeros((n_batches, n_columns, WIDTH)),
         entries=entries,
-        curvature=np.zeros((n_batches, len(entries), WIDTH)),
+        H=np.zeros((n_batches, len(entries), WIDTH)),
         pairs=np.column_stack([a, b, entry[column[a], column[b]]]),
         integrator=[0],
         transfer_ends=np.cumsum([0, *(sum(len(move[0]) for move in part) for part in transfers)]),
@@ -89,14 +89,14 @@ def grouping_record(
         **scratch("extra extra_bar shift shift_bar", n_batches if receives else 1, n_columns),
         **scratch("coef coef_bar", n_batches, n_columns),
         **scratch("log_density", n_batches),
-        **scratch("noise noise_bar effects", n_batches, k),
-        **scratch("root precision precision_bar square square_bar cholesky_bar", k, k),
-        **scratch("inverse_diagonal scale scale_bar z z_bar half_solved_bar target_bar", k),
-        **scratch("link link_bar sharp_link_bar", n_links),
-        **scratch("gap gap_bar column_bar pull_bar sharp_gap", n_columns),
-        **scratch("exact_curvature exact_curvature_bar", len(entries)),
-        **scratch("sharpening pull", 2, n_columns),
-        **scratch("sharp_link", 2, n_links),
-        **scratch("cholesky_inverse half_solved", 2, k),
-        **scratch("cholesky", 2, k, k),
+        **scratch("epsilon epsilon_bar u", n_batches, k),
+        **scratch("Omega_root Omega_inv Omega_inv_bar Omega_product Omega_bar L_bar", k, k),
+        **scratch("Omega_root_inverse tau tau_bar z z_bar w_bar b_bar", k),
+        **scratch("B B_bar SB_bar", n_links),
+        **scratch("d d_bar c_bar r_bar Sd", n_columns),
+        **scratch("H_exact H_exact_bar", len(entries)),
+        **scratch("S r", 2, n_columns),
+        **scratch("SB", 2, n_links),
+        **scratch("L_inverse w", 2, k),
+        **scratch("L", 2, k, k),
     )

@@ -6,12 +6,12 @@ import numpy as np
 
 from dyadmelsm._util.arrays import Floats
 from dyadmelsm.design.design import Design
-from dyadmelsm.design.priors.distributions import Distribution
 from dyadmelsm.design.priors.resolve import Priors, partial_shapes
 from dyadmelsm.kernels import hyper
 from dyadmelsm.kernels.fields import Hyper
 from dyadmelsm.kernels.lanes import WIDTH
 from dyadmelsm.kernels.records import Scratch
+from dyadmelsm.probability.distributions import Distribution
 from dyadmelsm.probability.links import link
 
 _LINKS = {"identity": hyper.IDENTITY, "log": hyper.LOG, "atanh": hyper.ATANH}

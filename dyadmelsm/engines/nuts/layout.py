@@ -6,16 +6,16 @@ from typing import Any
 import numpy as np
 
 from dyadmelsm._util.arrays import Floats
-from dyadmelsm.design.design import Design, Grouping
+from dyadmelsm.design.design import Design, Grouping, Slot
 from dyadmelsm.design.priors.resolve import Priors
 from dyadmelsm.engines.nuts import basis as columns
-from dyadmelsm.engines.nuts.basis import Basis, slot_member, slot_rows, slots, summed
+from dyadmelsm.engines.nuts.basis import Basis, slot_rows, summed
 from dyadmelsm.engines.nuts.batches import Batches, Occasions
 from dyadmelsm.engines.nuts.family_layout import family_fields
 from dyadmelsm.engines.nuts.grouping_layout import grouping_record
 from dyadmelsm.engines.nuts.hyper_layout import hyper_record
+from dyadmelsm.families.parts import PARTS
 from dyadmelsm.kernels import density, fields
-from dyadmelsm.kernels.fields import N_SLOTS, RHO, SIGMA_1
 from dyadmelsm.kernels.lanes import WIDTH
 from dyadmelsm.kernels.records import Scratch
 
@@ -25,7 +25,7 @@ _MOST_WHITENED_EFFECTS = 120
 
 @dataclass(frozen=True, eq=False)
 class Layout:
-    model: fields.Model
+    model: fields.ModelRecord
     batches: list[Batches]
     column_scales: Floats  # for each column of the unit, a coefficient that would matter
 
@@ -42,16 +42,19 @@ class _Builder:
     def __init__(self, design: Design, priors: Priors) -> None:
         self.design, self.priors = design, priors
         self.occasions = Occasions.of(design.index)
+        self.slot = {slot: number for number, slot in enumerate(design.slots)}
+        # Two more, which stay 0, stand for the parts that the model lacks.
+        self.n_slots = len(design.slots) + 2
         self.folds = summed(((b, p), weights) for p, b, weights in columns.fixed_expansion(design))
         self.links = {
             grouping: self._links(grouping, basis)
             for grouping, basis in zip(design.groupings, priors.bases, strict=True)
             if grouping.steady and self._folds_in(grouping)
         }
-        found = [Basis(slot) for part in design.predictors for slot in slots(part, None)]
+        found = [Basis(slot) for slot in design.slots]
         found += [basis for basis, _ in self.folds]
         found += [basis for links in self.links.values() for _, basis in links]
-        self.bases = sorted(dict.fromkeys(found), key=lambda basis: basis.slot)
+        self.bases = sorted(dict.fromkeys(found), key=lambda basis: self.slot[basis.slot])
         self.column = {basis: c for c, basis in enumerate(self.bases)}
 
     def _folds_in(self, grouping: Grouping) -> bool:
@@ -67,17 +70,22 @@ class _Builder:
         groupings = [self._unit(), *map(self._other, range(1, len(batches)), batches[1:])]
         others = sum(len(grouping.place) for grouping in groupings[1:])
         hyper = hyper_record(design, self.priors, others * (others <= _MOST_WHITENED_EFFECTS))
-        model = fields.Model(
+        model = fields.ModelRecord(
             evaluate=density.evaluate().address, hyper=hyper, groupings=groupings, rows=self._rows()
         )
         return Layout(model, batches, np.array([self._scale(basis) for basis in self.bases]))
 
     def _scale(self, basis: Basis) -> float:
-        values = np.ones(len(self.design.y)) if basis.values is None else basis.values
+        values = np.ones(self.design.n_rows) if basis.values is None else basis.values
         values = values if basis.latent is None else values * basis.latent.observed
         size = np.sqrt(np.mean(values**2)) or 1.0
         return float(
-            (self.design.response.unit(self.design.y) if basis.slot < SIGMA_1 else 1.0) / size
+            (
+                self.design.family.unit(self.design.outcome.values)
+                if basis.slot.part == "mu"
+                else 1.0
+            )
+            / size
         )
 
     def _links(self, grouping: Grouping, mixing: Floats) -> dict[tuple[int, Basis], Floats]:
@@ -88,11 +96,12 @@ class _Builder:
             for basis, weights in columns.effect_expansion(self.design, grouping.effects[reported])
         )
 
-    def _unit(self) -> fields.Grouping:
+    def _unit(self) -> fields.GroupingRecord:
         design, unit = self.design, self.design.groupings[0]
-        side = [basis.slot < SIGMA_1 for basis in self.bases]
-        member = [basis.slot % 2 for basis in self.bases]
-        linked = "rho" in design.predictors or design.has_latent_terms or design.family == "t"
+        side = [basis.slot.part == "mu" for basis in self.bases]
+        member = [basis.slot.member or 0 for basis in self.bases]
+        heavy_tails = design.family.is_continuous and not design.family.is_normal
+        linked = "rho" in design.predictors or design.has_latent_terms or heavy_tails
         return grouping_record(
             design,
             unit,
@@ -101,14 +110,14 @@ class _Builder:
             links={(e, self.column[b]): weights for (e, b), weights in self.links[unit].items()},
             curved=np.equal.outer(side, side) & (linked | np.equal.outer(member, member)),
             scaled_by=[
-                self.column[Basis(b.slot + SIGMA_1)] if design.response.has_scale else -1
+                self.column[Basis(Slot("sigma", b.slot.member))] if design.family.has_scale else -1
                 for b in self.bases
-                if b.slot < SIGMA_1
+                if b.slot.part == "mu"
             ],
             transfers=[],
         )
 
-    def _other(self, number: int, batches: Batches) -> fields.Grouping:
+    def _other(self, number: int, batches: Batches) -> fields.GroupingRecord:
         design, grouping = self.design, self.design.groupings[number]
         k, n = len(grouping.effects), len(grouping.levels)
         as_written = [e.column.values * design.rows_of(e.member) for e in grouping.effects]
@@ -132,7 +141,7 @@ class _Builder:
         design, moves = self.design, []
         couples = np.arange(len(design.index.dyads))
         for (effect, basis), weights in self.links[grouping].items():
-            level = design.by_level(design.groupings[0], slot_member(basis.slot), grouping.level)
+            level = design.by_level(design.groupings[0], basis.slot.member, grouping.level)
             source = batches.place(level.astype(int), effect, len(grouping.effects))
             target = self.occasions.batches.place(couples, self.column[basis], len(self.bases))
             moves.append((source, target, weights))
@@ -145,23 +154,29 @@ class _Builder:
         design, seats = self.design, self.occasions
         shifts, offsets = [], []
         for e, effect in enumerate(grouping.effects):
-            for slot in slots(effect.part, effect.member):
+            for slot in design.slots_of(effect.part, effect.member):
                 rows = slot_rows(design, slot)
                 dyad, weights = design.index.dyad[rows], values[rows, e]
                 source = batches.place(grouping.level[rows], e, len(grouping.effects))
-                target = (seats.step[rows] * N_SLOTS + slot) * WIDTH + seats.lane[rows]
+                target = (seats.step[rows] * self.n_slots + self.slot[slot]) * WIDTH + seats.lane[
+                    rows
+                ]
                 offsets.append((source, target, weights))
                 intercept = seats.batches.place(dyad, self.column[Basis(slot)], len(self.bases))
                 shifts.append((source, intercept, weights / np.bincount(dyad)[dyad]))
         return [[], shifts, offsets]
 
-    def _rows(self) -> fields.Rows:
+    def _first_slot(self, part: str) -> int:
+        slots = self.design.slots_of(part)
+        return self.slot[slots[0]] if slots else len(self.slot)
+
+    def _rows(self) -> fields.RowsRecord:
         design, seats = self.design, self.occasions
-        ones = np.ones(len(design.y))
+        ones = np.ones(design.n_rows)
         x: list[tuple[Floats, np.ndarray]] = []
-        sources = [(self.column.get(Basis(slot), -1), -1) for slot in range(N_SLOTS)]
+        sources = [(self.column[Basis(slot)], -1) for slot in design.slots] + [(-1, -1)] * 2
         slot_starts, modulations, modulated, modulators = [0], [], [], []
-        for slot in range(N_SLOTS):
+        for slot in design.slots:
             rows = slot_rows(design, slot)
             for basis in (b for b in self.bases if b.slot == slot and not b.is_intercept):
                 values, latent = ones if basis.values is None else basis.values, basis.latent
@@ -170,7 +185,7 @@ class _Builder:
                 sources.append((self.column[basis], -1))
                 if latent:
                     x.append((values * latent.weight, rows))
-                    mean = self.column[Basis(slot % 2 ^ latent.of_partner)]
+                    mean = self.column[Basis(Slot("mu", (slot.member or 0) ^ latent.of_partner))]
                     sources.append((self.column[basis], mean))
                 if basis.modulated:
                     modulated.append(own)
@@ -183,19 +198,24 @@ class _Builder:
 
         crossed = any(grouping not in self.links for grouping in design.groupings)
         steps, packed = seats.starts[-1], seats.pack(x)
-        return fields.Rows(
+        return fields.RowsRecord(
             **family_fields(design, seats),
             starts=seats.starts,
             x=Scratch(packed) if modulated else packed,
-            slot_starts=slot_starts,
+            slot_starts=[*slot_starts, len(x), len(x)],
+            n_slots=self.n_slots,
+            **{part: self._first_slot(part) for part in PARTS},
             sources=sources,
             mean_columns=[
-                (basis.slot, -1 if basis.is_intercept else sources.index((c, -1)) - N_SLOTS)
+                (
+                    basis.slot.member,
+                    -1 if basis.is_intercept else sources.index((c, -1)) - self.n_slots,
+                )
                 for c, basis in enumerate(self.bases)
-                if basis.slot < SIGMA_1
+                if basis.slot.part == "mu"
             ],
             paired=design.index.member.any(),
-            has_rho=Basis(RHO) in self.column,
+            has_rho="rho" in design.predictors,
             has_offsets=crossed,
             modulations=np.reshape(modulations, (-1, 3)),
             modulated=modulated,
@@ -203,8 +223,8 @@ class _Builder:
             modulators=seats.pack(modulators),
             coef=Scratch(len(sources)),
             coef_bar=Scratch(len(sources)),
-            offsets=Scratch((steps * crossed, N_SLOTS)),
-            offsets_bar=Scratch((steps * crossed, N_SLOTS)),
+            offsets=Scratch((steps * crossed, self.n_slots)),
+            offsets_bar=Scratch((steps * crossed, self.n_slots)),
             log_likelihood=Scratch(1),
         )
 
@@ -215,7 +235,7 @@ def _projections(
     """How much of each fixed effect a level's own effects could take over, by least squares."""
     from scipy import sparse
 
-    n = len(design.y)
+    n = design.n_rows
     found: dict[tuple[int, int], Floats] = {}
     of_unit = {(effect.part, effect.column.key) for effect in design.groupings[0].effects}
     add_up = sparse.csr_array((np.ones(n), (grouping.level, np.arange(n))))

@@ -24,7 +24,7 @@ def run_pilot(posterior: Posterior) -> None:
     """Leaves the best approximation that it met, so a round that goes astray does no harm."""
     pilot, model = _Pilot(posterior), posterior.model
     state = [model.hyper.centre, model.hyper.whitening, model.hyper.limits]
-    state += [x for g in model.groupings for x in (g.anchor, g.gradient, g.curvature)]
+    state += [x for g in model.groupings for x in (g.c_hat, g.g_hat, g.H)]
     with np.errstate(all="ignore"), suppress(np.linalg.LinAlgError):
         best, kept, stalled = -np.inf, [x.copy() for x in state], 0
         for _ in range(3):
@@ -94,7 +94,7 @@ class _Pilot:
         spread = np.array([self._unit_coef(x) for x in self._points(0, signs)])
         spread -= spread.mean(axis=0)
         step = np.nan_to_num(
-            self._unit_coef(np.zeros(posterior.size)) - unit.anchor, posinf=0, neginf=0
+            self._unit_coef(np.zeros(posterior.size)) - unit.c_hat, posinf=0, neginf=0
         )
         if self.fresh:
             spread[:], self.fresh = 0, False
@@ -102,22 +102,22 @@ class _Pilot:
             # A quadratic says little about a log SD that is far off.
             length = np.abs(step[:, split:] / scales[split:, None]).sum(axis=1, keepdims=True)
             step[:, split:] /= np.maximum(length, 1)
-        unit.anchor += step
+        unit.c_hat += step
 
         # The mean's quadratic holds at the anchor's SD, which sharpening then adjusts for. That of
         # the SD is averaged over the means, as in REML.
         of_mean = spread * (np.arange(len(scales)) < split)[:, None]
         curvature = np.zeros((len(batches.seat), len(scales), len(scales)))
         for side, points in ((slice(split), of_mean), (slice(split, None), spread)):
-            if len(unit.links[:, 1][(unit.links[:, 1] < split) == (side.stop == split)]):
-                unit.gradient[:, side], curvature[:, side, side] = self._quadratic(side, points)
-        unit.curvature[:] = batches.pack(curvature[:, *unit.entries.T])
+            if len(unit.B_at[:, 1][(unit.B_at[:, 1] < split) == (side.stop == split)]):
+                unit.g_hat[:, side], curvature[:, side, side] = self._quadratic(side, points)
+        unit.H[:] = batches.pack(curvature[:, *unit.entries.T])
         moved = np.einsum("li,lij,lj->l", batches.unpack(step), curvature, batches.unpack(step))
         return float(np.sqrt(moved.mean()))
 
     def _quadratic(self, side: slice, points: Floats) -> tuple[Floats, Floats]:
         """The average gradient and curvature of these columns over points around the anchor."""
-        posterior, anchor = self.posterior, self.posterior.model.groupings[0].anchor
+        posterior, anchor = self.posterior, self.posterior.model.groupings[0].c_hat
         scales = posterior.layout.column_scales
         gradients = [posterior.likelihood_gradient(anchor + point)[:, side] for point in points]
         columns = []
@@ -152,9 +152,9 @@ class _Pilot:
             scales = np.sqrt(np.mean(moves**2, axis=1, keepdims=True))
             slopes = np.linalg.pinv(moves / scales) @ (gradient * scales)
             curvature = _positive(-slopes) / scales / scales.transpose(0, 2, 1)
-            grouping.anchor[:] = batches.pack(coef.mean(axis=1))
-            grouping.gradient[:] = batches.pack(gradient.mean(axis=1))
-            grouping.curvature[:] = batches.pack(curvature[:, *grouping.entries.T])
+            grouping.c_hat[:] = batches.pack(coef.mean(axis=1))
+            grouping.g_hat[:] = batches.pack(gradient.mean(axis=1))
+            grouping.H[:] = batches.pack(curvature[:, *grouping.entries.T])
 
     def _objective(self, move: Floats) -> tuple[float, Floats]:
         """The log density and its gradient, averaged over a pair of opposite draws of the effects."""

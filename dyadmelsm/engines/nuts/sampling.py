@@ -21,7 +21,7 @@ def is_sparse(design: Design) -> bool:
     per_person = sum(effect.member in (None, 0) for effect in effects)
     rows = np.unique(design.index.person, return_counts=True)[1]
     few_levels = any(g.effects and len(g.levels) < 20 for g in design.groupings)
-    return bool(np.quantile(rows, 0.1) < 4 * per_person) or few_levels or design.response.is_coarse
+    return bool(np.quantile(rows, 0.1) < 4 * per_person) or few_levels or design.family.is_coarse
 
 
 def sample(

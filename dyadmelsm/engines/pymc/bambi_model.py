@@ -9,19 +9,24 @@ import pymc as pm
 
 from dyadmelsm._util.arrays import Floats
 from dyadmelsm.design.design import Design
-from dyadmelsm.design.parameters import coefficient_name
-from dyadmelsm.design.priors.distributions import Distribution
 from dyadmelsm.design.priors.resolve import Priors
 from dyadmelsm.errors import FormulaError, listing
+from dyadmelsm.probability.distributions import Distribution
+from dyadmelsm.probability.parameters import coefficient_name
 
 
 def build_bambi_model(design: Design, priors: Priors) -> bambi.Model:
     """Each coefficient gets a ready-made column, named as in `summary()` without its part."""
     _check(design)
-    frame = {"outcome": design.y}
+    frame = {"outcome": design.outcome.values}
+    if design.outcome.trials is not None:
+        frame = {
+            "outcome": frame["outcome"].astype(int),
+            "trials": design.outcome.trials.astype(int),
+        }
     formulas = []
     given: dict[str, Any] = {}
-    for part in ("mu", "sigma") if design.response.is_numeric else ("mu",):
+    for part in design.predictors:
         terms, stated = ["0"], {}
         predictor = design.predictors[part]
         for column, coef in zip(predictor.columns, predictor.coef, strict=True):
@@ -45,16 +50,22 @@ def build_bambi_model(design: Design, priors: Priors) -> bambi.Model:
                 terms.append(f"(1 | `{group}`)" if name == "1" else f"(0 + `{name}` | `{group}`)")
                 sd = _prior(priors.each[effect.sd].distribution)
                 stated[f"{name}|{group}"] = bambi.Prior("Normal", mu=0, sigma=sd)
-        formulas.append(f"{'outcome' if part == 'mu' else part} ~ {' + '.join(terms)}")
+        if predictor.offsets:
+            frame["offset_values"] = design.offset()
+            terms.append("offset(offset_values)")
+        left = part
+        if part == "mu":
+            left = "outcome" if design.outcome.trials is None else "p(outcome, trials)"
+        formulas.append(f"{left} ~ {' + '.join(terms)}")
         given |= stated if part == "mu" else {part: stated}
     for place, parameter in enumerate(design.parameters):
         if parameter.kind == "other":
             given[parameter.term] = _prior(priors.each[place].distribution)
     options = {
-        "family": design.family,
+        "family": design.family.name,
         "link": {
-            "mu" if design.family != "bernoulli" else "p": design.response.link,
-            **({"sigma": "log"} if design.response.is_numeric else {}),
+            str(design.family.bambi_mean): design.family.link,
+            **({"sigma": "log"} if design.family.is_numeric else {}),
         },
         "priors": given,
         "auto_scale": False,
@@ -74,9 +85,13 @@ def _check(design: Design) -> None:
         "tau formulas": any(effect.spreads for effect in effects),
         "latent means (use within(lag(y)))": design.has_latent_terms,
         "ar(1)": bool(design.ar),
-        "these thresholds, steps or ends": design.response.is_coarse
-        and design.family != "bernoulli",
-        "an alpha for each role": len(set(design.response.dispersion)) > 1,
+        "these thresholds, steps or ends": design.family.is_coarse and not design.family.is_binary,
+        f'the family "{design.family.name}"': not (
+            design.family.bambi_mean or design.family.is_coarse
+        ),
+        "an alpha for each role": any(
+            p.term == "alpha" and p.kind == "other" and p.partner for p in design.parameters
+        ),
     }
     if needed := [what for what, used in lacks.items() if used]:
         raise FormulaError(

@@ -1,5 +1,6 @@
 """The model as an ordinary PyMC model, with non-centred effects. The fast path is held equal to it."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -8,12 +9,12 @@ import pytensor.tensor as pt
 from pymc.distributions.transforms import CholeskyCorrTransform
 
 from dyadmelsm.density.covariance import correlation_root, level_scales, reported
-from dyadmelsm.density.observation import Observation
+from dyadmelsm.density.predictors import observed, predicted
 from dyadmelsm.density.simulation import walk
-from dyadmelsm.design.design import Design, Factor
+from dyadmelsm.design.design import CorrelationFactor, Design
 from dyadmelsm.design.priors.resolve import Priors
 from dyadmelsm.design.variables import answer_grid, identifier, variables
-from dyadmelsm.probability.intervals import log_below
+from dyadmelsm.families.base import Predicted
 from dyadmelsm.probability.links import link
 
 
@@ -24,7 +25,7 @@ class _CholeskyCorr(CholeskyCorrTransform):
 
 def build_pymc_model(design: Design, priors: Priors) -> pm.Model:
     labelled = variables(design)
-    with pm.Model(coords={**labelled.coords, "row": np.arange(len(design.y))}) as model:
+    with pm.Model(coords={**labelled.coords, "row": np.arange(design.n_rows)}) as model:
         theta = _theta(model, design, priors)
         roots = _roots(design, priors)
         values = reported(design, priors, theta, roots.__getitem__, pt)
@@ -38,12 +39,12 @@ def build_pymc_model(design: Design, priors: Priors) -> pm.Model:
         if design.dyadic:
             dims, grid = answer_grid(design)
             pm.Data("answered", ~np.isnan(grid), dims=dims)
-        name = identifier(design.outcome)
+        name = identifier(design.outcome.name)
         taken = name in model.named_vars or name in model.coords
         _observe(
             f"{name}_observed" if taken else name,
             design,
-            Observation.of(design, values, effects, pt),
+            predicted(design, values, effects, pt),
         )
     return model
 
@@ -97,7 +98,7 @@ def _finite(values: np.ndarray, sigma: Any) -> np.ndarray | None:
     )
 
 
-def _roots(design: Design, priors: Priors) -> dict[Factor, Any]:
+def _roots(design: Design, priors: Priors) -> dict[CorrelationFactor, Any]:
     names = matrix_names(design)
     drawn: dict[tuple[int, ...], Any] = {(): np.ones((1, 1))}
     factors = [factor for grouping in design.groupings for factor in grouping.factors]
@@ -120,7 +121,7 @@ def _effects(
     number: int,
     theta: Any,
     values: Any,
-    roots: dict[Factor, Any],
+    roots: dict[CorrelationFactor, Any],
 ) -> Any:
     grouping = design.groupings[number]
     if not grouping.effects:
@@ -137,24 +138,24 @@ def _effects(
     return (correlated * sd * level_scales(design, grouping, values, pt)) @ priors.bases[number].T
 
 
-def _observe(name: str, design: Design, rows: Observation) -> None:
-    response, shared = design.response, {"observed": design.y, "dims": "row"}
-    if "rho" not in design.predictors and not design.ar:
-        if response.family == "gaussian" and response.is_continuous:
-            pm.Normal(name, rows.mu, rows.sigma, **shared)
-            return
-        if response.family == "bernoulli":
-            pm.Bernoulli(name, p=pt.exp(log_below(rows.mu, response.link, pt)), **shared)
-            return
+def _observe(name: str, design: Design, rows: Predicted) -> None:
+    family, shared = design.family, {"observed": design.outcome.values, "dims": "row"}
+    if rows.rho is None and not design.ar and family.in_pymc(name, rows, **shared):
+        return
 
-    def logp(y: Any, *parameters: Any) -> Any:
-        return Observation(design, *parameters).log_density(pt, y=y)
+    def rows_at(values: Any, *parts: Any, xp: Any) -> Predicted:
+        return replace(rows, parts=dict(zip(rows.parts, parts, strict=True)), values=values, xp=xp)
+
+    def logp(y: Any, values: Any, *parts: Any) -> Any:
+        # Which interval an answer stands for is looked up ahead, from the real answers.
+        answers = observed(design, values)
+        answers = answers if family.is_coarse else replace(answers, y=y)
+        return family.log_density(rows_at(values, *parts, xp=pt), answers)
 
     def random(*parameters: Any, rng: np.random.Generator, size: Any) -> np.ndarray:
-        return walk(Observation(design, *parameters), rng).response
+        return walk(design, rows_at(*parameters, xp=np), rng).response
 
     # Joint over the rows in its draws. Its density is by row, each given those before it.
-    parameters = (rows.mu, rows.sigma, rows.rho, rows.values)
-    pm.CustomDist(
-        name, *parameters, logp=logp, random=random, signature="(n),(n),(n),(p)->(n)", **shared
-    )
+    signature = f"(p){',(n)' * len(rows.parts)}->(n)"
+    parameters = (rows.values, *rows.parts.values())
+    pm.CustomDist(name, *parameters, logp=logp, random=random, signature=signature, **shared)

@@ -9,6 +9,7 @@ from dyadmelsm.analysis.estimates import NotApplicable
 from dyadmelsm.design.design import Design
 from dyadmelsm.display.canvas import Canvas, Target, line_count, plain
 from dyadmelsm.errors import listing
+from dyadmelsm.families.parts import PARTS
 from dyadmelsm.formula.coding import RUN_START
 from dyadmelsm.output.plots.wording import PART_NAMES, Words, interval_words
 from dyadmelsm.output.style import EVERYONE, label_rows, mark_of, mark_zero, set_title
@@ -20,7 +21,10 @@ _TITLES = PART_NAMES | {
     "tau_mu": "Spread of location effects",
     "tau_sigma": "Spread of scale effects",
 }
-_UNITS = {"sigma": "log SD", "rho": "Fisher z", "tau_mu": "log SD", "tau_sigma": "log SD"}
+_UNITS = {name: part.scale for name, part in PARTS.items()} | {
+    "tau_mu": "log SD",
+    "tau_sigma": "log SD",
+}
 _LABEL_WIDTH = 44
 
 
@@ -57,10 +61,10 @@ def draw_coefficients(
 
 
 def _unit_of_mean(words: Words) -> str:
-    response = words.design.response
-    if not response.is_numeric:
-        return f"{response.link} scale"
-    return f"units of {'latent ' * response.is_coarse}{words.outcome}"
+    family = words.design.family
+    if not family.is_numeric:
+        return f"{family.link} scale"
+    return f"units of {'latent ' * family.is_coarse}{words.outcome}"
 
 
 def _height(labels: list[str]) -> float:

@@ -10,11 +10,11 @@ from dyadmelsm.analysis.curves import Curve, Sweep
 from dyadmelsm.analysis.estimates import Estimates, NotApplicable
 from dyadmelsm.analysis.focus import variables_of
 from dyadmelsm.design.design import Design, Effect
-from dyadmelsm.design.parameters import coefficient_name
 from dyadmelsm.display.canvas import Canvas, Target, plain
 from dyadmelsm.errors import suggestion
 from dyadmelsm.output.plots.wording import PART_NAMES, Words, entry_words, interval_words
 from dyadmelsm.output.style import Mark, mark_of, set_title
+from dyadmelsm.probability.parameters import coefficient_name
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -67,7 +67,7 @@ def draw_lines(
 
 def centre_words(fit: Estimates, kind: str) -> str:
     """Through a curved link, random effects of zero do not give the average."""
-    is_straight = kind == "mean" and fit.design.response.is_continuous
+    is_straight = kind == "mean" and fit.design.family.is_continuous
     varies = fit.has_effects and any(grouping.effects for grouping in fit.design.groupings)
     return "typical" if varies and not is_straight else "average"
 

@@ -62,7 +62,7 @@ def draw_diary(
         who = _who(words, couple, member)
         points = ax.plot(
             time[own],
-            design.y[rows[own]],
+            design.outcome.values[rows[own]],
             mark.marker,
             color=mark.dark,
             ms=3,
@@ -88,10 +88,10 @@ def _who(words: Words, couple: int, member: int) -> str:
 
 def _fitted(fit: Estimates, rows: Integers) -> pd.DataFrame:
     """What `predict` gives for these rows. An SD is left out where it is not in the answers' units."""
-    count, response = len(rows), fit.design.response
+    count, family = len(rows), fit.design.family
     labels = pd.DataFrame(index=range(count))
     own = NewRows(subset(fit.design, rows), np.arange(count), np.ones(count, bool), [], labels)
-    kinds = ["mean", *["sd"] * response.is_numeric]
+    kinds = ["mean", *["sd"] * family.is_numeric]
     draws = {kind: Prediction(own).draws(kind, fit.values, fit.effects, None) for kind in kinds}
     found = pd.DataFrame({kind: each.mean(axis=0) for kind, each in draws.items()})
     return found.loc[:, np.isfinite(found).all()]
@@ -120,7 +120,7 @@ def _steps(
     if "sd" not in fitted:
         return line
     low, high = (
-        stepped(np.clip(fitted["mean"] + side * fitted["sd"], *design.response.bounds))
+        stepped(np.clip(fitted["mean"] + side * fitted["sd"], *design.family.bounds))
         for side in (-1, 1)
     )
     return ax.fill_between(x, low, high, color=mark.colour, alpha=0.25, lw=0, gid="sd"), line
@@ -129,8 +129,8 @@ def _steps(
 def _label_axes(ax: "Axes", words: Words, last: bool) -> None:
     from matplotlib.ticker import MaxNLocator
 
-    response = words.design.response
+    family = words.design.family
     ax.set(ylabel=plain(words.outcome, 22), xlabel="Day" * last)
     ax.xaxis.set_major_locator(MaxNLocator(integer=True, steps=[1, 2, 5, 10], min_n_ticks=1))
-    if 0 < len(response.labels) <= 8:
-        ax.set_yticks(response.codes, [plain(label) for label in response.labels])
+    if 0 < len(family.labels) <= 8:
+        ax.set_yticks(family.codes, [plain(label) for label in family.labels])

@@ -7,19 +7,18 @@ from functools import cached_property
 from typing import Self
 
 from dyadmelsm.data.dyad_data import DyadData
-from dyadmelsm.design.design import Design, Parameter
+from dyadmelsm.design.design import Design
 from dyadmelsm.design.specification import Specification
 from dyadmelsm.errors import FormulaError, suggestion
+from dyadmelsm.families.base import Wording as FamilyWording
+from dyadmelsm.families.parts import PARTS
 from dyadmelsm.formula.coding import RUN_START, Column, Piece
 from dyadmelsm.formula.syntax import Node, parse
 from dyadmelsm.formula.transforms import arguments, lag_steps
+from dyadmelsm.probability.parameters import Parameter
 
-PART_NAMES = {"mu": "Location", "sigma": "Scale", "rho": "Synchrony"}
-_OWN_TERMS = {
-    "ar(1)": "Lag-1 autocorrelation",
-    "nu": "Degrees of freedom (ν)",
-    "alpha": "Dispersion (α)",
-}
+PART_NAMES = {name: part.title for name, part in PARTS.items()}
+_OWN_TERMS = {"ar(1)": "Lag-1 autocorrelation"}
 _QUALIFIERS = {
     "within": "within person",
     "between": "person mean",
@@ -54,11 +53,6 @@ def factor_words(node: Node, *more: str, labels: Mapping[str, str] | None = None
     return f"{stem} ({', '.join([*done, *more])})" if done or more else stem
 
 
-def own_term_words(term: str) -> str:
-    """A family's or a structure's own parameter."""
-    return _OWN_TERMS.get(term, term)
-
-
 @dataclass(frozen=True, eq=False)
 class Words:
     """`labels` are the user's own, as in tables; and for a column, in every term that reads it."""
@@ -70,7 +64,7 @@ class Words:
     def checked(self) -> Self:
         design = self.design
         pieces = [piece.label for column in self._columns for piece in column.pieces]
-        known = [*self.terms, *pieces, *design.roles, design.outcome, *self.spec.formula.names]
+        known = [*self.terms, *pieces, *design.roles, design.outcome.name, *self.spec.formula.names]
         for name, label in self.labels.items():
             if name not in known:
                 raise ValueError(f'There is no term or role "{name}". {suggestion(name, known)}')
@@ -128,13 +122,19 @@ class Words:
 
     def answer(self, kind: str) -> str:
         """The label of an axis that shows fitted means or SDs."""
-        design, response = self.design, self.design.response
+        design, family = self.design, self.design.family
         if kind == "sd":
             within = "Within-person" if design.dyadic else "Residual"
-            return f"{within} SD of {'latent ' * response.is_coarse}{self.outcome}"
-        if design.family == "bernoulli":
-            return f"Probability of {self.outcome} = {response.labels[-1]}"
-        return f"Mean of {self.outcome}"
+            return f"{within} SD of {'latent ' * family.is_coarse}{self.outcome}"
+        return self.family.mean or f"Mean of {self.outcome}"
+
+    @cached_property
+    def family(self) -> FamilyWording:
+        return self.design.family.wording(self.outcome)
+
+    def own_term(self, term: str) -> str:
+        """A family's or a structure's own parameter."""
+        return {**_OWN_TERMS, **self.family.terms}.get(term, term)
 
     def _whose(self, role: str | None) -> str:
         return f", {self.role(role)}" if role else ""
@@ -146,7 +146,7 @@ class Words:
         if p.group == "residual":
             return f"Residual {'SD' if p.kind == 'sd' else 'correlation'}{self._whose(p.partner)}"
         if p.kind == "other":
-            return own_term_words(p.term) + self._whose(p.partner)
+            return self.own_term(p.term) + self._whose(p.partner)
         if p.part.startswith("tau_"):
             return (
                 f"{self.terms[p.term]}, on the SD of {self._effect(p.part2, p.term2, p.partner2)}"

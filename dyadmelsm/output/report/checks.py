@@ -58,7 +58,7 @@ def checked(title: str, make: Callable[[], Check], digits: int) -> Checked:
 
 def residuals(fitted: Fitted, predict: Callable[..., pd.DataFrame]) -> Checked:
     # Predictions come in the order of the user's table.
-    y = fitted.design.y[np.argsort(fitted.design.rows)]
+    y = fitted.design.outcome.values[np.argsort(fitted.design.rows)]
     mean, sd = (predict(kind=kind)["estimate"].to_numpy() for kind in ("mean", "sd"))
     found, normal = (y - mean) / sd, ndtri((np.arange(len(y)) + 0.5) / len(y))
     figure = Figure((8, 3.4), layout="constrained")

@@ -5,15 +5,15 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 
 from dyadmelsm.data.dyad_data import DyadData
-from dyadmelsm.design.design import Design, Grouping
+from dyadmelsm.design.design import Grouping
 from dyadmelsm.errors import counted, listing
+from dyadmelsm.families.parts import PARTS
 from dyadmelsm.formula.coding import RUN_START, Column
 from dyadmelsm.output.fitted import Fitted
 from dyadmelsm.output.tables.notes import reference_levels, sigma_in_words
 from dyadmelsm.output.tables.wording import Wording
 from dyadmelsm.output.text import title
 
-_FAMILIES = {"bernoulli": "binary", "poisson": "Poisson", "negativebinomial": "negative binomial"}
 _TRANSFORMS = {
     "partner": "partner(x) is the other member's value on the same occasion",
     "lag": "lag(x) is an earlier occasion's value by the calendar",
@@ -33,20 +33,19 @@ def every(items: Iterable[object]) -> str:
 def model_name(fitted: Fitted) -> str:
     if fitted.is_gee:
         return f"{'conditional ' * fitted.design.conditional}population-averaged model".capitalize()
-    name = title(fitted.design).removesuffix(f" of {fitted.design.outcome}").lower()
-    for family, words in _FAMILIES.items():
-        name = name.replace(family, words)
-    return name[0].upper() + name[1:]
+    return title(fitted.design).removesuffix(f" of {fitted.design.outcome.name}")
 
 
 def model_sentences(wording: Wording) -> Iterator[str]:
     fitted, design = wording.fitted, wording.fitted.design
     name = model_name(fitted)
-    name = name if name.startswith("Poisson") else name[0].lower() + name[1:]
+    family = design.family.wording(design.outcome.name)
+    if not (family.adjective and name.startswith(family.adjective)):
+        name = name[0].lower() + name[1:]
     source = " (Rast & Ferrer, 2018)" * (design.dyadic and "location scale" in name)
     yield f"We analysed {wording.outcome} with a {name}{source}."
     yield from _sample(fitted)
-    yield from _family(design)
+    yield from family.methods
     yield from _roles(wording)
     yield from _fixed(wording)
     yield from _terms(wording)
@@ -69,7 +68,7 @@ def _sample(fitted: Fitted) -> Iterator[str]:
     else:
         levels = [f"{len(g.levels):,} levels of {g.name}" for g in design.groupings if g.effects]
         units = f" in {every(levels)}" * bool(levels)
-    yield f"The analysis used {counted(len(design.y), 'observation')}{units}."
+    yield f"The analysis used {counted(design.n_rows, 'observation')}{units}."
     if design.dropped:
         reasons = every(f"{n:,} without {name}" for name, n in design.dropped.items())
         lost = len(design.dropped_dyads)
@@ -80,23 +79,6 @@ def _sample(fitted: Fitted) -> Iterator[str]:
         yield "No row was dropped for missing values."
     if isinstance(data, DyadData) and data.duplicates_dropped:
         yield f"Before that we removed {counted(data.duplicates_dropped, 'duplicate row')}."
-
-
-def _family(design: Design) -> Iterator[str]:
-    response, link = design.response, f"with the {design.response.link} link"
-    labels = response.labels or ("", "")
-    yield {
-        "gaussian": "Residuals were modelled as normal.",
-        "t": "Residuals followed a Student t distribution with estimated degrees of freedom.",
-        "bernoulli": f"The outcome was binary ({labels[1]} against {labels[0]}), {link}.",
-        "cumulative": f"The outcome's {len(labels)} ordered categories had estimated thresholds, {link}.",
-        "poisson": f"The outcome was a Poisson count, {link}.",
-        "negativebinomial": f"The outcome was a negative binomial count, {link}.",
-    }[response.family]
-    if response.step:
-        yield f"Answers were treated as a latent value rounded to steps of {response.step:.3g}."
-    if ends := [f"{end:g}" for end in response.bounds if np.isfinite(end)]:
-        yield f"Answers at {every(ends)} were treated as censored."
 
 
 def _roles(wording: Wording) -> Iterator[str]:
@@ -123,6 +105,11 @@ def _fixed(wording: Wording) -> Iterator[str]:
     yield (
         f"The location was predicted by {slopes}." if slopes else "The location had no predictors."
     )
+    if offsets := design.predictors["mu"].offsets:
+        yield f"It had the offset {every(c.term.factors[0].args[0] for c in offsets)}."
+    zero = design.predictors.get("zero")
+    if zero and (slopes := _slopes(zero.columns, wording)):
+        yield f"The log odds of a zero were predicted by {slopes}."
     scale = design.predictors.get("sigma")
     if scale and (slopes := _slopes(scale.columns, wording)):
         yield f"The log of {sigma_in_words(design)} was predicted by {slopes}."
@@ -147,7 +134,7 @@ def _terms(wording: Wording) -> Iterator[str]:
 
 def _random(grouping: Grouping, wording: Wording) -> Iterator[str]:
     effects, design = grouping.effects, wording.fitted.design
-    parts = {"mu": "the location", "sigma": "the log scale", "rho": "the residual correlation"}
+    parts = {name: part.phrase for name, part in PARTS.items()}
     for group in dict.fromkeys(effect.group for effect in effects):
         terms = {
             name: every(
@@ -184,7 +171,7 @@ def _dependence(wording: Wording) -> Iterator[str]:
         predicted = f", with the Fisher z of that correlation predicted by {slopes}" * bool(slopes)
         occasion = " on the same occasion" * design.index.has_days
         yield f"Partners' residuals{occasion} were allowed to correlate{predicted}."
-    elif design.dyadic and design.response.is_numeric:
+    elif design.dyadic and design.family.is_numeric:
         yield "No correlation between partners' residuals was estimated."
     if design.ar:
         yield "Residuals followed a first-order autoregression over calendar time."

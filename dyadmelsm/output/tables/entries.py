@@ -8,11 +8,12 @@ from typing import Any
 import pandas as pd
 
 from dyadmelsm.analysis.binary import odds_ratios
-from dyadmelsm.design.design import Design, Parameter
+from dyadmelsm.design.design import Design
 from dyadmelsm.errors import FormulaError
-from dyadmelsm.output.plots.wording import PART_NAMES, own_term_words
+from dyadmelsm.output.plots.wording import PART_NAMES
 from dyadmelsm.output.tables.scales import LOG_VARIANCE, rescaled
 from dyadmelsm.output.tables.wording import Wording
+from dyadmelsm.probability.parameters import Parameter
 
 _NUMBERS = ("estimate", "std_error", "lower", "upper", "df", "p_value", "standardised", "null")
 _APIM_ROWS = {
@@ -67,7 +68,7 @@ def parameter_entries(wording: Wording) -> dict[str, Entry]:
 def _in_order(table: pd.DataFrame, design: Design) -> pd.DataFrame:
     """The summary has the middle threshold first, and the intercepts of tau after its slopes."""
     slopes = table.index[table["part"].str.startswith("tau_") & (table["term"] != "Intercept")]
-    cuts = dict.fromkeys(design.names[place] for own in design.response.thresholds for place in own)
+    cuts = dict.fromkeys(design.names[place] for own in design.family.rising for place in own)
     later = [*slopes, *cuts]
     return pd.concat([table.drop(later), table.loc[later]])
 
@@ -76,15 +77,15 @@ def _placed(parameter: Parameter, wording: Wording) -> Entry:
     p, rank = parameter, list(PART_NAMES).index(parameter.part.removeprefix("tau_"))
     key, term, slope = (p.term, p.part2, p.term2), wording.term(p.term), p.term != "Intercept"
     if p.kind == "other":
-        label = own_term_words(p.term)
+        label = wording.words.own_term(p.term)
         section = "Thresholds" if p.link in ("gap", "negative") else "Other parameters"
-        rank = 3 + (section != "Thresholds")
+        rank = len(PART_NAMES) + (section != "Thresholds")
         return Entry("coefficients", rank, section, label, key, p.partner, p.link == "atanh")
     if p.group == "residual" and p.part == "rho":
         label = "Partners' residual correlation"
         return Entry("coefficients", rank, PART_NAMES["rho"], label, key, None, True)
     if p.group == "residual" and wording.scale != LOG_VARIANCE:
-        label = "Residual SD" if wording.fitted.design.nu is None else "Residual scale"
+        label = "Residual scale" if wording.words.family.sigma else "Residual SD"
         return Entry("coefficients", rank, PART_NAMES["sigma"], label, key, p.partner)
     if p.part.startswith("tau_"):
         section = f"{wording.effect(str(p.part2), str(p.term2))}, by {p.group}"
@@ -110,7 +111,7 @@ def _correlation(p: Parameter, wording: Wording) -> Entry:
 def odds_entries(wording: Wording) -> Iterator[Entry]:
     fitted = wording.fitted
     # Where the latent scale varies, a coefficient has no one odds ratio.
-    if fitted.design.response.link != "logit" or "sigma" in fitted.spec.formula.parts:
+    if fitted.design.family.link != "logit" or "sigma" in fitted.spec.formula.parts:
         return
     for row in odds_ratios(fitted.design, fitted.summary, False)[0].to_dict("records"):
         term, slope = row["term"], row["term"] != "Intercept"

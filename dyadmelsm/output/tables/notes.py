@@ -77,21 +77,18 @@ def _coefficients(wording: Wording) -> Iterator[str]:
         yield "Synchrony coefficients are on the Fisher z of the partners' residual correlation."
     if design.ar and "rho" in design.predictors:
         yield "With autocorrelation, that correlation is between each occasion's new residuals."
-    if design.family == "cumulative":
-        yield "Thresholds take the place of the intercept; a positive slope raises the category."
-    if design.family == "negativebinomial":
-        yield "The variance of a count is mean + mean² / α."
+    yield from design.family.wording(design.outcome.name).coefficients
     if any(RUN_START in c.term.factors for p in design.predictors.values() for c in p.columns):
         yield "The first answer of a run, at the start or after a gap, has its own scale."
-    if fitted.estimate is not None and kinds - {("coef", "mu")} and design.response.is_numeric:
+    if fitted.estimate is not None and kinds - {("coef", "mu")} and design.family.is_numeric:
         yield "Other parameters have Wald intervals, an SD on its log and a correlation on its Fisher z."
     yield from _of_terms(design)
 
 
 def sigma_in_words(design: Design) -> str:
-    if design.nu is not None:
-        return "the scale of the t distribution"
-    if not design.response.is_numeric:
+    if own := design.family.wording(design.outcome.name).sigma:
+        return f"the {own}"
+    if not design.family.is_numeric:
         return "the latent value's residual scale"
     return "the within-person SD" if design.dyadic and design.index.has_days else "the residual SD"
 
@@ -107,7 +104,7 @@ def _of_terms(design: Design) -> list[str]:
 def _odds(fitted: Fitted) -> list[str]:
     design = fitted.design
     within = not fitted.is_gee and any(e.part == "mu" for g in design.groupings for e in g.effects)
-    higher = ["The odds are those of a higher category."] * (design.family == "cumulative")
+    higher = design.family.wording(design.outcome.name).odds
     return [odds_ratios(design, fitted.summary, within)[1], *higher, *_of_terms(design)]
 
 

@@ -8,9 +8,9 @@ import pandas as pd
 
 from dyadmelsm._util.arrays import Floats
 from dyadmelsm._util.draws import describe_draws
-from dyadmelsm.design.design import Parameter
 from dyadmelsm.errors import suggestion
 from dyadmelsm.output.fitted import Fitted
+from dyadmelsm.probability.parameters import Parameter
 
 LOG_SD, SD_RATIO, LOG_VARIANCE = SCALES = ("log-sd", "sd-ratio", "log-variance")
 

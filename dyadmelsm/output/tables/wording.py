@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from dyadmelsm.design.design import Effect
+from dyadmelsm.families.parts import PARTS
 from dyadmelsm.formula.coding import RUN_START
 from dyadmelsm.output.fitted import Fitted
 from dyadmelsm.output.plots.wording import PART_NAMES, Words
@@ -35,7 +36,7 @@ class Wording:
 
     @property
     def outcome(self) -> str:
-        return self.words.outcome if self.labels else self.fitted.design.outcome
+        return self.words.outcome if self.labels else self.fitted.design.outcome.name
 
     def term(self, label: str) -> str:
         return self._terms.get(label, label)
@@ -46,8 +47,8 @@ class Wording:
     def part(self, part: str, random: bool = False) -> str:
         """With its unit. Random effects add to the log SD, also where coefficients are ratios."""
         spread = _SPREAD_UNITS[LOG_SD if random and self.scale == SD_RATIO else self.scale]
-        link = _LINK_UNITS.get(self.fitted.design.response.link)
-        unit = {"mu": link, "sigma": spread, "rho": "Fisher z"}[part]
+        link = _LINK_UNITS.get(self.fitted.design.family.link)
+        unit = {"mu": link, "sigma": spread}.get(part, PARTS[part].scale)
         return f"{PART_NAMES[part]} ({unit})" if unit else PART_NAMES[part]
 
     def whose(self, effect: Effect) -> str:

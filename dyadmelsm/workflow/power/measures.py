@@ -7,7 +7,7 @@ import pandas as pd
 from scipy.special import betaincinv, stdtrit
 
 from dyadmelsm._util.arrays import Floats, Mask
-from dyadmelsm.design.design import Parameter
+from dyadmelsm.probability.parameters import Parameter
 
 MEASURES = ("power", "bias", "coverage", "width")
 

@@ -18,9 +18,11 @@ from dyadmelsm.api.simulate_model import Attendance, Source, fitted_values
 from dyadmelsm.density.parameter_values import named_values
 from dyadmelsm.design.design import Design
 from dyadmelsm.design.priors.stated import stated_priors
-from dyadmelsm.design.response import MAX_CATEGORIES, Family
 from dyadmelsm.display.tables import ResultTable
 from dyadmelsm.errors import FormulaError, counted
+from dyadmelsm.families import FAMILIES, family_options
+from dyadmelsm.families.continuous import all_different
+from dyadmelsm.families.cumulative import MAX_CATEGORIES
 from dyadmelsm.formula.coding import RUN_START
 from dyadmelsm.formula.formula import Formula, as_formula
 from dyadmelsm.formula.outcome import latent_use, outcome_column, uses
@@ -28,11 +30,10 @@ from dyadmelsm.workflow.power.measures import measures
 from dyadmelsm.workflow.power.result import Power
 from dyadmelsm.workflow.power.samples import Sampling
 from dyadmelsm.workflow.power.study import METHODS, Plan, Study, chosen_method
-from dyadmelsm.workflow.power.values import assumed_values, scale_middle
+from dyadmelsm.workflow.power.values import assumed_values
 
 type Size = tuple[int, int]
 
-_STAND_INS = 1009
 _HIDDEN = [f"{m}_{end}" for m in ("bias", "coverage", "width") for end in ("lower", "upper")]
 
 
@@ -150,17 +151,12 @@ def _planned(
         raise TypeError(f'power() has no argument "{name}". See help(dm.power).')
     if distinguishable and not roles:
         raise ValueError('Distinguishable members need names: pass roles=("woman", "man").')
-    if categories is not None and (
-        family != "cumulative" or categories not in range(2, MAX_CATEGORIES + 1)
-    ):
-        raise ValueError(f'categories is from 2 to {MAX_CATEGORIES}, with family="cumulative".')
-    outcome = Family.checked(family, link, bounds, step)
-    if family in ("gaussian", "t"):
-        ends = outcome.bounds or (-np.inf, np.inf)
-        answers = _around(scale_middle(ends), 1.0, ends)
-    else:
-        whole = {"bernoulli": range(2), "cumulative": range(1, (categories or 5) + 1)}
-        answers = pd.Series(whole.get(family, range(3)))
+    outcome = family_options(family, link, bounds, step)
+    answers = pd.Series(FAMILIES[family].examples(outcome))
+    if categories is not None:
+        if not FAMILIES[family].needs_order or categories not in range(2, MAX_CATEGORIES + 1):
+            raise ValueError(f'categories is from 2 to {MAX_CATEGORIES}, with family="cumulative".')
+        answers = pd.Series(range(1, categories + 1))
     return Plan(
         formula, outcome, distinguishable, Sampling.planned(formula, roles, predictors), answers
     )
@@ -172,21 +168,15 @@ def _from_pilot(fit: Any, predictors: Mapping[str, Any], model: Mapping[str, Any
     spec, design = fit.model._spec, fit._design
     Source.of(spec, design)
     sampling = Sampling.from_pilot(spec.formula, spec.data, predictors)
-    response, family = design.response, spec.family
-    if response.is_numeric:
-        answers = _around(design.y.mean(), design.y.std(), response.bounds)
+    family, options, y = design.family, spec.family, design.outcome.values
+    if family.is_numeric:
+        answers = pd.Series(all_different(y.mean(), y.std(), family.bounds))
     else:
-        examples = design.rows[np.unique(design.y, return_index=True)[1]]
+        examples = design.rows[np.unique(design.outcome.values, return_index=True)[1]]
         answers = spec.data.frame[outcome_column(spec.formula.outcome)].iloc[examples]
-    if response.is_numeric and response.is_coarse:
-        family = replace(family, bounds=response.bounds, step=response.step)
-    return Plan(spec.formula, family, bool(design.roles), sampling, answers)
-
-
-def _around(mean: float, sd: float, bounds: tuple[float, float]) -> pd.Series:
-    """Stand-ins that all differ, lest the model take them for steps of a scale."""
-    low, high = np.clip([mean - sd, mean + sd], *bounds)
-    return pd.Series(np.random.default_rng(0).uniform(low, high, _STAND_INS))
+    if family.is_numeric and family.is_coarse:
+        options = replace(options, bounds=family.bounds, step=family.step)
+    return Plan(spec.formula, options, bool(design.roles), sampling, answers)
 
 
 def _observed_lags(formula: Formula) -> list[Any]:
@@ -225,13 +215,13 @@ def _tested(design: Design, effects: Mapping[str, float], test: Any) -> list[str
 
 
 def _assumptions(study: Study, design: Design, sizes: list[Size]) -> list[str]:
-    plan, response, attendance = study.plan, design.response, study.attendance
+    plan, family, attendance = study.plan, design.family, study.attendance
     members = " and ".join(design.roles) or "exchangeable"
-    scale = f", with ends {response.bounds} and step {response.step:g}"
+    scale = f", with ends {family.bounds} and step {family.step:g}"
     lines = [
         *plan.formula.texts,
-        f"Family {response.family}, {response.link} link"
-        f"{scale * (response.is_numeric and response.is_coarse)}. Members are {members}.",
+        f"Family {family.name}, {family.link} link"
+        f"{scale * (family.is_numeric and family.is_coarse)}. Members are {members}.",
         *plan.sampling.describe(diary=sizes[-1][1] > 1),
         f"Compliance {attendance.compliance:g}, dropout {attendance.dropout:g}, absent partners "
         f"{attendance.absent:g}; all completely at random.",

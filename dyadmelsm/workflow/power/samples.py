@@ -179,7 +179,7 @@ def _variables(formula: Formula, names: list[str], given: Mapping[str, Any]) -> 
             factor
             for part, side in formula.parts.items()
             for factor in side.factors
-            if part not in ("mu", "sigma")
+            if part not in ("mu", "sigma", "zero")
             and not any(p.is_call("dyad_mean") for p in factor.walk())
         ]
     )

@@ -15,12 +15,12 @@ from dyadmelsm.data.dyad_data import DyadData
 from dyadmelsm.density.parameter_values import whole_values
 from dyadmelsm.design.design import Design
 from dyadmelsm.design.priors.resolve import Stated
-from dyadmelsm.design.response import Family
 from dyadmelsm.design.specification import Specification
-from dyadmelsm.engines.likelihood.generalised import FAMILIES, integrated
+from dyadmelsm.engines.likelihood.generalised import integrated
 from dyadmelsm.engines.likelihood.linear import linear_marginal
 from dyadmelsm.engines.nuts.retries import short_run
 from dyadmelsm.errors import DataError, FormulaError, suggestion
+from dyadmelsm.families.base import FamilyOptions
 from dyadmelsm.formula.formula import Formula
 from dyadmelsm.formula.outcome import outcome_column
 from dyadmelsm.workflow.power.samples import Sampling
@@ -38,7 +38,7 @@ class Plan:
     """A model without data. `answers` stand in the outcome's column until it is simulated."""
 
     formula: Formula
-    family: Family
+    family: FamilyOptions
     distinguishable: bool | None
     sampling: Sampling
     answers: pd.Series
@@ -104,9 +104,9 @@ def chosen_method(design: Design, asked: str | None) -> str:
     """The fastest method that can fit the model."""
     if asked is not None and asked not in METHODS:
         raise ValueError(f"There is no method {asked!r}. {suggestion(asked, METHODS)}")
-    method = asked or ("ml" if design.family in FAMILIES else "reml")
+    method = asked or ("ml" if design.family.engine == "generalised" else "reml")
     try:
-        if method == "ml" and design.family in FAMILIES:
+        if method == "ml" and design.family.engine == "generalised":
             integrated(design, None)
         elif method != "nuts":
             linear_marginal(design, method == "reml")

@@ -4,17 +4,17 @@ from collections.abc import Mapping
 
 import numpy as np
 import pandas as pd
-from scipy import special
 
 from dyadmelsm.density.parameter_values import named_values, whole_values
-from dyadmelsm.design.design import Design, Parameter
+from dyadmelsm.design.design import Design
 from dyadmelsm.errors import FormulaError
+from dyadmelsm.families.continuous import scale_middle
+from dyadmelsm.probability.parameters import Parameter
 
 GIVEN, DEFAULT, PILOT = "given", "default", "pilot"
 _ICC, _RHO, _PARTNERS = 0.4, 0.3, 0.3
-_INTERCEPT_SDS = {"mu": 0.5, "sigma": 0.3, "rho": 0.2}
+_INTERCEPT_SDS = {"mu": 0.5, "sigma": 0.3, "zero": 0.5, "rho": 0.2}
 _SLOPE_SD = 0.1
-_OTHERS = {"nu": 7.0, "alpha": 2.0}
 
 
 def assumed_values(
@@ -27,7 +27,8 @@ def assumed_values(
     """The `value` of each free parameter, and its `source`."""
     free = design.parameters[: design.n_free]
     if pilot is None:
-        usual = {p.name: _usual(design, p) for p in free} | _thresholds(design)
+        usual = {p.name: _usual(design, p) for p in free}
+        usual |= {design.names[place]: x for place, x in design.family.usual_values().items()}
         layers = [(DEFAULT, usual | _from_icc(design, _ICC) | _from_rho(design, _RHO))]
     elif icc is not None:
         raise ValueError(
@@ -84,34 +85,18 @@ def _usual(design: Design, parameter: Parameter) -> float:
         same = (parameter.part, parameter.term) == (parameter.part2, parameter.term2)
         return _PARTNERS * (same and intercept)
     if (parameter.kind, parameter.part) == ("coef", "mu") and intercept:
-        return scale_middle(design.response.bounds)
-    return _OTHERS.get(parameter.term, 0.0) if parameter.kind == "other" else 0.0
-
-
-def scale_middle(bounds: tuple[float, float]) -> float:
-    """Midway between a scale's ends, or 2 from its only one."""
-    inside = [end + 2 * side for end, side in zip(bounds, (1, -1), strict=True) if np.isfinite(end)]
-    return float(np.mean(inside)) if inside else 0.0
-
-
-def _thresholds(design: Design) -> dict[str, float]:
-    """Those that give a typical person each category equally often."""
-    quantile = special.logit if design.response.link == "logit" else special.ndtri
-    return {
-        design.names[place]: float(quantile(k / (len(places) + 1)))
-        for places in design.response.thresholds
-        for k, place in enumerate(places, 1)
-    }
+        return scale_middle(design.family.bounds)
+    return 0.0
 
 
 def _from_icc(design: Design, icc: float) -> dict[str, float]:
     """The mean's random intercepts share `icc` equally. With the residual they have variance 1."""
-    response = design.response
+    family = design.family
     intercepts = [p for p in design.parameters if (p.term, p.part2) == ("Intercept", None)]
     levels = [p for p in intercepts if (p.kind, p.part) == ("sd", "mu")]
-    if not levels or response.link == "log":
+    if not levels or not family.has_residual:
         return {}
-    total = 1.0 if response.is_numeric else response.latent_variance / (1 - icc)
+    total = 1.0 if family.is_numeric else float(family.residual_sd()) ** 2 / (1 - icc)
     each = np.sqrt(icc * total / len({p.group for p in levels}))
     found = {p.name: float(each) for p in levels}
     for parameter in (p for p in intercepts if p.part == "sigma"):

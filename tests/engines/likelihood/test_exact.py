@@ -9,7 +9,7 @@ from scipy.stats import multivariate_normal, norm
 from support import couples, model
 
 from dyadmelsm.density.covariance import covariance
-from dyadmelsm.density.observation import Observation
+from dyadmelsm.density.predictors import observed, predicted
 from dyadmelsm.engines.likelihood import probes, sparse
 from dyadmelsm.engines.likelihood.bootstrap import Simulator
 from dyadmelsm.engines.likelihood.kenward_roger import kenward_roger
@@ -56,20 +56,25 @@ def case(request, diary):
 
 def observation(design, values):
     none = [np.zeros((len(g.levels), len(g.effects))) for g in design.groupings]
-    return Observation.of(design, values, none, np)
+    return predicted(design, values, none)
 
 
 def residual_covariance(design, values):
     """Read off the log density, which is quadratic, at sums of two unit vectors."""
-    n, rows = len(design.y), observation(design, values)
+    n, rows = design.n_rows, observation(design, values)
     sums = (np.eye(n + 1, n)[:, None] + np.eye(n + 1, n)).reshape(-1, n)
-    rows = replace(rows, mu=0 * sums, rho=rows.rho + 0 * sums)
-    f = rows.log_density(np, y=sums).sum(axis=1).reshape(n + 1, n + 1)
+    parts = {part: linear + 0 * sums for part, linear in rows.parts.items()}
+    rows = replace(rows, parts={**parts, "mu": 0 * sums})
+    f = (
+        design.family.log_density(rows, replace(observed(design, values), y=sums))
+        .sum(axis=1)
+        .reshape(n + 1, n + 1)
+    )
     return np.linalg.inv(f[:n, n:] + f[n:, :n] - f[:n, :n] - f[n, n])
 
 
 def effects_covariance(design, values):
-    total = np.zeros((len(design.y),) * 2)
+    total = np.zeros((design.n_rows,) * 2)
     for grouping in (g for g in design.groupings if g.effects):
         z = np.column_stack([e.column.values * design.rows_of(e.member) for e in grouping.effects])
         total += (
@@ -93,8 +98,8 @@ def test_deviance_is_that_of_the_bayesian_model_with_the_effects_integrated_out(
     design = marginal.design
     v, (places, x) = dense(design, values), mean_columns(design, values)
     information = x.T @ np.linalg.solve(v, x)
-    beta = np.linalg.solve(information, x.T @ np.linalg.solve(v, design.y))
-    ml = -2 * multivariate_normal(x @ beta, v).logpdf(design.y)
+    beta = np.linalg.solve(information, x.T @ np.linalg.solve(v, design.outcome.values))
+    ml = -2 * multivariate_normal(x @ beta, v).logpdf(design.outcome.values)
     reml = ml + np.linalg.slogdet(information / (2 * np.pi))[1]
     assert values[places] == pytest.approx(beta, rel=1e-9)
     assert marginal.deviance(point)[0] == pytest.approx(reml, abs=1e-8)

@@ -11,7 +11,7 @@ from support import couples, model
 
 import dyadmelsm as dm
 from dyadmelsm.density.covariance import correlation_root, level_scales, root_from_partials
-from dyadmelsm.density.observation import Observation
+from dyadmelsm.density.predictors import log_density, predicted
 from dyadmelsm.design.variables import identifier
 from dyadmelsm.engines.nuts.pilot import run_pilot
 from dyadmelsm.engines.nuts.posterior import Posterior
@@ -207,7 +207,7 @@ def test_every_kind_of_prior_equals_pymc():
 def log_likelihood(built, named, effects):
     design = built._design
     values = np.array([named.get(name, np.nan) for name in design.names])
-    return Observation.of(design, values, [effects], np).log_density(np).sum()
+    return log_density(design, predicted(design, values, [effects])).sum()
 
 
 def test_ar_residuals_are_the_multivariate_normal_of_the_answered_days():

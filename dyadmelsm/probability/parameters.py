@@ -2,9 +2,23 @@
 
 from dataclasses import dataclass, field
 
-from dyadmelsm.design.design import Parameter
 from dyadmelsm.errors import FormulaError
-from dyadmelsm.formula.coding import Column
+
+
+@dataclass(frozen=True)
+class Parameter:
+    """One row of the summary. `link` takes its value to the whole real line."""
+
+    name: str
+    kind: str
+    part: str
+    term: str
+    partner: str | None = None
+    part2: str | None = None
+    term2: str | None = None
+    partner2: str | None = None
+    group: str | None = None
+    link: str = "identity"
 
 
 def coefficient_name(part: str, term: str, partner: str | None) -> str:
@@ -14,18 +28,6 @@ def coefficient_name(part: str, term: str, partner: str | None) -> str:
 
 def with_partner(name: str, partner: str | None) -> str:
     return name if partner is None else f"{name}[{partner}]"
-
-
-def coefficient(part: str, column: Column, role: str | None, constant: bool) -> Parameter:
-    """A constant residual SD or correlation is reported as such, the rest on the link scale."""
-    if not constant:
-        return Parameter(
-            coefficient_name(part, column.label, role), "coef", part, column.label, role
-        )
-    kind, link = ("sd", "log") if part == "sigma" else ("cor", "atanh")
-    return Parameter(
-        with_partner(part, role), kind, part, "Intercept", role, group="residual", link=link
-    )
 
 
 @dataclass
