@@ -12,7 +12,7 @@ from dyadmelsm.data.dyad_data import DyadData
 from dyadmelsm.density.predictors import Coefficients
 from dyadmelsm.design.design import Design
 from dyadmelsm.design.other_rows import on_rows
-from dyadmelsm.design.rows import Rows, model_rows
+from dyadmelsm.design.rows import Rows
 from dyadmelsm.errors import DataError, listing, suggestion
 from dyadmelsm.formula.coding import RUN_START, Column, Latent
 from dyadmelsm.formula.outcome import Use, uses
@@ -130,9 +130,7 @@ class Focus:
         if _tied(factors, axis) and len(inner) == 1:
             variable = inner[0]
         moving = [factor for factor in factors if variable in _steps(factor)]
-        rows = model_rows(
-            spec.formula, spec.data, spec.rows_of or spec.formula, type(design.family)
-        )
+        rows = spec.rows()
         latents = {f: v for f, v in rows.factors.items() if isinstance(v, Latent)}
         is_latent = variable in latents and variable in factors
         if tied := _tied(factors, variable) + [f for f in moving if is_latent and f != variable]:

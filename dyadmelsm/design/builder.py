@@ -22,7 +22,7 @@ from dyadmelsm.formula.algebra import INTERCEPT, RightSide, Term
 from dyadmelsm.formula.coding import RUN_START, Coder, Column, Latent
 from dyadmelsm.formula.formula import Formula
 from dyadmelsm.formula.outcome import uses
-from dyadmelsm.formula.scope import Levels, Scope
+from dyadmelsm.formula.scope import RULES, Levels, Scope
 from dyadmelsm.probability.parameters import (
     Parameter,
     ParameterTable,
@@ -41,8 +41,9 @@ def build_design(
     family: FamilyOptions,
     distinguishable: bool | None,
     rows_of: Formula | None = None,
+    rules: int = RULES,
 ) -> Design:
-    return _Builder(formula, data, family, distinguishable, rows_of or formula).design()
+    return _Builder(formula, data, family, distinguishable, rows_of or formula, rules).design()
 
 
 class _Builder:
@@ -53,15 +54,16 @@ class _Builder:
         family: FamilyOptions,
         distinguishable: bool | None,
         rows_of: Formula,
+        rules: int,
     ) -> None:
-        self.formula = formula
+        self.formula, self.rules = formula, rules
         self.scope = Scope.of(data) if isinstance(data, DyadData) else None
         self.notes: list[str] = []
         self.table = ParameterTable()
         self._check_needs_pairs()
         kind = FAMILIES[family.name]
         outcome_rules.check_parts(kind, formula)
-        self.rows = model_rows(formula, data, rows_of, kind)
+        self.rows = model_rows(formula, data, rows_of, kind, rules=rules)
         self.index = self.rows.index
         self.roles = self._roles(distinguishable)
         check_outcome_varies(self.rows, self.roles)

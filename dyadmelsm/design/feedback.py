@@ -7,7 +7,7 @@ from dyadmelsm._util.arrays import Floats, Integers
 from dyadmelsm.data.dyad_data import DyadData
 from dyadmelsm.design.design import Design
 from dyadmelsm.design.other_rows import coder
-from dyadmelsm.design.rows import Rows, model_rows
+from dyadmelsm.design.rows import Rows
 from dyadmelsm.design.specification import Specification
 from dyadmelsm.formula.coding import Column, Latent
 from dyadmelsm.formula.outcome import Use, outcome_column, uses
@@ -91,5 +91,5 @@ def own_feeds(spec: Specification, design: Design) -> tuple[list[Feed], list[Nod
     linear, held = lag_factors(spec, design)
     if not linear:
         return [], held
-    rows = model_rows(spec.formula, spec.data, spec.rows_of or spec.formula, type(design.family))
+    rows = spec.rows()
     return feeds(design, rows, linear), held

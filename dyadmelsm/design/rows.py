@@ -16,7 +16,7 @@ from dyadmelsm.formula.algebra import Term
 from dyadmelsm.formula.coding import RUN_START, Latent
 from dyadmelsm.formula.formula import Formula
 from dyadmelsm.formula.outcome import Use, latent_use, uses
-from dyadmelsm.formula.scope import Levels, Scope, Value
+from dyadmelsm.formula.scope import RULES, Levels, Scope, Value
 from dyadmelsm.formula.syntax import Node
 from dyadmelsm.formula.transforms import evaluate, group_means, numeric
 from dyadmelsm.io.columns import column
@@ -47,13 +47,14 @@ def model_rows(
     family: type[Family],
     fitted: Design | None = None,
     wanted: Mask | None = None,
+    rules: int = RULES,
 ) -> Rows:
     """The rows that are complete for this formula and for `rows_of`.
 
     For new data, `fitted` is the model to follow; the `wanted` rows need no outcome.
     """
     formulas = list(dict.fromkeys([formula, rows_of]))
-    scope, order = _scope(formula, data, dict(fitted.learned) if fitted else {})
+    scope, order = _scope(formula, data, dict(fitted.learned) if fitted else {"rules": rules})
     latent = _latent_uses(formula)
     nodes = dict.fromkeys(factor for each in formulas for factor in each.factors)
     y = _outcome(scope, formula.outcome, family).take(scope.slots)

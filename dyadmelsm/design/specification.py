@@ -9,8 +9,11 @@ from dyadmelsm.data.dyad_data import DyadData
 from dyadmelsm.design.builder import build_design
 from dyadmelsm.design.design import Design
 from dyadmelsm.design.priors.resolve import Stated
+from dyadmelsm.design.rows import Rows, model_rows
+from dyadmelsm.families import FAMILIES
 from dyadmelsm.families.base import FamilyOptions
 from dyadmelsm.formula.formula import Formula
+from dyadmelsm.formula.scope import RULES
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,8 +24,14 @@ class Specification:
     distinguishable: bool | None
     stated: Mapping[str, Stated]
     rows_of: Formula | None = None  # a larger model, whose complete rows these are
+    rules: int = RULES  # 1 for a fit saved in format 1, whose formulas keep their meaning
 
     def design(self) -> Design:
         return build_design(
-            self.formula, self.data, self.family, self.distinguishable, self.rows_of
+            self.formula, self.data, self.family, self.distinguishable, self.rows_of, self.rules
         )
+
+    def rows(self) -> Rows:
+        """The rows of `design()`, with the values of their factors."""
+        family, rows_of = FAMILIES[self.family.name], self.rows_of or self.formula
+        return model_rows(self.formula, self.data, rows_of, family, rules=self.rules)

@@ -18,6 +18,10 @@ from dyadmelsm.formula.syntax import Node
 from dyadmelsm.io.columns import categories, column, is_numbers, numbers
 from dyadmelsm.io.missing import ends, refuse_undeclared_codes
 
+# The version of what formulas mean. It is kept among what a scope has learned, so that new rows are
+# read as the fitted ones were.
+RULES = 2
+
 
 @dataclass(frozen=True)
 class Value:
@@ -99,6 +103,10 @@ class Scope:
         return self.learned[key]
 
     @property
+    def rules(self) -> int:
+        return self.learned.get("rules", RULES)
+
+    @property
     def n_slots(self) -> int:
         return len(self.frame) if self.index is None else self.index.n_slots
 
@@ -167,7 +175,7 @@ class Scope:
 
     def _numbers(self, node: Node, values: pd.Series) -> Floats:
         floats = numbers(values)
-        if self.key_word(node) in (None, "partner"):
+        if self.key_word(node) in (None, "partner") and self.rules > 1:
             # A few new rows say little about the scale, so the fitted rows' ends count too.
             own = ends(floats)
             fitted = self.learn(("ends", node), lambda: own)

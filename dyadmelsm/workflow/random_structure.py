@@ -15,11 +15,9 @@ from dyadmelsm.api.likelihood_fit import LikelihoodFit
 from dyadmelsm.api.model import Model
 from dyadmelsm.design.brackets import alike
 from dyadmelsm.design.design import Design, Effect
-from dyadmelsm.design.rows import model_rows
 from dyadmelsm.display.tables import ResultTable, wrapped
 from dyadmelsm.engines.likelihood.optimum import ZERO
 from dyadmelsm.errors import ConvergenceWarning, FormulaError
-from dyadmelsm.families import FAMILIES
 from dyadmelsm.formula.algebra import INTERCEPT, Bracket, Term, written
 from dyadmelsm.formula.formula import Formula
 
@@ -105,13 +103,7 @@ def _brackets(model: Model) -> list[Bracket]:
 def _effects(model: Model, bracket: Bracket) -> tuple[list[Effect], Integers]:
     """A bracket's effects, matched by rows since names may differ, and each row's level."""
     design, spec = model._design, model._spec
-    codes = (
-        model_rows(
-            spec.formula, spec.data, spec.rows_of or spec.formula, FAMILIES[spec.family.name]
-        )
-        .groups[bracket.group]
-        .codes
-    )
+    codes = spec.rows().groups[bracket.group].codes
     own = [
         effect
         for grouping in design.groupings
