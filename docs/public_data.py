@@ -8,6 +8,7 @@ PAGES = (
     "apim.md",
     "command-line.md",
     "data.md",
+    "exports.md",
     "files.md",
     "likelihood.md",
     "linear_mixed_models.ipynb",

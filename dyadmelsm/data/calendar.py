@@ -1,32 +1,20 @@
-"""Days, prompts and timestamps as whole steps on a couple's own clock."""
+"""Which day each row belongs to, and dates that cannot be right."""
 
 import numpy as np
 import pandas as pd
-from pandas.api import types
 
-from dyadmelsm._util.arrays import Integers, renumbered
+from dyadmelsm._util.arrays import Floats, Integers
+from dyadmelsm.data.dates import LocalTimes, half_swapped
 from dyadmelsm.data.index import NIGHT
 from dyadmelsm.errors import DataError
-from dyadmelsm.io.columns import is_numbers, numbers, refuse_rows
+from dyadmelsm.io.columns import numbers, refuse_rows
 
-_ISO = r"\d{4}-\d\d-\d\d"
-_YEAR_LAST = r"^\s*(\d\d?)([./-]) ?(\d\d?)[./-] ?(\d{4}|\d\d)\b"
-_OFFSET = r"(:\d\d(?:\.\d+)?) ?(?:Z|UTC|[-+]\d\d(?::?\d\d)?)$"
-# Year, month and day must all be there: the parser would fill in what is not.
-_WHOLE_DATE = (
-    r"^\d{4}[./-]\d\d?[./-]\d|\b\d\d?\W*[A-Za-z]{3,9}\W*\d\d|[A-Za-z]{3}\W+\d\d?\w*\W+\d{4}"
-)
-_REMEDY = (
-    "Write dates year first, as 2024-01-31, or convert the column with "
-    "pandas.to_datetime(..., format=...)."
-)
+_NIGHT_ENDS = 6
+_USUAL_DAY_START = 4
 
 
-def whole_days(values: pd.Series, dyad: Integers) -> Integers:
-    """Whole numbers as they are; dates counted from the couple's first, which is day 0."""
-    if is_numbers(values) and not types.is_datetime64_any_dtype(values):
-        return _whole_numbers(values, "Number the days 1, 2, 3, or give dates.")
-    return _days_since_first(_dates_and_times(timestamps(values))[0], dyad)
+def whole_days(values: pd.Series) -> Integers:
+    return _whole_numbers(values, "Number the days 1, 2, 3, or give dates.")
 
 
 def whole_beeps(values: pd.Series) -> Integers:
@@ -36,115 +24,105 @@ def whole_beeps(values: pd.Series) -> Integers:
     return beeps
 
 
-def days_and_beeps(values: pd.Series, dyad: Integers) -> tuple[Integers, Integers]:
-    """Each scheduled timestamp's day, and its number among that day's prompts."""
-    dates, ticks = _dates_and_times(timestamps(values))
-    day = _days_since_first(dates, dyad)
-    time, times = pd.factorize(ticks, sort=True)
-    couple_day = renumbered(dyad * (day.max() + 1) + day)[1]
-    prompts, prompt = renumbered(couple_day * len(times) + time)
-    slots, slot = renumbered(dyad * np.intp(len(times)) + time)
-    in_day, in_schedule = (_counted_within(each // len(times)) for each in (prompts, slots))
-
-    # A couple keeps one schedule if each of its times of day is seen on some day together with the
-    # next. Prompts are then numbered on that schedule, so that a missed one leaves a gap.
-    slot_of_prompt = np.empty_like(prompts)
-    slot_of_prompt[prompt] = slot
-    follows = (np.diff(slot_of_prompt) == 1) & (in_day[1:] > 1)
-    linked = in_schedule == 1
-    linked[slot_of_prompt[1:][follows]] = True
-    keeps_schedule = np.bincount(slots // len(times), ~linked) == 0
-    return day, np.where(keeps_schedule[dyad], in_schedule[slot], in_day[prompt])
-
-
-def _counted_within(groups: Integers) -> Integers:
-    """1, 2, 3 along each run of a group."""
-    starts = np.flatnonzero(np.diff(groups, prepend=-1))
-    return np.arange(1, len(groups) + 1) - starts.repeat(np.diff(starts, append=len(groups)))
-
-
 def _whole_numbers(values: pd.Series, remedy: str) -> Integers:
-    if values.dtype == np.int64:
-        found = values.to_numpy()
-    else:
-        found = numbers(values)
-        refuse_rows(values, found != np.rint(found), f"which is not a whole number. {remedy}")
+    found = numbers(values)
+    refuse_rows(values, found != np.rint(found), f"which is not a whole number. {remedy}")
     # 20240131 and 20240201 are a day apart, which their difference does not show.
-    too_large = (found >= 10**6) | (found <= -(10**6))
-    refuse_rows(values, too_large, f"which is too large to be a count. {remedy}")
-    return found.astype(np.intp, copy=False)
+    refuse_rows(values, np.abs(found) >= 10**6, f"which is too large to be a count. {remedy}")
+    return found.astype(np.intp)
 
 
-def with_plain_dates(values: pd.Series) -> pd.Series:
-    """Dates in any spelling but ISO's as timestamps, so that all later steps read them alike."""
-    if types.is_datetime64_any_dtype(values) or types.is_timedelta64_dtype(values):
-        return values
-    if types.is_numeric_dtype(values):
-        if not 19000101 <= values.min() <= values.max() <= 21001231 or (values % 1).any():
-            return values
-        dates = pd.to_datetime(
-            values.astype(np.int64).astype(str), format="%Y%m%d", errors="coerce"
-        )
-        return values if dates.hasnans else dates
-    distinct = pd.Series(values.unique()).astype(str)
-    if distinct.str.match(_ISO).all() or is_numbers(distinct[~distinct.str.match(_YEAR_LAST)]):
-        return values
-    return timestamps(values)
+def hours_of(stamps: pd.Series) -> Floats:
+    return ((stamps - stamps.dt.normalize()) / pd.Timedelta(hours=1)).to_numpy()
 
 
-def timestamps(values: pd.Series) -> pd.Series:
-    """Local wall-clock times, so that a change to summer time moves no prompt."""
-    if types.is_numeric_dtype(values):
+def hour_in_words(hour: float) -> str:
+    return "{:02}:{:02}".format(*divmod(round(60 * hour) % (24 * 60), 60))
+
+
+def check_zone(times: LocalTimes) -> None:
+    at_night = (hours_of(times.stamps) < _NIGHT_ENDS).mean()
+    if times.in_utc and at_night > 0.05:
         raise DataError(
-            f'Column "{values.name}" holds numbers, not timestamps. Pass day= and beep=.'
+            f'Column "{times.stamps.name}" is in UTC, where {at_night:.0%} of its times fall '
+            f"between midnight and {hour_in_words(_NIGHT_ENDS)}, so days would be cut in the wrong "
+            'place. Pass the study\'s zone, as in tz="America/New_York", or tz="UTC" if these are '
+            "the local times."
         )
-    if values.dtype in ("date32[pyarrow]", "date64[pyarrow]"):
-        return values.astype("datetime64[s]")
-    if types.is_datetime64_any_dtype(values):
-        return values.dt.tz_localize(None)
-    codes, distinct = pd.factorize(values, use_na_sentinel=False)
-    text = pd.Series(distinct).map(str).astype(str).str.strip()
-    text = _year_first(text.str.replace(_OFFSET, r"\1", regex=True), values.name)
-    stamps = pd.to_datetime(text.where(text.str.match(_ISO)), format="ISO8601", errors="coerce")
-    others = stamps.isna() & text.str.contains(_WHOLE_DATE)
-    if others.any():
-        parsed = pd.to_datetime(text.where(others), format="mixed", errors="coerce")
-        stamps = stamps.dt.as_unit("us").fillna(parsed.dt.tz_localize(None))
-    stamps = pd.Series(stamps.to_numpy()[codes], values.index, name=values.name)
-    refuse_rows(values, stamps.isna(), f"which is not a date. {_REMEDY}")
-    return stamps
 
 
-def _year_first(text: pd.Series, name: object) -> pd.Series:
-    """Rewrites 31/01/2024 or 1/31/24. The whole column decides which number is the day."""
-    if not text.str.match(_YEAR_LAST).any():
-        return text
-    parts = text.str.extract(_YEAR_LAST + "(.*)").dropna()
-    first, second, year = (parts[n].astype(int) for n in (0, 2, 3))
-    day_first, month_first = (second <= 12).all(), (first <= 12).all()
-    # Nobody writes the month first with dots.
-    month_first &= not (day_first and ((parts[1] == ".").all() or (first == second).all()))
-    year_may_lead = (year < 100).all() and year.nunique() > first.nunique() > 0 and day_first
-    if day_first == month_first or year_may_lead:
-        raise DataError(
-            f'Column "{name}" holds dates such as "{text[(first != second).idxmax()]}", and does '
-            f"not show which number is the day and which the month. {_REMEDY}"
+def quietest_hour(hours: Floats) -> int:
+    """The hour of the night with the fewest answers near it, and furthest from any."""
+    # With many answers at night, the clock or the shift is such that people sleep at other hours.
+    awake_at_night = ((hours >= 1) & (hours < 5)).mean() > 0.1
+    times, counts = np.unique(np.round(60 * hours) / 60, return_counts=True)
+
+    def disturbance(hour: int) -> tuple[int, float, int]:
+        distance = np.abs((times - hour + 12) % 24 - 12)
+        return int(counts[distance < 1].sum()), -distance.min(), abs(hour - _USUAL_DAY_START)
+
+    return min(range(24 if awake_at_night else _NIGHT_ENDS + 1), key=disturbance)
+
+
+def dates_and_hours(
+    stamps: pd.Series, day_starts: float, may_be_bare: bool
+) -> tuple[Integers, Floats]:
+    """Each stamp's day since 1970, and the hours since that day began."""
+    hours = hours_of(stamps)
+    midnight = hours == 0
+    # Among timestamps, midnight is a bare date unless the minutes around it are in use too.
+    around = ~midnight & ((hours < 0.25) | (hours > 23.75))
+    bare = midnight.all() or (may_be_bare and midnight.sum() > around.sum())
+    early = (hours < day_starts) & ~(midnight & bare)
+    dates = stamps.to_numpy().astype("datetime64[D]").astype(np.intp)
+    return dates - early, hours - day_starts + 24 * early
+
+
+def check_dates(values: pd.Series, stamps: pd.Series, dyad: Integers) -> None:
+    """Refuses dates that lie far apart in the ways that slips and spreadsheets cause."""
+    rows = pd.DataFrame({"dyad": dyad, "date": stamps.dt.normalize().to_numpy()})
+    days = rows.drop_duplicates().sort_values(["dyad", "date"])
+    _check_day_and_month(values.name, days)
+    stray = _in_another_year(days)
+    refuse_rows(
+        values,
+        rows.merge(stray, how="left", indicator=True)["_merge"] == "both",
+        "whose day and month fit the rest of that diary, but whose year does not. Correct the "
+        "year. If it is right, number the days yourself and pass that column as day=.",
+    )
+
+
+def _check_day_and_month(name: object, days: pd.DataFrame) -> None:
+    """A half-swapped column that was saved again shows only in how its dates scatter."""
+    date = days["date"]
+    low = date.dt.day <= 12
+    if not 0 < low.mean() < 0.8:
+        return
+    parts = {"year": date.dt.year, "month": date.dt.day.clip(upper=12), "day": date.dt.month}
+    swapped = date.mask(low, pd.to_datetime(pd.DataFrame(parts)))
+    as_given, if_swapped = (
+        (each - each.groupby(days["dyad"]).transform("median")).abs() for each in (date, swapped)
+    )
+    if 4 * if_swapped.mean() < as_given.mean() and (as_given > 4 * if_swapped.max()).sum() > 2:
+        row = as_given.idxmax()
+        raise half_swapped(
+            name, f"dates such as {date[row]:%Y-%m-%d}, where {swapped[row]:%Y-%m-%d} would fit"
         )
-    day, month = (parts[0], parts[2]) if day_first else (parts[2], parts[0])
-    years = year.where(year >= 100, (year + 31) % 100 + 1969).astype(str)
-    dates = years + "-" + month.str.zfill(2) + "-" + day.str.zfill(2) + parts[4]
-    return dates.reindex(text.index).fillna(text)
 
 
-def _dates_and_times(stamps: pd.Series) -> tuple[Integers, Integers]:
-    """Days since 1970, and the clock's ticks since midnight."""
-    ticks = stamps.to_numpy().view(np.int64)
-    a_day = np.timedelta64(1, "D") // np.timedelta64(1, stamps.dt.unit)
-    dates = ticks // a_day
-    return dates, ticks - dates * a_day
-
-
-def _days_since_first(dates: Integers, dyad: Integers) -> Integers:
-    first = np.full(dyad.max() + 1, dates.max())
-    np.minimum.at(first, dyad, dates)
-    return dates - first[dyad]
+def _in_another_year(days: pd.DataFrame) -> pd.DataFrame:
+    """The few days of a few diaries that whole years would move in among their other days."""
+    dyad = days["dyad"]
+    date = pd.Series(days["date"].to_numpy().astype("datetime64[D]").astype(np.intp), days.index)
+    middle = date.groupby(dyad).transform("quantile", 0.5, interpolation="lower")
+    years = ((date - middle) / 365.25).round()
+    run = (date.groupby(dyad).diff().fillna(np.inf) > 180).cumsum()
+    main = (date == middle).groupby(run).transform("any")
+    first, last, count = (
+        date.where(main).groupby(dyad).transform(f) for f in ("min", "max", "count")
+    )
+    fits = (date - 365.25 * years).between(first - 3, last + 3)
+    stray = ~main & fits & (2 * date.groupby(run).transform("size") <= count)
+    # A follow-up a year later is in most diaries.
+    is_rare = dyad[stray].nunique() <= max(1, dyad.nunique() / 4)
+    return days[stray & is_rare]

@@ -83,8 +83,10 @@ def scored(
     )
     if len(set(names)) < len(names) or not 1 <= min_items <= len(names):
         raise DataError("List each item once, and keep min_items from 1 to the number of items.")
-    for name in set(mirrored) - set(names):
-        raise DataError(f'"{name}" is to be reversed, but is not among the items. List it in both.')
+    if unlisted := [name for name in mirrored if name not in names]:
+        raise DataError(
+            f'"{unlisted[0]}" is to be reversed, but is not among the items. List it in both.'
+        )
     table = np.column_stack([answers(column(frame, name)) for name in names])
     low, high = ends(table.ravel()) if scale is None else scale
     for name, values in zip(names, table.T, strict=True):

@@ -9,7 +9,6 @@ import pandas as pd
 from pandas.api import types
 
 from dyadmelsm._util.arrays import Floats, Integers, Mask
-from dyadmelsm.data import variables
 from dyadmelsm.data.index import Index
 from dyadmelsm.data.keys import Keys
 from dyadmelsm.data.layouts import named_once
@@ -24,10 +23,14 @@ if TYPE_CHECKING:
 
 _COLUMNS = ["level", "n", "mean", "sd", "min", "max", "icc", "r_within", "r_between"]
 _COLUMNS += ["floor", "ceiling", "never_vary"]
-_LEGEND = (
-    "icc: the share of variance between persons. r_within, r_between: the partners' correlation "
-    "of daily deviations, and of person means.\nfloor, ceiling: the shares at the lowest and "
-    "highest value seen. never_vary: persons whose answers are all alike."
+_OF_PARTNERS = ["r_within", "r_between"]
+_ICC = "icc: the share of variance between persons."
+_CORRELATIONS = (
+    "r_within, r_between: the partners' correlation of daily deviations, and of person means."
+)
+_ENDS = (
+    "floor, ceiling: the shares at the lowest and highest value seen. never_vary: persons whose "
+    "answers are all alike."
 )
 _MOST_TICKS = 20
 _FORMATS = {
@@ -64,19 +67,25 @@ class Description(Displayed):
 
     def _overview(self) -> list[str]:
         sizes = {"couple": self.couples, "person": self.persons, "day": self.days, "row": self.rows}
-        lines = [
-            ", ".join(counted(n, noun) for noun, n in sizes.items()),
-            f"Compliance: {self.compliance:.1%}. Both answered on {self.both_answered:,} of the "
-            f"couples' {counted(self.occasions, 'occasion')}.",
-        ]
-        kinds = [f"{n:,} {kind}" for kind, n in self.compositions.items()]
-        return lines + [f"Compositions: {listing(kinds, most=12)}."] * bool(kinds)
+        compliance = f"Compliance: {self.compliance:.1%}"
+        if self._answered.individuals:
+            del sizes["couple"]
+            compliance += f" of {counted(self.occasions, 'occasion')}."
+        else:
+            compliance += (
+                f". Both answered on {self.both_answered:,} of the couples' "
+                f"{counted(self.occasions, 'occasion')}."
+            )
+        lines = [", ".join(counted(n, noun) for noun, n in sizes.items()), compliance]
+        if kinds := [f"{n:,} {kind}" for kind, n in self.compositions.items()]:
+            lines.append(f"Compositions: {listing(kinds, most=12)}.")
+        return lines
 
     def _remarks(self) -> list[str]:
         lines = [f"Never vary in {name}: {listing(who)}." for name, who in self.never_vary.items()]
         if self.not_described:
             lines.append(f"Not described: {listing(self.not_described, most=12)}.")
-        return [*lines, *_LEGEND.split("\n")]
+        return [*lines, _ICC if self._answered.individuals else f"{_ICC} {_CORRELATIONS}", _ENDS]
 
     def plot(self, ax: Target = None) -> "Axes":
         """Who answered when: a line for each couple, and a cell for each occasion."""
@@ -98,9 +107,11 @@ class Description(Displayed):
         ax.set_yticks(ticks, [plain(name) for name in index.dyads[ticks]])
         ax.xaxis.set_major_locator(ticker.MaxNLocator(integer=True, min_n_ticks=1))
         unit = "Prompt of the study" if index.has_beeps else "Day" if index.has_days else "Occasion"
-        ax.set(xlabel=unit, ylabel="Couple")
+        ax.set(xlabel=unit, ylabel="Person" if index.individuals else "Couple")
         alone = (f"Only {member}" for member in index.roles or ("the first", "the second"))
         keys = zip(["Neither", *alone, "Both answered"], shades, strict=True)
+        if index.individuals:
+            keys = zip(["Missed", "Answered"], shades[:2], strict=True)
         canvas.legend({name: patches.Patch(fc=shade, ec=GREY) for name, shade in [*keys][::-1]})
         return ax
 
@@ -112,6 +123,22 @@ def _places(index: Index) -> tuple[Integers, int]:
     return index.clock - index.clock.min(), int(index.clock.min()) + (not index.has_days)
 
 
+def spans_in_words(index: Index) -> str | None:
+    """How many days lie from each couple's first row to its last, naming those that stand out."""
+    if not index.has_days:
+        return None
+    days = pd.Series(index.day).groupby(index.dyad)
+    spans = days.max() - days.min() + 1
+    noun = "person" if index.individuals else "couple"
+    if spans.nunique() == 1:
+        return f"Each {noun} spans {counted(spans.max(), 'day')}."
+    usual = spans.quantile(0.5, interpolation="higher")
+    text = f"A {noun} spans {spans.min():,} to {spans.max():,} days (median {usual:,})."
+    ratio = np.maximum(spans / usual, usual / spans).sort_values(ascending=False, kind="stable")
+    odd = [f"{index.dyads[n]} ({counted(spans[n], 'day')})" for n in ratio.index[ratio > 2]]
+    return f"{text} Far from that: {noun} {listing(odd)}." if odd else text
+
+
 def describe(
     frame: pd.DataFrame, keys: Keys, index: Index, columns: Sequence[str] | None
 ) -> Description:
@@ -121,21 +148,25 @@ def describe(
         listed = [columns] if isinstance(columns, str) else columns
         others = names = [spelled_as(name, frame.columns) for name in listed]
     values = {name: answers(column(frame, name)) for name in names}
-    levels = {name: variables.level_of(values[name], index) for name in names}
+    levels = {name: _level_of(values[name], index) for name in names}
     repeated = {name: values[name] for name in names if levels[name] == "occasion"}
-    flat = {name: variables.never_varying(each, index) for name, each in repeated.items()}
+    flat = {name: _never_varying(each, index) for name, each in repeated.items()}
     rows = [
-        {"level": level, **variables.statistics(values[name], index, level)}
+        {"level": level, **_statistics(values[name], index, level)}
         for name, level in levels.items()
     ]
     table = pd.DataFrame(rows, names, _COLUMNS)
     table["never_vary"] = pd.Series({name: len(who) for name, who in flat.items()}, dtype=float)
+    if index.individuals:
+        table = table.drop(columns=_OF_PARTNERS)
     answered = index.take(_answered(list((repeated or values).values()), index))
-    occasions = _occasions(index, own_schedule=keys.time is not None)
+    occasions = _occasions(
+        index, own_schedule=keys.time is not None and index.has_beeps and keys.schedule is None
+    )
     present = pd.notna(index.members).sum(axis=1)
     return Description(
-        couples=len(index.dyads),
-        persons=int(present.sum()),
+        couples=0 if index.individuals else len(index.dyads),
+        persons=index.n_persons,
         days=len(np.unique(index.day)),
         rows=len(index),
         occasions=int(occasions.sum()),
@@ -185,3 +216,82 @@ def _compositions(frame: pd.DataFrame, keys: Keys, index: Index) -> pd.Series:
         .value_counts()
         .rename("couples")
     )
+
+
+def _level_of(values: Floats, index: Index) -> str:
+    """The largest unit within which the variable never changes."""
+    for level, groups in _units(index).items():
+        if pd.Series(values).groupby(groups).nunique().max() <= 1:
+            return level
+    return "occasion"
+
+
+def _units(index: Index) -> dict[str, Integers]:
+    """A "member" is a person within one couple, which differs only for someone in several."""
+    if index.individuals:
+        return {"person": index.person}
+    if index.identity is None:
+        return {"couple": index.dyad, "person": index.person}
+    return {"couple": index.dyad, "person": index.real_person, "member": index.person}
+
+
+def _never_varying(values: Floats, index: Index) -> list[str]:
+    """The persons who gave two or more answers, all alike."""
+    persons = pd.Series(values).groupby(index.real_person).agg(["count", "min", "max"])
+    flat = persons.index[(persons["count"] > 1) & (persons["min"] == persons["max"])]
+    return index.real_person_labels(flat.to_numpy())
+
+
+def _statistics(values: Floats, index: Index, level: str) -> dict[str, float]:
+    """Counts, means and shares are over the variable's own units: couples, persons or rows."""
+    series = pd.Series(values)
+    groups = _units(index).get(level)
+    units = (series if groups is None else series.groupby(groups).first()).dropna()
+    found = {
+        "n": len(units),
+        "mean": units.mean(),
+        "sd": units.std(),
+        "min": units.min(),
+        "max": units.max(),
+        "floor": (units == units.min()).mean(),
+        "ceiling": (units == units.max()).mean(),
+    }
+    means = series.groupby(index.person).mean().reindex(range(index.members.size)).to_numpy()
+    if level != "couple":
+        found["r_between"] = _correlation(means[::2], means[1::2], bool(index.roles))
+    if level in ("member", "occasion"):
+        found["icc"] = _icc(series, index)
+    if level == "occasion":
+        deviation = values - means[index.person]
+        first = (index.member == 0) & (index.partner_row >= 0)
+        pairs = deviation[first], deviation[index.partner_row[first]]
+        found["r_within"] = _correlation(*pairs, bool(index.roles))
+    return found
+
+
+def _correlation(first: Floats, second: Floats, has_roles: bool) -> float:
+    """Pearson's; without roles each pair enters in both orders (Griffin & Gonzalez, 1995)."""
+    both = ~np.isnan(first + second)
+    if both.sum() < 3:
+        return np.nan
+    first, second = first[both], second[both]
+    if not has_roles:
+        first, second = np.r_[first, second], np.r_[second, first]
+    return np.corrcoef(first, second)[0, 1] if np.ptp(first) and np.ptp(second) else np.nan
+
+
+def _icc(values: pd.Series, index: Index) -> float:
+    """The one-way ANOVA estimate for unequal groups, with any difference between roles removed."""
+    known = values.notna().to_numpy()
+    values, person = values[known], index.real_person[known]
+    role = index.member[known] if index.roles else np.zeros_like(person)
+    own, of_role = (values.groupby(groups).transform("mean") for groups in ([role, person], role))
+    sizes = values.groupby([role, person]).size()
+    df_between = len(sizes) - len(set(role))
+    if df_between < 1 or len(values) == len(sizes):
+        return np.nan
+    within = ((values - own) ** 2).sum() / (len(values) - len(sizes))
+    between = ((own - of_role) ** 2).sum() / df_between
+    crowding = ((sizes**2).groupby(level=0).sum() / sizes.groupby(level=0).sum()).sum()
+    variance = (between - within) * df_between / (len(values) - crowding)
+    return variance / (variance + within)

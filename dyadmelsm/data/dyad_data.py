@@ -5,18 +5,18 @@ from copy import copy
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Self
 
-import numpy as np
 import pandas as pd
 
+from dyadmelsm._util.arrays import Integers
 from dyadmelsm.data import clock, derived, joins, layouts
-from dyadmelsm.data.description import Description, describe
+from dyadmelsm.data.description import Description, describe, spans_in_words
 from dyadmelsm.data.index import Index
-from dyadmelsm.data.keys import Keys, with_plain_keys
-from dyadmelsm.data.persons import index_of_persons, named_role
+from dyadmelsm.data.keys import Keys, hour_of_day, with_combined_ids, with_plain_keys
+from dyadmelsm.data.persons import index_of_persons, named_role, sharing_in_words
 from dyadmelsm.data.wide import Patterns, lengthen
 from dyadmelsm.errors import DataError, counted, listing
 from dyadmelsm.io.columns import respellings
-from dyadmelsm.io.readers import Source, read_keyed
+from dyadmelsm.io.readers import RawTable, Source, read_keyed
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -25,7 +25,7 @@ _FORMULA_WORDS = ("dyad", "partner", "person", "day", "beep", "composition")
 
 
 class DyadData:
-    """Long data of pairs: one row for each person and occasion.
+    """Long data of pairs, or of individuals: one row for each person and occasion.
 
     Parameters
     ----------
@@ -33,29 +33,39 @@ class DyadData:
         A pandas or polars frame, which is never changed, or the path of a CSV, TSV, Excel, SPSS,
         Stata, SAS, Parquet or R data file.
     dyad
-        The column that names the couple. One member present is fine; three is an error.
+        The column that names the couple. One member present is fine; three is an error. A list of
+        columns names it together. Leave it out for individuals.
     partner
         The column of the role that tells members apart, such as woman and man.
     person
         The column that names the member, where there is no role or a couple may share one.
-        Ids may repeat across couples.
+        An id in several couples is one person, unless ids are codes such as 1 and 2.
     day
-        The column of whole numbers or dates. Leave it out for one occasion.
+        The column of whole numbers, labels such as "Day 1", or dates. Leave it out for one occasion.
     beep
         The column that numbers the prompts within a day. Lags then never cross a night.
     time
-        The column of scheduled timestamps, in place of `day` and `beep`.
+        The column of the times when prompts were due, sent or answered, in place of `day` and
+        `beep`. Partners' times that are close are one occasion.
     missing
         Codes that mean missing, such as ``[-99]``, or a dict of such lists by column.
     duplicates
         What to do with two rows of one person and occasion: ``"error"``, or keep the ``"first"``
         or the ``"last"``.
+    tz
+        The study's time zone, such as ``"America/New_York"``, for times in UTC or Unix time.
+    day_starts
+        When one day ends and the next begins, such as 4 or ``"04:30"``. By default the quietest
+        hour of the night.
+    shared
+        Whether an id of `person` in several couples is one person: True, False, or the role for
+        which it is. By default the ids decide.
     """
 
     def __init__(
         self,
         source: Source,
-        dyad: str | None = None,
+        dyad: str | Sequence[str] | None = None,
         partner: str | None = None,
         person: str | None = None,
         day: str | None = None,
@@ -63,20 +73,28 @@ class DyadData:
         time: str | None = None,
         missing: object = None,
         duplicates: str = "error",
+        tz: str | None = None,
+        day_starts: float | str | None = None,
         shared: bool | str | int | None = None,
     ) -> None:
         if duplicates not in ("error", "first", "last"):
             raise DataError(f'duplicates must be "error", "first" or "last", not {duplicates!r}.')
         role = shared if isinstance(shared, bool | None) else str(shared)
-        keys = Keys(dyad, partner, person, day, beep, time, shared=role)
-        frame, notes = _read(source, keys, missing)
+        several = [*dyad] if isinstance(dyad, list | tuple) else []
+        unit = "/".join(map(str, several)) if several else dyad
+        keys = Keys(unit, partner, person, day, beep, time, tz, hour_of_day(day_starts), role)
+        table = _read(source, keys, missing, several)
+        if len(several) > 1:
+            table, name = with_combined_ids(table, several)
+            keys = replace(keys, dyad=name)
+        frame, merged = with_plain_keys(table, keys)
         if isinstance(keys.shared, str):
             keys = replace(keys, shared=named_role(frame, keys))
         index, keys = index_of_persons(frame, keys)
         index, self.keys, read_as = clock.with_clock(frame, keys, index)
         self._frame, self.index = clock.in_order(frame, self.keys, index, duplicates)
         self.duplicates_dropped = len(frame) - len(self._frame)
-        self.notes = (*notes, *read_as)
+        self.notes = (*table.notes, *merged, *read_as)
 
     @classmethod
     def _restored(cls, frame: pd.DataFrame, keys: Keys, index: Index) -> Self:
@@ -98,6 +116,8 @@ class DyadData:
         beep: str | None = None,
         time: str | None = None,
         duplicates: str = "error",
+        tz: str | None = None,
+        day_starts: float | str | None = None,
     ) -> Self:
         """Data with one row for each couple, or for each couple and occasion.
 
@@ -110,7 +130,7 @@ class DyadData:
         declared = {word: name for word, name in given.items() if name is not None}
         table = read_keyed(source, list(declared.values()), missing=missing)
         frame, keys, notes = lengthen(table.frame, partners, persons, declared)
-        data = cls(frame, **keys, duplicates=duplicates)
+        data = cls(frame, **keys, duplicates=duplicates, tz=tz, day_starts=day_starts)
         data.notes = (*table.notes, *notes, *data.notes)
         return data
 
@@ -143,9 +163,21 @@ class DyadData:
         changed = {word for word, name in keys.declared.items() if name in columns}
         if not changed:
             return self._with_values(frame)
-        shared = None if changed & {"dyad", "partner", "person"} else keys.shared
-        data = type(self)(frame, **keys.declared, shared=shared)
-        data.duplicates_dropped, data.notes = self.duplicates_dropped, (*self.notes, *data.notes)
+        # That nobody is in two couples may not hold for other ids.
+        shared = keys.shared or None if changed & {"dyad", "person"} else keys.shared
+        keys = replace(keys, shared=shared)
+        frame, notes = with_plain_keys(_read(frame, keys), keys)
+        if "partner" in changed and isinstance(shared, str):
+            # The role may have a new name.
+            old_role = self._frame[keys.partner].astype(str) == shared
+            keys = replace(keys, shared=str(frame[keys.partner][old_role].mode().iloc[0]))
+        if changed <= {"partner", "person"}:
+            return self._with_clock(frame, keys, self.index.clock, notes)
+        index, keys = index_of_persons(frame, keys)
+        index, keys, read_as = clock.with_clock(frame, keys, index)
+        data = self._with_values(frame, [n for n in (*notes, *read_as) if n not in self.notes])
+        data.keys = keys
+        data._frame, data.index = clock.in_order(frame, keys, index, "error")
         return data
 
     def query(self, condition: str) -> Self:
@@ -155,17 +187,7 @@ class DyadData:
         """
         kept = derived.rows_where(self._frame, condition)
         note = f"Left out by {condition!r}: {counted(int((~kept).sum()), 'row')}."
-        frame = self._frame[kept]
-        # Members are placed anew, since the rows left may have one role, or two for the first time.
-        index = replace(
-            index_of_persons(frame, self.keys)[0],
-            clock=self.index.clock[kept],
-            has_days=self.index.has_days,
-            has_beeps=self.index.has_beeps,
-        )
-        data = self._with_values(self._frame, [note])
-        data._frame, data.index = clock.in_order(frame, self.keys, index, "error")
-        return data
+        return self._with_clock(self._frame[kept], self.keys, self.index.clock[kept], [note])
 
     def score(
         self,
@@ -216,9 +238,21 @@ class DyadData:
         data._frame, data.notes = frame, (*self.notes, *notes)
         return data
 
+    def _with_clock(
+        self, frame: pd.DataFrame, keys: Keys, times: Integers, notes: Iterable[str]
+    ) -> Self:
+        """Rows that keep their occasions. Members are placed anew, as the roles may be others."""
+        data = self._with_values(self._frame, notes)
+        index, data.keys = index_of_persons(frame, keys)
+        index = replace(
+            index, clock=times, has_days=self.index.has_days, has_beeps=self.index.has_beeps
+        )
+        data._frame, data.index = clock.in_order(frame, keys, index, "error")
+        return data
+
     def _with_rows(self, source: Source, duplicates: str = "error") -> Self:
         """Other rows, read with these data's settings and set on these data's calendar."""
-        frame, _ = _read(source, self.keys)
+        frame, _ = with_plain_keys(_read(source, self.keys), self.keys)
         index, _ = index_of_persons(frame, self.keys)
         index = clock.with_clock_of(frame, self.keys, index, self._frame, self.index)
         ordered, index = clock.in_order(frame, self.keys, index, duplicates)
@@ -226,23 +260,29 @@ class DyadData:
 
     def __repr__(self) -> str:
         index = self.index
+        sizes = [counted(index.n_persons, "person"), counted(len(index), "row")]
+        if not index.individuals:
+            sizes.insert(0, counted(len(index.dyads), "couple"))
         lines = [
-            f"DyadData: {counted(len(index.dyads), 'couple')}, "
-            f"{counted(len(np.unique(index.person)), 'person')}, {counted(len(index), 'row')}",
+            f"DyadData: {', '.join(sizes)}",
             "Keys: " + ", ".join(f"{word} = {name}" for word, name in self.keys.declared.items()),
+            f"Roles: {listing(index.roles)}" if index.roles else None,
             f"Columns: {listing(self._frame.columns, most=20)}",
+            sharing_in_words(index, self.keys),
+            spans_in_words(index),
         ]
-        if index.roles:
-            lines.insert(2, f"Roles: {listing(index.roles)}")
         if self.duplicates_dropped:
             lines.append(f"Dropped: {counted(self.duplicates_dropped, 'duplicate row')}")
-        return "\n".join([*lines, *self.notes])
+        return "\n".join(filter(None, [*lines, *self.notes]))
 
 
-def _read(source: Source, keys: Keys, missing: object = None) -> tuple[pd.DataFrame, list[str]]:
+def _read(
+    source: Source, keys: Keys, missing: object = None, dyad_columns: Sequence[str] = ()
+) -> RawTable:
     ids = [name for word, name in keys.declared.items() if word != "partner"]
+    if dyad_columns:
+        ids[:1] = dyad_columns
     table = read_keyed(source, ids, keys.partner, missing)
     if not len(table.frame):
         raise DataError("The data have no rows. Check the file, or the filter that made them.")
-    frame, merged = with_plain_keys(table, keys)
-    return frame, [*table.notes, *merged]
+    return table

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from dyadmelsm._util.arrays import EVERY, Integers, Mask, Selection, renumbered
+from dyadmelsm._util.arrays import EVERY, Integers, Mask, Selection
 
 # Prompts of different days lie this far apart on the clock, so that no lag crosses a night.
 NIGHT = 2**24
@@ -93,12 +93,9 @@ class Index:
     @cached_property
     def slot(self) -> Integers:
         """Each row's place on the grid that has both members at each of a couple's occasions."""
-        slot = np.zeros(len(self), np.intp)
-        slot[1:] = ~self._same_occasion
-        np.cumsum(slot, out=slot)
-        slot *= 2
-        slot += self.member
-        return slot
+        starts_occasion = np.zeros(len(self), bool)
+        starts_occasion[1:] = ~self._same_occasion
+        return 2 * np.cumsum(starts_occasion) + self.member
 
     @cached_property
     def n_slots(self) -> int:
@@ -112,10 +109,8 @@ class Index:
     @cached_property
     def _filled(self) -> "Index":
         first = np.flatnonzero(np.r_[True, ~self._same_occasion]).repeat(2)
-        member: np.ndarray = np.tile(np.array([0, 1], np.int8), len(first) // 2)
-        return replace(
-            self, dyad=self.dyad.take(first), member=member, clock=self.clock.take(first)
-        )
+        member = np.arange(len(first)) % 2
+        return replace(self, dyad=self.dyad[first], member=member, clock=self.clock[first])
 
     @cached_property
     def partner_row(self) -> Integers:
@@ -124,30 +119,11 @@ class Index:
         rows[self.slot] = np.arange(len(self))
         return rows[self.slot ^ 1]
 
-    def places(self, spacing: int = 0) -> Integers:
-        """Each row's place if all couples had every occasion, and so many more between them."""
-        first = self.clock.min()
-        places = np.multiply(self.dyad, self.clock.max() - first + spacing + 1, dtype=np.intp)
-        places += self.clock
-        places -= first
-        places *= 2
-        places += self.member
-        return places
-
     def earlier_row(self, steps: int, of_partner: bool = False) -> Integers:
         """The person's or the partner's row so many occasions earlier by the calendar, or -1."""
-        key = self.places(spacing=steps)
-        # Where nobody missed an occasion the row's place is known, and only the rest need a search.
-        found = np.arange(-2 * steps, len(key) - 2 * steps)
-        found ^= of_partner
-        there = key.take(found.clip(0, len(key) - 1, out=found))
-        there += 2 * steps
-        there ^= of_partner
-        rest = np.flatnonzero(there != key)
-        sought = (key[rest] ^ of_partner) - 2 * steps
-        nearest = np.searchsorted(key, sought)
-        found[rest] = np.where(key[nearest] == sought, nearest, -1)
-        return found
+        rows = pd.MultiIndex.from_arrays([self.person, self.clock])
+        sought = pd.MultiIndex.from_arrays([self.person ^ of_partner, self.clock - steps])
+        return rows.get_indexer(sought)
 
     @property
     def day(self) -> Integers:
@@ -155,19 +131,15 @@ class Index:
 
     @property
     def beep(self) -> Integers:
-        return self.clock % NIGHT
+        return self.clock % NIGHT if self.has_beeps else np.ones_like(self.clock)
 
     def take(self, rows: Selection | Mask) -> "Index":
         if rows is EVERY:
             return self
-        dyad, member, clock = (
-            values[rows].astype(np.intp, copy=False)
-            for values in (self.dyad, self.member, self.clock)
-        )
-        return replace(self, dyad=dyad, member=member, clock=clock)
+        return replace(self, dyad=self.dyad[rows], member=self.member[rows], clock=self.clock[rows])
 
     def without_empty_dyads(self) -> "Index":
-        kept, dyad = renumbered(self.dyad)
+        kept, dyad = np.unique(self.dyad, return_inverse=True)
         if len(kept) == len(self.dyads):
             return self
         index = replace(self, dyad=dyad, dyads=self.dyads[kept], members=self.members[kept])

@@ -4,12 +4,11 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 import pandas as pd
-from pandas.api import types
 
-from dyadmelsm.data import calendar
-from dyadmelsm.data.keys import Keys, identity
+from dyadmelsm.data import dates
+from dyadmelsm.data.keys import Keys, identity, plain_occasions
 from dyadmelsm.errors import DataError, counted, listing
-from dyadmelsm.io.columns import categories, column, is_numbers
+from dyadmelsm.io.columns import categories, column
 from dyadmelsm.io.readers import Source, read_keyed
 
 type On = str | Sequence[str] | Mapping[str, str] | None
@@ -25,13 +24,14 @@ def joined(
     if on is None:
         names = {name: name for name in names if name in other.columns}
         _check_default_keys(frame, keys, names, other)
-    dated = [name for name in (keys.day, keys.time) if name and _has_dates(frame[name])]
-    ours = _identities(frame, list(names), dated)
-    theirs = _identities(other, list(names.values()), [names.get(name) for name in dated])
+    ours = _identities(frame, {name: name for name in names}, keys)
+    theirs = _identities(other, names, keys)
     _refuse_repeats(theirs, other, list(names.values()))
     added = other.drop(columns=list(names.values()))
-    for name in added.columns.intersection(frame.columns):
-        raise DataError(f'Both tables have a column "{name}". Rename it, or match on it with on=.')
+    if len(both := added.columns.intersection(frame.columns)):
+        raise DataError(
+            f'Both tables have a column "{both[0]}". Rename it, or match on it with on=.'
+        )
 
     rows = theirs.get_indexer(ours)
     if (rows < 0).all():
@@ -42,10 +42,9 @@ def joined(
     added = added.reset_index(drop=True).reindex(rows).set_axis(frame.index)
     notes = [*table.notes, f"Joined on {listing(names)}: {listing(added.columns, most=20)}."]
     if (rows < 0).any():
-        couples = listing(frame[keys.dyad][rows < 0].unique())
-        notes.append(
-            f"Without a match: {counted(int((rows < 0).sum()), 'row')} (couple {couples})."
-        )
+        units = listing(frame[keys.unit][rows < 0].unique())
+        noun = "person" if keys.dyad is None else "couple"
+        notes.append(f"Without a match: {counted(int((rows < 0).sum()), 'row')} ({noun} {units}).")
     if len(unused := other.index[~np.isin(np.arange(len(other)), rows)]):
         notes.append(
             f"Not used: {counted(len(unused), 'row')} of the other table ({listing(unused)})."
@@ -64,27 +63,28 @@ def _names(keys: Keys, on: On) -> dict[str, str]:
 def _check_default_keys(
     frame: pd.DataFrame, keys: Keys, names: Mapping[str, str], other: pd.DataFrame
 ) -> None:
-    if keys.dyad in names:
+    if keys.unit in names:
         return
-    if keys.person in names and frame.groupby(keys.person)[keys.dyad].nunique().max() == 1:
+    if keys.person in names and (
+        keys.shared or frame.groupby(keys.person)[keys.dyad].nunique().max() == 1
+    ):
         return
     raise DataError(
-        f'The other table has no column "{keys.dyad}"; it has {listing(other.columns, most=12)}. '
-        f'Say what to match, as in on={{"{keys.dyad}": "its name there"}}.'
+        f'The other table has no column "{keys.unit}"; it has {listing(other.columns, most=12)}. '
+        f'Say what to match, as in on={{"{keys.unit}": "its name there"}}.'
     )
 
 
-def _has_dates(values: pd.Series) -> bool:
-    return types.is_datetime64_any_dtype(values) or not is_numbers(values)
-
-
-def _identities(table: pd.DataFrame, names: list[str], dated: Sequence[object]) -> pd.MultiIndex:
+def _identities(table: pd.DataFrame, names: Mapping[str, str], keys: Keys) -> pd.MultiIndex:
+    """The values to match on. `names` gives this table's column for each of ours."""
     parts = []
-    for name in names:
+    for ours, name in names.items():
         values = column(table, name)
-        found = categories(
-            calendar.timestamps(calendar.with_plain_dates(values)) if name in dated else values
-        )
+        if ours in (keys.day, keys.beep, keys.time) and values.notna().all():
+            values = plain_occasions(values, ours, keys)
+            if ours != keys.beep and dates.has_dates(values):
+                values = dates.local_times(values, keys.tz).stamps
+        found = categories(values)
         parts.append(np.array([*map(identity, found.categories), None])[found.codes])
     return pd.MultiIndex.from_arrays(parts)
 

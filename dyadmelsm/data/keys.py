@@ -1,7 +1,9 @@
 """The key columns: how they are declared, and one spelling for each id, role and date."""
 
 import re
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from numbers import Real
 from typing import Any
 from zoneinfo import ZoneInfo
 
@@ -10,14 +12,14 @@ import pandas as pd
 from pandas.api import types
 
 from dyadmelsm._util.arrays import Mask
-from dyadmelsm.data import calendar
+from dyadmelsm.data import dates
 from dyadmelsm.errors import DataError, listing
 from dyadmelsm.io.columns import (
     categories,
     column,
-    is_numbers,
     refuse_rows,
     trimmed,
+    unused_name,
     without_blanks,
 )
 from dyadmelsm.io.readers import RawTable
@@ -61,6 +63,13 @@ class Keys:
         """The column of the couple, or for individuals of the person."""
         return self.declared["person" if self.dyad is None else "dyad"]
 
+    @property
+    def advice_on_nested_ids(self) -> str:
+        return (
+            "If couples are numbered anew for each therapist or site, pass both columns, as in "
+            f'dyad=["site", "{self.dyad}"].'
+        )
+
     def _check_columns(self) -> None:
         for word, name in self.declared.items():
             if types.is_list_like(name):
@@ -82,16 +91,24 @@ class Keys:
             raise DataError("shared= says how ids are read across dyads. Pass dyad= and person=.")
         if isinstance(self.shared, str) and self.partner is None:
             raise DataError(f'shared="{self.shared}" names a role. Pass partner= as well.')
-        hour = self.day_starts
-        if hour is not None and not (isinstance(hour, int | float) and 0 <= hour < 24):
-            raise DataError(f"day_starts is an hour from 0 to under 24, such as 4, not {hour!r}.")
         if self.tz is not None:
             try:
                 ZoneInfo(self.tz)
-            except (KeyError, ValueError, OSError) as error:
+            except (KeyError, ValueError, TypeError, OSError) as error:
                 raise DataError(
                     f'tz="{self.tz}" is no time zone. Name one as in tz="America/New_York".'
                 ) from error
+
+
+def hour_of_day(given: object) -> float | None:
+    """The argument `day_starts`, such as 4, 4.5 or "04:30"."""
+    if given is None:
+        return None
+    written = re.fullmatch(r"(\d\d?)(?::([0-5]\d))?", given) if isinstance(given, str) else None
+    hour = int(written[1]) + int(written[2] or 0) / 60 if written else given
+    if not (isinstance(hour, Real) and 0 <= float(hour) < 24):
+        raise DataError(f'day_starts is a time of day, such as 4 or "04:30", not {given!r}.')
+    return float(hour)
 
 
 def identity(label: object) -> str:
@@ -99,14 +116,6 @@ def identity(label: object) -> str:
     text = trimmed(label).casefold()
     whole = _WHOLE.fullmatch(text)
     return str(int(whole[1])) if whole else text
-
-
-def _identities(labels: pd.Index) -> pd.Series:
-    text = pd.Series(labels if labels.dtype == "str" else labels.map(str), dtype=str)
-    same = text.str.lower()
-    # That is all for a word in ASCII, as most of a long list of ids are.
-    others = text.str.contains(r"[^!-~]|^[-\d]")
-    return same.mask(others, text[others].map(identity)) if others.any() else same
 
 
 def with_plain_keys(table: RawTable, keys: Keys) -> tuple[pd.DataFrame, list[str]]:
@@ -117,7 +126,8 @@ def with_plain_keys(table: RawTable, keys: Keys) -> tuple[pd.DataFrame, list[str
     def plain(name: str) -> tuple[pd.Series | pd.Categorical, list[str]]:
         values = given[name]
         if name in (keys.day, keys.beep, keys.time):
-            return _plain_occasions(values, may_be_dates=name != keys.beep), []
+            _refuse_empty(values, without_blanks(values).isna().to_numpy())
+            return plain_occasions(values, name, keys), []
         if types.is_numeric_dtype(values):
             return values, []
         return _spelled_one_way(values, name == keys.partner, has_order=name in ordered)
@@ -127,24 +137,33 @@ def with_plain_keys(table: RawTable, keys: Keys) -> tuple[pd.DataFrame, list[str
         frame[name], merged = plain(name)
         if frame[name].dtype == "category" and name not in ordered:
             frame[name] = frame[name].astype(frame[name].cat.categories.dtype)
-        notes += [f'In "{name}", {listing(merged)}.'] * bool(merged)
+        if merged:
+            notes.append(f'In "{name}", {listing(merged)}.')
     return frame, notes
 
 
-def _plain_occasions(values: pd.Series, may_be_dates: bool) -> pd.Series:
-    if values.dtype == "category" and is_numbers(pd.Series(values.cat.categories)):
+def plain_occasions(values: pd.Series, name: str, keys: Keys) -> pd.Series:
+    """The values of the key `name`, which is the day, beep or time, as counts or as dates."""
+    if values.dtype == "category":
         # Such as a factor from R: its labels count the days, not their positions.
         values = pd.Series(np.asarray(values), values.index, name=values.name)
-    if may_be_dates and values.dtype == "str":
-        codes, text = pd.factorize(values)
-        each = pd.Series(text)
-        if without_blanks(each).notna().all() and not is_numbers(each):
-            # Dates repeat, so that as categories each is read once.
-            values = pd.Series(
-                pd.Categorical.from_codes(codes, text), values.index, name=values.name
-            )
-    _refuse_empty(values, without_blanks(values).isna().to_numpy())
-    return calendar.with_plain_dates(values) if may_be_dates else values
+    if name != keys.time:
+        values = dates.plain_counts(values)
+    return values if name == keys.beep else dates.plain_dates(values, keys.tz)
+
+
+def with_combined_ids(table: RawTable, names: Sequence[str]) -> tuple[RawTable, str]:
+    """The table with a column that joins ids which name a couple only together, and its name."""
+    parts = [with_plain_keys(table, Keys(name))[0][name] for name in names]
+    found = [categories(part) for part in parts]
+    ids, codes = np.unique([each.codes for each in found], axis=1, return_inverse=True)
+    labels = zip(*(each.categories[row] for each, row in zip(found, ids, strict=True)), strict=True)
+    combined = pd.Index(["/".join(map(str, label)) for label in labels])
+    if not combined.is_unique:
+        raise DataError(f'The ids in {listing(names)} cannot be joined by "/". Remove that sign.')
+    name = unused_name("_".join(names), table.frame.columns)
+    frame = table.frame.assign(**{name: pd.Categorical.from_codes(codes, combined)})
+    return replace(table, frame=frame), name
 
 
 def _spelled_one_way(
@@ -153,10 +172,10 @@ def _spelled_one_way(
     found = categories(values)
     _refuse_empty(values, found.codes < 0)
     labels = found.categories
-    same = _identities(labels)
+    same = pd.Series([identity(label) for label in labels], dtype=str)
     if not has_order and same.str.fullmatch(r"-?\d{1,18}").all():
         return pd.Categorical(same.astype(np.int64)).take(found.codes), []
-    if same.equals(pd.Series(labels)) or same.is_unique:
+    if same.is_unique:
         return found, []
 
     # The first category, or else the commonest spelling, stands for the others.

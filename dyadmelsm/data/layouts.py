@@ -1,5 +1,6 @@
 """The long table laid out in other ways."""
 
+from itertools import compress
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -23,6 +24,8 @@ def named_once(frame: pd.DataFrame) -> pd.Index:
 
 
 def pairwise(frame: pd.DataFrame, keys: Keys, index: Index, suffix: str) -> pd.DataFrame:
+    if index.individuals:
+        raise DataError("pairwise() needs partners. Pass dyad= to DyadData.")
     of_both = (keys.dyad, keys.day, keys.beep, keys.time)
     names = [name for name in named_once(frame) if name not in of_both]
     present = {f"{name}{suffix}" for name in names} & set(frame.columns)
@@ -59,7 +62,9 @@ def as_dataset(frame: pd.DataFrame, keys: Keys, index: Index) -> "xr.Dataset":
 
     coords = {"dyad": np.asarray(index.dyads), "partner": np.array(index.roles or (1, 2))}
     places = [index.dyad, index.member]
-    for word in ["day"] * index.has_days + ["beep"] * index.has_beeps:
+    if index.individuals:
+        coords, places = {"person": coords["dyad"]}, [index.dyad]
+    for word in compress(["day", "beep"], [index.has_days, index.has_beeps]):
         coords[word], place = np.unique(getattr(index, word), return_inverse=True)
         places.append(place)
     shape = tuple(map(len, coords.values()))
@@ -67,7 +72,7 @@ def as_dataset(frame: pd.DataFrame, keys: Keys, index: Index) -> "xr.Dataset":
     names = [name for name in named_once(frame) if name not in in_coords]
     if np.prod(shape, dtype=float) * max(len(names), 1) > MAX_CELLS:
         raise DataError(
-            f"Arrays of shape {shape} would have over {MAX_CELLS:,} cells. Count each couple's "
+            f"Arrays of shape {shape} would have over {MAX_CELLS:,} cells. Count each diary's "
             "days from its own start, or use data.frame."
         )
     rows = np.full(shape, -1)
@@ -77,9 +82,9 @@ def as_dataset(frame: pd.DataFrame, keys: Keys, index: Index) -> "xr.Dataset":
         values = frame[name].reset_index(drop=True).reindex(rows.ravel())
         label = unused_name(name, [*coords, "person", *(n for n in names if n != name)])
         variables[label] = (tuple(coords), values.to_numpy().reshape(shape))
-    persons = [
-        "" if member is None else index.person_label(person)
-        for person, member in enumerate(index.members.flat)
-    ]
-    labelled = {**coords, "person": (("dyad", "partner"), np.reshape(persons, shape[:2]))}
-    return xr.Dataset(variables, labelled)
+    if index.individuals:
+        return xr.Dataset(variables, coords)
+    persons = np.full(index.members.shape, "", object)
+    rows = index.person_rows
+    persons.flat[index.person[rows]] = index.real_person_labels(index.real_person[rows])
+    return xr.Dataset(variables, {**coords, "person": (("dyad", "partner"), persons.astype(str))})

@@ -56,6 +56,23 @@ def named_role(frame: pd.DataFrame, keys: Keys) -> str:
     raise DataError(f'shared="{keys.shared}" names no role. The roles are {listing(roles)}.')
 
 
+def sharing_in_words(index: Index, keys: Keys) -> str | None:
+    """How ids that stand in several couples were read, if there are any."""
+    if keys.person is None or index.individuals:
+        return None
+    if index.identity is None:
+        if pd.Series(index.members.ravel()).dropna().is_unique:
+            return None
+        return f'The ids in "{keys.person}" tell members apart: nobody is in two couples.'
+    couples = np.bincount(index.identity[index.identity >= 0])
+    several = np.flatnonzero(couples > 1)
+    low, high = couples[several].min(), couples[several].max()
+    return (
+        f'An id in "{keys.person}" is one person. In {low if low == high else f"{low} to {high}"} '
+        f"couples each: {listing(index.real_person_labels(several))}."
+    )
+
+
 def _who(
     frame: pd.DataFrame, keys: Keys, dyad: Integers, role: pd.Categorical | None
 ) -> pd.Categorical:
@@ -94,12 +111,12 @@ def _members(dyad: Integers, dyads: pd.Index, who: pd.Categorical, keys: Keys) -
         )
     raise DataError(
         f"Couple {dyads[crowded]} has {len(names)} members: {listing(names)}. A couple has at "
-        f'most two. Correct column "{who_column(keys)}" or column "{keys.dyad}". If couples are '
-        f'numbered anew for each therapist or site, pass both: dyad=["site", "{keys.dyad}"].'
+        f'most two. Correct column "{_who_column(keys)}" or column "{keys.dyad}". '
+        f"{keys.advice_on_nested_ids}"
     )
 
 
-def who_column(keys: Keys) -> str | None:
+def _who_column(keys: Keys) -> str | None:
     return keys.partner if isinstance(keys.shared, str) else keys.person or keys.partner
 
 
@@ -112,8 +129,8 @@ def _check_steady(
     frame: pd.DataFrame, keys: Keys, person: Integers, who: pd.Categorical, role: pd.Categorical
 ) -> None:
     """Each member has one role and one id."""
-    first = np.unique(person, return_index=True, return_inverse=True)
-    first_row = first[1][first[2]]
+    _, first, place = np.unique(person, return_index=True, return_inverse=True)
+    first_row = first[place]
     changed = (role.codes != role.codes[first_row]) | (who.codes != who.codes[first_row])
     if not changed.any():
         return
@@ -143,19 +160,19 @@ def _inferred_sharing(
         return False
     whole = present.all(axis=1)
     otherwise_unique = 2 * repeated[whole].all(axis=1).sum() <= whole.sum()
-    if role_names is None:
-        if otherwise_unique:
-            return True
-    elif otherwise_unique:
+    if otherwise_unique and role_names is None:
+        return True
+    if otherwise_unique and role_names is not None:
+        # One id under two roles may be two persons, since each role may be numbered from 1.
         roles = pd.Series(role_names[repeated]).groupby(ids[repeated])
         if roles.nunique().max() == 1:
-            return (
-                str(roles.first().iloc[0]) if roles.first().nunique() == 1 and index.roles else True
-            )
+            sides = roles.first().unique()
+            return str(sides[0]) if len(sides) == 1 and index.roles else True
     commonest = ids == couples.argmax()
     by_role = ""
     if index.roles:
-        by_role = f' If that holds for one role only, name it, as in shared="{index.roles[1]}".'
+        role = index.roles[int(commonest.sum(axis=0).argmax())]
+        by_role = f' If that holds for one role only, name it, as in shared="{role}".'
     raise DataError(
         f'In "{keys.person}", "{index.members[commonest][0]}" stands in couples '
         f"{listing(index.dyads[commonest.any(axis=1)])}, and the ids do not show whether that is "

@@ -41,8 +41,8 @@ def lengthen(
     check_rows(2 * len(wide) * max(len(days), 1))
     variables = list(dict.fromkeys(place.variable for place in places.values()))
     shared = wide.drop(columns=list(places))
-    for name in set(variables) & set(shared.columns):
-        raise DataError(f'"{name}" is a column already, and a paired variable too. Rename one.')
+    if taken := [name for name in variables if name in shared.columns]:
+        raise DataError(f'"{taken[0]}" is a column already, and a paired variable too. Rename one.')
     word = "partner" if partners else "person"
     keys = _keys(declared, word, bool(days), shared.columns, variables)
     if "dyad" not in declared:
@@ -123,11 +123,11 @@ def _paired(
         if not all((member, variable) in owners for member in patterns):
             continue
         waves = taken.setdefault((place.member, variable), {})
-        for other in (
+        if rivals := [
             n for day, n in waves.items() if None in (day, place.day) or day == place.day
-        ):
+        ]:
             raise DataError(
-                f'Columns "{other}" and "{name}" both hold "{place.variable}" of {place.member}. '
+                f'Columns "{rivals[0]}" and "{name}" both hold "{place.variable}" of {place.member}. '
                 "Rename one."
             )
         waves[place.day] = name
@@ -151,7 +151,7 @@ def _keys(
         raise DataError("The waves stand in columns, by {day}. Leave out day= and time=.")
     if "dyad" not in declared and not has_waves and declared:
         raise DataError("With several rows a couple, pass dyad= to say whose each row is.")
-    words = ["dyad", word, *["day"] * has_waves]
+    words = ["dyad", word, "day"] if has_waves else ["dyad", word]
     return {each: unused_name(each, [*shared, *variables]) for each in words} | dict(declared)
 
 
@@ -166,8 +166,9 @@ def _notes(
     variables: list[str], days: list[int], left: list[Hashable], lone: list[Hashable]
 ) -> list[str]:
     waves = f", over days {listing(days, most=12)}" if days else ""
-    return [
-        f"Paired: {listing(variables, most=40)}{waves}.",
-        *[f"Left as they are, the same for both members: {listing(left, most=40)}."] * bool(left),
-        *[f"Of these, {listing(lone, most=40)} fit a pattern but lack a counterpart."] * bool(lone),
-    ]
+    notes = [f"Paired: {listing(variables, most=40)}{waves}."]
+    if left:
+        notes.append(f"Left as they are, the same for both members: {listing(left, most=40)}.")
+    if lone:
+        notes.append(f"Of these, {listing(lone, most=40)} fit a pattern but lack a counterpart.")
+    return notes

@@ -1,7 +1,6 @@
 """Reading long data, and what is refused."""
 
 import shutil
-from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
@@ -167,9 +166,6 @@ def test_lags_cross_neither_a_night_nor_a_missed_prompt():
     for data in (couples(frame, beep="beep"), couples(timed, day=None, time="when")):
         design = model(data, "y ~ lag(x)")._design
         assert sorted(data.frame["prompt"].iloc[design.rows].unique()) == [2, 3, 4, 8, 10, 11, 12]
-    answered = timed.assign(when=timed["when"] + pd.to_timedelta(np.arange(len(timed)), "s"))
-    with pytest.raises(dm.DataError, match="scheduled time"):
-        couples(answered, day=None, time="when")
 
 
 def test_the_built_in_diary_is_always_the_same():
@@ -223,25 +219,6 @@ def test_an_outcome_that_never_varies_for_one_role_is_refused(frame):
     data = couples(frame.assign(y=np.where((frame["role"] == "M") | (frame["x"] > 0), "yes", "no")))
     with pytest.raises(dm.DataError, match='never varies for "M": it is yes in every row'):
         model(data, "y ~ 1", family="bernoulli")
-
-
-@pytest.mark.parametrize("seed", range(20))
-def test_prompts_are_numbered_as_by_hand(seed):
-    rng, rows = np.random.default_rng(seed), []
-    for dyad in range(6):
-        hours = np.sort(rng.choice(24, rng.integers(1, 5), replace=False))
-        days = {day: [h for h in hours if rng.random() < 0.7] for day in range(rng.integers(1, 4))}
-        schedule = sorted({hour for own in days.values() for hour in own})
-        seen = {pair for own in days.values() for pair in pairwise(own)}
-        for day, own in days.items():
-            numbered = schedule if seen >= set(pairwise(schedule)) else own
-            for hour in own:
-                when = pd.Timestamp("1969-12-31") + pd.Timedelta(days=day, hours=int(hour))
-                rows += [(dyad, role, str(when), numbered.index(hour) + 1) for role in "FM"]
-    table = pd.DataFrame(rows, columns=["dyad", "role", "when", "expected"])
-    data = couples(table.sample(frac=1, random_state=seed), day=None, time="when")
-    assert data.index.beep.tolist() == data.frame["expected"].tolist()
-    assert data.frame["when"].dtype == table["when"].dtype
 
 
 def test_a_formula_past_a_stated_limit_is_refused():

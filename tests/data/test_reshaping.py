@@ -20,10 +20,9 @@ def frame():
 
 
 def assert_can_be_rebuilt(data):
-    """As a saved fit does it."""
     stored = io.BytesIO()
     data.frame.to_feather(stored)
-    again = dm.DyadData(pd.read_feather(stored), **data.keys.declared)
+    again = data._with_rows(pd.read_feather(stored))
     pd.testing.assert_frame_equal(again.frame, data.frame)
     for name in ("dyad", "member", "clock", "dyads", "members", "roles"):
         assert np.array_equal(getattr(again.index, name), getattr(data.index, name))
@@ -123,6 +122,7 @@ def test_a_query_moves_no_day_and_closes_no_gap():
         kept = data.query("n not in [1, 4]")
         assert np.array_equal(kept.index.clock, data.index.clock[~data.frame["n"].isin([1, 4])])
         assert set(kept.frame["n"].iloc[model(kept, "y ~ lag(x)")._design.rows]) == {3, 6}
+        assert_can_be_rebuilt(kept)
 
 
 def test_score():
