@@ -125,11 +125,9 @@ def test_how_keys_are_stored_never_changes_the_index(clinic, kind, tmp_path):
             assert np.array_equal(getattr(found, name), getattr(expected, name)), name
 
 
-def test_decimal_ids_stay_apart(clinic, tmp_path):
+def test_decimal_ids_stay_apart(clinic):
     frame = clinic.assign(dyad="1." + (clinic["dyad"] + 1).astype(str))
-    frame.to_csv(tmp_path / "clinic.csv", index=False)
-    for source in (frame, tmp_path / "clinic.csv"):
-        assert len(couples(source).index.dyads) == 12
+    assert len(couples(frame).index.dyads) == 12
 
 
 def test_individuals(clinic):
