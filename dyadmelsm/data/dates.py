@@ -11,13 +11,14 @@ from dyadmelsm.io.columns import is_numbers, refuse_rows
 
 _ISO = r"\d{4}-\d\d-\d\d"
 _YEAR_LAST = r"^\s*(\d\d?)([./-]) ?(\d\d?)[./-] ?(\d{4}|\d\d)\b"
-_OFFSET = r"(?<=:\d\d)(\.\d+)? ?(Z|UTC|GMT|([-+])(\d\d):?(\d\d)?)$"
+_OFFSET = r"(:\d\d(?:\.\d+)?) ?(Z|UTC|GMT|([-+])(\d\d):?(\d\d)?)$"
 # Year, month and day must all be there: the parser would fill in what is not.
 _WHOLE_DATE = (
     r"^\d{4}[./-]\d\d?[./-]\d|\b\d\d?\W*[A-Za-z]{3,9}\W*\d\d|[A-Za-z]{3}\W+\d\d?\w*\W+\d{4}"
 )
 # "Day 1", "Day -1", "T1", and REDCap's "day_1_arm_1".
 _NUMBERED = r"^([^\W\d]\D*?)((?<= )-\d+|\d+)(\D*?)(?:_arm_\d+)?$"
+_MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)"
 _DIGITS_ONLY = {8: "%Y%m%d", 10: "%Y%m%d%H", 12: "%Y%m%d%H%M", 14: "%Y%m%d%H%M%S"}
 _UNIX_SECONDS = (6e8, 4.2e9)  # from 1989 to 2103
 _UTC = ("UTC", "GMT", "Etc/UTC", "Etc/GMT", "UTC+00:00", "+00:00")
@@ -45,7 +46,8 @@ def plain_counts(values: pd.Series) -> pd.Series:
         return values
     codes, text = _distinct_text(values)
     parts = text.str.casefold().str.extract(_NUMBERED)
-    if parts[1].isna().all():
+    # "March 5" is a date that lacks its year.
+    if parts[1].isna().all() or parts[0].str.match(_MONTH).any():
         return values
     wording = (parts[0] + "#" + parts[2]).str.replace(r"[\s._-]", "", regex=True)
     usual = wording == wording.mode().iloc[0]
@@ -123,7 +125,8 @@ def local_times(values: pd.Series, tz: str | None) -> LocalTimes:
 def _parsed(values: pd.Series) -> tuple[pd.Series, pd.Series]:
     """Each time as it is written, and in UTC if it has an offset."""
     codes, written = _distinct_text(values)
-    text = _year_first(written.str.replace(_OFFSET, r"\1", regex=True), values.name)
+    without_offset = written.str.replace(_OFFSET, r"\1", regex=True)
+    text = _year_first(without_offset, values.name)
     stamps = pd.to_datetime(text.where(text.str.match(_ISO)), format="ISO8601", errors="coerce")
     stamps = stamps.dt.as_unit("us")
     others = stamps.isna() & text.str.contains(_WHOLE_DATE)
@@ -131,7 +134,7 @@ def _parsed(values: pd.Series) -> tuple[pd.Series, pd.Series]:
         parsed = pd.to_datetime(text.where(others), format="mixed", errors="coerce")
         stamps = stamps.fillna(parsed.dt.tz_localize(None).dt.as_unit("us"))
     refuse_rows(values, stamps.isna().to_numpy()[codes], f"which is not a date. {_REMEDY}")
-    zone = written.str.extract(_OFFSET)
+    zone = written[written != without_offset].str.extract(_OFFSET).reindex(written.index)
     minutes = 60 * zone[3].astype(float).fillna(0) + zone[4].astype(float).fillna(0)
     minutes = minutes.mask(zone[2] == "-", -minutes).where(zone[1].notna())
     utc = stamps - pd.to_timedelta(minutes, "min").dt.as_unit("us")
