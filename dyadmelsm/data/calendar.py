@@ -2,6 +2,7 @@
 
 import numpy as np
 import pandas as pd
+from pandas.api import types
 
 from dyadmelsm._util.arrays import Floats, Integers
 from dyadmelsm.data.dates import LocalTimes, half_swapped
@@ -25,6 +26,9 @@ def whole_beeps(values: pd.Series) -> Integers:
 
 
 def _whole_numbers(values: pd.Series, remedy: str) -> Integers:
+    if types.is_string_dtype(values.dtype):
+        words = pd.to_numeric(values, errors="coerce").isna()
+        refuse_rows(values, words, f"where a number belongs. {remedy}")
     found = numbers(values)
     refuse_rows(values, found != np.rint(found), f"which is not a whole number. {remedy}")
     # 20240131 and 20240201 are a day apart, which their difference does not show.
@@ -40,6 +44,12 @@ def hour_in_words(hour: float) -> str:
     return "{:02}:{:02}".format(*divmod(round(60 * hour) % (24 * 60), 60))
 
 
+def in_one_part_of_the_day(hours: Floats) -> bool:
+    """Whether all times lie within eight hours, so that every zone sorts them into the same days."""
+    times = np.unique(hours)
+    return bool(np.diff(times, append=times[0] + 24).max() >= 16)
+
+
 def check_zone(times: LocalTimes) -> None:
     at_night = (hours_of(times.stamps) < _NIGHT_ENDS).mean()
     if times.in_utc and at_night > 0.05:
@@ -51,7 +61,7 @@ def check_zone(times: LocalTimes) -> None:
         )
 
 
-def quietest_hour(hours: Floats) -> int:
+def quietest_hour(hours: Floats, at_any_hour: bool) -> int:
     """The hour of the night with the fewest answers near it, and furthest from any."""
     # With many answers at night, the clock or the shift is such that people sleep at other hours.
     awake_at_night = ((hours >= 1) & (hours < 5)).mean() > 0.1
@@ -61,7 +71,7 @@ def quietest_hour(hours: Floats) -> int:
         distance = np.abs((times - hour + 12) % 24 - 12)
         return int(counts[distance < 1].sum()), -distance.min(), abs(hour - _USUAL_DAY_START)
 
-    return min(range(24 if awake_at_night else _NIGHT_ENDS + 1), key=disturbance)
+    return min(range(24 if at_any_hour or awake_at_night else _NIGHT_ENDS + 1), key=disturbance)
 
 
 def dates_and_hours(

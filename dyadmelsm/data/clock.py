@@ -18,12 +18,14 @@ def with_clock(frame: pd.DataFrame, keys: Keys, index: Index) -> tuple[Index, Ke
     if name is None:
         return _counted(frame, keys, index), keys, []
     times = dates.local_times(frame[name], keys.tz)
-    calendar.check_zone(times)
     calendar.check_dates(frame[name], times.stamps, index.dyad)
     hours, notes = calendar.hours_of(times.stamps), []
+    any_zone = times.in_utc and keys.time is None and calendar.in_one_part_of_the_day(hours)
+    if not any_zone:
+        calendar.check_zone(times)
     if hours.any():
         if keys.day_starts is None:
-            keys = replace(keys, day_starts=calendar.quietest_hour(hours))
+            keys = replace(keys, day_starts=calendar.quietest_hour(hours, at_any_hour=any_zone))
         notes.append(_day_note(keys, times.in_utc))
     day_starts = keys.day_starts or 0
     date, hour = calendar.dates_and_hours(times.stamps, day_starts, may_be_bare=not keys.time)

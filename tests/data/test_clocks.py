@@ -187,9 +187,16 @@ def test_a_daily_diary_has_one_occasion_a_day(keys, hours):
     assert_clean(data)
 
 
+@pytest.mark.parametrize("zone", ZONES)
+def test_an_evening_diary_in_utc_needs_no_zone(zone):
+    frame = table(beeps=1)
+    local = at(frame, np.where(frame["role"] == "F", 18.5, 24.5)).dt.tz_localize(zone)
+    assert_clean(couples(frame.assign(when=local.dt.tz_convert("UTC")), day="when"))
+
+
 def test_local_times_that_are_labelled_utc_pass_when_that_is_said():
     frame = table(beeps=1)
-    frame["when"] = at(frame, np.where(frame["role"] == "F", 22, 24.5)).dt.tz_localize("UTC")
+    frame["when"] = at(frame, np.where(frame["role"] == "F", 12, 24.5)).dt.tz_localize("UTC")
     with pytest.raises(dm.DataError, match='tz="UTC"'):
         couples(frame, day="when")
     assert_clean(couples(frame, day="when", tz="UTC"))
@@ -276,6 +283,8 @@ def test_bad_settings_are_refused():
     for message, options in cases.items():
         with pytest.raises(dm.DataError, match=message):
             couples(frame, **options)
+    with pytest.raises(dm.DataError, match="Number each day's prompts"):
+        couples(frame.assign(beep="morning"), beep="beep")
     with pytest.raises(dm.DataError, match="pass the column as day="):
         couples(frame, day=None, time="day")
 
@@ -320,3 +329,28 @@ def test_earlier_rows_are_those_of_a_merge(steps):
         sought = rows.assign(beep=rows["beep"] - steps, role=role)
         expected = sought.merge(rows.reset_index(), how="left")["index"].fillna(-1)
         assert data.index.earlier_row(steps, of_partner).tolist() == expected.tolist()
+
+
+def test_other_rows_that_do_not_fit_the_known_clock_are_refused():
+    rng, frame = np.random.default_rng(8), table()
+    frame["when"] = at(frame, np.sort(rng.uniform(8, 22, (120, 5))).ravel().repeat(2))
+    data = timed(frame)
+    before_the_first = frame[:1].assign(when=pd.Timestamp("2024-03-05 07:00"))
+    with pytest.raises(dm.DataError, match="no place among the known prompts"):
+        data._with_rows(before_the_first)
+    next_month = before_the_first.assign(when=pd.Timestamp("2024-04-05 07:00"))
+    assert data._with_rows(next_month).index.day.tolist() == [31]
+    with pytest.raises(dm.DataError, match="held numbers before"):
+        couples(frame, beep="beep")._with_rows(frame.assign(day=frame["when"]))
+
+
+def test_several_rows_a_day_are_refused_and_each_remedy_works():
+    frame = table()
+    frame["when"] = at(frame, 6 + 3 * frame["beep"])
+    with pytest.raises(dm.DataError, match="pass beep=, or timestamps as time="):
+        couples(frame, day="when")
+    assert_clean(couples(frame, day="when", beep="beep"))
+    assert_clean(timed(frame))
+    with pytest.raises(dm.DataError, match="unique only within a dyad, pass dyad="):
+        dm.DyadData(frame, person="role", day="day", beep="beep")
+    assert_clean(dm.DyadData(frame, "dyad", person="role", day="day", beep="beep"))
