@@ -10,8 +10,9 @@ if TYPE_CHECKING:
 
     from dyadmelsm.analysis.interdependence import interdependence
     from dyadmelsm.api.apim import APIM
-    from dyadmelsm.api.fit import Fit, load
+    from dyadmelsm.api.fit import Fit
     from dyadmelsm.api.likelihood_fit import LikelihoodFit
+    from dyadmelsm.api.load import load
     from dyadmelsm.api.model import Model
     from dyadmelsm.data.datasets.examples import load_data
     from dyadmelsm.data.dyad_data import DyadData
@@ -37,7 +38,7 @@ _HOMES = {
     "compare": "dyadmelsm.workflow.compare",
     "Prior": "bambi",
     "interdependence": "dyadmelsm.analysis.interdependence",
-    "load": "dyadmelsm.api.fit",
+    "load": "dyadmelsm.api.load",
     "load_data": "dyadmelsm.data.datasets.examples",
     "maximal_model": "dyadmelsm.workflow.random_structure",
     "power": "dyadmelsm.workflow.power.plan",

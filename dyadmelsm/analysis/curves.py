@@ -15,8 +15,8 @@ import pandas as pd
 
 from dyadmelsm._util.arrays import Floats, Integers
 from dyadmelsm.analysis.contrasts import Function
-from dyadmelsm.analysis.estimates import Estimates, NotApplicable
 from dyadmelsm.analysis.focus import Focus, factors_of, named_predictor
+from dyadmelsm.analysis.results import NotApplicable, Results
 from dyadmelsm.density.predictors import Coefficients
 from dyadmelsm.design.design import Design, Effect
 from dyadmelsm.families.base import Predicted
@@ -127,12 +127,12 @@ def tau_factors(design: Design) -> list[Node]:
     return factors_of(_spread_columns(design, list(KINDS.values())))
 
 
-def has_own_lines(fit: Estimates, part: str) -> bool:
+def has_own_lines(fit: Results, part: str) -> bool:
     effects = [effect for g in fit.design.groupings if g.steady for effect in g.effects]
     return fit.has_effects and any(effect.part == part for effect in effects)
 
 
-def lines(fit: Estimates, x: str, kind: str, prob: float) -> tuple[Sweep, list[Curve]]:
+def lines(fit: Results, x: str, kind: str, prob: float) -> tuple[Sweep, list[Curve]]:
     design, family = fit.design, fit.design.family
     _check_kind(fit, kind)
     parts = ["sigma"]
@@ -167,7 +167,7 @@ def lines(fit: Estimates, x: str, kind: str, prob: float) -> tuple[Sweep, list[C
     return sweep, [curve(*each) for each in enumerate(design.roles or (None,))]
 
 
-def _check_kind(fit: Estimates, kind: str) -> None:
+def _check_kind(fit: Results, kind: str) -> None:
     design = fit.design
     if kind not in KINDS:
         raise ValueError(f'kind is "mean" or "sd", not {kind!r}.')
@@ -203,7 +203,7 @@ def _weighted(
     return np.reshape(linked, (len(places), len(values))).T @ of_parameters + offsets.sum(axis=0)
 
 
-def _own_lines(fit: Estimates, sweep: Sweep, parts: Sequence[str]) -> tuple[Floats, Floats | None]:
+def _own_lines(fit: Results, sweep: Sweep, parts: Sequence[str]) -> tuple[Floats, Floats | None]:
     """Each person's points, and each part's linear predictor there."""
     person, observed = sweep.person, sweep.focus.observed.data
     grid = observed[sweep.first_row, None] if sweep.is_steady else sweep.grid(person)
@@ -239,7 +239,7 @@ def _through_link(
     )
 
 
-def between_sds(fit: Estimates, x: str, prob: float) -> tuple[Sweep, list[tuple[Effect, Curve]]]:
+def between_sds(fit: Results, x: str, prob: float) -> tuple[Sweep, list[tuple[Effect, Curve]]]:
     """The SD of each random effect that x predicts, with other `tau` predictors at their average."""
     design, both = fit.design, list(KINDS.values())
     axis = named_predictor(x, tau_factors(design), "the between-person SDs (tau)")

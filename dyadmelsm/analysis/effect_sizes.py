@@ -1,7 +1,7 @@
 """Shares of variance. R² follows Nakagawa & Schielzeth (2013), with Johnson's (2014) random slopes."""
 
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from itertools import combinations_with_replacement
 
 import numpy as np
@@ -40,7 +40,7 @@ def icc(design: Design, values: Floats) -> pd.DataFrame:
 
 
 def icc_by_person(
-    design: Design, values: Floats, effects: list[Floats]
+    design: Design, values: Floats, effects: Sequence[Floats]
 ) -> tuple[list[str], Floats]:
     """Labels, and draws of the variance between over that plus the person's own variance within."""
     labels, shares = [], []

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from dyadmelsm._util.arrays import Floats
-from dyadmelsm.analysis.estimates import Estimates, NotApplicable
+from dyadmelsm.analysis.results import NotApplicable, Results
 from dyadmelsm.data.dyad_data import DyadData
 from dyadmelsm.density.predictors import Coefficients
 from dyadmelsm.design.design import Design
@@ -123,7 +123,7 @@ class Focus:
     _known: dict[Node, Value]
 
     @classmethod
-    def of(cls, fit: Estimates, axis: Node, columns: Sequence[Column]) -> "Focus":
+    def of(cls, fit: Results, axis: Node, columns: Sequence[Column]) -> "Focus":
         """`columns` are all those that the result depends on."""
         spec, design, factors = fit.spec, fit.design, factors_of(columns)
         variable, inner = axis, variables_of([axis])
@@ -207,7 +207,7 @@ def _is_linear(
     )
 
 
-def _latent_values(fit: Estimates, latent: Latent) -> Floats:
+def _latent_values(fit: Results, latent: Latent) -> Floats:
     index = fit.design.index
     means = np.zeros(2 * len(index.dyads))
     means[index.person] = Coefficients(fit.design, *fit.centre, np).latent_mean
@@ -215,7 +215,7 @@ def _latent_values(fit: Estimates, latent: Latent) -> Floats:
     return np.where(latent.weight == 0, np.nan, found)
 
 
-def _observed(fit: Estimates, node: Node) -> Value:
+def _observed(fit: Results, node: Node) -> Value:
     data, design = fit.spec.data, fit.design
     if isinstance(data, DyadData):
         scope = Scope.of(data, design.learned)

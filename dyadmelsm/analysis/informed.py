@@ -4,14 +4,32 @@ import numpy as np
 import pandas as pd
 
 from dyadmelsm._util.arrays import Floats
+from dyadmelsm.analysis.resolved_model import ResolvedModel
+from dyadmelsm.analysis.results import Results
 from dyadmelsm.design.design import Design
 from dyadmelsm.design.matrices import reduced_fixed
 from dyadmelsm.design.priors.resolve import Priors, Stated
+from dyadmelsm.design.priors.stated import USER
 from dyadmelsm.errors import FormulaError
 from dyadmelsm.probability.distributions import Distribution
 
 # So wide, a prior from the same data adds at most 1% to the posterior's precision.
 LEAST_WIDTH = 10
+
+
+def informed_by(model: ResolvedModel, earlier: Results, sd: float | None) -> dict[str, Stated]:
+    """The model's stated priors with those from an earlier fit. The user's own stay."""
+    if not earlier.is_bayesian:
+        raise ValueError("Only a posterior can inform priors. Pass the result of fit().")
+    if not earlier.diagnostics.ok:
+        raise ValueError(
+            "That fit has not converged, so it cannot inform priors. See its diagnostics."
+        )
+    informed = informed_priors(
+        model.design, model.priors, earlier.design, earlier.priors, earlier.draws.values, sd
+    )
+    stated = model.spec.stated
+    return {**stated, **informed, **{k: v for k, v in stated.items() if v.source == USER}}
 
 
 def informed_priors(

@@ -1,12 +1,13 @@
 """Means, SDs and new answers, for the fitted rows or others."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
 
 from dyadmelsm._util.arrays import Floats, Integers
+from dyadmelsm.analysis.pooled_draws import PooledDraws
 from dyadmelsm.data.dyad_data import DyadData
 from dyadmelsm.density.simulation import draw_effects, simulate
 from dyadmelsm.design.design import Design
@@ -59,7 +60,7 @@ class Prediction:
         ] * bool(left)
 
     def chunks(
-        self, kind: str, values: Floats, effects: Sequence[Floats], rng: np.random.Generator | None
+        self, kind: str, draws: PooledDraws, rng: np.random.Generator | None
     ) -> Iterator[tuple[Integers, Floats]]:
         """Positions in `labels`, and (draws, positions) predictions.
 
@@ -72,7 +73,7 @@ class Prediction:
             raise ValueError(
                 f'A {whole.design.family.name} model has no SD of its own. Use kind="response".'
             )
-        effects = whole.effects(effects)
+        values, effects = draws.values, whole.effects(draws.effects)
         for grouping, levels, drawn in zip(
             whole.design.groupings, whole.levels, effects, strict=True
         ):
@@ -96,12 +97,10 @@ class Prediction:
             asked = new.asked[part.rows]
             yield asked[asked >= 0], found[:, asked >= 0]
 
-    def draws(
-        self, kind: str, values: Floats, effects: Sequence[Floats], rng: np.random.Generator | None
-    ) -> Floats:
+    def draws(self, kind: str, draws: PooledDraws, rng: np.random.Generator | None) -> Floats:
         """(draws, rows asked), with NaN for a row that lacks a predictor."""
-        found = np.full((len(values), len(self.labels)), np.nan)
-        for positions, predicted in self.chunks(kind, values, effects, rng):
+        found = np.full((len(draws), len(self.labels)), np.nan)
+        for positions, predicted in self.chunks(kind, draws, rng):
             found[:, positions] = predicted
         return found
 

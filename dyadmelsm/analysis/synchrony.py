@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from dyadmelsm._util.arrays import Floats
-from dyadmelsm.analysis.estimates import Estimates, NotApplicable
+from dyadmelsm.analysis.results import NotApplicable, Results
 from dyadmelsm.density.predictors import Coefficients
 from dyadmelsm.design.design import Design
 from dyadmelsm.design.other_rows import subset
@@ -40,7 +40,7 @@ def _typical(design: Design, part: str, member: int | None, values: Floats) -> F
     return total
 
 
-def rho_by_couple(fit: Estimates, prob: float) -> pd.DataFrame:
+def rho_by_couple(fit: Results, prob: float) -> pd.DataFrame:
     """Each couple's rho, at the mean Fisher z of the occasions that both answered."""
     design = fit.design
     if "rho" not in design.predictors:
@@ -59,10 +59,12 @@ def rho_by_couple(fit: Estimates, prob: float) -> pd.DataFrame:
     }
 
     def fisher_z(values: Floats) -> Floats:
-        effects = [np.broadcast_to(each, (len(values), *each.shape[1:])) for each in fit.effects]
+        effects = [
+            np.broadcast_to(each, (len(values), *each.shape[1:])) for each in fit.draws.effects
+        ]
         return Coefficients(one_each, values, effects, np).total("rho", means.get, steady_only=True)
 
-    estimate = np.tanh(fisher_z(fit.values)).mean(axis=0)
+    estimate = np.tanh(fisher_z(fit.draws.values)).mean(axis=0)
     if np.ptp(estimate) < 1e-12 or not fit.has_effects:
         raise NotApplicable(
             "All couples have the same rho, which fit.summary() shows. Let it differ with "

@@ -9,16 +9,15 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 import pandas as pd
 
+from dyadmelsm.analysis.resolved_model import ResolvedModel
 from dyadmelsm.data.dyad_data import DyadData
 from dyadmelsm.design.design import Design
-from dyadmelsm.design.priors.resolve import Priors, Stated, resolve_priors
-from dyadmelsm.design.priors.stated import USER, carried, stated_priors
-from dyadmelsm.design.separation import separation
+from dyadmelsm.design.priors.resolve import Priors, Stated
+from dyadmelsm.design.priors.stated import carried, stated_priors
 from dyadmelsm.design.specification import Specification
 from dyadmelsm.display.sections import Displayed, Section
 from dyadmelsm.display.tables import ResultTable
 from dyadmelsm.engines.nuts.settings import Request
-from dyadmelsm.errors import ConvergenceWarning
 from dyadmelsm.families import family_options
 from dyadmelsm.families.base import FamilyOptions
 from dyadmelsm.formula.formula import Formula, as_formula
@@ -78,28 +77,31 @@ class Model(Displayed):
         names = formula.names
         table = table._respelled(names) if isinstance(table, DyadData) else respelled(table, names)
         spec = Specification(formula, table, outcome, distinguishable, {})
-        self._design = spec.design()
-        self._spec = replace(spec, stated=stated_priors(self._design, priors))
-        self._priors = resolve_priors(self._design, self._spec.stated)
-        if self._separation:
-            warnings.warn(self._separation, stacklevel=2)
+        design = spec.design()
+        self._hold(ResolvedModel.with_priors(spec, design, stated_priors(design, priors)))
+        if self._resolved.separation:
+            warnings.warn(self._resolved.separation, stacklevel=2)
 
-    @cached_property
-    def _separation(self) -> str:
-        return separation(self._design)
-
-    @cached_property
-    def _remarks(self) -> list[str]:
-        """What the data hold that this model cannot do justice to."""
-        from dyadmelsm.analysis.interdependence import negative_dependence
-
-        return [text for text in (self._separation, negative_dependence(self._design)) if text]
+    @classmethod
+    def _around(cls, resolved: ResolvedModel) -> Self:
+        model = cls.__new__(cls)
+        model._hold(resolved)
+        return model
 
     @classmethod
     def _of(cls, spec: Specification, design: Design, priors: Priors) -> Self:
-        model = cls.__new__(cls)
-        model._spec, model._design, model._priors = spec, design, priors
-        return model
+        return cls._around(ResolvedModel(spec, design, priors))
+
+    @classmethod
+    def _built(cls, spec: Specification) -> Self:
+        return cls._around(ResolvedModel.of(spec))
+
+    def _hold(self, resolved: ResolvedModel) -> None:
+        self._resolved = resolved
+        self._spec, self._design, self._priors = resolved.spec, resolved.design, resolved.priors
+
+    def _with(self, stated: Mapping[str, Stated]) -> "Model":
+        return Model._around(ResolvedModel.with_priors(self._spec, self._design, stated))
 
     @property
     def formula(self) -> Formula:
@@ -136,7 +138,7 @@ class Model(Displayed):
         progressbar: bool = True,
         target_accept: float | None = None,
         max_treedepth: int = 10,
-    ) -> "Fit":
+    ) -> "Fit[Self]":
         """Samples the posterior with NUTS.
 
         A run that diverges or mixes too slowly is repeated with smaller steps or more draws, and
@@ -156,15 +158,10 @@ class Model(Displayed):
             NUTS's acceptance rate (0.8, or 0.9 for sparse data) and its limit on doublings.
         """
         request = Request(draws, tune, chains, cores, target_accept, max_treedepth)
+        from dyadmelsm.analysis.posterior_results import PosteriorResults
         from dyadmelsm.api.fit import Fit
-        from dyadmelsm.engines.nuts.retries import sample_until_sound
 
-        found, diagnostics = sample_until_sound(
-            self._design, self._priors, request, random_seed, progressbar
-        )
-        if not diagnostics.ok:
-            warnings.warn(repr(diagnostics), ConvergenceWarning, stacklevel=2)
-        return Fit(self, found, diagnostics)
+        return Fit(self, PosteriorResults.sample(self._resolved, random_seed, progressbar, request))
 
     def update(
         self,
@@ -198,25 +195,15 @@ class Model(Displayed):
         same, a prior is at least ten posterior SDs wide, so that the data do not count twice.
         Priors that you stated stay.
         """
-        from dyadmelsm.analysis.informed import informed_priors
+        from dyadmelsm.analysis.informed import informed_by
 
-        if not fit.diagnostics.ok:
-            raise ValueError(
-                "That fit has not converged, so it cannot inform priors. See its diagnostics."
-            )
-        found = informed_priors(
-            self._design, self._priors, fit._design, fit.model._priors, fit._values, sd
-        )
-        stated = self._spec.stated
-        return self._with(
-            {**stated, **found, **{k: v for k, v in stated.items() if v.source == USER}}
-        )
+        return self._with(informed_by(self._resolved, fit._results, sd))
 
     def prior_predictive(self, draws: int = 400, random_seed: int | None = None) -> "Check":
         """Diaries simulated from the priors alone, beside the real one."""
         from dyadmelsm.output.checks import prior_check
 
-        return prior_check(self._spec, self._design, self._priors, draws, random_seed)
+        return prior_check(self._resolved, draws, random_seed)
 
     def simulate(
         self,
@@ -240,11 +227,13 @@ class Model(Displayed):
         return_parameters
             Whether to return the values that were used too, after the data.
         """
-        from dyadmelsm.api.simulate_model import simulate
+        from dyadmelsm.analysis.simulation import Attendance, simulate
+        from dyadmelsm.api.base_fit import BaseFit
 
-        return simulate(
-            self, parameters, compliance, dropout, absent, random_seed, return_parameters
-        )
+        attendance = Attendance(compliance, dropout, absent)
+        given = parameters._results if isinstance(parameters, BaseFit) else parameters
+        data, values = simulate(self._resolved, given, attendance, random_seed)
+        return (data, values) if return_parameters else data
 
     def to_bambi(self) -> "bambi.Model":
         """The same model in Bambi. It cannot have ``rho``, ``tau``, ``ar``, latent means or
@@ -257,24 +246,14 @@ class Model(Displayed):
         """This model on only the rows that a model with more variables keeps, for comparing them."""
         return Model._built(replace(self._spec, rows_of=larger._spec.rows_of or larger.formula))
 
-    @classmethod
-    def _built(cls, spec: Specification) -> "Model":
-        design = spec.design()
-        stated = carried(spec.stated, design)
-        return cls._of(replace(spec, stated=stated), design, resolve_priors(design, stated))
-
-    def _with(self, stated: Mapping[str, Stated]) -> "Model":
-        return Model._of(
-            replace(self._spec, stated=stated), self._design, resolve_priors(self._design, stated)
-        )
-
-    def fit_reml(self) -> "LikelihoodFit":
+    def fit_reml(self) -> "LikelihoodFit[Self]":
         """Fits a linear mixed model by restricted maximum likelihood."""
-        from dyadmelsm.api.likelihood_fit import fit_likelihood
+        from dyadmelsm.analysis.likelihood.results import LikelihoodResults
+        from dyadmelsm.api.likelihood_fit import LikelihoodFit
 
-        return fit_likelihood(self, "REML")
+        return LikelihoodFit(self, LikelihoodResults.optimise(self._resolved, "REML"))
 
-    def fit_ml(self, points: int | None = None) -> "LikelihoodFit":
+    def fit_ml(self, points: int | None = None) -> "LikelihoodFit[Self]":
         """Fits a gaussian, bernoulli or poisson model by maximum likelihood.
 
         Parameters
@@ -284,19 +263,23 @@ class Model(Displayed):
             effect; 1 is the Laplace approximation. By default points are added until the deviance
             stops moving. Other likelihoods are exact, and need none.
         """
-        from dyadmelsm.api.likelihood_fit import fit_likelihood
+        from dyadmelsm.analysis.likelihood.results import LikelihoodResults
+        from dyadmelsm.api.likelihood_fit import LikelihoodFit
 
-        return fit_likelihood(self, "ML", points)
+        return LikelihoodFit(self, LikelihoodResults.optimise(self._resolved, "ML", points))
 
-    def fit_gee(self, correlation: str = "exchangeable") -> "LikelihoodFit":
+    def fit_gee(self, correlation: str = "exchangeable") -> "LikelihoodFit[Self]":
         """Fits a binary outcome or a count by estimating equations, with robust standard errors.
 
         The coefficients are averages over the population. The couple is the cluster, and the working
         `correlation`, ``"exchangeable"`` or ``"independence"``, stands in for brackets and ``rho``.
         """
-        from dyadmelsm.api.likelihood_fit import fit_likelihood
+        from dyadmelsm.analysis.likelihood.results import LikelihoodResults
+        from dyadmelsm.api.likelihood_fit import LikelihoodFit
 
-        return fit_likelihood(self, "GEE", correlation=correlation)
+        return LikelihoodFit(
+            self, LikelihoodResults.optimise(self._resolved, "GEE", correlation=correlation)
+        )
 
     def distinguishability(self, method: str = "ml", **options: Any) -> pd.DataFrame:
         """Whether the roles differ: overall, and in their means, slopes and variances.
@@ -304,15 +287,19 @@ class Model(Displayed):
         `method` is ``"ml"`` for likelihood-ratio tests, or ``"loo"`` for cross-validation of
         Bayesian fits. `options` go to :meth:`fit_ml` or :meth:`fit`.
         """
-        from dyadmelsm.api import distinguishability as tests
+        from dyadmelsm.analysis import distinguishability as tests
 
         if method not in ("ml", "loo"):
             raise ValueError(f'method is "ml" or "loo", not {method!r}.')
-        tests.check_has_roles(self)
         if method == "ml":
-            return tests.by_likelihood_ratio(self.fit_ml(**options), **options)
-        return tests.by_cross_validation(self.fit(**options), **options)
+            return tests.by_likelihood_ratio(self._resolved, **options)
+        tests.check_has_roles(self._resolved)
+        return tests.by_cross_validation(
+            self.fit(**options)._results, lambda model: Model._around(model).fit(**options)._results
+        )
 
     def _sections(self) -> list[Section]:
-        remarks = [Section("Take care", self._remarks)] * bool(self._remarks)
-        return [*model_sections(self.formula, self._design, self._priors), *remarks]
+        sections = model_sections(self.formula, self._design, self._priors)
+        if remarks := self._resolved.remarks:
+            sections.append(Section("Take care", remarks))
+        return sections

@@ -1,81 +1,74 @@
 """Checks as records that can be printed and plotted."""
 
-from collections.abc import Callable, Sequence
 from functools import partial
 
 import numpy as np
-import pandas as pd
 
-from dyadmelsm._util.arrays import Floats
 from dyadmelsm._util.seeds import Seed, whole_seed
 from dyadmelsm.analysis.checks import sensitivity
 from dyadmelsm.analysis.checks.check import Check
+from dyadmelsm.analysis.pooled_draws import PooledDraws
+from dyadmelsm.analysis.posterior_results import PosteriorResults
+from dyadmelsm.analysis.resolved_model import ResolvedModel
 from dyadmelsm.density.parameter_values import draw_parameters
-from dyadmelsm.design.design import Design
-from dyadmelsm.design.priors.resolve import Priors
-from dyadmelsm.design.specification import Specification
 from dyadmelsm.display.tables import ResultTable
-from dyadmelsm.engines.nuts.draws import Draws
 from dyadmelsm.output.plots.checks import draw_replication, draw_sensitivity
 from dyadmelsm.output.plots.wording import Words
 
-type Drawn = tuple[Floats, Sequence[Floats]]
-type Presenter = Callable[[pd.DataFrame], pd.DataFrame]
-
 _LEAST_DRAWS = 50
+_PIT_DRAWS = 1000
 
 
-def checked_draws(draws: int) -> int:
+def _checked_draws(draws: int) -> int:
     if not isinstance(draws, int) or draws < _LEAST_DRAWS:
         raise ValueError(f"draws must be a whole number of at least {_LEAST_DRAWS}, not {draws!r}.")
     return draws
 
 
-def prior_check(
-    spec: Specification, design: Design, priors: Priors, draws: int, seed: Seed
-) -> Check:
+def prior_check(model: ResolvedModel, draws: int, seed: Seed) -> Check:
     from dyadmelsm.analysis.checks import predictive
 
     first, second = np.random.SeedSequence(whole_seed(seed)).spawn(2)
-    values = draw_parameters(design, priors, checked_draws(draws), np.random.default_rng(first))
-    found = predictive.replicate(spec, design, values, None, second)
-    verdict = predictive.prior_verdict(found)
+    design = model.design
+    values = draw_parameters(
+        design, model.priors, _checked_draws(draws), np.random.default_rng(first)
+    )
+    replication = predictive.replicate(
+        model.spec, design, PooledDraws(values, ()), second, of_priors=True
+    )
+    verdict = predictive.prior_verdict(replication)
     return Check(
         "Prior predictive check",
-        ResultTable.of(found.table),
+        ResultTable.of(replication.table),
         verdict,
-        partial(draw_replication, found),
+        partial(draw_replication, replication),
         design.conditional,
     )
 
 
-def posterior_check(
-    spec: Specification,
-    design: Design,
-    for_series: Drawn,
-    for_pit: Drawn,
-    seed: Seed,
-    present: Presenter,
-) -> Check:
+def posterior_check(results: PosteriorResults, draws: int = 400, seed: Seed = None) -> Check:
     from dyadmelsm.analysis.checks import predictive
 
-    first, second = np.random.SeedSequence(whole_seed(seed)).spawn(2)
-    found = predictive.with_loo_pit(
-        predictive.replicate(spec, design, *for_series, first), design, *for_pit, second
+    first, second = np.random.SeedSequence(whole_seed(results.seed_or_own(seed))).spawn(2)
+    design, for_series = results.design, results.draws.thinned(_checked_draws(draws))
+    replication = predictive.replicate(results.spec, design, for_series, first)
+    replication = predictive.with_loo_pit(
+        replication, design, results.draws.thinned(_PIT_DRAWS), second
     )
-    verdict = predictive.posterior_verdict(found, design)
+    verdict = predictive.posterior_verdict(replication, design)
     return Check(
         "Posterior predictive check",
-        present(found.table),
+        results.table(replication.table),
         verdict,
-        partial(draw_replication, found),
+        partial(draw_replication, replication),
         design.conditional,
     )
 
 
-def sensitivity_check(
-    spec: Specification, design: Design, priors: Priors, draws: Draws, present: Presenter
-) -> Check:
-    table = sensitivity.sensitivity(design, priors, draws)
-    verdict, draw = sensitivity.verdict(table), partial(draw_sensitivity, Words(spec, design))
-    return Check("Prior sensitivity", present(table), verdict, draw, design.conditional)
+def sensitivity_check(results: PosteriorResults) -> Check:
+    design, table = results.design, sensitivity.sensitivity(results)
+    verdict, draw = (
+        sensitivity.verdict(table),
+        partial(draw_sensitivity, Words(results.spec, design)),
+    )
+    return Check("Prior sensitivity", results.table(table), verdict, draw, design.conditional)

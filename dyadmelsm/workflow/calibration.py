@@ -13,8 +13,8 @@ import pandas as pd
 from scipy import stats
 
 from dyadmelsm._util.arrays import Floats, Integers
+from dyadmelsm.analysis.simulation import DataSimulator, prior_draw
 from dyadmelsm.api.model import Model
-from dyadmelsm.api.simulate_model import Source, prior_draw
 from dyadmelsm.design.priors.resolve import Priors
 from dyadmelsm.engines.nuts.retries import short_run
 from dyadmelsm.errors import DataError
@@ -34,15 +34,17 @@ class Replicate:
     """
 
     model: Model
-    source: Source
+    source: DataSimulator
     fitted_priors: Priors
 
     @classmethod
     def of(cls, model: Model, fitted_priors: Priors | None = None) -> "Replicate":
-        return cls(model, Source.of(model._spec, model._design), fitted_priors or model._priors)
+        return cls(
+            model, DataSimulator.of(model._spec, model._design), fitted_priors or model._priors
+        )
 
     def __call__(self, rng: np.random.Generator) -> Floats:
-        truth = prior_draw(self.model, rng)
+        truth = prior_draw(self.model._resolved, rng)
         try:
             design = replace(self.model._spec, data=self.source.draw(truth, rng)).design()
         except DataError:

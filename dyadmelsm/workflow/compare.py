@@ -8,13 +8,16 @@ import pandas as pd
 
 from dyadmelsm.analysis.comparable import check_comparable
 from dyadmelsm.analysis.loo.cross_validation import CrossValidation, default_unit, standard_error
+from dyadmelsm.api.base_fit import BaseFit
 from dyadmelsm.api.fit import Fit
+from dyadmelsm.api.likelihood_fit import LikelihoodFit
 from dyadmelsm.design.design import Design
 from dyadmelsm.errors import DataError, listing
 from dyadmelsm.output.plots.comparison import Comparison
+from dyadmelsm.workflow.likelihood_ratio import compare_likelihood_fits
 
 
-def compare(fits: Mapping[str, Any], **options: Any) -> Comparison:
+def compare(fits: Mapping[str, BaseFit], **options: Any) -> Comparison:
     """Compares Bayesian fits by LOO, and likelihood fits by likelihood ratio.
 
     The result is a DataFrame, whose ``plot()`` draws the comparison.
@@ -27,16 +30,15 @@ def compare(fits: Mapping[str, Any], **options: Any) -> Comparison:
         For Bayesian fits, ``unit`` and ``refit`` as in :meth:`Fit.loo`. For likelihood fits, see
         the page on linear mixed models.
     """
-    if not isinstance(fits, Mapping):
+    if not isinstance(fits, Mapping) or not all(isinstance(fit, BaseFit) for fit in fits.values()):
         raise ValueError('Pass the fits by name, as in {"simple": fit1, "full": fit2}.')
-    bayesian = [isinstance(fit, Fit) for fit in fits.values()]
-    if all(bayesian):
-        return _compare_by_loo(fits, **options)
-    if any(bayesian):
+    bayesian = {name: fit for name, fit in fits.items() if isinstance(fit, Fit)}
+    others = {name: fit for name, fit in fits.items() if isinstance(fit, LikelihoodFit)}
+    if bayesian and others:
         raise ValueError("Bayesian and likelihood fits cannot be compared. Fit all models one way.")
-    from dyadmelsm.workflow.likelihood_ratio import compare_likelihood_fits
-
-    return compare_likelihood_fits(fits, **options)
+    if others:
+        return compare_likelihood_fits(others, **options)
+    return _compare_by_loo(bayesian, **options)
 
 
 def _compare_by_loo(

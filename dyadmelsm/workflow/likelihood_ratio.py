@@ -78,7 +78,7 @@ def _check_likelihoods(fits: Mapping[str, LikelihoodFit]) -> None:
         raise ValueError(
             f'"{name}" is a GEE fit, which has no likelihood. Use fit_ml(), or anova().'
         )
-    rough = {fit.points for fit in fits.values() if fit._estimate.is_rough}
+    rough = {fit.points for fit in fits.values() if fit._results.estimate.is_rough}
     if rough and len({fit.points for fit in fits.values() if fit.points}) > 1:
         raise ValueError(
             "The fits approximate their likelihoods differently, and some with too few points. "
@@ -90,7 +90,7 @@ def _by_one_method(
     fits: dict[str, LikelihoodFit], method: str | None
 ) -> tuple[dict[str, LikelihoodFit], list[str]]:
     first, *others = fits.values()
-    alike = all(same_mean(first._marginal, other._marginal) for other in others)
+    alike = all(same_mean(first._results.objective, other._results.objective) for other in others)
     usual = "REML" if alike and all(fit.method == "REML" for fit in fits.values()) else "ML"
     wanted = usual if method is None else str(method).upper()
     if wanted not in ("ML", "REML"):
@@ -129,11 +129,13 @@ class _Bootstrap:
     def test(self, smaller: LikelihoodFit, larger: LikelihoodFit) -> dict[str, object]:
         if self.count is None:
             return {}
-        smaller._require_bootstrap()
-        larger._require_bootstrap()
-        simulate = Simulator.of(smaller._linear("bootstrap"), smaller._estimate.values)
+        smaller._results.require_bootstrap()
+        larger._results.require_bootstrap()
+        simulate = Simulator.of(
+            smaller._results.linear("bootstrap"), smaller._results.estimate.values
+        )
         order = row_order(smaller._design, larger._design)
-        task = partial(replicate_ratio, simulate, larger._linear("bootstrap"), order)
+        task = partial(replicate_ratio, simulate, larger._results.linear("bootstrap"), order)
         found = np.array(
             run_replicates(task, self.count, self.rng, self.cores, self.progressbar, "Bootstrap")
         )
@@ -149,7 +151,7 @@ def _test(name: str, fits: Mapping[str, LikelihoodFit], runs: _Bootstrap) -> dic
     names, larger = list(fits), fits[name]
     for other in reversed(names[: names.index(name)]):
         smaller = fits[other]
-        if nested := nesting(smaller._marginal, larger._marginal):
+        if nested := nesting(smaller._results.objective, larger._results.objective):
             statistic = smaller.deviance - larger.deviance
             if statistic < -SAME_DEVIANCE:
                 raise ValueError(

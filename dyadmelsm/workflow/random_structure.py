@@ -149,7 +149,7 @@ def _quiet_fit(model: Model) -> LikelihoodFit:
 
 def _next_step(fit: LikelihoodFit) -> tuple[str, list[Bracket]] | None:
     design, brackets, failed = fit._design, _brackets(fit.model), not fit.diagnostics.ok
-    slopes, tiny = [], ZERO * fit._linear("simplify_random_effects").residual_sd
+    slopes, tiny = [], ZERO * fit._results.linear("simplify_random_effects").residual_sd
     for i, bracket in enumerate(brackets):
         effects = _effects(fit.model, bracket)[0]
         singular = {design.names[effect.sd] for effect in effects} & {
@@ -177,7 +177,9 @@ def _next_step(fit: LikelihoodFit) -> tuple[str, list[Bracket]] | None:
 
 def _size(fit: LikelihoodFit, effect: Effect) -> float:
     """What an effect adds to the outcome's SD, whatever the predictor's unit."""
-    return float(fit._estimate.values[effect.sd] * np.sqrt(np.mean(effect.column.values**2)))
+    return float(
+        fit._results.estimate.values[effect.sd] * np.sqrt(np.mean(effect.column.values**2))
+    )
 
 
 def _steps(fits: list[LikelihoodFit], changes: list[str]) -> pd.DataFrame:

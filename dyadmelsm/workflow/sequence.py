@@ -7,7 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from dyadmelsm.api.fit import Fit, load
+from dyadmelsm.analysis.posterior_results import PosteriorResults
+from dyadmelsm.api.fit import Fit
+from dyadmelsm.api.load import load
 from dyadmelsm.api.model import Model
 from dyadmelsm.design.priors.stated import PAPER
 from dyadmelsm.display.canvas import Target
@@ -118,9 +120,8 @@ class MELSMSequence(Displayed):
                 reused.append(name)
                 continue
             fit = model.fit(**options)
-            fits[name] = Fit(
-                model, replace(fit._draws, record={**fit.sampling, "asked": asked}), fit.diagnostics
-            )
+            chains = replace(fit._draws, record={**fit.sampling, "asked": asked})
+            fits[name] = Fit(model, PosteriorResults(model._resolved, chains, fit.diagnostics))
             if path:
                 fits[name].save(path)
         return SequenceFit(fits, _table(fits, unit), tuple(reused))

@@ -2,10 +2,10 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any
 
-from dyadmelsm.api.publishing import Publishable, fitted_record
+from dyadmelsm.api.base_fit import BaseFit
 from dyadmelsm.output.files import PathLike, checked_target
+from dyadmelsm.output.reported import Reported
 from dyadmelsm.output.tables.build import KINDS, Options, sheets_of_several
 from dyadmelsm.output.tables.collection import ENDINGS, Tables
 from dyadmelsm.output.tables.frames import comparison_sheet
@@ -17,7 +17,7 @@ _COMPARISON = "comparison"
 
 
 def table(
-    fits: Mapping[str, Any],
+    fits: Mapping[str, BaseFit],
     path: PathLike | None = None,
     which: str | Sequence[str] | None = None,
     prob: float = 0.95,
@@ -32,14 +32,14 @@ def table(
     of :func:`compare`, which by default is there if the fits can be compared.
     """
     if not (isinstance(fits, Mapping) and fits) or not all(
-        isinstance(fit, Publishable) for fit in fits.values()
+        isinstance(fit, BaseFit) for fit in fits.values()
     ):
         raise ValueError('Pass fits by name, as in {"simple": fit1, "full": fit2}.')
     options = Options(which, scale, digits, labels or {})
     kinds = options.kinds([*KINDS, _COMPARISON])
     if path is not None:
         checked_target(path, ENDINGS)
-    records = {str(name): fitted_record(fit, prob, ddf) for name, fit in fits.items()}
+    records = {str(name): Reported.of(fit._results, prob, ddf) for name, fit in fits.items()}
     sheets: list[Sheet] = []
     for kind in kinds:
         if kind != _COMPARISON:
@@ -54,11 +54,11 @@ def table(
     return tables
 
 
-def _comparison(fits: Mapping[str, Any]) -> Sheet:
+def _comparison(fits: Mapping[str, BaseFit]) -> Sheet:
     return comparison_sheet(fits.table if isinstance(fits, SequenceFit) else compare(fits))
 
 
-def _with_comparison(sheets: list[Sheet], fits: Mapping[str, Any]) -> list[Sheet]:
+def _with_comparison(sheets: list[Sheet], fits: Mapping[str, BaseFit]) -> list[Sheet]:
     try:
         return [*sheets, _comparison(fits)]
     except ValueError as error:

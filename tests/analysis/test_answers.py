@@ -26,7 +26,7 @@ def dynamic():
 
 
 def draws(fitted, name):
-    return fitted._values[:, fitted._design.names.index(name)]
+    return fitted._results.draws.values[:, fitted._design.names.index(name)]
 
 
 def test_hypotheses(static):

@@ -25,8 +25,8 @@ def melsm():
 
 
 def pointwise(fitted, unit):
-    parts = in_chunks(fitted._design, len(fitted._values))
-    return np.vstack([log_likelihood(p, fitted._values, fitted._effects, unit) for p in parts])
+    parts = in_chunks(fitted._design, len(fitted._results.draws.values))
+    return np.vstack([log_likelihood(p, fitted._results.draws, unit) for p in parts])
 
 
 @pytest.mark.parametrize("draws", [200, 4000])
@@ -87,7 +87,7 @@ def test_a_couples_marginal_likelihood_is_the_multivariate_normal():
     found = CoupleLikelihood(fitted._design, fitted.model._priors).estimate(
         fitted._draws, 1, np.random.SeedSequence(0)
     )
-    at = dict(zip(fitted._design.names, fitted._values[7], strict=True))
+    at = dict(zip(fitted._design.names, fitted._results.draws.values[7], strict=True))
     couple = FRAME.query("dyad == 3")
     same, together = (np.equal.outer(*[couple[name].to_numpy()] * 2) for name in ("role", "day"))
     mean, sd, sigma = (
@@ -103,14 +103,14 @@ def test_with_a_random_scale_it_equals_brute_force():
     fitted = fit(
         couples(FRAME.query("day <= 4")), "y ~ (1 | person) + (1 | day)", MELSM[1], family="t"
     )
-    design, values = fitted._design, fitted._values[:1].repeat(400_000, axis=0)
+    design, values = fitted._design, fitted._results.draws.values[:1].repeat(400_000, axis=0)
     part = subset(design, np.flatnonzero(design.index.dyad == 0), keep_levels=False)
     own = draw_effects(part.design, part.design.groupings[0], values, np.random.default_rng(0))
     densities = np.exp(
         log_likelihood(
             part,
             values,
-            [own, np.broadcast_to(fitted._effects[1][:1], (len(values), 4, 1))],
+            [own, np.broadcast_to(fitted._results.draws.effects[1][:1], (len(values), 4, 1))],
             "dyad",
         )
     )

@@ -177,7 +177,8 @@ def test_another_formula_compiles_nothing(fitted):
 def test_building_a_model_imports_nothing_heavy():
     script = (
         "import sys, dyadmelsm as dm; repr(dm.Model('pa ~ na + (1 | couple)', dm.load_data()))\n"
-        "print({'pymc', 'arviz', 'bambi', 'numba', 'nutpie'} & set(sys.modules))"
+        "print({'pymc', 'arviz', 'bambi', 'numba', 'nutpie', 'xarray', 'scipy.stats',"
+        " 'matplotlib'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == "set()"
 

@@ -191,9 +191,9 @@ def test_a_fit_that_stops_early_says_so_everywhere(monkeypatch, tmp_path):
 
 def test_a_saddle_on_the_boundary_is_left():
     fit = model(balanced(), "y ~ 1 + (1 | g)").fit_reml()
-    assert optimum.polish(fit._marginal, fit._marginal.start(0)).deviance == pytest.approx(
-        fit.deviance
-    )
+    assert optimum.polish(
+        fit._results.objective, fit._results.objective.start(0)
+    ).deviance == pytest.approx(fit.deviance)
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,6 @@ from scipy import special
 from support import couples, model
 
 import dyadmelsm as dm
-from dyadmelsm.api.simulate_model import simulate
 
 
 def wide(data):
@@ -38,7 +37,7 @@ def test_a_melsm_has_the_moments_of_its_parameters():
         "cor(Intercept[a], sigma~Intercept[a] | person)": -0.6,
     }
     x = frame["x"].to_numpy().reshape(4000, 4, 2)
-    e = wide(simulate(melsm, values, random_seed=1)) - x * [0.5, -0.3]
+    e = wide(melsm.simulate(values, random_seed=1)) - x * [0.5, -0.3]
     change = (e[:, 0] - e[:, 1]) / np.sqrt(2)
     variance = np.exp(2 * -0.5 + 2 * 0.3**2)
     assert_mean(e[:, 0, 1] * e[:, 1, 1], 0.8**2)
@@ -53,7 +52,7 @@ def test_a_melsm_has_the_moments_of_its_parameters():
 def test_lags_follow_the_simulated_past_through_skipped_days():
     lagged = model(couples(blank(4000, 3)), "y ~ lag(y) + lag(partner(y))", "rho ~ 0")
     values = {"Intercept": 2, "lag(y)": 0.6, "lag(partner(y))[a]": 0.3, "sigma": 1}
-    e = wide(simulate(lagged, values, compliance=0.7, random_seed=1)) - 2
+    e = wide(lagged.simulate(values, compliance=0.7, random_seed=1)) - 2
     skipped = np.isnan(e[:, 1, 0])
     for product, expected in [
         (e[:, 1, 0] * e[:, 0, 0], 0.6),
@@ -88,15 +87,15 @@ def test_lags_follow_the_simulated_past_through_skipped_days():
 )
 def test_each_family_answers_in_its_own_codes(options, answers, values, statistic, expected):
     level = {} if options.get("family") == "cumulative" else {"Intercept": 0.7}
-    data = simulate(
-        model(couples(blank(3000, 1, answers)), "y ~ 1", **options), level | values, random_seed=1
+    data = model(couples(blank(3000, 1, answers)), "y ~ 1", **options).simulate(
+        level | values, random_seed=1
     )
     assert_mean(statistic(data.frame["y"]).groupby(data.frame["dyad"]).mean(), expected)
 
 
 def test_dropout_and_absent_partners():
     plain = model(couples(blank(3000, 5)), "y ~ 1")
-    there = ~np.isnan(wide(simulate(plain, {"sigma": 1}, dropout=0.4, absent=0.2, random_seed=1)))
+    there = ~np.isnan(wide(plain.simulate({"sigma": 1}, dropout=0.4, absent=0.2, random_seed=1)))
     assert there[:, 0].any(axis=1).all()
     assert (np.diff(there.astype(int), axis=1) <= 0).all()
     assert_mean(there[:, 0].sum(axis=1) == 1, 0.2)
@@ -109,15 +108,15 @@ def test_from_the_prior_and_from_a_fit():
     frame.loc[0, "x"] = np.nan
     priors = {"x": dm.Prior("Normal", mu=4, sigma=0.01)}
     linear = dm.Model("y ~ x", frame, priors=priors)
-    data, values = simulate(linear, random_seed=1, return_parameters=True)
+    data, values = linear.simulate(random_seed=1, return_parameters=True)
     assert values["x"] == pytest.approx(4, abs=0.04)
     assert data["y"].isna().tolist() == frame["x"].isna().tolist()
     fitted = dm.Model("y ~ x", data).fit_reml()
     table = fitted.summary()
     assert ((table["estimate"] - values).abs() < 4 * table["std_error"]).all()
-    again, used = simulate(linear, fitted, random_seed=2, return_parameters=True)
+    again, used = linear.simulate(fitted, random_seed=2, return_parameters=True)
     assert used.to_dict() == table["estimate"].to_dict()
-    pd.testing.assert_frame_equal(again, simulate(linear, used, random_seed=2))
+    pd.testing.assert_frame_equal(again, linear.simulate(used, random_seed=2))
 
 
 @pytest.mark.parametrize(
@@ -135,4 +134,4 @@ def test_from_the_prior_and_from_a_fit():
 )
 def test_what_cannot_be_simulated_is_refused(formula, values, message):
     with pytest.raises(dm.FormulaError, match=message):
-        simulate(model(couples(blank(20, 6)), formula), values)
+        model(couples(blank(20, 6)), formula).simulate(values)

@@ -81,7 +81,7 @@ def test_without_effects_a_couples_likelihood_is_the_sum_of_its_rows(options):
         fitted._draws, 1, np.random.SeedSequence(0)
     )
     expected = log_likelihood(
-        subset(design, np.arange(design.n_rows)), fitted._values, fitted._effects, "dyad"
+        subset(design, np.arange(design.n_rows)), fitted._results.draws, "dyad"
     )
     assert np.abs(found.T - expected).max() < 1e-8
 

@@ -1,6 +1,5 @@
 """Replicated diaries beside the real one."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -13,6 +12,7 @@ from dyadmelsm._util.threads import on_all_cores
 from dyadmelsm.analysis.checks.advice import LOO_PIT, advice
 from dyadmelsm.analysis.checks.statistics import statistics
 from dyadmelsm.analysis.loo.psis import smoothed_weights
+from dyadmelsm.analysis.pooled_draws import PooledDraws
 from dyadmelsm.density import predictors
 from dyadmelsm.density.simulation import draw_effects, simulate
 from dyadmelsm.design.design import Design
@@ -39,24 +39,23 @@ class Replication:
 def replicate(
     spec: Specification,
     design: Design,
-    values: Floats,
-    effects: Sequence[Floats] | None,
+    draws: PooledDraws,
     seed: np.random.SeedSequence,
+    of_priors: bool = False,
 ) -> Replication:
-    """One diary for each row of `values`, with new persons if there are no `effects`."""
+    """One diary for each draw. Draws of the priors hold no effects, and get new persons."""
     feeds, held = own_feeds(spec, design)
-    batches = np.array_split(np.arange(len(values)), -(-len(values) * design.n_rows // _CELLS))
+    batches = np.array_split(np.arange(len(draws)), -(-len(draws) * design.n_rows // _CELLS))
     batches = [batch for batch in batches if len(batch)]
 
     def of_batch(batch: np.ndarray, batch_seed: np.random.SeedSequence) -> pd.DataFrame:
         rng = np.random.default_rng(batch_seed)
         with np.errstate(all="ignore"):
-            own = (
-                [draw_effects(design, g, values[batch], rng) for g in design.groupings]
-                if effects is None
-                else [x[batch] for x in effects]
-            )
-            return statistics(design, simulate(design, values[batch], own, feeds, rng).response)
+            own = draws.take(batch)
+            effects = own.effects
+            if of_priors:
+                effects = [draw_effects(design, g, own.values, rng) for g in design.groupings]
+            return statistics(design, simulate(design, own.values, effects, feeds, rng).response)
 
     with threadpool_limits(1):
         replicated = pd.concat(
@@ -80,7 +79,7 @@ def replicate(
             f"In {lost:.0%} of the replicates a statistic could not be computed, as a series exploded or never varied."
         )
     return Replication(
-        _compared(observed, replicated, effects is None),
+        _compared(observed, replicated, of_priors),
         replicated,
         None,
         notes,
@@ -104,10 +103,9 @@ def _compared(observed: pd.Series, replicated: pd.DataFrame, of_priors: bool) ->
 
 
 def with_loo_pit(
-    found: Replication,
+    replication: Replication,
     design: Design,
-    values: Floats,
-    effects: Sequence[Floats],
+    draws: PooledDraws,
     seed: np.random.SeedSequence,
 ) -> Replication:
     """Adds where each answer falls in its own leave-one-out prediction, for a sample of couples."""
@@ -116,41 +114,41 @@ def with_loo_pit(
     order = rng.permutation(unit.max() + 1)
     enough = np.searchsorted(np.cumsum(np.bincount(unit)[order]), _PIT_ROWS) + 1
     sample = subset(design, np.flatnonzero(np.isin(unit, order[:enough])))
-    own_effects, pits = sample.effects(effects), []
-    for part in in_chunks(sample.design, len(values)):
+    own_effects, pits = sample.effects(draws.effects), []
+    for part in in_chunks(sample.design, len(draws)):
         own = part.design
-        rows = predictors.predicted(own, values, part.effects(own_effects))
-        answers = predictors.observed(own, values, own.rows_of(None))
+        rows = predictors.predicted(own, draws.values, part.effects(own_effects))
+        answers = predictors.observed(own, draws.values, own.rows_of(None))
         weights, _ = smoothed_weights(-own.family.log_density(rows, answers).T)
         pits.append((weights * own.family.share_below(rows, answers, rng).T).sum(axis=1))
     pit = np.concatenate(pits)
     test, null = stats.kstest(pit, "uniform"), stats.kstwo(len(pit))
-    table = found.table.copy()
+    table = replication.table.copy()
     table.loc[LOO_PIT] = [
         test.statistic,
         *null.ppf([0.5, 0.025, 0.975]),
         test.pvalue,
         test.pvalue < _ALARM,
     ]
-    return Replication(table, found.replicated, pit, found.notes)
+    return Replication(table, replication.replicated, pit, replication.notes)
 
 
-def posterior_verdict(found: Replication, design: Design) -> str:
+def posterior_verdict(replication: Replication, design: Design) -> str:
     misses = [
         f"- {name} is {row.observed:.3g}, where the model expects {row.lower:.3g} to "
         f"{row.upper:.3g}: {advice(design, name)}."
-        for name, row in found.table[found.table["flagged"]].iterrows()
+        for name, row in replication.table[replication.table["flagged"]].iterrows()
     ]
     head = (
         "The model misses these features of the data:"
         if misses
         else "The model reproduces every feature checked."
     )
-    return "\n".join([head, *misses, *found.notes])
+    return "\n".join([head, *misses, *replication.notes])
 
 
-def prior_verdict(found: Replication) -> str:
-    outside = found.table.index[found.table["flagged"]]
+def prior_verdict(replication: Replication) -> str:
+    outside = replication.table.index[replication.table["flagged"]]
     head = (
         f"The priors leave little room for the observed {listing(outside, 12)}. "
         "If they are in the wrong place, change them. If they are only far wider than the data, as the "
@@ -158,4 +156,4 @@ def prior_verdict(found: Replication) -> str:
         if len(outside)
         else "Data like these are plausible under the priors."
     )
-    return "\n".join([head, *found.notes])
+    return "\n".join([head, *replication.notes])

@@ -7,9 +7,8 @@ from dyadmelsm._util.arrays import Floats
 from dyadmelsm._util.draws import pooled
 from dyadmelsm.analysis.loo.pointwise import log_likelihood, over_chunks
 from dyadmelsm.analysis.loo.psis import smoothed_weights
-from dyadmelsm.design.design import Design
+from dyadmelsm.analysis.posterior_results import PosteriorResults
 from dyadmelsm.design.priors.resolve import Priors
-from dyadmelsm.engines.nuts.draws import Draws
 from dyadmelsm.errors import counted, listing
 from dyadmelsm.probability.links import inverse_link
 
@@ -27,18 +26,19 @@ def log_prior(priors: Priors, theta: Floats) -> Floats:
     return sum(terms, np.zeros(len(theta)))
 
 
-def sensitivity(design: Design, priors: Priors, draws: Draws) -> pd.DataFrame:
+def sensitivity(results: PosteriorResults) -> pd.DataFrame:
     from arviz_stats.base import array_stats
 
-    values, effects = pooled(draws.values), [pooled(x) for x in draws.effects]
+    design, draws = results.design, results.draws
     chunks = over_chunks(
-        design, len(values), lambda part: log_likelihood(part, values, effects, "dyad").sum(axis=0)
+        design, len(draws), lambda part: log_likelihood(part, draws, "dyad").sum(axis=0)
     )
     components = {
-        "prior": log_prior(priors, pooled(draws.theta)),
+        "prior": log_prior(results.priors, pooled(results.chains.theta)),
         "likelihood": np.sum(chunks, axis=0),
     }
-    table, by_parameter = pd.DataFrame(index=pd.Index(design.names, name="name")), values.T[:, None]
+    table = pd.DataFrame(index=pd.Index(design.names, name="name"))
+    by_parameter = draws.values.T[:, None]
     for name, logs in components.items():
         weights = smoothed_weights(np.outer(np.subtract(_POWERS, 1), logs))[0]
         lower, upper = (np.broadcast_to(w, by_parameter.shape) for w in weights)

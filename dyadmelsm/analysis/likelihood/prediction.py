@@ -10,6 +10,7 @@ from scipy.special import ndtri
 from dyadmelsm._util.arrays import Floats
 from dyadmelsm._util.draws import check_probability
 from dyadmelsm._util.seeds import Seed
+from dyadmelsm.analysis.pooled_draws import PooledDraws
 from dyadmelsm.analysis.prediction import Prediction
 from dyadmelsm.density.covariance import covariance
 from dyadmelsm.design.design import Design
@@ -84,7 +85,7 @@ class _Predictor:
         for k, change in enumerate(of_effects):
             effects[k] = effects[k] + change
         kind = "mean" if self.kind == "response" and rng is None else self.kind
-        return self.asked.draws(kind, self.values + changes, effects, rng)
+        return self.asked.draws(kind, PooledDraws(self.values + changes, effects), rng)
 
     def variance(self, changes: Floats, of_effects: Sequence[Floats] = ()) -> Floats:
         """What independent perturbations add, to first order."""
@@ -113,5 +114,5 @@ class _Predictor:
         found[rows.asked[rows.asked >= 0]] = by_row[rows.asked >= 0]
         if self.kind == "response":
             effects = [each[None] for each in self.effects]
-            found += self.asked.draws("sd", self.values[None], effects, None)[0] ** 2
+            found += self.asked.draws("sd", PooledDraws(self.values[None], effects), None)[0] ** 2
         return found

@@ -5,13 +5,13 @@ The estimates follow Vehtari, Gelman & Gabry (2017).
 
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 from scipy.special import logsumexp
 
 from dyadmelsm._util.arrays import Floats, Integers
-from dyadmelsm._util.draws import pooled
 from dyadmelsm._util.replicates import run_tasks
 from dyadmelsm.analysis.loo.pointwise import (
     log_likelihood,
@@ -20,14 +20,17 @@ from dyadmelsm.analysis.loo.pointwise import (
     point_of_rows,
 )
 from dyadmelsm.analysis.loo.psis import good_k, smoothed_weights
+from dyadmelsm.analysis.pooled_draws import PooledDraws
 from dyadmelsm.design.brackets import nests
 from dyadmelsm.design.design import Design
 from dyadmelsm.design.other_rows import Part, subset
 from dyadmelsm.design.priors.resolve import Priors
 from dyadmelsm.display.tables import wrapped
 from dyadmelsm.engines.nuts.draws import Draws
-from dyadmelsm.engines.nuts.retries import Refit
 from dyadmelsm.errors import FormulaError, counted, listing, suggestion
+
+if TYPE_CHECKING:
+    from dyadmelsm.engines.nuts.retries import Refit
 
 PREDICTS = {
     "observation": "one answer of a known person, given the partner's on that occasion",
@@ -140,7 +143,7 @@ def check_unit(design: Design, unit: str) -> None:
 
 def loo(design: Design, priors: Priors, draws: Draws, unit: str) -> CrossValidation:
     check_unit(design, unit)
-    values, effects = pooled(draws.values), [pooled(x) for x in draws.effects]
+    pooled = PooledDraws.of(draws)
     if unit == "dyad":
         from dyadmelsm.engines.nuts.couple_likelihood import CoupleLikelihood
 
@@ -150,10 +153,10 @@ def loo(design: Design, priors: Priors, draws: Draws, unit: str) -> CrossValidat
     else:
         found = over_chunks(
             design,
-            len(values),
-            lambda part: _leave_out(log_likelihood(part, values, effects, unit)),
+            len(pooled),
+            lambda part: _leave_out(log_likelihood(part, pooled, unit)),
         )
-    return _result(design, unit, "PSIS-LOO", np.vstack(found), len(values))
+    return _result(design, unit, "PSIS-LOO", np.vstack(found), len(pooled))
 
 
 def _seeds(draws: Draws) -> np.random.SeedSequence:
@@ -181,7 +184,7 @@ def _result(design: Design, unit: str, method: str, found: Floats, draws: int) -
 
 
 def with_refits(
-    result: CrossValidation, design: Design, priors: Priors, points: Integers, refit: Refit
+    result: CrossValidation, design: Design, priors: Priors, points: Integers, refit: "Refit"
 ) -> CrossValidation:
     """The result with these points' estimates made exact."""
     exact, converged = _held_out(
@@ -198,7 +201,7 @@ def with_refits(
     )
 
 
-def kfold(design: Design, priors: Priors, draws: Draws, k: int, refit: Refit) -> CrossValidation:
+def kfold(design: Design, priors: Priors, draws: Draws, k: int, refit: "Refit") -> CrossValidation:
     """Folds of whole couples, the same for every model of the same rows."""
     from dyadmelsm.engines.nuts.couple_likelihood import CoupleLikelihood
 
@@ -229,7 +232,7 @@ def _log_mean(logs: Floats) -> Floats:
 
 
 def _held_out(
-    design: Design, priors: Priors, unit: str, folds: list[Integers], refit: Refit
+    design: Design, priors: Priors, unit: str, folds: list[Integers], refit: "Refit"
 ) -> tuple[Floats, bool]:
     tasks = [partial(_without, design, priors, unit, fold, refit) for fold in folds]
     results = run_tasks(tasks, refit.seed, progressbar=refit.progressbar, description="Refits")
@@ -244,7 +247,7 @@ def _without(
     priors: Priors,
     unit: str,
     fold: Integers,
-    refit: Refit,
+    refit: "Refit",
     rng: np.random.Generator,
 ) -> tuple[Floats | float, bool]:
     """The elpd of a fold's points under a fit to the others, and whether that converged."""
@@ -260,17 +263,17 @@ def _without(
 
 
 def _predicted(design: Design, left_out: np.ndarray, draws: Draws, unit: str) -> float:
-    values, effects = pooled(draws.values), [pooled(x) for x in draws.effects]
+    pooled = PooledDraws.of(draws)
     couple = design.index.dyad == design.index.dyad[left_out.argmax()]
     part = subset(design, np.flatnonzero(couple))
-    own = log_likelihood(part, values, effects, unit)[
+    own = log_likelihood(part, pooled, unit)[
         point_of_rows(part.design, unit)[left_out[couple].argmax()]
     ]
     if not design.ar or left_out[couple].all():
         return float(_log_mean(own))
 
     def whole(rows: Part) -> Floats:
-        return log_likelihood(rows, values, effects, "dyad")[0]
+        return log_likelihood(rows, pooled, "dyad")[0]
 
     # The refit saw a gap, where the couple's next residual should still know the one left out.
     weights = whole(part) - own - whole(subset(design, np.flatnonzero(couple & ~left_out)))

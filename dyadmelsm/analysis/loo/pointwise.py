@@ -1,6 +1,6 @@
 """The log likelihood of each answer or occasion, a few couples at a time."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 
 import numpy as np
 import pandas as pd
@@ -8,6 +8,7 @@ from threadpoolctl import threadpool_limits
 
 from dyadmelsm._util.arrays import Floats, Integers
 from dyadmelsm._util.threads import on_all_cores
+from dyadmelsm.analysis.pooled_draws import PooledDraws
 from dyadmelsm.density.predictors import log_density, predicted
 from dyadmelsm.design.design import Design
 from dyadmelsm.design.other_rows import Part, in_chunks
@@ -29,10 +30,10 @@ def first_rows(design: Design, unit: str) -> Integers:
     return np.flatnonzero(np.diff(point_of_rows(design, unit), prepend=-1))
 
 
-def log_likelihood(part: Part, values: Floats, effects: Sequence[Floats], unit: str) -> Floats:
+def log_likelihood(part: Part, draws: PooledDraws, unit: str) -> Floats:
     """(points, draws), given the random effects and the past; an answer is given the partner's too."""
     design = part.design
-    rows = predicted(design, values, part.effects(effects))
+    rows = predicted(design, draws.values, part.effects(draws.effects))
     if unit == "observation":
         return log_density(design, rows, given=design.rows_of(None)).T
     by_row, first = log_density(design, rows).T, first_rows(design, unit)

@@ -9,6 +9,7 @@ import pandas as pd
 from dyadmelsm._util.arrays import Floats
 from dyadmelsm._util.draws import describe_draws, p_direction, pooled
 from dyadmelsm.analysis.effects import OwnCoefficients, own_coefficients
+from dyadmelsm.analysis.pooled_draws import PooledDraws
 from dyadmelsm.analysis.second_stage import gibbs
 from dyadmelsm.data.dyad_data import DyadData
 from dyadmelsm.design.builder import build_design
@@ -88,13 +89,13 @@ class SecondStage:
         self,
         spec: Specification,
         design: Design,
-        values: Floats,
-        effects: Sequence[Floats],
+        draws: PooledDraws,
         prob: float,
         rng: np.random.Generator,
     ) -> tuple[pd.DataFrame, Design, bool]:
         """The table, the design of the persons that it rests on, and whether the chains settled."""
         stage, of_couples = self.check(spec, design)
+        values, effects = draws.values, draws.effects
         couples = design.index.dyads.get_indexer(stage.index.dyads)
         own = {
             (x.effect.part, x.effect.column.label, x.effect.member): x

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from dyadmelsm.analysis.estimates import NotApplicable
+from dyadmelsm.analysis.results import NotApplicable
 from dyadmelsm.design.design import Design
 from dyadmelsm.display.canvas import Canvas, Target, line_count, plain
 from dyadmelsm.errors import listing

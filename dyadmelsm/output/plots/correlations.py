@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from dyadmelsm.analysis.estimates import Estimates, NotApplicable
+from dyadmelsm.analysis.results import NotApplicable, Results
 from dyadmelsm.design.design import Effect, Grouping
 from dyadmelsm.display.canvas import INK, PALE, SMALL, Canvas, Target, line_count, plain
 from dyadmelsm.errors import suggestion
@@ -19,13 +19,13 @@ if TYPE_CHECKING:
 _LABEL_WIDTH, _BLOCK_WIDTH = 32, 26
 
 
-def correlated_groupings(fit: Estimates) -> dict[str, Grouping]:
+def correlated_groupings(fit: Results) -> dict[str, Grouping]:
     found = [g for g in fit.design.groupings if (g.cor >= 0).any() and fit.has_effects]
     return {effect.group: grouping for grouping in found for effect in grouping.effects}
 
 
 def draw_correlations(
-    fit: Estimates,
+    fit: Results,
     words: Words,
     summary: pd.DataFrame,
     group: str | None,

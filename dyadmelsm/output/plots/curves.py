@@ -7,8 +7,8 @@ import numpy as np
 from dyadmelsm._util.draws import thinned
 from dyadmelsm.analysis import curves
 from dyadmelsm.analysis.curves import Curve, Sweep
-from dyadmelsm.analysis.estimates import Estimates, NotApplicable
 from dyadmelsm.analysis.focus import variables_of
+from dyadmelsm.analysis.results import NotApplicable, Results
 from dyadmelsm.design.design import Design, Effect
 from dyadmelsm.display.canvas import Canvas, Target, plain
 from dyadmelsm.errors import suggestion
@@ -31,7 +31,7 @@ def check_partner(design: Design, partner: str | None) -> None:
 
 
 def draw_lines(
-    fit: Estimates,
+    fit: Results,
     words: Words,
     x: str,
     kind: str,
@@ -65,7 +65,7 @@ def draw_lines(
     return canvas
 
 
-def centre_words(fit: Estimates, kind: str) -> str:
+def centre_words(fit: Results, kind: str) -> str:
     """Through a curved link, random effects of zero do not give the average."""
     is_straight = kind == "mean" and fit.design.family.is_continuous
     varies = fit.has_effects and any(grouping.effects for grouping in fit.design.groupings)
@@ -111,7 +111,7 @@ def _label_x(ax: "Axes", words: Words, sweep: Sweep) -> None:
 
 
 def draw_tau(
-    fit: Estimates, words: Words, x: str | None, term: str | None, prob: float, target: Target
+    fit: Results, words: Words, x: str | None, term: str | None, prob: float, target: Target
 ) -> Canvas:
     design = fit.design
     if not (factors := curves.tau_factors(design)):

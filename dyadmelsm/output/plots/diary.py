@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 
 from dyadmelsm._util.arrays import Floats, Integers
-from dyadmelsm.analysis.estimates import Estimates, NotApplicable
 from dyadmelsm.analysis.prediction import Prediction
+from dyadmelsm.analysis.results import NotApplicable, Results
 from dyadmelsm.design.design import Design
 from dyadmelsm.design.new_data import NewRows
 from dyadmelsm.design.other_rows import subset
@@ -42,7 +42,7 @@ def chosen_couple(design: Design, dyad: object) -> int:
 
 
 def draw_diary(
-    fit: Estimates, words: Words, dyad: object, partner: str | None, target: Target
+    fit: Results, words: Words, dyad: object, partner: str | None, target: Target
 ) -> Canvas:
     design, index = fit.design, fit.design.index
     couple = chosen_couple(design, dyad)
@@ -86,13 +86,13 @@ def _who(words: Words, couple: int, member: int) -> str:
     return words.role(label) if index.roles else f"member {label}" * bool(index.member.any())
 
 
-def _fitted(fit: Estimates, rows: Integers) -> pd.DataFrame:
+def _fitted(fit: Results, rows: Integers) -> pd.DataFrame:
     """What `predict` gives for these rows. An SD is left out where it is not in the answers' units."""
     count, family = len(rows), fit.design.family
     labels = pd.DataFrame(index=range(count))
     own = NewRows(subset(fit.design, rows), np.arange(count), np.ones(count, bool), [], labels)
     kinds = ["mean", *["sd"] * family.is_numeric]
-    draws = {kind: Prediction(own).draws(kind, fit.values, fit.effects, None) for kind in kinds}
+    draws = {kind: Prediction(own).draws(kind, fit.draws, None) for kind in kinds}
     found = pd.DataFrame({kind: each.mean(axis=0) for kind, each in draws.items()})
     return found.loc[:, np.isfinite(found).all()]
 

@@ -1,16 +1,16 @@
 """``fit.plot``."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
-import pandas as pd
-
 from dyadmelsm._util.seeds import Seed
-from dyadmelsm.analysis.checks.check import Check
-from dyadmelsm.analysis.estimates import Estimates, NotApplicable
+from dyadmelsm.analysis.likelihood.results import LikelihoodResults
+from dyadmelsm.analysis.posterior_results import PosteriorResults
+from dyadmelsm.analysis.results import NotApplicable, Results
 from dyadmelsm.display.canvas import Canvas, Target
+from dyadmelsm.output.checks import posterior_check
 from dyadmelsm.output.plots.apim import draw_apim
 from dyadmelsm.output.plots.coefficients import draw_coefficients
 from dyadmelsm.output.plots.correlations import draw_correlations
@@ -33,13 +33,7 @@ class Plots:
     your own: one for each panel, or a single one for all.
     """
 
-    _fit: Estimates
-    _warning: str
-    _summary: Callable[[float], pd.DataFrame]
-    _apim: Callable[[float], pd.DataFrame]
-    _shrinkage: Callable[[], pd.DataFrame] | None = None
-    _ppc: Callable[[int, Seed], Check] | None = None
-
+    _fit: Results
     _labels: Mapping[str, str] = field(default_factory=dict)
 
     @property
@@ -55,7 +49,9 @@ class Plots:
         return replace(self, _labels=checked.labels)
 
     def _finish(self, canvas: Canvas) -> Any:
-        return canvas.finish(self._warning, "Conditional model" * self._fit.design.conditional)
+        return canvas.finish(
+            self._fit.diagnostics.warning, "Conditional model" * self._fit.design.conditional
+        )
 
     def lines(
         self,
@@ -80,12 +76,12 @@ class Plots:
         ax: Target = None,
     ) -> Any:
         """The coefficients of each partner, with a panel for each `part`, such as ``"sigma"``."""
-        words, summary = self._words, self._summary(prob)
+        words, summary = self._words, self._fit.summary(prob)
         return self._finish(draw_coefficients(words, summary, part, intercepts, prob, ax))
 
     def correlations(self, group: str | None = None, prob: float = 0.95, ax: Target = None) -> Any:
         """The correlations of one grouping's random effects, with their SDs on the diagonal."""
-        summary = self._summary(prob)
+        summary = self._fit.summary(prob)
         return self._finish(draw_correlations(self._fit, self._words, summary, group, prob, ax))
 
     def diary(self, dyad: object = None, partner: str | None = None, ax: Target = None) -> Any:
@@ -111,9 +107,9 @@ class Plots:
 
     def ppc(self, draws: int = 400, random_seed: Seed = None, ax: Target = None) -> Any:
         """The figure of :meth:`Fit.ppc`."""
-        if self._ppc is None:
+        if not isinstance(self._fit, PosteriorResults):
             raise NotApplicable("A posterior predictive check needs a posterior. Use model.fit().")
-        return self._ppc(draws, random_seed)._panels(ax)
+        return posterior_check(self._fit, draws, random_seed)._panels(ax)
 
     def apim(
         self,
@@ -126,7 +122,7 @@ class Plots:
 
         Each arrow has its estimate and interval, and is dashed if that holds zero.
         """
-        tables = self._apim(prob), self._summary(prob)
+        tables = self._fit.apim(prob), self._fit.summary(prob)
         return self._finish(draw_apim(self._words, *tables, term, standardised, prob, ax))
 
     def shrinkage(
@@ -136,18 +132,18 @@ class Plots:
 
         ``term`` and ``group`` choose the random effect; by default the first.
         """
-        if self._shrinkage is None:
+        if not (isinstance(self._fit, LikelihoodResults) and self._fit.design.family.is_numeric):
             raise NotApplicable(
                 "Shrinkage is for a linear mixed model from fit_reml() or fit_ml(). Here "
                 "fit.plot.lines(x) and fit.effects() show each person's estimates."
             )
-        return self._finish(draw_shrinkage(self._words, self._shrinkage(), term, group, ax))
+        return self._finish(draw_shrinkage(self._words, self._fit.shrinkage(), term, group, ax))
 
     def _gallery(self, prob: float = 0.95) -> Iterator[tuple[str, "Figure"]]:
         """Each figure that applies, checks apart, with its caption. Pyplot knows none of them."""
         from matplotlib.figure import Figure
 
-        for caption, method, arguments in contents(self._fit, self._words, self._apim, prob):
+        for caption, method, arguments in contents(self._fit, self._words, prob):
             with suppress(NotApplicable):
                 figure = Figure()
                 getattr(self, method)(**arguments, ax=figure)

@@ -1,14 +1,12 @@
 """Which figures a report shows, and their captions."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
-import pandas as pd
-
 from dyadmelsm.analysis.curves import KINDS, has_own_lines, tau_factors
-from dyadmelsm.analysis.estimates import Estimates
 from dyadmelsm.analysis.focus import factors_of, variables_of
+from dyadmelsm.analysis.results import Results
 from dyadmelsm.design.design import Design
 from dyadmelsm.errors import FormulaError
 from dyadmelsm.formula.syntax import Node
@@ -21,14 +19,12 @@ type Entry = tuple[str, str, dict[str, Any]]
 _MOST_OF_A_KIND = 3
 
 
-def contents(
-    fit: Estimates, words: Words, apim: Callable[[float], pd.DataFrame], prob: float
-) -> Iterator[Entry]:
+def contents(fit: Results, words: Words, prob: float) -> Iterator[Entry]:
     """Each caption, with the method of ``fit.plot`` and its arguments. Some may not apply."""
     design, interval, at = fit.design, interval_words(prob), {"prob": prob}
     yield f"The coefficients, with {interval}s.", "coefficients", at
     with suppress(FormulaError):
-        for term in apim(prob)["term"].unique()[:_MOST_OF_A_KIND]:
+        for term in fit.apim(prob)["term"].unique()[:_MOST_OF_A_KIND]:
             caption = f"Actor and partner effects of {words.terms[term]}."
             yield (
                 f"{caption} An arrow is dashed if its interval holds 0.",
@@ -60,7 +56,7 @@ def _predictors(design: Design, part: str) -> list[Node]:
     return variables_of(found)[:_MOST_OF_A_KIND]
 
 
-def _lines(fit: Estimates, words: Words, x: Node, kind: str, prob: float) -> Entry:
+def _lines(fit: Results, words: Words, x: Node, kind: str, prob: float) -> Entry:
     own = f"each {words.unit}'s values and " * has_own_lines(fit, KINDS[kind])
     caption = (
         f"{words.answer(kind)} against {words.factor(x)}: {own}the {centre_words(fit, kind)} one, "

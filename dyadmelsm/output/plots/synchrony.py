@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from dyadmelsm.analysis.estimates import Estimates
+from dyadmelsm.analysis.results import Results
 from dyadmelsm.analysis.synchrony import rho_by_couple
 from dyadmelsm.display.canvas import Canvas, Target, plain
 from dyadmelsm.output.plots.wording import interval_words
@@ -11,7 +11,7 @@ from dyadmelsm.output.style import EVERYONE, mark_zero
 _MOST_LABELS = 36
 
 
-def draw_synchrony(fit: Estimates, prob: float, target: Target) -> Canvas:
+def draw_synchrony(fit: Results, prob: float, target: Target) -> Canvas:
     table = rho_by_couple(fit, prob).sort_values("estimate", kind="stable")
     x, few = np.arange(len(table)), len(table) <= _MOST_LABELS
     names = [str(name) for name in table.index]

@@ -2,15 +2,17 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
-import pandas as pd
 from matplotlib.figure import Figure
 from scipy.special import ndtri
 
 from dyadmelsm.analysis.checks.check import Check
+from dyadmelsm.analysis.posterior_results import PosteriorResults
+from dyadmelsm.analysis.results import Results
 from dyadmelsm.display.canvas import BLUE, GREY
-from dyadmelsm.output.fitted import Fitted
+from dyadmelsm.output.checks import posterior_check, sensitivity_check
 from dyadmelsm.output.report.images import Image
 from dyadmelsm.output.style import axes
 from dyadmelsm.output.tables.frames import sheet_of_frame
@@ -41,7 +43,18 @@ class Checked:
     sheet: Sheet | None = None
 
 
-def checked(title: str, make: Callable[[], Check], digits: int) -> Checked:
+def checks_of(results: Results, digits: int) -> list[Checked]:
+    if isinstance(results, PosteriorResults):
+        return [
+            _checked("Posterior predictive check", partial(posterior_check, results), digits),
+            _checked("Prior sensitivity", partial(sensitivity_check, results), digits),
+        ]
+    if results.design.family.is_numeric and results.diagnostics.ok:
+        return [_residuals(results)]
+    return []
+
+
+def _checked(title: str, make: Callable[[], Check], digits: int) -> Checked:
     """Of a long table only the flagged rows are shown."""
     try:
         check = make()
@@ -56,18 +69,20 @@ def checked(title: str, make: Callable[[], Check], digits: int) -> Checked:
     return Checked(check.title, verdict, Image.of(check.title, check.plot(ax=Figure())), sheet)
 
 
-def residuals(fitted: Fitted, predict: Callable[..., pd.DataFrame]) -> Checked:
+def _residuals(results: Results) -> Checked:
     # Predictions come in the order of the user's table.
-    y = fitted.design.outcome.values[np.argsort(fitted.design.rows)]
-    mean, sd = (predict(kind=kind)["estimate"].to_numpy() for kind in ("mean", "sd"))
-    found, normal = (y - mean) / sd, ndtri((np.arange(len(y)) + 0.5) / len(y))
+    y = results.design.outcome.values[np.argsort(results.design.rows)]
+    mean, sd = (
+        results.predict(None, kind, None, 0.95, 0)["estimate"].to_numpy() for kind in ("mean", "sd")
+    )
+    residuals, normal = (y - mean) / sd, ndtri((np.arange(len(y)) + 0.5) / len(y))
     figure = Figure((8, 3.4), layout="constrained")
     left, right = map(axes, figure.subplots(1, 2))
     dots: dict = {"color": BLUE, "markersize": 3, "markeredgewidth": 0}
-    left.plot(mean, found, "o", alpha=float(np.clip(15 / np.sqrt(len(y)), 0.1, 0.8)), **dots)
+    left.plot(mean, residuals, "o", alpha=float(np.clip(15 / np.sqrt(len(y)), 0.1, 0.8)), **dots)
     left.axhline(0, color=GREY)
     left.set(xlabel="Fitted mean", ylabel="Standardised residual")
-    right.axline((0, 0), slope=found.std(), color=GREY)
-    right.plot(normal, np.sort(found), "o", **dots)
+    right.axline((0, 0), slope=residuals.std(), color=GREY)
+    right.plot(normal, np.sort(residuals), "o", **dots)
     right.set(xlabel="Normal quantile", ylabel="Standardised residual, sorted")
     return Checked("Residuals", [_RESIDUALS], Image.of("Residuals", figure))

@@ -9,7 +9,7 @@ from dyadmelsm.design.design import Grouping
 from dyadmelsm.errors import counted, listing
 from dyadmelsm.families.parts import PARTS
 from dyadmelsm.formula.coding import RUN_START, Column
-from dyadmelsm.output.fitted import Fitted
+from dyadmelsm.output.reported import Reported
 from dyadmelsm.output.tables.notes import reference_levels, sigma_in_words
 from dyadmelsm.output.tables.wording import Wording
 from dyadmelsm.output.text import title
@@ -30,8 +30,8 @@ def every(items: Iterable[object]) -> str:
     return listing(dict.fromkeys(items), most=10_000)
 
 
-def model_name(fitted: Fitted) -> str:
-    if fitted.is_gee:
+def model_name(fitted: Reported) -> str:
+    if not fitted.results.has_effects:
         return f"{'conditional ' * fitted.design.conditional}population-averaged model".capitalize()
     return title(fitted.design).removesuffix(f" of {fitted.design.outcome.name}")
 
@@ -49,7 +49,7 @@ def model_sentences(wording: Wording) -> Iterator[str]:
     yield from _roles(wording)
     yield from _fixed(wording)
     yield from _terms(wording)
-    if not fitted.is_gee:
+    if fitted.results.has_effects:
         for grouping in design.groupings:
             yield from _random(grouping, wording)
         yield from _dependence(wording)
@@ -60,8 +60,8 @@ def model_sentences(wording: Wording) -> Iterator[str]:
         )
 
 
-def _sample(fitted: Fitted) -> Iterator[str]:
-    design, index, data = fitted.design, fitted.design.index, fitted.spec.data
+def _sample(fitted: Reported) -> Iterator[str]:
+    design, index, data = fitted.design, fitted.design.index, fitted.results.spec.data
     if design.dyadic:
         persons = counted(len(np.unique(index.person)), "person")
         units = f" from {persons} in {counted(len(index.dyads), 'couple')}"
@@ -117,7 +117,7 @@ def _fixed(wording: Wording) -> Iterator[str]:
 
 def _terms(wording: Wording) -> Iterator[str]:
     fitted, design = wording.fitted, wording.fitted.design
-    nodes = [piece for factor in fitted.spec.formula.factors for piece in factor.walk()]
+    nodes = [piece for factor in fitted.results.spec.formula.factors for piece in factor.walk()]
     used = [text for name, text in _TRANSFORMS.items() if any(n.is_call(name) for n in nodes)]
     if used and not wording.labels:
         yield f"In these terms, {'; '.join(used)}."

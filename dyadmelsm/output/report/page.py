@@ -6,15 +6,16 @@ from importlib.metadata import version
 from typing import TYPE_CHECKING
 
 from dyadmelsm.analysis.likelihood.diagnostics import criteria_line
+from dyadmelsm.analysis.likelihood.results import LikelihoodResults
 from dyadmelsm.analysis.summary import standing_notes
 from dyadmelsm.engines.nuts.diagnostics import MAX_R_HAT, MIN_ESS, Diagnostics
 from dyadmelsm.output.files import PathLike, replacing
-from dyadmelsm.output.fitted import Fitted
-from dyadmelsm.output.report.checks import Checked
+from dyadmelsm.output.report.checks import checks_of
 from dyadmelsm.output.report.images import Image
 from dyadmelsm.output.report.methods import methods
 from dyadmelsm.output.report.methods_model import model_name
 from dyadmelsm.output.report.sample import sample_lines, variables_sheet
+from dyadmelsm.output.reported import Reported
 from dyadmelsm.output.tables.build import Options, sheets_of
 from dyadmelsm.output.tables.layout import whole_width
 from dyadmelsm.output.tables.wording import Wording
@@ -40,33 +41,34 @@ _GEE = "GEE estimates no random effects and no rho: they only say what the clust
 
 def write_report(
     path: PathLike,
-    fitted: Fitted,
+    fitted: Reported,
     options: Options,
     gallery: Iterable[tuple[str, "Figure"]],
-    checks: Iterable[Checked],
     saved_by: str,
 ) -> None:
-    design, diagnostics = fitted.design, fitted.diagnostics
-    wording, bayesian = Wording(fitted, options.scale, options.labels), fitted.estimate is None
+    design, diagnostics = fitted.design, fitted.results.diagnostics
+    wording, bayesian = Wording(fitted, options.scale, options.labels), fitted.results.is_bayesian
     page = render(
         "report.html",
         title=f"{model_name(fitted)} of {wording.outcome}",
-        method="Bayesian fit" if fitted.estimate is None else f"{fitted.estimate.method} fit",
+        method="Bayesian fit" if fitted.results.is_bayesian else f"{fitted.results.method} fit",
         diagnostics=diagnostics,
         conditional=design.conditional,
         sheets=sheets_of(fitted, options),
         sample=list(sample_lines(fitted)),
         variables=variables_sheet(wording, options.digits),
-        equations=equations(fitted.spec.formula, design),
-        rules=[*design.notes, *[_GEE] * fitted.is_gee],
-        priors=prior_lines(design, fitted.priors) if bayesian else [],
+        equations=equations(fitted.results.spec.formula, design),
+        rules=design.notes if fitted.results.has_effects else [*design.notes, _GEE],
+        priors=prior_lines(design, fitted.results.priors) if bayesian else [],
         health=_health(diagnostics) if isinstance(diagnostics, Diagnostics) else {},
         remarks=_remarks(fitted),
-        prior_only=fitted.prior_only,
+        prior_only=fitted.results.prior_only,
         figures=[Image.of(caption, figure) for caption, figure in gallery],
-        checks=list(checks),
+        checks=checks_of(fitted.results, options.digits),
         methods=methods(wording),
-        settings={label: fitted.sampling[key] for key, label in _SETTINGS.items() if bayesian},
+        settings={
+            label: fitted.results.sampling[key] for key, label in _SETTINGS.items() if bayesian
+        },
         versions={
             **{name: version(name) for name in _LIBRARIES + _SAMPLER_LIBRARIES * bayesian},
             "Python": platform.python_version(),
@@ -90,10 +92,10 @@ def _health(diagnostics: Diagnostics) -> dict[str, str]:
     }
 
 
-def _remarks(fitted: Fitted) -> list[str]:
+def _remarks(fitted: Reported) -> list[str]:
     standing = standing_notes(fitted.design)
-    said = [note for note in fitted.notes if note not in standing]
-    said += [*fitted.sampling.get("earlier_runs", ()), *fitted.diagnostics.notes]
-    if fitted.estimate is not None:
-        said.append(criteria_line(fitted.design, fitted.estimate))
+    said = [note for note in fitted.results.notes if note not in standing]
+    said += [*fitted.results.sampling.get("earlier_runs", ()), *fitted.results.diagnostics.notes]
+    if isinstance(fitted.results, LikelihoodResults):
+        said.append(criteria_line(fitted.design, fitted.results.estimate))
     return list(dict.fromkeys(said))

@@ -10,7 +10,7 @@ from dyadmelsm.data.dyad_data import DyadData
 from dyadmelsm.errors import counted, listing
 from dyadmelsm.formula.scope import Scope
 from dyadmelsm.io.columns import is_numbers, numbers
-from dyadmelsm.output.fitted import Fitted
+from dyadmelsm.output.reported import Reported
 from dyadmelsm.output.tables.record import Cell, Row, Sheet
 from dyadmelsm.output.tables.rounding import decimals_for, number_cell
 from dyadmelsm.output.tables.wording import Wording
@@ -18,8 +18,8 @@ from dyadmelsm.output.tables.wording import Wording
 _STATISTICS = {"mean": "Mean", "std": "SD", "min": "Min.", "max": "Max."}
 
 
-def sample_lines(fitted: Fitted) -> Iterator[str]:
-    design, data = fitted.design, fitted.spec.data
+def sample_lines(fitted: Reported) -> Iterator[str]:
+    design, data = fitted.design, fitted.results.spec.data
     yield f"{sample_size(design)}."
     if design.dyadic and design.index.has_days:
         rows = np.unique(design.index.person, return_counts=True)[1]
@@ -35,9 +35,9 @@ def sample_lines(fitted: Fitted) -> Iterator[str]:
             yield f"Rows by {name}: {listing(counts, most=12)}."
 
 
-def _variables(fitted: Fitted) -> pd.DataFrame:
+def _variables(fitted: Reported) -> pd.DataFrame:
     """The columns that the outcome and the terms are made of, on the model's rows."""
-    data, formula = fitted.spec.data, fitted.spec.formula
+    data, formula = fitted.results.spec.data, fitted.results.spec.formula
     frame = data.frame if isinstance(data, DyadData) else data
     nodes = (piece for node in (formula.outcome, *formula.factors) for piece in node.walk())
     named = {node.value: node for node in nodes if node.is_name and node.value in frame.columns}

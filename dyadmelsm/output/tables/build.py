@@ -4,9 +4,9 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
-from dyadmelsm.analysis.likelihood.diagnostics import bic_count, criteria
+from dyadmelsm.analysis.likelihood.diagnostics import bic_count
 from dyadmelsm.errors import listing, suggestion
-from dyadmelsm.output.fitted import Fitted
+from dyadmelsm.output.reported import Reported
 from dyadmelsm.output.tables import grids, notes
 from dyadmelsm.output.tables.entries import Entry, apim_entries, odds_entries, parameter_entries
 from dyadmelsm.output.tables.grids import Block, Grid, columns_for, side_by_side
@@ -91,13 +91,13 @@ class _Content:
         return notes.notes_of(table, self.wording, self._apim[1] if table == "apim" else ())
 
 
-def _contents(fits: Iterable[Fitted], options: Options) -> list[_Content]:
+def _contents(fits: Iterable[Reported], options: Options) -> list[_Content]:
     wordings = [Wording(fitted, options.scale, options.labels) for fitted in fits]
     check_labels(options.labels, wordings)
     return list(map(_Content, wordings))
 
 
-def sheets_of(fitted: Fitted, options: Options) -> list[Sheet]:
+def sheets_of(fitted: Reported, options: Options) -> list[Sheet]:
     (content,) = _contents([fitted], options)
     found = []
     for kind in options.kinds():
@@ -118,7 +118,9 @@ def _of_one(content: _Content, table: str, digits: int) -> Iterator[Sheet]:
         title += f" in the {'conditional ' * design.conditional}model of {wording.outcome}"
         method, *others = content.notes(table)
         said = [method, *own, *others, *_legend(grid, entries)]
-        return Sheet(name, title, *grid, said, notes.NOT_CONVERGED * (not fitted.converged))
+        return Sheet(
+            name, title, *grid, said, notes.NOT_CONVERGED * (not fitted.results.diagnostics.ok)
+        )
 
     correlated = [g for g in design.groupings if (g.cor >= 0).any()]
     if table == "correlations" and any(len(g.effects) > _MOST_LISTED for g in correlated):
@@ -149,16 +151,18 @@ def _by_role(entries: list[Entry], wording: Wording) -> list[Block]:
     ]
 
 
-def _fit_statistics(fitted: Fitted) -> dict[str, float]:
-    estimate = fitted.estimate
-    if estimate is None or fitted.is_gee:
+def _fit_statistics(fitted: Reported) -> dict[str, float]:
+    if not (criteria := fitted.results.criteria):
         return {}
-    found, (count, noun) = criteria(fitted.design, estimate), bic_count(fitted.design)
+    count, noun = bic_count(fitted.design)
+    likelihood = (
+        "restricted log likelihood" if fitted.results.method == "REML" else "log likelihood"
+    )
     return {
-        f"−2 {'restricted ' * estimate.restricted}log likelihood": estimate.deviance,
-        "AIC": found["aic"],
-        "AICC": found["aicc"],
-        f"BIC (counting {count:,} {noun})": found["bic"],
+        f"−2 {likelihood}": criteria["deviance"],
+        "AIC": criteria["aic"],
+        "AICC": criteria["aicc"],
+        f"BIC (counting {count:,} {noun})": criteria["bic"],
     }
 
 
@@ -179,7 +183,7 @@ def _legend(grid: Grid, entries: Sequence[Entry]) -> Iterator[str]:
         yield f"{grids.UNDEFINED}: the estimate is not defined."
 
 
-def sheets_of_several(fits: Mapping[str, Fitted], options: Options, kind: str) -> list[Sheet]:
+def sheets_of_several(fits: Mapping[str, Reported], options: Options, kind: str) -> list[Sheet]:
     contents = dict(zip(fits, _contents(fits.values(), options), strict=True))
     sheets = (_of_several(contents, table, options.digits) for table in KINDS[kind])
     return options.checked(kind, filter(None, sheets))
@@ -197,7 +201,7 @@ def _of_several(contents: Mapping[str, _Content], table: str, digits: int) -> Sh
         return None
     grid = side_by_side(blocks, digits)
     legend = _legend(grid, [entry for block in blocks for entry in block.entries])
-    failed = [name for name in said if not contents[name].wording.fitted.converged]
+    failed = [name for name in said if not contents[name].wording.fitted.results.diagnostics.ok]
     warning = f"NOT CONVERGED. Do not report the numbers of {listing(failed, 99)}." * bool(failed)
     name, title = _NAMES[table]
     return Sheet(name, f"{title}, by model", *grid, [*_merged(said), *legend], warning)

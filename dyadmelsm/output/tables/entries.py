@@ -62,7 +62,9 @@ def parameter_entries(wording: Wording) -> dict[str, Entry]:
     rows = _in_order(table, wording.fitted.design).to_dict("index")
     parameters = {parameter.name: parameter for parameter in wording.fitted.design.parameters}
     entries = {name: _placed(parameters[name], wording).with_numbers(rows[name]) for name in rows}
-    return entries | {n: replace(entries[n], prior_only=True) for n in wording.fitted.prior_only}
+    return entries | {
+        n: replace(entries[n], prior_only=True) for n in wording.fitted.results.prior_only
+    }
 
 
 def _in_order(table: pd.DataFrame, design: Design) -> pd.DataFrame:
@@ -111,7 +113,7 @@ def _correlation(p: Parameter, wording: Wording) -> Entry:
 def odds_entries(wording: Wording) -> Iterator[Entry]:
     fitted = wording.fitted
     # Where the latent scale varies, a coefficient has no one odds ratio.
-    if fitted.design.family.link != "logit" or "sigma" in fitted.spec.formula.parts:
+    if fitted.design.family.link != "logit" or "sigma" in fitted.results.spec.formula.parts:
         return
     for row in odds_ratios(fitted.design, fitted.summary, False)[0].to_dict("records"):
         term, slope = row["term"], row["term"] != "Intercept"
@@ -123,7 +125,7 @@ def odds_entries(wording: Wording) -> Iterator[Entry]:
 def apim_entries(wording: Wording) -> tuple[list[Entry], list[str]]:
     """With the table's notes. There are none unless a term stands beside its partner's."""
     try:
-        table = wording.fitted.apim()
+        table = wording.fitted.results.apim(wording.fitted.prob)
     except FormulaError:
         return [], []
     entries = []

@@ -6,7 +6,7 @@ from itertools import groupby
 from math import isfinite, isnan
 
 from dyadmelsm.design.design import Effect, Grouping
-from dyadmelsm.output.fitted import Fitted
+from dyadmelsm.output.reported import Reported
 from dyadmelsm.output.tables.entries import Entry
 from dyadmelsm.output.tables.record import Cell, Row
 from dyadmelsm.output.tables.rounding import (
@@ -32,9 +32,9 @@ class Block:
     columns: Mapping[str, str]  # each one's field of `Entry`, and its heading
 
 
-def columns_for(fitted: Fitted, entries: Sequence[Entry], brief: bool = False) -> dict[str, str]:
+def columns_for(fitted: Reported, entries: Sequence[Entry], brief: bool = False) -> dict[str, str]:
     """The columns that hold anything. Brief ones leave room for several models."""
-    bayesian = fitted.estimate is None
+    bayesian = fitted.results.is_bayesian
     headings = {
         "estimate": "Estimate",
         "std_error": "Post. SD" if bayesian else "SE",

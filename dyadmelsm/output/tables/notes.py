@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from dyadmelsm.analysis.binary import odds_ratios
 from dyadmelsm.design.design import Design
 from dyadmelsm.formula.coding import RUN_START
-from dyadmelsm.output.fitted import Fitted
+from dyadmelsm.output.reported import Reported
 from dyadmelsm.output.tables.scales import LOG_SD, LOG_VARIANCE, SD_RATIO
 from dyadmelsm.output.tables.wording import Wording
 
@@ -45,25 +45,25 @@ def notes_of(table: str, wording: Wording, apim_notes: Iterable[str] = ()) -> li
         "sds": lambda: _random(wording),
         "correlations": lambda: [*_random(wording), *_exchangeable(fitted.design)],
         "tau": lambda: [_TAU[wording.scale], *_scale_effects(wording), *_of_terms(fitted.design)],
-        "apim": lambda: _apim((n for n in apim_notes if n not in fitted.notes), fitted),
+        "apim": lambda: _apim((n for n in apim_notes if n not in fitted.results.notes), fitted),
     }
-    return [_method(fitted, table), *own[table](), *_standing(fitted.notes)]
+    return [_method(fitted, table), *own[table](), *_standing(fitted.results.notes)]
 
 
 def _standing(notes: Iterable[str]) -> list[str]:
     return for_readers(SINGULAR if note.startswith("Singular fit.") else note for note in notes)
 
 
-def _method(fitted: Fitted, table: str) -> str:
-    if fitted.estimate is None:
+def _method(fitted: Reported, table: str) -> str:
+    if fitted.results.is_bayesian:
         centre = "the exponentials of posterior means" if table == "odds" else "posterior means"
         return f"Estimates are {centre}; CrI is the equal-tailed {fitted.level} credible interval."
     if table in ("sds", "correlations"):
         return (
-            f"{fitted.estimate.method} estimates. CI is the {fitted.level} Wald interval of the log "
+            f"{fitted.results.method} estimates. CI is the {fitted.level} Wald interval of the log "
             "SD or Fisher z, transformed back, which is rough with few groups."
         )
-    return f"{fitted.tests} CI is the {fitted.level} confidence interval."
+    return f"{fitted.results.tests} CI is the {fitted.level} confidence interval."
 
 
 def _coefficients(wording: Wording) -> Iterator[str]:
@@ -80,7 +80,7 @@ def _coefficients(wording: Wording) -> Iterator[str]:
     yield from design.family.wording(design.outcome.name).coefficients
     if any(RUN_START in c.term.factors for p in design.predictors.values() for c in p.columns):
         yield "The first answer of a run, at the start or after a gap, has its own scale."
-    if fitted.estimate is not None and kinds - {("coef", "mu")} and design.family.is_numeric:
+    if not fitted.results.is_bayesian and kinds - {("coef", "mu")} and design.family.is_numeric:
         yield "Other parameters have Wald intervals, an SD on its log and a correlation on its Fisher z."
     yield from _of_terms(design)
 
@@ -101,9 +101,11 @@ def _of_terms(design: Design) -> list[str]:
     return [*reference_levels(design), *filter(_LATENT.search, design.notes)]
 
 
-def _odds(fitted: Fitted) -> list[str]:
+def _odds(fitted: Reported) -> list[str]:
     design = fitted.design
-    within = not fitted.is_gee and any(e.part == "mu" for g in design.groupings for e in g.effects)
+    within = fitted.results.has_effects and any(
+        e.part == "mu" for g in design.groupings for e in g.effects
+    )
     higher = design.family.wording(design.outcome.name).odds
     return [odds_ratios(design, fitted.summary, within)[1], *higher, *_of_terms(design)]
 
@@ -129,10 +131,10 @@ def _exchangeable(design: Design) -> list[str]:
     )
 
 
-def _apim(notes: Iterable[str], fitted: Fitted) -> Iterator[str]:
+def _apim(notes: Iterable[str], fitted: Reported) -> Iterator[str]:
     if fitted.design.roles:
         yield "The role is that of the person whose outcome it is."
     for note in for_readers(notes):
-        if note != fitted.tests and not note.startswith("The role in brackets"):
+        if note != fitted.results.tests and not note.startswith("The role in brackets"):
             yield re.sub(r"^standardised", "Std.", note).replace(". pattern ", ". Pattern ")
     yield from _of_terms(fitted.design)

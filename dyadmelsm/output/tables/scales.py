@@ -9,7 +9,7 @@ import pandas as pd
 from dyadmelsm._util.arrays import Floats
 from dyadmelsm._util.draws import describe_draws
 from dyadmelsm.errors import suggestion
-from dyadmelsm.output.fitted import Fitted
+from dyadmelsm.output.reported import Reported
 from dyadmelsm.probability.parameters import Parameter
 
 LOG_SD, SD_RATIO, LOG_VARIANCE = SCALES = ("log-sd", "sd-ratio", "log-variance")
@@ -49,7 +49,7 @@ def _change(parameter: Parameter, scale: str) -> _Change | None:
     return None
 
 
-def rescaled(fitted: Fitted, scale: str) -> pd.DataFrame:
+def rescaled(fitted: Reported, scale: str) -> pd.DataFrame:
     """The summary on that scale, with the `null` of each row. Tests stay as they are."""
     table = pd.DataFrame(fitted.summary).assign(null=0.0)
     for place, parameter in enumerate(fitted.design.parameters):
@@ -57,11 +57,12 @@ def rescaled(fitted: Fitted, scale: str) -> pd.DataFrame:
         if change is None or name not in table.index:
             continue
         with np.errstate(all="ignore"):
-            if fitted.draws is None:
+            if not fitted.results.is_bayesian:
                 found = _by_delta_method(table.loc[[name]], change)
             else:
                 # The mean of a function is not the function of the mean.
-                found = describe_draws(change.value(fitted.draws[:, [place]]), fitted.prob)
+                draws = fitted.results.draws.values[:, [place]]
+                found = describe_draws(change.value(draws), fitted.prob)
         for column, values in found.items():
             table.loc[name, column] = values[0]
         table.loc[name, "null"] = float(change is _EXP and parameter.term != "Intercept")

@@ -7,8 +7,8 @@ from functools import cached_property
 from dyadmelsm.design.design import Effect
 from dyadmelsm.families.parts import PARTS
 from dyadmelsm.formula.coding import RUN_START
-from dyadmelsm.output.fitted import Fitted
 from dyadmelsm.output.plots.wording import PART_NAMES, Words
+from dyadmelsm.output.reported import Reported
 from dyadmelsm.output.tables.scales import LOG_SD, LOG_VARIANCE, SD_RATIO
 
 _LINK_UNITS = {"logit": "log odds", "probit": "probit", "log": "log mean"}
@@ -19,13 +19,13 @@ _SPREAD_UNITS = {LOG_SD: "log SD", SD_RATIO: "SD and SD ratios", LOG_VARIANCE: "
 class Wording:
     """Terms stand as they were written; with the user's `labels`, in the figures' words."""
 
-    fitted: Fitted
+    fitted: Reported
     scale: str = LOG_SD
     labels: Mapping[str, str] = field(default_factory=dict)
 
     @cached_property
     def words(self) -> Words:
-        return Words(self.fitted.spec, self.fitted.design, self.labels)
+        return Words(self.fitted.results.spec, self.fitted.design, self.labels)
 
     @cached_property
     def _terms(self) -> dict[str, str]:

@@ -14,7 +14,9 @@ import pandas as pd
 
 from dyadmelsm._util.replicates import Folder, check_count, run_tasks
 from dyadmelsm._util.seeds import Seed, whole_seed
-from dyadmelsm.api.simulate_model import Attendance, Source, fitted_values
+from dyadmelsm.analysis.results import Results
+from dyadmelsm.analysis.simulation import Attendance, DataSimulator
+from dyadmelsm.api.base_fit import BaseFit
 from dyadmelsm.density.parameter_values import named_values
 from dyadmelsm.design.design import Design
 from dyadmelsm.design.priors.stated import stated_priors
@@ -102,8 +104,8 @@ def power(
         if not 0 < share < 1:
             raise ValueError(f"{name} must lie between 0 and 1, not at {share!r}.")
     attendance, effects = Attendance(compliance, dropout, absent), dict(effects or {})
-    fit = formula if hasattr(formula, "diagnostics") else None
-    pilot = fitted_values(fit) if fit else None
+    fit = formula._results if isinstance(formula, BaseFit) else None
+    pilot = fit.values_to_simulate() if fit else None
     if fit:
         plan = _from_pilot(fit, predictors or {}, model)
     else:
@@ -111,7 +113,7 @@ def power(
     design = _checked_design(plan, sizes, attendance)
     assumed = assumed_values(design, effects, icc, rho, pilot)
 
-    stated = fit.model._spec.stated if fit and priors is None else stated_priors(design, priors)
+    stated = fit.spec.stated if fit and priors is None else stated_priors(design, priors)
     method = chosen_method(design, method or ("nuts" if priors else None))
     values, tested = assumed["value"].to_dict(), _tested(design, effects, test)
     study = Study(plan, values, attendance, stated, method, tested, 1 - alpha)
@@ -162,11 +164,11 @@ def _planned(
     )
 
 
-def _from_pilot(fit: Any, predictors: Mapping[str, Any], model: Mapping[str, Any]) -> Plan:
+def _from_pilot(fit: Results, predictors: Mapping[str, Any], model: Mapping[str, Any]) -> Plan:
     for name in model:
         raise ValueError(f"A fit brings its own model. Remove {name}=, or pass a formula.")
-    spec, design = fit.model._spec, fit._design
-    Source.of(spec, design)
+    spec, design = fit.spec, fit.design
+    DataSimulator.of(spec, design)
     sampling = Sampling.from_pilot(spec.formula, spec.data, predictors)
     family, options, y = design.family, spec.family, design.outcome.values
     if family.is_numeric:

@@ -9,8 +9,8 @@ import numpy as np
 import pandas as pd
 
 from dyadmelsm._util.arrays import Floats
+from dyadmelsm.analysis.simulation import Attendance, DataSimulator
 from dyadmelsm.api.model import Model
-from dyadmelsm.api.simulate_model import Attendance, Source
 from dyadmelsm.data.dyad_data import DyadData
 from dyadmelsm.density.parameter_values import whole_values
 from dyadmelsm.design.design import Design
@@ -43,14 +43,14 @@ class Plan:
     sampling: Sampling
     answers: pd.Series
 
-    def source(self, dyads: int, days: int, rng: np.random.Generator) -> Source:
+    def source(self, dyads: int, days: int, rng: np.random.Generator) -> DataSimulator:
         frame = self.sampling.draw(dyads, days, rng)
         stand_ins = self.answers.array.take(rng.permutation(len(frame)) % len(self.answers))
         frame[str(outcome_column(self.formula.outcome))] = stand_ins
         keys = {w: name for w, name in self.sampling.keys.items() if w != "day" or days > 1}
         data = DyadData(frame, **keys)
         spec = Specification(self.formula, data, self.family, self.distinguishable, {})
-        return Source.of(spec, spec.design())
+        return DataSimulator.of(spec, spec.design())
 
 
 @dataclass(frozen=True, eq=False)

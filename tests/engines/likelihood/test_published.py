@@ -120,7 +120,11 @@ def test_uncorrelated_slopes(fits, frames):
 def test_where_the_book_s_last_digits_differ_they_fit_a_little_worse(fits, name, printed):
     fit, values = fits[name], np.zeros(len(printed))
     values[[fit._design.names.index(each) for each in fit.summary().index]] = printed
-    assert 0 < fit._marginal.deviance(fit._marginal.point_of(values))[0] - fit.deviance < 1e-7
+    assert (
+        0
+        < fit._results.objective.deviance(fit._results.objective.point_of(values))[0] - fit.deviance
+        < 1e-7
+    )
 
 
 def test_correlated_slopes(fits, frames):

@@ -3,13 +3,15 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from numbers import Real
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from dyadmelsm._util.arrays import Floats, Mask
 from dyadmelsm._util.seeds import Seed
+from dyadmelsm.analysis.resolved_model import ResolvedModel
+from dyadmelsm.analysis.results import Results
 from dyadmelsm.data.dyad_data import DyadData
 from dyadmelsm.data.index import Index
 from dyadmelsm.density import simulation
@@ -20,8 +22,7 @@ from dyadmelsm.design.specification import Specification
 from dyadmelsm.errors import DataError, FormulaError
 from dyadmelsm.formula.outcome import outcome_column
 
-if TYPE_CHECKING:
-    from dyadmelsm.api.model import Model
+type Parameters = Mapping[str, float] | pd.Series | Results | str
 
 # Prior draws come as a grid of quantiles, from which one is taken.
 _PRIOR_GRID = 2000
@@ -73,7 +74,7 @@ class Attendance:
 
 
 @dataclass(frozen=True, eq=False)
-class Source:
+class DataSimulator:
     """A model that can be simulated from."""
 
     spec: Specification
@@ -81,7 +82,7 @@ class Source:
     feeds: list[Feed]
 
     @classmethod
-    def of(cls, spec: Specification, design: Design) -> "Source":
+    def of(cls, spec: Specification, design: Design) -> "DataSimulator":
         outcome = spec.formula.outcome
         if design.conditional:
             raise FormulaError(
@@ -133,51 +134,31 @@ class Source:
 
 
 def simulate(
-    model: "Model",
-    parameters: Any = "prior",
-    compliance: float = 1.0,
-    dropout: float = 0.0,
-    absent: float = 0.0,
-    random_seed: Seed = None,
-    return_parameters: bool = False,
-) -> Any:
-    """The work of :meth:`Model.simulate`."""
-    attendance, rng = Attendance(compliance, dropout, absent), np.random.default_rng(random_seed)
-    source = Source.of(model._spec, model._design)
+    model: ResolvedModel, parameters: Parameters, attendance: Attendance, seed: Seed
+) -> tuple[DyadData | pd.DataFrame, pd.Series]:
+    """The data, and the values of the free parameters that they were drawn from."""
+    design, rng = model.design, np.random.default_rng(seed)
+    simulator = DataSimulator.of(model.spec, design)
     values = _values(model, parameters, rng)
-    data = attendance.thinned(source.draw(values, rng), rng)
-    if not return_parameters:
-        return data
-    names = pd.Index(model._design.names, name="name")
-    return data, pd.Series(values, names, name="value").iloc[: model._design.n_free]
+    data = attendance.thinned(simulator.draw(values, rng), rng)
+    names = pd.Index(design.names, name="name")
+    return data, pd.Series(values, names, name="value").iloc[: design.n_free]
 
 
-def prior_draw(model: "Model", rng: np.random.Generator) -> Floats:
-    return draw_parameters(model._design, model._priors, _PRIOR_GRID, rng)[0]
+def prior_draw(model: ResolvedModel, rng: np.random.Generator) -> Floats:
+    return draw_parameters(model.design, model.priors, _PRIOR_GRID, rng)[0]
 
 
-def fitted_values(fit: Any, rng: np.random.Generator | None = None) -> dict[str, float]:
-    """A fit's estimates; or with `rng`, if it is Bayesian, one draw from its posterior."""
-    if not fit.diagnostics.ok:
-        raise ValueError("That fit has not converged, so its values mean nothing. Fit it again.")
-    if getattr(fit, "method", "") == "GEE":
-        raise ValueError("GEE describes no distribution to simulate from. Use fit_ml().")
-    if hasattr(fit, "_estimate"):
-        # A correlation with an effect that does not vary is undefined, and makes no difference.
-        values = np.nan_to_num(fit._estimate.values)
-    else:
-        values = fit._values.mean(axis=0) if rng is None else rng.choice(fit._values)
-    return dict(zip(fit._design.names[: fit._design.n_free], values.tolist(), strict=False))
-
-
-def _values(model: "Model", parameters: Any, rng: np.random.Generator) -> Floats:
-    design = model._design
+def _values(model: ResolvedModel, parameters: Parameters, rng: np.random.Generator) -> Floats:
+    design = model.design
     if isinstance(parameters, str) and parameters == "prior":
         return prior_draw(model, rng)
-    if hasattr(parameters, "diagnostics"):
-        parameters = fitted_values(parameters, rng)
-        for name in (name for name in design.names[: design.n_free] if name not in parameters):
-            raise FormulaError(f'That fit has no "{name}". Pass a fit of this model, or a dict.')
+    if isinstance(parameters, Results):
+        parameters = parameters.values_to_simulate(rng)
+        if lacking := [name for name in design.names[: design.n_free] if name not in parameters]:
+            raise FormulaError(
+                f'That fit has no "{lacking[0]}". Pass a fit of this model, or a dict.'
+            )
     if not isinstance(parameters, Mapping | pd.Series):
         raise ValueError(
             'parameters is a dict of names and values, a fit, or "prior", not '

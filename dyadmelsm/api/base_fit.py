@@ -1,24 +1,28 @@
-"""What both kinds of fit offer for a paper."""
+"""What both kinds of fit offer their users."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from functools import partial
-from typing import TYPE_CHECKING, Any
+from collections.abc import Mapping, Sequence
 
-import pandas as pd
-
+from dyadmelsm.analysis.results import Results
+from dyadmelsm.display.sections import Displayed, Section
 from dyadmelsm.output.files import PathLike, checked_target
-from dyadmelsm.output.fitted import Fitted
+from dyadmelsm.output.plots.fit_plots import Plots
+from dyadmelsm.output.reported import Reported
 from dyadmelsm.output.tables.build import Options, sheets_of
 from dyadmelsm.output.tables.collection import ENDINGS, Tables
-
-if TYPE_CHECKING:
-    from dyadmelsm.output.report.checks import Checked
+from dyadmelsm.output.text import equations, title
 
 
-class Publishable:
-    """A fit's tables and report."""
+class BaseFit[M](Displayed):
+    """`M` is the class of the model, which makes its fits and hands itself to them."""
 
     _saved_by = ""  # the version, for a fit that was loaded
+
+    def __init__(self, model: M, results: Results) -> None:
+        self.model, self._results, self._design = model, results, results.design
+
+    def _sections(self) -> list[Section]:
+        results, design = self._results, self._design
+        return [Section(title(design), results.overview, equations(results.spec.formula, design))]
 
     def table(
         self,
@@ -55,7 +59,7 @@ class Publishable:
         options = Options(which, scale, digits, labels or {})
         if path is not None:
             checked_target(path, ENDINGS)
-        tables = Tables(sheets_of(fitted_record(self, prob, ddf), options))
+        tables = Tables(sheets_of(Reported.of(self._results, prob, ddf), options))
         if path is not None:
             tables.save(path)
         return tables
@@ -78,30 +82,6 @@ class Publishable:
 
         options = Options(None, scale, digits, labels or {})
         checked_target(path, page.ENDINGS)
-        fit: Any = self
-        fitted = fitted_record(fit, prob, ddf)
-        gallery = fit.plot.labelled(options.labels)._gallery(prob)
-        page.write_report(
-            path, fitted, options, gallery, _checks(fit, fitted, digits), self._saved_by
-        )
-
-
-def _checks(fit: Any, fitted: Fitted, digits: int) -> Iterator["Checked"]:
-    from dyadmelsm.output.report.checks import checked, residuals
-
-    if fitted.estimate is None:
-        yield checked("Posterior predictive check", fit.ppc, digits)
-        yield checked("Prior sensitivity", fit.prior_sensitivity, digits)
-    elif fitted.design.family.is_numeric and fitted.converged:
-        yield residuals(fitted, partial(fit.predict, random_seed=0))
-
-
-def fitted_record(fit: Any, prob: float, ddf: str | None) -> Fitted:
-    model, notes = fit.model, fit._table(pd.DataFrame()).attrs["notes"]
-    record = partial(Fitted, model._spec, fit._design, model._priors, fit.diagnostics, notes, prob)
-    if hasattr(fit, "_estimate"):
-        summary, apim = fit.summary(prob, ddf), partial(fit.apim, prob, ddf)
-        return record(summary, apim, estimate=fit._estimate, tests=fit._wald(ddf)[1])
-    if ddf is not None:
-        raise ValueError("ddf is for likelihood fits. Leave it out.")
-    return record(fit.summary(prob), partial(fit.apim, prob), fit._values, fit.sampling)
+        reported = Reported.of(self._results, prob, ddf)
+        gallery = Plots(self._results).labelled(options.labels)._gallery(prob)
+        page.write_report(path, reported, options, gallery, self._saved_by)

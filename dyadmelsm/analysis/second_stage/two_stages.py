@@ -7,28 +7,26 @@ import numpy as np
 import pandas as pd
 
 from dyadmelsm._util.seeds import Seed
+from dyadmelsm.analysis.posterior_results import PosteriorResults
+from dyadmelsm.analysis.resolved_model import ResolvedModel
 from dyadmelsm.analysis.second_stage.regressors import SecondStage
 from dyadmelsm.analysis.summary import dropped_rows, sample_size
-from dyadmelsm.api.fit import Fit
-from dyadmelsm.api.model import Model
 from dyadmelsm.display.tables import ResultTable
 from dyadmelsm.errors import DataError, listing
 from dyadmelsm.formula.formula import Formula
 
 
 def second_stage(
-    fit: Fit, formula: str, prob: float, seed: Seed, progressbar: bool
+    fit: PosteriorResults, formula: str, prob: float, seed: Seed, progressbar: bool
 ) -> pd.DataFrame:
-    stage, rng = SecondStage.of(formula, fit._design), np.random.default_rng(seed)
-    stage.check(fit.model._spec, fit._design)
+    stage, rng = SecondStage.of(formula, fit.design), np.random.default_rng(fit.seed_or_own(seed))
+    stage.check(fit.spec, fit.design)
     notes = ["mu is the person's level, sigma the log of their SD, and rho the couple's Fisher z."]
     model, added = _with_covariates(fit.model, stage)
     if added:
-        fit = model.fit(random_seed=rng, progressbar=progressbar)
+        fit = PosteriorResults.sample(model, rng, progressbar)
         notes.append(f"The diary's model was fitted again with {listing(added, 12)}.")
-    table, persons, settled = stage.fit(
-        model._spec, fit._design, fit._values, fit._effects, prob, rng
-    )
+    table, persons, settled = stage.fit(model.spec, fit.design, fit.draws, prob, rng)
     warning = (
         fit.diagnostics.warning
         or "NOT CONVERGED. The effects are too uncertain to tell apart; use fewer." * (not settled)
@@ -37,13 +35,13 @@ def second_stage(
     return ResultTable.of(table, warning, notes, hidden=["kind", "term", "partner"])
 
 
-def _with_covariates(model: Model, stage: SecondStage) -> tuple[Model, list[str]]:
+def _with_covariates(model: ResolvedModel, stage: SecondStage) -> tuple[ResolvedModel, list[str]]:
     """Effects are shrunk towards what the first stage expects, which must know the covariates."""
     added = []
     for named in stage.effects:
         effect = next(
             e
-            for e in model._design.groupings[0].effects
+            for e in model.design.groupings[0].effects
             if (e.part, e.column.label) == (named.part, named.label)
         )
         for term in stage.covariates:
@@ -55,12 +53,12 @@ def _with_covariates(model: Model, stage: SecondStage) -> tuple[Model, list[str]
                 else "{}"
             )
             factors = [*map(str, effect.column.term.factors), *map(wrapper.format, term.factors)]
-            texts = dict(zip(model.formula.parts, model.formula.texts, strict=True))
+            texts = dict(zip(model.spec.formula.parts, model.spec.formula.texts, strict=True))
             texts[named.part] += f" + {':'.join(factors)}"
             # Refused as collinear where the model holds the covariate already, in another form.
             with suppress(DataError):
-                larger = Model._built(replace(model._spec, formula=Formula(*texts.values())))
-                if larger._design.names != model._design.names:
+                larger = ResolvedModel.of(replace(model.spec, formula=Formula(*texts.values())))
+                if larger.design.names != model.design.names:
                     model = larger
                     added.append(f"{':'.join(factors)} in {named.part}")
     return model, added

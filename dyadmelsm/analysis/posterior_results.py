@@ -1,0 +1,218 @@
+"""The results of sampling: every table is a summary of draws."""
+
+import warnings
+from collections.abc import Iterable
+from dataclasses import replace
+from functools import partial
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+import pandas as pd
+
+from dyadmelsm._util.arrays import Floats
+from dyadmelsm._util.draws import check_probability, describe_draws, p_direction
+from dyadmelsm._util.seeds import Seed
+from dyadmelsm.analysis import apim, effect_sizes
+from dyadmelsm.analysis.contrasts import Contrast, Function
+from dyadmelsm.analysis.effects import effects_table
+from dyadmelsm.analysis.loo import cross_validation
+from dyadmelsm.analysis.loo.cross_validation import CrossValidation
+from dyadmelsm.analysis.pooled_draws import PooledDraws
+from dyadmelsm.analysis.prediction import Prediction
+from dyadmelsm.analysis.resolved_model import ResolvedModel
+from dyadmelsm.analysis.results import InverseLink, Quantities, Results
+from dyadmelsm.analysis.summary import posterior_summary, scale_notes, standing_notes
+from dyadmelsm.analysis.synchrony import implied_slopes
+from dyadmelsm.design.design import LABELS
+from dyadmelsm.display.tables import number
+from dyadmelsm.engines.nuts.diagnostics import Diagnostics, diagnose
+from dyadmelsm.engines.nuts.draws import Draws
+from dyadmelsm.engines.nuts.settings import Request
+from dyadmelsm.errors import ConvergenceWarning
+
+if TYPE_CHECKING:
+    from dyadmelsm.engines.nuts.retries import Refit
+
+type Rope = float | tuple[float, float] | None
+
+# Shares of variance take as many draws as keep draws times rows under this.
+_CELLS = 20_000_000
+_LEAST_DRAWS = 1000
+_DEFAULT_REQUEST = Request(None, None, chains=4, cores=None, target_accept=None, max_treedepth=10)
+
+
+class PosteriorResults(Results):
+    """`chains` is what the sampler left, and `draws` the same with the chains pooled."""
+
+    is_bayesian = True
+    method = "NUTS"
+    diagnostics: Diagnostics
+
+    def __init__(
+        self, model: ResolvedModel, chains: Draws, diagnostics: Diagnostics | None = None
+    ) -> None:
+        super().__init__(model)
+        self.chains, self.draws = chains, PooledDraws.of(chains)
+        self.diagnostics = diagnostics or diagnose(self.design, self.priors, chains)
+        self._loo: dict[str, CrossValidation] = {}
+
+    @classmethod
+    def sample(
+        cls,
+        model: ResolvedModel,
+        seed: Seed,
+        progressbar: bool,
+        request: Request = _DEFAULT_REQUEST,
+    ) -> Self:
+
+        from dyadmelsm.engines.nuts.retries import sample_until_sound
+
+        chains, diagnostics = sample_until_sound(
+            model.design, model.priors, request, seed, progressbar
+        )
+        if not diagnostics.ok:
+            warnings.warn(repr(diagnostics), ConvergenceWarning, stacklevel=3)
+        return cls(model, chains, diagnostics)
+
+    @property
+    def sampling(self) -> dict[str, Any]:
+        return dict(self.chains.record)
+
+    @property
+    def prior_only(self) -> tuple[str, ...]:
+        return self.diagnostics.prior_only
+
+    @property
+    def notes(self) -> list[str]:
+        return [*self.model.remarks, *standing_notes(self.design)]
+
+    @property
+    def overview(self) -> list[str]:
+        record = self.sampling
+        run = f"{record['chains']} chains of {record['draws']:,} draws, seed {record['seed']}."
+        return [*standing_notes(self.design), run, self.diagnostics.verdict]
+
+    @property
+    def has_effects_in_mean(self) -> bool:
+        return any(e.part == "mu" for g in self.design.groupings for e in g.effects)
+
+    def seed_or_own(self, seed: Seed) -> Seed:
+        return self.sampling["seed"] if seed is None else seed
+
+    def tested_by(self, ddf: str | None) -> Self:
+        if ddf is not None:
+            raise ValueError("ddf is for likelihood fits. Leave it out.")
+        return self
+
+    def summary(self, prob: float) -> pd.DataFrame:
+        table = posterior_summary(self.design, self.chains.values, self.diagnostics.table, prob)
+        notes = [
+            f"Posterior means and SDs, with {100 * prob:g}% intervals.",
+            *scale_notes(self.design),
+        ]
+        return self.table(
+            table, [" ".join(notes), *self._slope_notes(), *self.diagnostics.notes], LABELS
+        )
+
+    def _slope_notes(self) -> list[str]:
+        if "rho" not in self.design.predictors:
+            return []
+        means = implied_slopes(self.design, self.draws.values).mean()
+        slopes = ", ".join(f"{name} {number(mean)}" for name, mean in means.items())
+        return [f"Same-occasion slopes that rho implies (fit.implied_slopes()): {slopes}."]
+
+    def implied_slopes(self, prob: float) -> pd.DataFrame:
+        return self.table(named_draws_table(implied_slopes(self.design, self.draws.values), prob))
+
+    def contrasts(self, contrasts: list[Contrast], prob: float, rope: Rope = None) -> pd.DataFrame:
+        return self.table(contrast_table(contrasts, self.draws.values, prob, rope))
+
+    def apim(self, prob: float) -> pd.DataFrame:
+        describe = partial(contrast_table, values=self.draws.values, prob=prob, rope=None)
+        table, notes = apim.apim_table(self.design, describe, prob, self.draws.values)
+        return self.table(table, notes, apim.LABELS)
+
+    def effects(self, prob: float) -> pd.DataFrame:
+        table = effects_table(self.design, self.draws.values, self.draws.effects, prob)
+        return self.table(table, hidden=["dyad", "person"])
+
+    def icc(self, prob: float, by: str | None = None) -> pd.DataFrame:
+        if by not in (None, "person"):
+            raise ValueError(f'by is None or "person", not {by!r}.')
+        draws = self._draws_for_shares()
+        shares = effect_sizes.icc(self.design, draws.values)
+        if by:
+            labels, own = effect_sizes.icc_by_person(self.design, draws.values, draws.effects)
+            shares = pd.DataFrame(own, columns=labels)
+        return self.table(named_draws_table(shares, prob))
+
+    def r2(self, prob: float) -> pd.DataFrame:
+        shares = effect_sizes.r2(self.design, self._draws_for_shares().values)
+        return self.table(named_draws_table(shares, prob))
+
+    def _draws_for_shares(self) -> PooledDraws:
+        return self.draws.thinned(max(_LEAST_DRAWS, _CELLS // self.design.n_rows))
+
+    def interval(self, linked: Function, back: InverseLink, prob: float) -> Floats:
+        check_probability(prob)
+        values, ends = self.draws.values, [(1 - prob) / 2, (1 + prob) / 2]
+        # Without interpolation, since a t distribution's SD is infinite in some draws.
+        return np.quantile(back(values, linked(values)), ends, axis=0, method="inverted_cdf")
+
+    def _proportions(self, function: Quantities, prob: float, notes: Iterable[str]) -> pd.DataFrame:
+        return self.table(named_draws_table(function(self.draws.values), prob), notes)
+
+    def _predicted(self, asked: Prediction, kind: str, prob: float, seed: Seed) -> pd.DataFrame:
+        columns: dict[str, Floats] = {}
+        for positions, draws in asked.chunks(kind, self.draws, np.random.default_rng(seed)):
+            for name, summary in describe_draws(draws, prob).items():
+                columns.setdefault(name, np.full(len(asked.labels), np.nan))[positions] = summary
+        return asked.labels.assign(**columns)
+
+    def loo(
+        self, unit: str | None = None, refit: bool = False, progressbar: bool = True
+    ) -> CrossValidation:
+        design, priors = self.design, self.priors
+        unit = unit or cross_validation.default_unit(design)
+        if unit not in self._loo:
+            result = cross_validation.loo(design, priors, self.chains, unit)
+            self._loo[unit] = replace(result, not_converged=self.diagnostics.warning)
+        result = self._loo[unit]
+        if refit and result.warning:
+            points = np.flatnonzero(~(result.pareto_k <= result.good_k))
+            return cross_validation.with_refits(
+                result, design, priors, points, self._refit(progressbar)
+            )
+        return result
+
+    def kfold(self, k: int, progressbar: bool) -> CrossValidation:
+        return cross_validation.kfold(
+            self.design, self.priors, self.chains, k, self._refit(progressbar)
+        )
+
+    def _refit(self, progressbar: bool) -> "Refit":
+
+        from dyadmelsm.engines.nuts.retries import refitter
+
+        return refitter(self.priors, self.chains, progressbar)
+
+
+def named_draws_table(draws: pd.DataFrame, prob: float) -> pd.DataFrame:
+    return pd.DataFrame(describe_draws(draws.to_numpy(), prob), draws.columns.rename("name"))
+
+
+def contrast_table(
+    contrasts: list[Contrast], values: Floats, prob: float, rope: Rope
+) -> pd.DataFrame:
+    draws = np.column_stack([contrast.function(values) for contrast in contrasts])
+    table = named_draws_table(pd.DataFrame(draws, columns=[c.name for c in contrasts]), prob)
+    table["p_direction"] = p_direction(draws)
+    signs = np.array([{">": 1, "<": -1}.get(contrast.relation, 0) for contrast in contrasts])
+    if signs.any():
+        table["probability"] = np.where(signs != 0, (draws * signs > 0).mean(axis=0), np.nan)
+    if rope is not None:
+        low, high = (-rope, rope) if isinstance(rope, int | float) else rope
+        if not low < high:
+            raise ValueError(f"rope is a half-width above 0, or (lower, upper), not {rope!r}.")
+        table["p_rope"] = ((low <= draws) & (draws <= high)).mean(axis=0)
+    return table

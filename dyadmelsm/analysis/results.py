@@ -1,0 +1,156 @@
+"""The interface that both kinds of fit give to analysis and output."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Mapping
+from functools import cached_property
+from typing import Any, ClassVar, Self
+
+import numpy as np
+import pandas as pd
+
+from dyadmelsm._util.arrays import Floats
+from dyadmelsm._util.seeds import Seed
+from dyadmelsm.analysis import binary
+from dyadmelsm.analysis.contrasts import Contrast, Function
+from dyadmelsm.analysis.likelihood.diagnostics import LikelihoodDiagnostics
+from dyadmelsm.analysis.pooled_draws import PooledDraws
+from dyadmelsm.analysis.prediction import Prediction
+from dyadmelsm.analysis.resolved_model import ResolvedModel
+from dyadmelsm.data.dyad_data import DyadData
+from dyadmelsm.display.tables import ResultTable
+from dyadmelsm.engines.nuts.diagnostics import Diagnostics
+from dyadmelsm.io.readers import Source
+
+type Quantities = Callable[[Floats], pd.DataFrame]  # named functions of (draws, parameters)
+type InverseLink = Callable[[Floats, Floats], Floats]  # of the parameters and the linked columns
+
+
+class NotApplicable(ValueError):
+    """The model has nothing for this figure to show."""
+
+
+class Results(ABC):
+    """A fitted model. `PosteriorResults` and `LikelihoodResults` implement it.
+
+    Every table comes with the fit's warning and notes.
+    """
+
+    is_bayesian: ClassVar[bool]
+    method: str  # "NUTS", "REML", "ML" or "GEE"
+    diagnostics: Diagnostics | LikelihoodDiagnostics
+    draws: PooledDraws  # a likelihood fit has one, its estimate
+
+    def __init__(self, model: ResolvedModel) -> None:
+        self.model, self.spec = model, model.spec
+        self.design, self.priors = model.design, model.priors
+
+    @property
+    def has_effects(self) -> bool:
+        """GEE estimates no random effects, whatever the formula says."""
+        return self.method != "GEE"
+
+    @cached_property
+    def centre(self) -> tuple[Floats, list[Floats]]:
+        """The parameters and the effects at their estimates."""
+        return self.draws.values.mean(axis=0), [each.mean(axis=0) for each in self.draws.effects]
+
+    @property
+    def sampling(self) -> dict[str, Any]:
+        """The sampler's settings, if there was one."""
+        return {}
+
+    @property
+    def prior_only(self) -> tuple[str, ...]:
+        """The parameters whose posterior is about their prior."""
+        return ()
+
+    @property
+    def tests(self) -> str:
+        """A sentence that says which tests the tables hold, if any."""
+        return ""
+
+    @property
+    def criteria(self) -> dict[str, float]:
+        """The deviance and the information criteria, if a likelihood was maximised."""
+        return {}
+
+    @property
+    @abstractmethod
+    def notes(self) -> list[str]:
+        """What goes with any of the fit's tables."""
+
+    @property
+    @abstractmethod
+    def overview(self) -> list[str]:
+        """What printing the fit says above its equations."""
+
+    @property
+    @abstractmethod
+    def has_effects_in_mean(self) -> bool:
+        """Whether the mean's coefficients are conditional on random effects."""
+
+    @abstractmethod
+    def tested_by(self, ddf: str | None) -> Self:
+        """The same results with these denominator degrees of freedom; None for the default."""
+
+    @abstractmethod
+    def summary(self, prob: float) -> pd.DataFrame: ...
+
+    @abstractmethod
+    def contrasts(self, contrasts: list[Contrast], prob: float) -> pd.DataFrame: ...
+
+    @abstractmethod
+    def apim(self, prob: float) -> pd.DataFrame: ...
+
+    @abstractmethod
+    def effects(self, prob: float) -> pd.DataFrame:
+        """Each level's own coefficients."""
+
+    @abstractmethod
+    def icc(self, prob: float) -> pd.DataFrame: ...
+
+    @abstractmethod
+    def r2(self, prob: float) -> pd.DataFrame: ...
+
+    @abstractmethod
+    def interval(self, linked: Function, back: InverseLink, prob: float) -> Floats:
+        """Both ends for each column of `back(values, linked(values))`, which rises with `linked`."""
+
+    @abstractmethod
+    def _proportions(self, function: Quantities, prob: float, notes: Iterable[str]) -> pd.DataFrame:
+        """The table of quantities that lie between 0 and 1."""
+
+    @abstractmethod
+    def _predicted(self, asked: Prediction, kind: str, prob: float, seed: Seed) -> pd.DataFrame: ...
+
+    def table(
+        self, frame: pd.DataFrame, notes: Iterable[str] = (), hidden: Iterable[str] = ()
+    ) -> pd.DataFrame:
+        return ResultTable.of(frame, self.diagnostics.warning, [*notes, *self.notes], hidden)
+
+    def odds_ratios(self, prob: float) -> pd.DataFrame:
+        table, note = binary.odds_ratios(self.design, self.summary(prob), self.has_effects_in_mean)
+        return self.table(table, [note], ["term", "partner"])
+
+    def probabilities(self, at: Mapping[str, Any] | None, prob: float) -> pd.DataFrame:
+        asked = binary.Probabilities.of(self.design, at, self.has_effects_in_mean)
+        return self._proportions(asked, prob, asked.notes)
+
+    def predict(
+        self, data: Source | DyadData | None, kind: str, days: int | None, prob: float, seed: Seed
+    ) -> pd.DataFrame:
+        asked = Prediction.of(self.spec, self.design, data, days)
+        return self.table(self._predicted(asked, kind, prob, seed), asked.notes)
+
+    def values_to_simulate(self, rng: np.random.Generator | None = None) -> dict[str, float]:
+        """The free parameters' estimates; or with `rng`, if there is a posterior, one draw."""
+        if not self.diagnostics.ok:
+            raise ValueError(
+                "That fit has not converged, so its values mean nothing. Fit it again."
+            )
+        if self.method == "GEE":
+            raise ValueError("GEE describes no distribution to simulate from. Use fit_ml().")
+        values = self.centre[0]
+        if rng and self.is_bayesian:
+            values = self.draws.values[rng.integers(len(self.draws))]
+        return dict(zip(self.design.names[: self.design.n_free], values.tolist(), strict=False))

@@ -1,0 +1,28 @@
+"""A fit at the probability that its tables and report were asked for."""
+
+from dataclasses import dataclass
+
+import pandas as pd
+
+from dyadmelsm.analysis.results import Results
+from dyadmelsm.design.design import Design
+
+
+@dataclass(frozen=True, eq=False)
+class Reported:
+    results: Results
+    prob: float
+    summary: pd.DataFrame
+
+    @classmethod
+    def of(cls, results: Results, prob: float, ddf: str | None) -> "Reported":
+        results = results.tested_by(ddf)
+        return cls(results, prob, results.summary(prob))
+
+    @property
+    def design(self) -> Design:
+        return self.results.design
+
+    @property
+    def level(self) -> str:
+        return f"{100 * self.prob:g}%"
