@@ -40,12 +40,30 @@ def check_same_rows(pair: Mapping[str, Design]) -> None:
         same = a.n_rows == b.n_rows and np.array_equal(_cells(a), _cells(b))
     else:
         same = np.array_equal(np.sort(a.outcome.values), np.sort(b.outcome.values))
-    if not same:
+    if same:
+        return
+    if a.outcome.name != b.outcome.name:
         raise DataError(
-            f'"{first}" ({a.outcome.name}, {a.n_rows:,} rows) and "{second}" ({b.outcome.name}, {b.n_rows:,} '
-            "rows) were fitted to different rows or outcomes, so their fits cannot be compared. Fit "
-            "both to the rows that the larger model keeps: smaller.on_rows_of(larger).fit()."
+            f'"{first}" explains {a.outcome.name} and "{second}" explains {b.outcome.name}. A '
+            "likelihood depends on the outcome and its scale, so fits of different outcomes, or of "
+            "an outcome and its transform, cannot be compared. Give both the same outcome. To "
+            "choose a transform, look at each fit's residuals."
         )
+    found = (
+        f'"{first}" ({a.n_rows:,} rows) and "{second}" ({b.n_rows:,} rows) were fitted to different '
+        f"rows or values of {a.outcome.name}, so their fits cannot be compared."
+    )
+    if _table_rows(a) != _table_rows(b) or np.array_equal(np.sort(a.rows), np.sort(b.rows)):
+        raise DataError(f"{found} Fit both to the same data: model.update(data=...).")
+    raise DataError(
+        f"{found} Fit both to the rows that the larger model keeps: "
+        "smaller.on_rows_of(larger).fit(). If each has predictors that the other lacks, the larger "
+        "model is one with all of them."
+    )
+
+
+def _table_rows(design: Design) -> int:
+    return design.n_rows + sum(design.dropped.values())
 
 
 def _cells(design: Design) -> np.ndarray:

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from dyadmelsm._util.arrays import Floats
+from dyadmelsm.design.aliasing import is_estimable
 from dyadmelsm.design.design import Design
 from dyadmelsm.design.specification import Specification
 from dyadmelsm.errors import FormulaError, listing, suggestion
@@ -140,9 +141,9 @@ def slopes(
     found, moderating = [], set()
     for part, predictor in design.predictors.items():
         own = [j for j, column in enumerate(predictor.columns) if focus in column.term.factors]
-        moderators = {
-            p.factor: p for j in own for p in predictor.columns[j].pieces if p.factor != focus
-        }
+        left_out = [a.column for a in predictor.aliases if focus in a.column.term.factors]
+        with_focus = [*(predictor.columns[j] for j in own), *left_out]
+        moderators = {p.factor: p for c in with_focus for p in c.pieces if p.factor != focus}
         moderating |= set(moderators)
         grid = [asked[f] if f in asked else _usual_values(piece) for f, piece in moderators.items()]
         labels = dict.fromkeys(
@@ -151,10 +152,10 @@ def slopes(
         roles = design.roles if design.roles and part != "rho" else (None,)
         for label, (member, role), point in product(labels, enumerate(roles), product(*grid)):
             setting = dict(zip(moderators, point, strict=True))
-            weights = {
-                int(predictor.coef[j, member]): column_at(predictor.columns[j], label, setting)
-                for j in own
-            }
+            by_column = {column: column_at(column, label, setting) for column in with_focus}
+            if not is_estimable(predictor, by_column, member):
+                continue
+            weights = {int(predictor.coef[j, member]): by_column[predictor.columns[j]] for j in own}
             shown = [
                 f"{f} = {v}" if isinstance(v, str) else f"{f} = {v:.4g}" for f, v in setting.items()
             ]
@@ -163,6 +164,11 @@ def slopes(
     if idle := set(asked) - moderating:
         raise FormulaError(
             f'"{focus}" has no interaction with {listing(idle)}. Remove it from at=.'
+        )
+    if not found and any(predictor.aliases for predictor in design.predictors.values()):
+        raise FormulaError(
+            f'The slope of "{focus}" has no estimate here, since the cells that it compares are '
+            "empty. Use predict() on cells that have rows."
         )
     return found
 

@@ -10,6 +10,7 @@ from dyadmelsm.data.dyad_data import DyadData
 from dyadmelsm.errors import DataError, counted, listing
 from dyadmelsm.formula.algebra import Bracket, Term, right_side, written
 from dyadmelsm.formula.formula import Formula
+from dyadmelsm.formula.one_sided import one_sided
 from dyadmelsm.formula.outcome import uses
 from dyadmelsm.formula.partners import is_of_partner, of_partner, without_partner
 from dyadmelsm.formula.scope import Scope, Value
@@ -39,12 +40,14 @@ class _Writer:
         names = [n.value for f in formula.factors for n in f.walk() if n.is_name]
         data = data._respelled(names)
         self.formula, self.mean, self.index = formula, formula.parts["mu"], data.index
+        if data.index.individuals:
+            raise DataError("The APIM is about partners. Pass dyad= to DyadData, or use dm.Model.")
         if not (data.index.partner_row >= 0).any():
             raise DataError(
                 "No couple has answers from both members on one occasion, so there are no partner "
                 "effects. Check the dyad column, or use dm.Model."
             )
-        self.scope = Scope.of(data)
+        self.scope = Scope.of(data, one_sided([formula], data))
         self.is_diary = bool(np.bincount(data.index.person).max() > 1)
         self.predictors = [f for f in self.mean.factors if f not in self.mean.offsets]
         self.values = {factor: evaluate(self.scope, factor) for factor in self.predictors}

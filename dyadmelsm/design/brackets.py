@@ -26,6 +26,12 @@ class Placed:
     columns: tuple[Column, ...]
     per_member: bool  # whether each member has effects of their own
     of_unit: bool
+    of_both: bool = False  # outside the unit: whether a level has effects on both members
+    label: str = ""  # the group's name in results, if it is another
+
+    @property
+    def name(self) -> str:
+        return self.label or self.group
 
 
 @dataclass(frozen=True)
@@ -90,14 +96,18 @@ def blocks(
             key = _matrix(item, placed, bool(apart), latent_scale)
             sets.setdefault(key if item.bracket.correlated else column, []).append((item, column))
     found = [Block(tuple(entries)) for entries in sets.values()]
-    found = [replace(b, joined=b.entries[0][0].of_unit and not apart) for b in found]
+    found = [replace(b, joined=_holds_both(b.entries[0][0]) and not apart) for b in found]
     for block in found:
         _check(block, apart, latent_scale)
         parts = list(dict.fromkeys(item.part for item, _ in block.entries))
         if len(parts) > 1:
-            group = block.entries[0][0].group
+            group = block.entries[0][0].name
             notes.append(f"The {group} effects of {', '.join(parts)} share one correlation matrix.")
     return found
+
+
+def _holds_both(item: Placed) -> bool:
+    return item.of_unit or item.of_both
 
 
 def _shared_terms(placed: list[Placed]) -> bool:

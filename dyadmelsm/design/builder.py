@@ -8,16 +8,20 @@ import pandas as pd
 from dyadmelsm._util.arrays import EVERY, Floats
 from dyadmelsm.data.dyad_data import DyadData
 from dyadmelsm.design import brackets, outcome_rules
+from dyadmelsm.design.aliasing import note_on_aliases, without_aliased
 from dyadmelsm.design.brackets import Placed, alike, nests
 from dyadmelsm.design.checks import check, check_outcome_varies
 from dyadmelsm.design.design import Design, Grouping, Predictor
 from dyadmelsm.design.groupings import GroupingBuilder
+from dyadmelsm.design.one_with_many import RARE_OVERLAP, OneWithMany, overlap_matters
 from dyadmelsm.design.other_rows import coder
 from dyadmelsm.design.rows import model_rows
+from dyadmelsm.design.zero_spread import check_groups_vary
 from dyadmelsm.errors import DataError, FormulaError, listing
 from dyadmelsm.families import FAMILIES
 from dyadmelsm.families.base import FamilyOptions
 from dyadmelsm.families.parts import PARTS
+from dyadmelsm.formula import one_sided
 from dyadmelsm.formula.algebra import INTERCEPT, RightSide, Term
 from dyadmelsm.formula.coding import RUN_START, Coder, Column, Latent
 from dyadmelsm.formula.formula import Formula
@@ -58,6 +62,7 @@ class _Builder:
     ) -> None:
         self.formula, self.rules = formula, rules
         self.scope = Scope.of(data) if isinstance(data, DyadData) else None
+        self.individuals = isinstance(data, DyadData) and data.index.individuals
         self.notes: list[str] = []
         self.table = ParameterTable()
         self._check_needs_pairs()
@@ -77,6 +82,7 @@ class _Builder:
 
     def design(self) -> Design:
         placed = [item for part in PARTS for item in self._placed(part)]
+        placed = self._across_dyads(placed)
         self._check_conditional(placed)
         self._settle_rho(placed)
         predictors = {part: self._predictor(part) for part in PARTS if part in self.sides}
@@ -107,6 +113,8 @@ class _Builder:
         )
         design = outcome_rules.with_rating_scale(design, self.options)
         check(design, self.rows.names)
+        if self.rules > 1:
+            check_groups_vary(design, self.rows)
         return design
 
     def _averages(
@@ -132,10 +140,10 @@ class _Builder:
         if parts["mu"].ar and not (self.scope and self.scope.index and self.scope.index.has_days):
             raise FormulaError("ar(1) counts by the calendar. Pass dm.DyadData(..., day=...).")
         shared = any(term.shared for side in parts.values() for term in side.terms)
-        if self.scope is None and (shared or self._asks_for_rho()):
+        if (self.scope is None or self.individuals) and (shared or self._asks_for_rho()):
             raise FormulaError(
-                f"{'shared(...)' if shared else 'rho'} is about partners. Pass dm.DyadData(frame, "
-                "dyad=..., partner=...) in place of the DataFrame."
+                f"{'shared(...)' if shared else 'rho'} is about partners, and these data name none. "
+                "Remove it, or pass dm.DyadData(frame, dyad=..., partner=...)."
             )
 
     def _asks_for_rho(self) -> bool:
@@ -159,7 +167,7 @@ class _Builder:
                 )
             self.notes.append(f"Each coefficient and SD is estimated for {listing(roles)} apart.")
             return roles
-        if self.scope is not None:
+        if self.scope is not None and not self.individuals:
             why = "as asked" if roles else "since no two roles tell them apart in every couple"
             self.notes.append(f"Members are exchangeable, {why}: they share all parameters.")
         return ()
@@ -190,6 +198,18 @@ class _Builder:
             for bracket in self.sides.get(part, _CONSTANT).brackets
         ]
 
+    def _across_dyads(self, placed: list[Placed]) -> list[Placed]:
+        scope = self.scope
+        if scope is None or self.index.identity is None or self.rules < 2:
+            return placed
+        if not overlap_matters(self.index):
+            self.notes.append(RARE_OVERLAP)
+            return placed
+        many = OneWithMany(self.index, self.roles, self.rows.groups, scope)
+        placed = many.brackets(placed, self._of_rows.columns([INTERCEPT])[0])
+        self.notes += many.notes(placed, self.formula.factors)
+        return placed
+
     def _word(self, group: Term) -> str | None:
         """Whether a grouping is the person or the dyad, whatever the column that it goes by."""
         if self.scope is None:
@@ -201,6 +221,12 @@ class _Builder:
             if alike(codes, getattr(self.index, word)):
                 self.notes.append(f'The levels of "{group}" are the {word}s.')
                 return word
+        if (
+            self.rules > 1
+            and self.index.identity is not None
+            and alike(codes, self.index.real_person)
+        ):
+            return "person"
         if {self.scope.key_word(name) for name in group.factors} == {"partner"}:
             raise FormulaError(
                 f'"{group}" is the role. For each person\'s effects, group by person.'
@@ -253,7 +279,7 @@ class _Builder:
             self.notes.append(
                 "rho ~ 1 is added: partners' residuals on one occasion may correlate."
             )
-        elif self.scope is not None:
+        elif self.scope is not None and not self.individuals:
             self.notes.append("rho is off, since no occasion has answers from both partners.")
 
     def _predictor(self, part: str) -> Predictor:
@@ -264,10 +290,12 @@ class _Builder:
             columns = columns[1:]
         if part == "sigma" and self.rows.starts.any():
             columns += coding.columns([Term.of(RUN_START)])
+        by_role = bool(self.roles) and not PARTS[part].of_couple
+        columns, aliases = without_aliased(columns, self.index, coding.used, by_role)
         coef = np.empty((len(columns), 2), np.intp)
         for member in (0, 1):
             for j, column in enumerate(columns):
-                own = self.roles and not PARTS[part].of_couple and not column.term.shared
+                own = by_role and not column.term.shared
                 role = self.roles[member] if own else None
                 constant = side.is_constant and part in _AS_THEY_ARE and column.term == INTERCEPT
                 parameter = _coefficient(part, column, role, constant)
@@ -275,7 +303,10 @@ class _Builder:
                     parameter = self.family.intercept(role) or parameter
                 coef[j, member] = self.table.add(parameter)
         offsets = coding.columns(map(Term.of, side.offsets))
-        return Predictor(columns, coef, coding.used, offsets)
+        predictor = Predictor(columns, coef, coding.used, offsets, aliases)
+        if aliases:
+            self.notes.append(note_on_aliases(part, predictor))
+        return predictor
 
     def _ar(self) -> tuple[int, ...]:
         if not self.sides["mu"].ar:
@@ -291,7 +322,7 @@ class _Builder:
         apart = None
         if "mu" in self.conditional:
             apart = "the partner's outcome already links them"
-        elif nests(self.index.dyad, self.index.member):
+        elif nests(self.index.dyad, self.index.member) and not self.individuals:
             apart = "no couple has both members"
         latent_scale = any(
             isinstance(self.rows.factors[f], Latent)
@@ -304,12 +335,15 @@ class _Builder:
             by_name.setdefault(unit if item.of_unit else item.group, []).append(item)
         brackets.check_groupings_differ(by_name)
         tau = self._tau(by_name[unit])
+        of_pairs = {unit, *(item.group for item in placed if item.of_both)}
         return [
             builder.build(
                 name,
                 items[0].bracket.group if items and not (self.scope and name == unit) else None,
                 items[0].levels if items else Levels(self.index.dyad, self.index.dyads),
-                brackets.blocks(items, apart if name == unit else None, latent_scale, self.notes),
+                brackets.blocks(
+                    items, apart if name in of_pairs else None, latent_scale, self.notes
+                ),
                 tau,
             )
             for name, items in by_name.items()
@@ -324,6 +358,11 @@ class _Builder:
                 continue
             items = [item for item in of_unit if item.part == part]
             items = [item for item in items if item.per_member] or items
+            if not items and self.index.identity is not None and not self.index.has_days:
+                raise FormulaError(
+                    f"tau_{part} explains the SD of a person's effects in one dyad, and one "
+                    f"occasion shows none. Remove tau_{part}."
+                )
             if not items:
                 group = "person" if self.scope else self.rows.unit or "group"
                 raise FormulaError(
@@ -334,7 +373,7 @@ class _Builder:
             found |= dict.fromkeys(items, columns)
             if columns:
                 self.notes.append(
-                    f"tau_{part} applies to the {items[0].group} effects, whose SDs are reported at "
+                    f"tau_{part} applies to the {items[0].name} effects, whose SDs are reported at "
                     "the average of its predictors."
                 )
             for column in (column for column in columns if column.key):
@@ -342,6 +381,7 @@ class _Builder:
         return found
 
     def _note_terms(self) -> None:
+        self.notes += map(str, one_sided.among(self.rows.learned))
         for part, side in self.sides.items():
             for factor in side.factors:
                 value = self.rows.factors[factor]

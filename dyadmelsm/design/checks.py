@@ -1,5 +1,7 @@
 """Models that the data cannot identify are refused here, before anything is compiled."""
 
+from collections.abc import Mapping
+
 import numpy as np
 import pandas as pd
 
@@ -9,6 +11,7 @@ from dyadmelsm.design.design import Design, Effect, Grouping
 from dyadmelsm.design.matrices import Reduced, reduced_effects, reduced_fixed, reduced_tau
 from dyadmelsm.design.rows import Rows
 from dyadmelsm.errors import DataError, FormulaError, listing
+from dyadmelsm.formula import one_sided
 from dyadmelsm.formula.algebra import INTERCEPT
 
 
@@ -52,13 +55,22 @@ def _check_rank(design: Design, where: str, reduced: Reduced) -> None:
     label, parameter = reduced.columns[target].label, design.parameters[reduced.parameters[target]]
     whose = f' for "{parameter.partner}"' if parameter.partner else ""
     causes = [reduced.columns[other] for other in others]
+    term = reduced.columns[target].term
+    categorical = [isinstance(piece.coding, Mapping) for piece in reduced.columns[target].pieces]
+    if whose and where in design.predictors and sum(categorical) > 1 and not causes:
+        raise DataError(
+            f'No row has "{label}"{whose}, so that role can have no coefficient for it in {where}. '
+            f"Merge rare levels, or give both roles the same ones: write shared({term}) for {term}."
+        )
     if all(column.term == INTERCEPT for column in causes):
         hint = " Each role has its own coefficients unless distinguishable=False." if whose else ""
         raise DataError(f'"{label}" in {where} is constant{whose}. Remove the term.{hint}')
     names = dict.fromkeys(f'"{column.label}"' for column in causes)
+    used = {n.value for factor in term.factors for n in factor.walk() if n.is_name}
+    lent = "".join(f" {each}" for each in one_sided.among(design.learned) if each.name in used)
     raise DataError(
         f'"{label}" in {where} is collinear with {listing(names)}{whose}: the data cannot tell '
-        "their effects apart. Remove one of these terms."
+        f"their effects apart.{lent} Remove one of these terms."
     )
 
 

@@ -54,6 +54,15 @@ class Slot:
 
 
 @dataclass(frozen=True, eq=False)
+class Alias:
+    """A column that is left out: in the fitted rows it is its `causes` times `weights[member]`."""
+
+    column: Column
+    causes: tuple[Column, ...]
+    weights: Floats
+
+
+@dataclass(frozen=True, eq=False)
 class Predictor:
     """A part's fixed effects: `coef[j, member]` is the parameter that multiplies column j."""
 
@@ -61,6 +70,7 @@ class Predictor:
     coef: Integers
     used: Mask  # the rows whose density depends on this part
     offsets: tuple[Column, ...] = ()  # added as they are
+    aliases: tuple[Alias, ...] = ()
 
 
 @dataclass(frozen=True, eq=False)

@@ -88,9 +88,9 @@ class GroupingBuilder:
     def _effect(self, item: Placed, column: Column, member: int | None, block: int) -> Effect:
         role = self._role(member)
         name = coefficient_name(item.part, column.label, role)
-        label = f"sd({name} | {item.group})"
-        sd = Parameter(label, "sd", item.part, column.label, role, group=item.group, link="log")
-        return Effect(name, item.group, item.part, column, member, block, self.table.add(sd))
+        label = f"sd({name} | {item.name})"
+        sd = Parameter(label, "sd", item.part, column.label, role, group=item.name, link="log")
+        return Effect(name, item.name, item.part, column, member, block, self.table.add(sd))
 
     def _tau_parameter(self, effect: Effect, term: str, shared: bool) -> int:
         role = None if shared else self._role(effect.member)
@@ -116,7 +116,7 @@ class GroupingBuilder:
             sds = [effect.sd for effect in effects]
             a, b = sorted([a, b], key=lambda effect: sds.index(effect.sd))
             name2, partner2 = (f"{b.name}[partner]", "partner") if across else (b.name, None)
-        group = a.group if a.group == b.group else "person"
+        group = b.group if a.group == "dyad" else a.group
         name = f"cor({a.name}, {name2} | {group})"
         ends = (a.part, a.column.label, partner, b.part, b.column.label, partner2)
         return self.table.add(Parameter(name, "cor", *ends, group, link="atanh"))

@@ -14,7 +14,7 @@ from dyadmelsm.design.design import Design, Effect
 from dyadmelsm.formula.algebra import INTERCEPT
 from dyadmelsm.formula.coding import Column, is_ones, ones
 
-_TOLERANCE = 1e-9
+TOLERANCE = 1e-9
 _BLOCK_CELLS = 300_000
 _TALL = 8192
 
@@ -64,7 +64,7 @@ class Reduced:
         """The first column that earlier ones determine, and which ones."""
         norms = np.linalg.norm(self.matrix, axis=0)
         padded = np.vstack([self.matrix, np.zeros((len(norms), len(norms)))])
-        redundant = np.abs(np.diag(np.linalg.qr(padded, mode="r"))) <= _TOLERANCE * norms
+        redundant = np.abs(np.diag(np.linalg.qr(padded, mode="r"))) <= TOLERANCE * norms
         if not redundant.any():
             return None
         target = int(redundant.argmax())
@@ -101,13 +101,13 @@ def _roots(design: Design, columns: tuple[Column, ...], part: str) -> list[_Root
         every = [*design.columns(part), *([_intercept(design), *spreads] if spreads else [])]
         distinct = {column.pieces: column for column in every}
         used = design.predictors[part].used
-        design.kept[part] = list(distinct), _decomposed(distinct.values(), design.index, used)
+        design.kept[part] = list(distinct), decomposed(distinct.values(), design.index, used)
     known, roots = design.kept[part]
     at = [known.index(column.pieces) for column in columns]
     return [root._replace(matrix=root.matrix[:, at]) for root in roots]
 
 
-def _decomposed(columns: Collection[Column], index: Index, used: Mask) -> list[_Root]:
+def decomposed(columns: Collection[Column], index: Index, used: Mask) -> list[_Root]:
     """R of the QR decomposition of each member's rows."""
     masks = {m: own for m, rows in enumerate(index.member_masks) if (own := used & rows).any()}
     counts = [int(np.count_nonzero(own)) for own in masks.values()]

@@ -99,9 +99,7 @@ def _of_pairs(
         typical = (
             pd.Series(answers).groupby(index.person).transform("mean").fillna(np.nanmean(answers))
         )
-        data = DyadData(
-            frame.assign(**{str(name): np.where(to_come, typical, answers)}), **data.keys.declared
-        )
+        data = data._with_values(frame.assign(**{str(name): np.where(to_come, typical, answers)}))
     while True:
         rows = model_rows(spec.formula, data, spec.formula, type(design.family), design, wanted)
         never = to_come.copy()
@@ -121,16 +119,17 @@ def _among_fitted(spec: Specification, fitted: DyadData, new: pd.DataFrame) -> D
     """Both tables as one. A column that the new one lacks comes from the same row, or person."""
     keys, old = fitted.keys, fitted.frame
     needed = used_columns(spec.formula, fitted)
-    if keys.dyad not in new.columns:
+    if keys.unit not in new.columns:
         filler = {
             n: old[n].iloc[0] for w, n in keys.declared.items() if w != "partner" and n not in new
         }
-        new = new.assign(**{**filler, keys.dyad: [f"new {i}" for i in range(len(new))]})
+        ids = [name for name in (keys.dyad, keys.person) if name in filler]
+        new = new.assign(**filler | {key: [f"new {i}" for i in range(len(new))] for key in ids})
     given = [name for name in needed if name in new.columns]
     new = pd.DataFrame(
         {name: column(new, name) for name in dict.fromkeys([*keys.declared.values(), *given])}
     )
-    DyadData(new, **keys.declared)
+    fitted._with_rows(new)
 
     both = pd.concat([old[needed], new.assign(**{_ASKED: np.arange(len(new))})], ignore_index=True)
     for word, name in keys.declared.items():
@@ -139,8 +138,8 @@ def _among_fitted(spec: Specification, fitted: DyadData, new: pd.DataFrame) -> D
             both[name] = pd.api.types.union_categoricals(
                 [x.as_unordered() for x in (before, after)]
             )
-    data = DyadData(both, **keys.declared, duplicates="last")
-    first = DyadData(both, **keys.declared, duplicates="first")
+    data = fitted._with_rows(both, duplicates="last")
+    first = fitted._with_rows(both, duplicates="first")
     was = first.frame[_ASKED].isna().to_numpy()
     unmoved = np.array_equal(first.index.clock[was], fitted.index.clock)
     if (
@@ -149,8 +148,8 @@ def _among_fitted(spec: Specification, fitted: DyadData, new: pd.DataFrame) -> D
         or data.index.roles != fitted.index.roles
     ):
         raise DataError(
-            "The new rows change who is who, or a couple's first day. Give roles, ids and days as "
-            "in the fitted data, with a new id for a new couple."
+            "The new rows change who is who, or the days of fitted rows. Give roles, ids and days "
+            "as in the fitted data, with new ids for those who are new."
         )
     frame, outcome = data.frame, outcome_column(spec.formula.outcome)
     for name in set(needed) - set(given):
@@ -158,4 +157,4 @@ def _among_fitted(spec: Specification, fitted: DyadData, new: pd.DataFrame) -> D
         if name != outcome and (old[name].groupby(fitted.index.person).nunique() <= 1).all():
             values = values.groupby(data.index.person).transform("first")
         frame[name] = values.array
-    return DyadData(frame, **keys.declared)
+    return data._with_values(frame)

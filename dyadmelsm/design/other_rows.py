@@ -10,8 +10,9 @@ import numpy as np
 from dyadmelsm._util.arrays import Floats, Integers
 from dyadmelsm.design.design import Design
 from dyadmelsm.design.rows import Rows
+from dyadmelsm.errors import DataError
 from dyadmelsm.formula.coding import Coder, Column, Latent
-from dyadmelsm.formula.scope import Levels
+from dyadmelsm.formula.scope import Levels, Value
 
 
 @dataclass(frozen=True, eq=False)
@@ -112,6 +113,7 @@ def coder(rows: Rows, part: str) -> Coder:
 def on_rows(design: Design, rows: Rows) -> Part:
     """The model on rows that `model_rows` made with it as `fitted`."""
     index = rows.index
+    _check_estimable(design, rows)
     levels = [
         rows.groups[g.term] if g.term else Levels(index.dyad, index.dyads) for g in design.groupings
     ]
@@ -129,3 +131,30 @@ def on_rows(design: Design, rows: Rows) -> Part:
         rows=rows.positions,
     )
     return Part(moved, rows.positions, tuple(known))
+
+
+def _check_estimable(design: Design, rows: Rows) -> None:
+    """Refuses rows for which it would matter which aliased columns were left out."""
+    for part, predictor in design.predictors.items():
+        coding = coder(rows, part)
+        for alias in predictor.aliases:
+            gap = coding.again(alias.column).observed
+            size = np.abs(gap)
+            for cause, weights in zip(alias.causes, alias.weights.T, strict=True):
+                share = weights[rows.index.member] * coding.again(cause).observed
+                gap, size = gap - share, size + np.abs(share)
+            if (unknown := coding.used & (np.abs(gap) > 1e-6 * size)).any():
+                values = {
+                    f: rows.factors[f]
+                    for c in (alias.column, *alias.causes)
+                    for f in c.term.factors
+                }
+                cell = " and ".join(
+                    f'{factor} "{value.levels[value.codes[unknown.argmax()]]}"'
+                    for factor, value in values.items()
+                    if isinstance(value, Value) and value.levels
+                )
+                raise DataError(
+                    f"No fitted row has {cell}, so the model has no estimate there. Leave out the "
+                    "rows with this combination."
+                )

@@ -10,15 +10,17 @@ from dyadmelsm._util.arrays import Floats, Integers, Mask, Selection, renumbered
 from dyadmelsm.data.dyad_data import DyadData
 from dyadmelsm.data.index import Index
 from dyadmelsm.design.design import Design
+from dyadmelsm.design.real_persons import across_dyads
 from dyadmelsm.errors import DataError, FormulaError, counted, listing
 from dyadmelsm.families.base import Answers, Family
 from dyadmelsm.formula.algebra import Term
 from dyadmelsm.formula.coding import RUN_START, Latent
 from dyadmelsm.formula.formula import Formula
+from dyadmelsm.formula.one_sided import one_sided
 from dyadmelsm.formula.outcome import Use, latent_use, uses
 from dyadmelsm.formula.scope import RULES, Levels, Scope, Value
 from dyadmelsm.formula.syntax import Node
-from dyadmelsm.formula.transforms import evaluate, group_means, numeric
+from dyadmelsm.formula.transforms import arguments, evaluate, group_means, numeric
 from dyadmelsm.io.columns import column
 
 _UNITS_WITHOUT_GROUPS = 16
@@ -54,7 +56,10 @@ def model_rows(
     For new data, `fitted` is the model to follow; the `wanted` rows need no outcome.
     """
     formulas = list(dict.fromkeys([formula, rows_of]))
-    scope, order = _scope(formula, data, dict(fitted.learned) if fitted else {"rules": rules})
+    learned: dict[object, object] = dict(fitted.learned) if fitted else {"rules": rules}
+    if isinstance(data, DyadData) and not fitted and rules > 1:
+        learned |= one_sided(formulas, data)
+    scope, order = _scope(formula, data, learned)
     latent = _latent_uses(formula)
     nodes = dict.fromkeys(factor for each in formulas for factor in each.factors)
     y = _outcome(scope, formula.outcome, family).take(scope.slots)
@@ -70,12 +75,13 @@ def model_rows(
         lacks.setdefault(str(formula.trials), trials.missing)
     kept, dropped = _complete(lacks, count_first=wanted is None)
 
-    unit = None
+    unit, spanning = None, {}
     if scope.index is None:
         unit = fitted.groupings[0].term if fitted else _unit(formula, groups)
         kept, index = _plain_index(np.arange(len(order))[kept], groups[unit] if unit else None)
     else:
         index = scope.index.take(kept).without_empty_dyads()
+        spanning = {term: own.take(kept) for term, own in across_dyads(scope.index).items()}
     y, factors = y.take(kept), {node: value.take(kept) for node, value in factors.items()}
     lagged = {node: factors[node].data for node in latent}
     latents, starts = _latent_factors(scope, latent, lagged, y.data, index)
@@ -93,7 +99,8 @@ def model_rows(
             str(formula.outcome), y.data, y.levels, None if trials is None else trials.data[kept]
         ),
         {**factors, **latents, RUN_START: Value.of_numbers(starts.astype(float))},
-        {t: _units(index, word) if word else groups[t].take(kept) for t, word in words.items()},
+        {t: _units(index, word) if word else groups[t].take(kept) for t, word in words.items()}
+        | spanning,
         unit,
         starts,
         dropped,
@@ -105,12 +112,16 @@ def _outcome(scope: Scope, node: Node, family: type[Family]) -> Value:
     if not family.reads_categories:
         return numeric(scope, node)
     y = evaluate(scope, node)
-    if family.needs_order and y.levels and node.is_name:
-        ordered = isinstance(column(scope.frame, node.value).dtype, pd.CategoricalDtype)
-        if not scope.learn("ordered", lambda: ordered):
+    if node.is_call("C") and "levels" not in arguments(node):
+        node = arguments(node)["x"]
+    if family.needs_order and y.levels and node.is_name and scope.rules > 1:
+        ordered = getattr(column(scope.frame, node.value).dtype, "ordered", False)
+        numbered = pd.to_numeric(pd.Series(y.levels), errors="coerce").is_monotonic_increasing
+        if not scope.learn("ordered", lambda: ordered or numbered):
             raise DataError(
-                f'"{node}" holds text ({listing(y.levels, 3)}), which has no order. Give it one, as '
-                f'in C({node}, levels=["low", "middle", "high"]).'
+                f'"{node}" holds text ({listing(y.levels, 3)}), which has no order. List its levels '
+                f'from the lowest, as in C({node}, levels=["low", "middle", "high"]), or make it a '
+                "Categorical with ordered=True."
             )
     return y
 

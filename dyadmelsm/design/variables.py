@@ -93,8 +93,8 @@ def _add_effects(design: Design, number: int, grouping: Grouping, found: Variabl
     for group in dict.fromkeys(effect.group for effect in grouping.effects):
         own = [(e, effect) for e, effect in enumerate(grouping.effects) if effect.group == group]
         name = dim = identifier(group)
-        if design.dyadic and number == 0 and group == "person":
-            persons = np.unique(design.index.person)
+        if design.dyadic and number == 0 and own[0][1].member is not None:
+            dim, persons = "person", np.unique(design.index.person)
             by_member = np.array(
                 [[e for e, x in own if x.member == m] for m in np.unique(persons % 2)]
             )

@@ -12,9 +12,7 @@ from dyadmelsm.errors import DataError, FormulaError
 from dyadmelsm.formula.algebra import Term
 from dyadmelsm.formula.scope import Value
 from dyadmelsm.formula.syntax import Node
-from dyadmelsm.formula.transforms import group_means, is_steady
-
-MAX_COLUMNS = 500
+from dyadmelsm.formula.transforms import MAX_COLUMNS, group_means, is_steady
 
 
 def ones(rows: int) -> Floats:

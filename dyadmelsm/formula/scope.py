@@ -35,6 +35,7 @@ class Value:
     counts: Mask
     levels: tuple[str, ...] | None = None
     contrast: tuple[str, str | None] = ("Treatment", None)
+    scores: tuple[float, ...] | None = None  # of a key's levels, where these are numbers
 
     @classmethod
     def of_numbers(cls, data: Floats) -> "Value":
@@ -54,6 +55,12 @@ class Value:
     def codes(self) -> Integers:
         """Of categories: each slot's position in `levels`, or -1."""
         return np.fmax(self.data, -1).astype(np.intp)
+
+    def scored(self) -> "Value":
+        """A key's codes as the numbers that they are, for arithmetic. Anything else as it is."""
+        if self.scores is None:
+            return self
+        return Value(np.take([*self.scores, np.nan], self.codes), self.counts)
 
     def take(self, slots: Selection) -> "Value":
         """The values at these slots; missing at -1."""
@@ -126,9 +133,18 @@ class Scope:
         if self.index is None:
             raise FormulaError(
                 f'"{node}" needs to know couples and days. Pass dm.DyadData(frame, dyad=..., '
-                "partner=..., day=...) in place of the DataFrame."
+                "partner=..., day=...) in place of the DataFrame; for individuals, "
+                "dm.DyadData(frame, person=..., day=...)."
             )
         return self.index.grid
+
+    def pairs(self, node: Node) -> Index:
+        if self.grid(node).individuals:
+            raise FormulaError(
+                f'"{node}" is about partners, and these data are of individuals. Remove it, or '
+                "pass dyad= to DyadData."
+            )
+        return self.grid(node)
 
     def persons(self, node: Node) -> Integers:
         return self.grid(node).person if self.sole_group is None else self.sole_group.codes
@@ -163,15 +179,31 @@ class Scope:
         return words.pop() if words in ({"person"}, {"dyad"}) else None
 
     def look_up(self, node: Node, as_categories: bool = False) -> Value:
+        value = self._as_stored(node, as_categories)
+        lent = self.learned.get(("one-sided", self.column_name(node)))
+        if lent is None:
+            return value
+        data = lent.for_both(value.data, self.grid(node))
+        return replace(value, data=data, counts=~np.isnan(data))
+
+    def _as_stored(self, node: Node, as_categories: bool) -> Value:
         values = self._from_index(node)
         if values is None:
             values = column(self.frame, self.column_name(node))
-        if not as_categories and self.learn(("numbers", node), lambda: is_numbers(values)):
+        numbered = not as_categories and self.learn(("numbers", node), lambda: is_numbers(values))
+        # Roles and ids are names, even where they are stored as numbers.
+        is_id = self.key_word(node) in ("partner", "dyad") and self.rules > 1
+        if numbered and not is_id:
             return Value.of_numbers(self._numbers(node, values)).take(self.rows)
         found = categories(values).rename_categories(str)
         levels = self.learn(("levels", node), lambda: found.categories)
         found = found.set_categories(levels.append(found.categories.difference(levels, sort=False)))
-        return Value.of_categories(found).take(self.rows)
+        value = Value.of_categories(found).take(self.rows)
+        if not numbered:
+            return value
+        digits = pd.Series(value.levels).replace({"False": "0", "True": "1"})
+        scores = pd.to_numeric(digits, errors="coerce")
+        return value if scores.hasnans else replace(value, scores=tuple(scores))
 
     def _numbers(self, node: Node, values: pd.Series) -> Floats:
         floats = numbers(values)

@@ -31,6 +31,7 @@ _OPERATORS: dict[str, Callable[..., Any]] = {
     ">=": operator.ge,
 }
 KEY_WORDS = ("dyad", "partner", "person", "day", "beep")
+MAX_COLUMNS = 500
 _BLOCK = 32768
 _ELEMENTWISE = ("log", "log1p", "log2", "log10", "exp", "sqrt", "abs", "sin", "cos")
 
@@ -80,7 +81,7 @@ def _signature(function: str) -> inspect.Signature:
 
 
 def numeric(scope: Scope, node: Node) -> Value:
-    value = evaluate(scope, node)
+    value = evaluate(scope, node).scored()
     if value.levels is not None:
         raise DataError(
             f'"{node}" holds categories ({listing(value.levels, 3)}) where numbers are needed. '
@@ -184,11 +185,11 @@ def _position(call: Node, value: Value, level: object) -> int:
 
 
 def _identity(scope: Scope, call: Node, x: Node) -> Value:
-    return evaluate(scope, x)
+    return evaluate(scope, x).scored()
 
 
 def _partner(scope: Scope, call: Node, x: Node) -> Value:
-    value, person = evaluate(scope, x), scope.grid(call).person
+    value, person = evaluate(scope, x), scope.pairs(call).person
     if scope.learn(call, lambda: value.data.ndim == 1 and is_steady(value, person)):
         # What never changes is known on the partner's missed days too.
         steady = Value.of_numbers(group_means(value, person)[person])
@@ -234,7 +235,7 @@ def _between(scope: Scope, call: Node, x: Node) -> Value:
 
 
 def _dyad_mean(scope: Scope, call: Node, x: Node) -> Value:
-    own, other = numeric(scope, x), _partner(scope, call, x)
+    own, other = numeric(scope, x), _partner(scope, call, x).scored()
     return Value((own.data + other.data) / 2, own.counts & other.counts)
 
 
@@ -295,7 +296,7 @@ def _reordered(call: Node, value: Value, order: object) -> Value:
     if sorted(listed) != sorted(value.levels or ()):
         raise DataError(f'"{call}" must list each level once: {listing(value.levels or (), 12)}.')
     moved = np.array([listed.index(level) for level in value.levels or ()] + [np.nan])
-    return replace(value, data=moved[value.codes], levels=tuple(listed))
+    return replace(value, data=moved[value.codes], levels=tuple(listed), scores=None)
 
 
 def _basis(transform: str, scope: Scope, call: Node, x: Node, **options: Node | None) -> Value:
@@ -303,6 +304,7 @@ def _basis(transform: str, scope: Scope, call: Node, x: Node, **options: Node | 
 
     value = numeric(scope, x)
     settings = {name: _literal(node) for name, node in options.items() if node is not None}
+    _check_size(call, settings)
     # formulae's bases learn their knots from the first values that they see.
     basis = scope.learn(call, getattr(transforms, transform))
     try:
@@ -312,6 +314,18 @@ def _basis(transform: str, scope: Scope, call: Node, x: Node, **options: Node | 
     data = basis(np.nan_to_num(value.data), **settings)
     data[value.missing] = np.nan
     return replace(value, data=data)
+
+
+def _check_size(call: Node, settings: Mapping[str, Any]) -> None:
+    """A basis is rows by columns, so one that is too wide is refused before it is made."""
+    knots = settings.get("knots")
+    sizes = [settings.get("df"), settings.get("degree"), isinstance(knots, list) and len(knots)]
+    size = max(size for size in sizes if isinstance(size, int | float))
+    if size > MAX_COLUMNS:
+        raise FormulaError(
+            f'"{call}" would have over {MAX_COLUMNS} columns, the most that a formula may have. '
+            "Lower the degree or df: 3 to 5 follow most curves."
+        )
 
 
 def _spline(

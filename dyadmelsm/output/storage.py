@@ -109,6 +109,7 @@ def model_group(spec: Specification, design: Design, priors: Priors) -> xr.Datas
     description = {
         "formulas": spec.formula.texts,
         "rows_of": spec.rows_of and spec.rows_of.texts,
+        "rules": spec.rules,
         "keys": dyadic and dyadic.keys.declared,
         "family": asdict(spec.family),
         "distinguishable": spec.distinguishable,
@@ -159,6 +160,7 @@ def load_model(group: xr.Dataset) -> tuple[Specification, Design, Priors]:
         said["distinguishable"],
         {name: Stated(**_with_distribution(stated)) for name, stated in said["stated"].items()},
         said["rows_of"] and Formula(*said["rows_of"]),
+        said.get("rules", 1),
     )
     design = spec.design()
     now, then = _fingerprint(design), group["fingerprint"].to_numpy()

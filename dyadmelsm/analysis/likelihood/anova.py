@@ -12,6 +12,7 @@ import pandas as pd
 
 from dyadmelsm._util.arrays import Floats
 from dyadmelsm.analysis.likelihood.wald import Wald
+from dyadmelsm.design.aliasing import untestable
 from dyadmelsm.formula.algebra import INTERCEPT, Term
 from dyadmelsm.formula.coding import Column
 from dyadmelsm.probability.parameters import with_partner
@@ -20,7 +21,8 @@ from dyadmelsm.probability.parameters import with_partner
 def anova_table(wald: Wald) -> pd.DataFrame:
     design, values = wald.design, np.nan_to_num(wald.estimate.values)
     predictor, found = design.predictors["mu"], {}
-    for term in dict.fromkeys(c.term for c in predictor.columns if c.term != INTERCEPT):
+    skipped = [INTERCEPT, *untestable(predictor)]
+    for term in dict.fromkeys(c.term for c in predictor.columns if c.term not in skipped):
         by_column = _hypothesis(term, predictor.columns)
         by_member = [by_column @ np.eye(len(values))[coef] for coef in predictor.coef.T]
         tests: dict[str | None, Floats] = {None: np.mean(by_member, axis=0)}
