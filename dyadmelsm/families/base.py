@@ -83,6 +83,35 @@ class Observed:
     phi: Array | None = None  # each member's ar(1)
 
 
+@dataclass(frozen=True, eq=False)
+class Responses(ABC):
+    """Answers as functions of their predictor `eta`: what quadrature and GEE need of a family."""
+
+    link: str
+    y: Floats
+    trials: Floats | None = None
+
+    def __getitem__(self, rows: Any) -> Self:
+        trials = None if self.trials is None else self.trials[rows]
+        return replace(self, y=self.y[rows], trials=trials)
+
+    @abstractmethod
+    def log_probability(self, eta: Floats) -> tuple[Floats, Floats]:
+        """Without `constant`; and its slope."""
+
+    @abstractmethod
+    def constant(self) -> float:
+        """The part of the whole log probability that `eta` does not change."""
+
+    @abstractmethod
+    def curvature(self, eta: Floats, slope: Floats) -> tuple[Floats, Floats]:
+        """Minus the second derivative, and the slope of that. `slope` is the first derivative."""
+
+    @abstractmethod
+    def moments(self, eta: Floats) -> tuple[Floats, Floats, Floats]:
+        """The mean, its slope, and the variance."""
+
+
 class GammaTerm(NamedTuple):
     """`lgamma(a + add) - lgamma(a) - power * log(a)` for each of some rows, with a = share * value."""
 
@@ -149,6 +178,7 @@ class Family(ABC):
     reads_categories: ClassVar[bool] = False
     needs_order: ClassVar[bool] = False  # of categories
     engine: ClassVar[str | None] = None  # "linear" or "generalised", if a likelihood fit has it
+    responses: ClassVar[type[Responses]]  # for the engine "generalised"
     bambi_mean: ClassVar[str | None] = None  # Bambi's name for the mean, if it has the family
 
     link: str
@@ -161,11 +191,11 @@ class Family(ABC):
         if "name" not in vars(cls):
             return
         lacking = [name for name in ("links", "parts") if not hasattr(cls, name)]
-        lacking += [
-            name
-            for name, member in inspect.getmembers(cls)
-            if getattr(member, "__isabstractmethod__", False)
-        ]
+        lacking += _abstract(cls)
+        if cls.engine == "generalised" and hasattr(cls, "responses"):
+            lacking += [f"responses.{name}" for name in _abstract(cls.responses)]
+        elif cls.engine == "generalised":
+            lacking.append("responses")
         if lacking:
             raise TypeError(f'The family "{cls.name}" lacks {", ".join(lacking)}.')
 
@@ -296,6 +326,11 @@ class Family(ABC):
     def notes(self, answers: Answers, random_scale: bool) -> list[str]:
         """How the answers were read, for the model's printout."""
         return []
+
+
+def _abstract(kind: type) -> list[str]:
+    members = inspect.getmembers(kind)
+    return [name for name, member in members if getattr(member, "__isabstractmethod__", False)]
 
 
 def shape_parameters(

@@ -10,11 +10,45 @@ import numpy as np
 from dyadmelsm._util.arrays import Floats, Integers
 from dyadmelsm.data.index import Index
 from dyadmelsm.errors import DataError, FormulaError, listing
-from dyadmelsm.families.base import Answers, FamilyOptions, Kernel, Predicted, Wording
+from dyadmelsm.families.base import Answers, FamilyOptions, Kernel, Predicted, Responses, Wording
 from dyadmelsm.families.categorical import Categorical, categories_of
 from dyadmelsm.formula.formula import Formula
 from dyadmelsm.probability.intervals import log_below
-from dyadmelsm.probability.links import Array
+from dyadmelsm.probability.links import Array, special
+
+_MOST_LOG_ODDS = 700.0
+
+
+def log_normal_density(z: Floats) -> Floats:
+    return -(z**2 + np.log(2 * np.pi)) / 2
+
+
+class BinaryResponses(Responses):
+    def log_probability(self, eta: Floats) -> tuple[Floats, Floats]:
+        sign = 2 * self.y - 1
+        z = sign * eta
+        if self.link == "logit":
+            # The odds against the answer. Beyond the limit their log alone counts.
+            against = np.exp(-np.maximum(z, -_MOST_LOG_ODDS))
+            return np.minimum(-np.log1p(against), z), sign * (against / (1 + against))
+        value = special(np).log_ndtr(z)
+        return value, sign * np.exp(log_normal_density(z) - value)
+
+    def constant(self) -> float:
+        return 0.0
+
+    def curvature(self, eta: Floats, slope: Floats) -> tuple[Floats, Floats]:
+        if self.link == "logit":
+            p = self.y - slope
+            return p * (1 - p), p * (1 - p) * (1 - 2 * p)
+        weight = np.clip(slope * (slope + eta), 0, 1)
+        return weight, slope - weight * (2 * slope + eta)
+
+    def moments(self, eta: Floats) -> tuple[Floats, Floats, Floats]:
+        below = special(np).expit if self.link == "logit" else special(np).ndtr
+        p = below(eta)
+        variance = p * below(-eta)
+        return p, variance if self.link == "logit" else np.exp(log_normal_density(eta)), variance
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -22,6 +56,7 @@ class Bernoulli(Categorical):
     name = "bernoulli"
     parts = ("mu", "rho")
     engine = "generalised"
+    responses = BinaryResponses
     bambi_mean = "p"
 
     @classmethod

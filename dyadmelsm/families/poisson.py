@@ -16,12 +16,15 @@ from dyadmelsm.families.base import (
     Kernel,
     Observed,
     Predicted,
+    Responses,
     Wording,
 )
 from dyadmelsm.probability.links import Array, special
 
 # Beyond this the log of a mean count is wrong by far, and NumPy could not draw it.
 MOST_LOG_COUNT = 30
+# Beyond this its exponential could overflow in an optimiser's sums.
+_MOST_EXPONENT = 200.0
 
 
 def check_counts(name: str, values: Floats) -> None:
@@ -58,10 +61,28 @@ class Counts(Family):
         return np.exp(rows.mu)
 
 
+class PoissonResponses(Responses):
+    def log_probability(self, eta: Floats) -> tuple[Floats, Floats]:
+        mean = np.exp(np.minimum(eta, _MOST_EXPONENT))
+        return self.y * eta - mean, self.y - mean
+
+    def constant(self) -> float:
+        return -float(special(np).gammaln(self.y + 1).sum())
+
+    def curvature(self, eta: Floats, slope: Floats) -> tuple[Floats, Floats]:
+        mean = self.y - slope
+        return mean, mean
+
+    def moments(self, eta: Floats) -> tuple[Floats, Floats, Floats]:
+        mean = np.exp(eta)
+        return mean, mean, mean
+
+
 @dataclass(frozen=True, kw_only=True)
 class Poisson(Counts):
     name = "poisson"
     engine = "generalised"
+    responses = PoissonResponses
 
     def log_density(self, rows: Predicted, observed: Observed) -> Array:
         y = observed.y

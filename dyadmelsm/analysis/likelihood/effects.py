@@ -38,7 +38,8 @@ def shrinkage_table(marginal: Marginal, estimate: Estimate) -> pd.DataFrame:
     own = _at_estimate(design, estimate)
     none = [np.zeros_like(effects)[None] for effects in estimate.effects]
     pooled = estimate.values.copy()
-    pooled[fixed.places] = fixed.basis @ np.linalg.lstsq(fixed.matrix, design.outcome.values)[0]
+    left = design.outcome.values - design.offset()
+    pooled[fixed.places] = fixed.basis @ np.linalg.lstsq(fixed.matrix, left)[0]
     mean = Coefficients(design, estimate.values, estimate.effects, np).predictor("mu")
     unpooled = {
         effect: found

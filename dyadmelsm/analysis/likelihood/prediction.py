@@ -17,7 +17,7 @@ from dyadmelsm.design.design import Design
 from dyadmelsm.engines.likelihood import perturbations
 from dyadmelsm.engines.likelihood.estimate import Estimate
 from dyadmelsm.engines.likelihood.optimum import Objective
-from dyadmelsm.engines.likelihood.responses import inverse
+from dyadmelsm.families.base import Predicted
 
 _SMALL = 1e-4
 _DRAWS = 4000
@@ -35,7 +35,7 @@ def prediction_table(
                 "new responses, use fit()."
             )
         latent = prediction_table(marginal, estimate, asked, "latent", prob, seed)
-        return _through_link(latent, family.link)
+        return _through_link(latent, asked, estimate.values)
     at = _Predictor(asked, kind, np.nan_to_num(estimate.values), estimate.effects)
     centre, z = at.moved(np.zeros((1, len(at.values))))[0], ndtri((1 + prob) / 2)
     if kind == "sd":
@@ -52,11 +52,22 @@ def prediction_table(
     return asked.labels.assign(estimate=centre, std_error=error, lower=lower, upper=upper)
 
 
-def _through_link(table: pd.DataFrame, link: str) -> pd.DataFrame:
-    """Probabilities or mean counts, from predictions on the link's scale."""
-    centre, step = table["estimate"].to_numpy(), _SMALL * table["std_error"].to_numpy()
-    error = (inverse(link, centre + step) - inverse(link, centre - step)) / (2 * _SMALL)
-    ends = {name: inverse(link, table[name]) for name in ("estimate", "lower", "upper")}
+def _through_link(table: pd.DataFrame, asked: Prediction, values: Floats) -> pd.DataFrame:
+    """Mean answers, from predictions on the link's scale."""
+    design = asked.rows.part.design
+    kept = np.flatnonzero(asked.rows.asked >= 0)
+    places, member = asked.rows.asked[kept], design.index.member[kept]
+    trials = design.outcome.take(kept).trials
+
+    def mean(latent: pd.Series) -> Floats:
+        found = np.full(len(table), np.nan)
+        rows = Predicted({"mu": latent.to_numpy()[places]}, values, member, trials)
+        found[places] = design.family.mean(rows)
+        return found
+
+    centre, step = table["estimate"], _SMALL * table["std_error"]
+    error = (mean(centre + step) - mean(centre - step)) / (2 * _SMALL)
+    ends = {name: mean(table[name]) for name in ("estimate", "lower", "upper")}
     return table.assign(std_error=error, **ends)
 
 

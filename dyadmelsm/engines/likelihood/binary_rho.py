@@ -5,7 +5,7 @@ from scipy.special import log_ndtr
 
 from dyadmelsm._util.arrays import Floats
 from dyadmelsm.data.index import Index
-from dyadmelsm.engines.likelihood.responses import log_normal_density
+from dyadmelsm.families.bernoulli import log_normal_density
 from dyadmelsm.probability.intervals import FAR, Ends, log_density
 
 

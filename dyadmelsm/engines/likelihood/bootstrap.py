@@ -23,7 +23,7 @@ class Simulator:
     def of(cls, marginal: Marginal, values: Floats) -> "Simulator":
         fixed = marginal.fixed
         mean = fixed.matrix @ np.linalg.solve(fixed.basis, values[fixed.places])
-        return cls(marginal, marginal.point_of(values), mean)
+        return cls(marginal, marginal.point_of(values), mean + marginal.design.offset())
 
     def __call__(self, rng: np.random.Generator) -> Floats:
         return self.marginal.simulate(self.point, self.mean, rng)

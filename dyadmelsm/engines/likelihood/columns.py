@@ -28,6 +28,12 @@ class Fixed:
         return cls(places, matrix @ basis, basis)
 
 
+def rough_mean(design: Design, fixed: Fixed) -> Floats:
+    """Working coefficients that put every row's predictor near a typical answer."""
+    typical = design.family.typical(design.outcome.answers)["mu"]
+    return (typical - design.offset()) @ fixed.matrix / design.n_rows
+
+
 def orthonormal(reduced: Reduced) -> Floats:
     """An upper triangular matrix that makes the columns orthonormal."""
     root = np.linalg.qr(reduced.matrix, mode="r")

@@ -6,11 +6,13 @@ from dyadmelsm._util.arrays import Floats, Integers
 from dyadmelsm._util.threads import one_thread
 from dyadmelsm.design.brackets import nests
 from dyadmelsm.design.design import Design, Grouping
-from dyadmelsm.engines.likelihood.columns import Fixed
+from dyadmelsm.engines.likelihood.columns import Fixed, rough_mean
 from dyadmelsm.engines.likelihood.estimate import Estimate
+from dyadmelsm.engines.likelihood.integrated import responses_of
 from dyadmelsm.engines.likelihood.reference import Reference
-from dyadmelsm.engines.likelihood.responses import inverse, log_normal_density
 from dyadmelsm.errors import FormulaError, listing, suggestion
+from dyadmelsm.families import FAMILIES
+from dyadmelsm.families.base import Responses
 
 _CORRELATIONS = ("exchangeable", "independence")
 _MOST_STEPS, _FEW_CLUSTERS = 200, 40
@@ -21,8 +23,9 @@ _MOST_STEPS, _FEW_CLUSTERS = 200, 40
 def estimate_gee(design: Design, correlation: str) -> Estimate:
     """The model's random effects and rho only say what the clusters are. Their values are NaN."""
     if design.family.engine != "generalised":
+        taken = [f'"{name}"' for name, kind in FAMILIES.items() if kind.engine == "generalised"]
         raise FormulaError(
-            f'fit_gee() takes family "bernoulli" or "poisson", not "{design.family.name}". Use fit().'
+            f'fit_gee() takes the families {listing(taken)}, not "{design.family.name}". Use fit().'
         )
     if correlation not in _CORRELATIONS:
         raise ValueError(
@@ -30,7 +33,7 @@ def estimate_gee(design: Design, correlation: str) -> Estimate:
         )
     fixed, clusters = Fixed.of(design, "mu"), _clusters(design)
     beta, robust, alpha, converged = _solve(
-        design, fixed.matrix, clusters.level, correlation == "exchangeable"
+        design, fixed, clusters.level, correlation == "exchangeable"
     )
     size, places = len(design.parameters), fixed.places
     values, covariance = np.full(size, np.nan), np.full((size, size), np.nan)
@@ -74,15 +77,15 @@ def _clusters(design: Design) -> Grouping:
 
 
 def _solve(
-    design: Design, x: Floats, level: Integers, exchangeable: bool
+    design: Design, fixed: Fixed, level: Integers, exchangeable: bool
 ) -> tuple[Floats, Floats, float, bool]:
     """The coefficients, their robust covariance, the working correlation, and whether it settled."""
-    link, sizes = design.family.link, np.bincount(level)
-    beta = x.mean(axis=0) * (np.log(design.outcome.values.mean()) if link == "log" else 0.0)
+    responses, offset, sizes = responses_of(design), design.offset(), np.bincount(level)
+    x, beta = fixed.matrix, rough_mean(design, fixed)
     pairs, alpha, correlated = sizes @ (sizes - 1), 0.0, False
     robust = np.full((len(beta), len(beta)), np.nan)
     for _ in range(_MOST_STEPS):
-        residual, d = _standardised(link, design.outcome.values, x, beta)
+        residual, d = _standardised(responses, x, x @ beta + offset)
         total, squares = np.bincount(level, residual), residual @ residual
         if correlated:
             alpha = float((total @ total - squares) / pairs / (squares / len(x)))
@@ -103,10 +106,8 @@ def _solve(
     return beta, robust, alpha, False
 
 
-def _standardised(link: str, y: Floats, x: Floats, beta: Floats) -> tuple[Floats, Floats]:
+def _standardised(responses: Responses, x: Floats, eta: Floats) -> tuple[Floats, Floats]:
     """The residuals and the mean's slopes, each over the answer's SD."""
-    eta = x @ beta
-    mean = inverse(link, eta)
-    variance = np.maximum(mean if link == "log" else mean * inverse(link, -eta), 1e-300)
-    slope = np.exp(log_normal_density(eta)) if link == "probit" else variance
-    return (y - mean) / np.sqrt(variance), x * (slope / np.sqrt(variance))[:, None]
+    mean, slope, variance = responses.moments(eta)
+    sd = np.sqrt(np.maximum(variance, 1e-300))
+    return (responses.y - mean) / sd, x * (slope / sd)[:, None]

@@ -92,11 +92,15 @@ def estimate_generalised(model: Integrated, add_points: bool) -> Estimate:
 
 def _check_levels_vary(model: Integrated) -> None:
     design = model.design
-    for random in model.randoms if design.family.is_binary else ():
+    extremes = design.family.extremes(design.outcome.answers)
+    if extremes is None:
+        return
+    for random in model.randoms:
         level = random.grouping.level
-        if not (np.bincount(level, design.outcome.values) % np.bincount(level)).any():
+        if (np.abs(np.bincount(level, extremes)) == np.bincount(level)).all():
+            same = "the same" if design.outcome.trials is None else "always none or always all"
             raise DataError(
-                f'"{design.outcome.name}" is the same in all rows of each {random.grouping.name}, so the '
+                f'"{design.outcome.name}" is {same} in all rows of each {random.grouping.name}, so the '
                 "SD between them has no finite estimate. Analyse one row of each."
             )
 

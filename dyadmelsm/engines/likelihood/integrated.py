@@ -5,15 +5,14 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
-from scipy.special import gammaln
 
 from dyadmelsm._util.arrays import Floats, Integers
 from dyadmelsm.design.design import Design
 from dyadmelsm.engines.likelihood.binary_rho import bivariate_probit
-from dyadmelsm.engines.likelihood.columns import Fixed
+from dyadmelsm.engines.likelihood.columns import Fixed, rough_mean
 from dyadmelsm.engines.likelihood.quadrature import Clusters, Peak
 from dyadmelsm.engines.likelihood.random_effects import Random
-from dyadmelsm.engines.likelihood.responses import log_density
+from dyadmelsm.families.base import Responses
 from dyadmelsm.probability.links import inverse_link, link
 
 _MOST_ROWS_ALIKE = 8
@@ -26,6 +25,7 @@ class _Distinct:
     clusters: Clusters
     x: Floats
     z: Floats
+    offset: Floats
     count: Floats  # how many levels each stands for
 
 
@@ -36,7 +36,8 @@ class Integrated:
     """
 
     def __init__(self, design: Design, with_effects: bool = True) -> None:
-        self.design, self.points, self.link = design, 1, design.family.link
+        self.design, self.points = design, 1
+        self.responses, self.offset = responses_of(design), design.offset()
         self.fixed, self.rho = Fixed.of(design, "mu"), Fixed.of(design, "rho")
         self.randoms = [
             Random.of(design, g) for g in design.groupings if g.effects and with_effects
@@ -46,7 +47,7 @@ class Integrated:
         self.n_dependence = self.n_theta + len(self.rho.places)
         self.dimensions = sum(len(random.basis) for random in self.randoms)
         self.units = np.ones(self.n_dependence + self.p)
-        self._factorials = float(gammaln(design.outcome.values + 1).sum())
+        self._constant = self.responses.constant()
         self._distinct = [_distinct_levels(design, self.fixed.matrix, r) for r in self.randoms]
 
     def with_points(self, points: int) -> "Integrated":
@@ -59,30 +60,29 @@ class Integrated:
 
     def start(self, ratio: float = 1.0, carry: float = 0.0) -> Floats:
         theta = [ratio * random.diagonal for random in self.randoms]
-        level = np.log(self.design.outcome.values.mean()) if self.link == "log" else 0.0
-        mean = level * self.fixed.matrix.mean(axis=0)
+        mean = rough_mean(self.design, self.fixed)
         return np.concatenate([*theta, np.zeros(len(self.rho.places)), mean])
 
     def deviance(self, point: Floats) -> tuple[float, Floats]:
         """With its gradient."""
         theta, of_rho, beta = np.split(point, [self.n_theta, self.n_dependence])
-        x, y = self.fixed.matrix, self.design.outcome.values
+        x, y = self.fixed.matrix, self.responses.y
         if self.randoms:
             value, gradient = self._by_quadrature(theta, beta)
         elif len(of_rho):
-            z = self.rho.matrix
-            value, of_eta, of_z = bivariate_probit(self.design.index, y, x @ beta, z @ of_rho)
+            z, eta = self.rho.matrix, x @ beta + self.offset
+            value, of_eta, of_z = bivariate_probit(self.design.index, y, eta, z @ of_rho)
             gradient = np.concatenate([of_z @ z, of_eta @ x])
         else:
-            by_row, of_eta = log_density(self.link, y, x @ beta)
+            by_row, of_eta = self.responses.log_probability(x @ beta + self.offset)
             value, gradient = by_row.sum(), of_eta @ x
-        return -2 * (value - self._factorials), -2 * gradient
+        return -2 * (value + self._constant), -2 * gradient
 
     def _by_quadrature(self, theta: Floats, beta: Floats) -> tuple[float, Floats]:
         random, rows = self.randoms[0], self._distinct[0]
         try:
             found, of_eta, of_a = rows.clusters.integrate(
-                rows.x @ beta, rows.z @ random.root(theta), self.points
+                rows.x @ beta + rows.offset, rows.z @ random.root(theta), self.points
             )
         except np.linalg.LinAlgError:
             return np.nan, np.concatenate([theta, beta])
@@ -119,8 +119,8 @@ class Integrated:
         """Of every level, with the matrix that turns its standard effects into reported ones."""
         random = self.randoms[0]
         root = random.root(point[: self.n_theta])
-        clusters = Clusters(self.link, self.design.outcome.values, random.grouping.level)
-        eta = self.fixed.matrix @ point[self.n_dependence :]
+        clusters = Clusters(self.responses, random.grouping.level)
+        eta = self.fixed.matrix @ point[self.n_dependence :] + self.offset
         return clusters.peak(eta, random.matrix @ root), random.basis @ root
 
     def by_grouping(self, effects: Floats) -> tuple[Floats, ...]:
@@ -138,19 +138,27 @@ class Integrated:
         return self.by_grouping(peak.mode @ to_reported.T)
 
 
+def responses_of(design: Design) -> Responses:
+    outcome = design.outcome
+    return outcome.family.responses(outcome.family.link, outcome.values, outcome.trials)
+
+
 def _distinct_levels(design: Design, x: Floats, random: Random) -> _Distinct:
-    y, level = design.outcome.values, random.grouping.level
+    responses, offset, level = responses_of(design), design.offset(), random.grouping.level
     order, sizes = np.argsort(level, kind="stable"), np.bincount(level)
     kind = np.arange(len(sizes))
     if sizes.max() <= _MOST_ROWS_ALIKE:
         kinds = np.full((len(sizes), sizes.max()), -1)
-        place = np.arange(len(y)) - (np.cumsum(sizes) - sizes)[level[order]]
-        kinds[level[order], place] = _row_codes(np.column_stack([y, x, random.matrix]))[order]
+        place = np.arange(len(level)) - (np.cumsum(sizes) - sizes)[level[order]]
+        known = [responses.y, offset, x, random.matrix]
+        if responses.trials is not None:
+            known.append(responses.trials)
+        kinds[level[order], place] = _row_codes(np.column_stack(known))[order]
         kind = _row_codes(np.sort(kinds))
     _, first, count = np.unique(kind, return_index=True, return_counts=True)
     rows = order[np.isin(level[order], first)]
-    clusters = Clusters(design.family.link, y[rows], kind[level[rows]])
-    return _Distinct(clusters, x[rows], random.matrix[rows], count.astype(float))
+    clusters = Clusters(responses[rows], kind[level[rows]])
+    return _Distinct(clusters, x[rows], random.matrix[rows], offset[rows], count.astype(float))
 
 
 def _row_codes(matrix: np.ndarray) -> Integers:

@@ -13,6 +13,7 @@ from dyadmelsm.engines.likelihood.optimum import Optimum, find_optimum, slopes
 from dyadmelsm.engines.likelihood.reference import Reference
 from dyadmelsm.engines.likelihood.singular import AT_ONE, singular_blocks
 from dyadmelsm.errors import DataError, FormulaError, counted, listing
+from dyadmelsm.families import FAMILIES
 
 
 @one_thread()
@@ -33,7 +34,8 @@ def _not_linear(design: Design) -> Iterator[tuple[str, str]]:
     if design.family.engine == "generalised":
         yield f'family "{design.family.name}", which has no restricted likelihood', "fit_ml()"
     if design.family.engine != "linear":
-        yield f'family "{design.family.name}"', 'choose family="gaussian"'
+        fitted = [f'"{name}"' for name, kind in FAMILIES.items() if kind.engine]
+        yield f'family "{design.family.name}"', f"choose among {listing(fitted)}"
     if design.family.is_coarse:
         yield "censored or rounded answers", "leave out bounds= and step="
     yield from beyond_the_mean(design)
@@ -46,8 +48,6 @@ def beyond_the_mean(design: Design) -> Iterator[tuple[str, str]]:
             yield f"random effects in {effect.part}", f"remove the bracket from {effect.part}"
         if effect.spreads:
             yield "predictors of a random effect's SD", "remove tau_mu"
-    if design.predictors["mu"].offsets:
-        yield "an offset", "remove it"
     if design.has_latent_terms:
         yield (
             "a term that is centred on a latent person mean",

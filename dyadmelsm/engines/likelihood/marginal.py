@@ -119,8 +119,9 @@ class Marginal:
 
     def _set_response(self, y: Floats) -> None:
         """Least squares is taken out first, so that a large mean costs no digits."""
-        self._offset = y @ self.fixed.matrix / self.n
-        left = y - self.fixed.matrix @ self._offset
+        y = y - self.design.offset()
+        self._least_squares = y @ self.fixed.matrix / self.n
+        left = y - self.fixed.matrix @ self._least_squares
         self.residual_sd = float(np.sqrt(left @ left / self.n))
         self.data = self.data.copy()
         self.data[self._response_places] = left
@@ -212,7 +213,7 @@ class Marginal:
         last[-1] = -at.root[-1]
         coefficients, effects = self.reported(at, last)
         values = self.variance_values(point)
-        values[self.fixed.places] = coefficients[0] + self.fixed.basis @ self._offset
+        values[self.fixed.places] = coefficients[0] + self.fixed.basis @ self._least_squares
         return values, tuple(each[0] for each in effects)
 
     def reported(self, at: Factored, standard: Floats) -> tuple[Floats, list[Floats]]:

@@ -51,9 +51,11 @@ def row_order(source: Design, target: Design) -> Integers:
 
 def same_mean(first: Objective, second: Objective) -> bool:
     """Whether restricted likelihoods compare: rescaling a column shifts one by a constant."""
-    x = first.fixed.matrix[row_order(first.design, second.design)]
+    order = row_order(first.design, second.design)
     sizes = [np.log(np.diag(each.fixed.basis)).sum() for each in (first, second)]
-    return first.p == second.p and _spans(second.fixed.matrix, x) and abs(np.diff(sizes)[0]) < 1e-8
+    return (
+        first.p == second.p and _holds_mean(second, first, order) and abs(np.diff(sizes)[0]) < 1e-8
+    )
 
 
 def nesting(smaller: Objective, larger: Objective) -> Nesting | None:
@@ -62,14 +64,12 @@ def nesting(smaller: Objective, larger: Objective) -> Nesting | None:
         row_order(smaller.design, larger.design),
         larger.design.n_free - smaller.design.n_free,
     )
-    if smaller.design.family.link != larger.design.family.link:
+    if not _same_distribution(smaller.design, larger.design, order):
         return None
     vectors = np.random.default_rng(0).standard_normal((smaller.n, 4 + 2000 // smaller.n))
     few = _side_by_side([each[order] for each in _changes(smaller, vectors)], vectors.size)
     many = _side_by_side(_changes(larger, vectors[order]), vectors.size)
-    if df < 1 or not (
-        _spans(larger.fixed.matrix, smaller.fixed.matrix[order]) and _spans(many, few)
-    ):
+    if df < 1 or not (_holds_mean(larger, smaller, order) and _spans(many, few)):
         return None
     # An ordinary member of the smaller model, with a negative rho, in the larger one's terms.
     weights = [1.0 if np.trace(d) else 0.01 for r in smaller.randoms for d in r.directions()]
@@ -80,6 +80,21 @@ def nesting(smaller: Objective, larger: Objective) -> Nesting | None:
     if (variances < -_TOLERANCE).any():
         return None
     return Nesting(df, int((variances < _TOLERANCE).sum()))
+
+
+def _same_distribution(first: Design, second: Design, order: Integers) -> bool:
+    one, other = (
+        np.ones(d.n_rows) if d.outcome.trials is None else d.outcome.trials for d in (first, second)
+    )
+    return first.family.link == second.family.link and np.array_equal(one[order], other)
+
+
+def _holds_mean(larger: Objective, smaller: Objective, order: Integers) -> bool:
+    """Whether the larger model can give every mean of the smaller one, offsets included."""
+    x, offset = smaller.fixed.matrix[order], smaller.design.offset()[order]
+    if not np.allclose(offset, larger.design.offset(), rtol=1e-12, atol=0):
+        x = np.column_stack([x, offset - larger.design.offset()])
+    return _spans(larger.fixed.matrix, x)
 
 
 def _side_by_side(changes: list[Floats], size: int) -> Floats:

@@ -13,7 +13,7 @@ from scipy import sparse
 from scipy.special import roots_hermitenorm
 
 from dyadmelsm._util.arrays import Floats, Integers
-from dyadmelsm.engines.likelihood.responses import curvature, log_density
+from dyadmelsm.families.base import Responses
 
 _NEWTON_STEPS, _HALVINGS = 300, 60
 # Rows times nodes in one block, whose arrays then stay in the processor's cache.
@@ -47,14 +47,14 @@ class Peak:
 class Clusters:
     """Rows with their levels, which are numbered from 0."""
 
-    link: str
-    y: Floats
+    responses: Responses
     level: Integers
     _split: dict[int, list[tuple[slice, slice, "Clusters"]]] = field(default_factory=dict)
 
     @cached_property
     def _adder(self) -> sparse.csr_array:
-        return sparse.csr_array((np.ones(len(self.y)), (self.level, np.arange(len(self.y)))))
+        n = len(self.level)
+        return sparse.csr_array((np.ones(n), (self.level, np.arange(n))))
 
     def total(self, by_row: Floats) -> Floats:
         return (self._adder @ by_row.reshape(len(by_row), -1)).reshape(-1, *by_row.shape[1:])
@@ -64,13 +64,13 @@ class Clusters:
 
         def height(u: Floats) -> tuple[Floats, Floats, Floats]:
             at = eta + np.einsum("ia,ia->i", a, u[self.level])
-            value, slope = log_density(self.link, self.y, at)
+            value, slope = self.responses.log_probability(at)
             return self.total(value) - (u**2).sum(axis=1) / 2, at, slope
 
         mode, outer = np.zeros((self._adder.shape[0], a.shape[1])), a[:, :, None] * a[:, None, :]
         top, at, slope = height(mode)
         for _ in range(_NEWTON_STEPS):
-            weight, weight_slope = curvature(self.link, self.y, at, slope)
+            weight, weight_slope = self.responses.curvature(at, slope)
             hessian = np.eye(a.shape[1]) + self.total(weight[:, None, None] * outer)
             peak = Peak(mode, _inverse_root(hessian), slope, weight, weight_slope)
             step = peak.solve(self.total(slope[:, None] * a) - mode)
@@ -121,7 +121,7 @@ class Clusters:
         """The log of each level's sum; the posterior means of slope × power, and of each power."""
         found, linear = [], powers[:, : of_row.shape[1]]
         for rows, levels, block in self._blocks(len(powers)):
-            value, slope = log_density(self.link, block.y[:, None], of_row[rows] @ linear.T)
+            value, slope = block.responses.log_probability(of_row[rows] @ linear.T)
             terms = block.total(value) + of_level[levels] @ powers.T + log_weight
             top = terms.max(axis=1, keepdims=True)
             share = np.exp(terms - top)
@@ -137,13 +137,13 @@ class Clusters:
         return tuple(np.concatenate(each) for each in zip(*found, strict=True))
 
     def _blocks(self, nodes: int) -> list[tuple[slice, slice, "Clusters"]]:
-        """Runs of whole levels, whose rows must stand in their order."""
+        """Runs of whole levels, whose rows must stand in their order. Answers come as a column."""
         if nodes not in self._split:
             starts = np.flatnonzero(np.diff(self.level, prepend=-1))
             firsts = np.flatnonzero(np.diff(starts * nodes // _CELLS, prepend=-1))
-            edges = zip([*starts[firsts], len(self.y)], [*firsts, len(starts)], strict=True)
+            edges = zip([*starts[firsts], len(self.level)], [*firsts, len(starts)], strict=True)
             self._split[nodes] = [
-                (slice(i, k), slice(j, m), Clusters(self.link, self.y[i:k], self.level[i:k] - j))
+                (slice(i, k), slice(j, m), Clusters(self.responses[i:k, None], self.level[i:k] - j))
                 for (i, j), (k, m) in pairwise(edges)
             ]
         return self._split[nodes]
