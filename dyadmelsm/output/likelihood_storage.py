@@ -6,8 +6,7 @@ import numpy as np
 import xarray as xr
 
 from dyadmelsm.design.design import Design
-from dyadmelsm.engines.likelihood.estimate import Estimate
-from dyadmelsm.engines.likelihood.reference import Reference
+from dyadmelsm.engines.likelihood.estimate import Estimate, Reference
 
 _WORDS = ("problems", "singular", "singular_terms", "notes")
 _REFERENCE = {

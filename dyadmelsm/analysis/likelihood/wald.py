@@ -12,8 +12,7 @@ from dyadmelsm._util.draws import check_probability
 from dyadmelsm.analysis.contrasts import Contrast
 from dyadmelsm.analysis.summary import in_reading_order
 from dyadmelsm.design.design import Design
-from dyadmelsm.engines.likelihood.estimate import Estimate
-from dyadmelsm.engines.likelihood.reference import Reference
+from dyadmelsm.engines.likelihood.estimate import Estimate, Reference
 from dyadmelsm.probability.links import inverse_link, link
 
 

@@ -1,9 +1,88 @@
-"""The plain record between an optimiser and a fit."""
+"""The plain record between an optimiser and a fit, with the distributions that its tests use."""
 
 from dataclasses import dataclass
 
-from dyadmelsm._util.arrays import Floats
-from dyadmelsm.engines.likelihood.reference import Reference
+import numpy as np
+
+from dyadmelsm._util.arrays import Floats, Integers
+
+
+@dataclass(frozen=True, eq=False)
+class Reference:
+    """Satterthwaite's approximation or, with an `adjusted` covariance, Kenward and Roger's.
+
+    The matrices are those of working coefficients; the reported ones are `basis` times these.
+    """
+
+    places: Integers  # of the coefficients, among all parameters
+    basis: Floats
+    covariance: Floats
+    slopes: Floats  # of the covariance, in each variance parameter
+    uncertainty: Floats  # the covariance of the variance parameters
+    adjusted: Floats | None = None
+    stated_df: float | None = None  # in place of either approximation
+
+    @classmethod
+    def with_df(cls, places: Integers, basis: Floats, covariance: Floats, df: float) -> "Reference":
+        no_slopes = np.empty((0, *covariance.shape))
+        return cls(places, basis, covariance, no_slopes, np.empty((0, 0)), stated_df=df)
+
+    @property
+    def _for_errors(self) -> Floats:
+        return self.covariance if self.adjusted is None else self.adjusted
+
+    def variances(self, weights: Floats) -> Floats:
+        """Of the contrast in each row."""
+        rows = weights @ self.basis
+        return np.einsum("ij,jk,ik->i", rows, self._for_errors, rows)
+
+    def df(self, weights: Floats) -> Floats:
+        """Of the contrast in each row. For one contrast, both methods have this form."""
+        return self._df(weights @ self.basis)
+
+    def _df(self, rows: Floats) -> Floats:
+        if self.stated_df is not None:
+            return np.full(len(rows), self.stated_df)
+        change = np.einsum("rij,ij->ir", rows @ self.slopes, rows)
+        variance = np.einsum("ij,ij->i", rows @ self.covariance, rows)
+        with np.errstate(divide="ignore", invalid="ignore"):
+            return 2 * variance**2 / np.einsum("ij,ij->i", change @ self.uncertainty, change)
+
+    def f_test(self, weights: Floats, differences: Floats) -> tuple[float, float]:
+        """F and its denominator df, for the rows of `weights` together."""
+        rows, size = weights @ self.basis, len(weights)
+        wald = differences @ np.linalg.solve(rows @ self._for_errors @ rows.T, differences) / size
+        if size == 1 or self.stated_df is not None:
+            return float(wald), float(self._df(rows)[0])
+        if self.adjusted is None:
+            return float(wald), self._pooled_df(rows)
+        scale, df = self._matched_moments(rows)
+        return float(scale * wald), df
+
+    def _pooled_df(self, rows: Floats) -> float:
+        """Fai and Cornelius (1996): the F with the mean of the independent squared t's."""
+        each = self._df(np.linalg.eigh(rows @ self.covariance @ rows.T)[1].T @ rows)
+        if each.min() <= 2:
+            return float(each.min())
+        return float(2 + len(rows) / (1 / (each - 2)).sum())
+
+    def _matched_moments(self, rows: Floats) -> tuple[float, float]:
+        """Kenward and Roger's (1997) scale factor and df, in their notation."""
+        q = len(rows)
+        relative = np.linalg.solve(rows @ self.covariance @ rows.T, rows @ self.slopes @ rows.T)
+        traces = np.trace(relative, axis1=1, axis2=2)
+        a1 = traces @ self.uncertainty @ traces
+        a2 = (self.uncertainty * np.einsum("iab,jba->ij", relative, relative)).sum()
+        if np.isclose(a1, q * a2, rtol=1e-9, atol=0):
+            # The F test is exact here, and the general form would be 0 / 0 at 2 and 4 df.
+            return 1.0, float(2 * q / a2)
+        b, g = (a1 + 6 * a2) / (2 * q), ((q + 1) * a1 - (q + 4) * a2) / ((q + 2) * a2)
+        c1, c2, c3 = np.array([g, q - g, q + 2 - g]) / (3 * q + 2 * (1 - g))
+        rho = ((1 - a2 / q) / (1 - c2 * b)) ** 2 * (1 + c1 * b) / (q * (1 - c3 * b))
+        df = 4 + (q + 2) / (q * rho - 1)
+        scale = df * (1 - a2 / q) / (df - 2)
+        return (float(scale), float(df)) if df > 0 and scale > 0 else (np.nan, np.nan)
+
 
 ROUGH = 0.01
 

@@ -7,9 +7,8 @@ from dyadmelsm._util.threads import one_thread
 from dyadmelsm.design.brackets import nests
 from dyadmelsm.design.design import Design, Grouping
 from dyadmelsm.engines.likelihood.columns import Fixed, rough_mean
-from dyadmelsm.engines.likelihood.estimate import Estimate
+from dyadmelsm.engines.likelihood.estimate import Estimate, Reference
 from dyadmelsm.engines.likelihood.integrated import responses_of
-from dyadmelsm.engines.likelihood.reference import Reference
 from dyadmelsm.errors import FormulaError, listing, suggestion
 from dyadmelsm.families import FAMILIES
 from dyadmelsm.families.base import Responses

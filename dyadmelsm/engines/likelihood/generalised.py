@@ -10,7 +10,7 @@ from dyadmelsm._util.arrays import Floats
 from dyadmelsm._util.replicates import check_count
 from dyadmelsm._util.threads import one_thread
 from dyadmelsm.design.design import Design
-from dyadmelsm.engines.likelihood.estimate import ROUGH, Estimate
+from dyadmelsm.engines.likelihood.estimate import ROUGH, Estimate, Reference
 from dyadmelsm.engines.likelihood.integrated import Integrated
 from dyadmelsm.engines.likelihood.linear import beyond_the_mean, on_boundary
 from dyadmelsm.engines.likelihood.optimum import (
@@ -20,10 +20,9 @@ from dyadmelsm.engines.likelihood.optimum import (
     find_optimum,
     guarded,
     polish,
+    singular_blocks,
     slopes,
 )
-from dyadmelsm.engines.likelihood.reference import Reference
-from dyadmelsm.engines.likelihood.singular import singular_blocks
 from dyadmelsm.errors import DataError, FormulaError, counted, listing
 
 _POINTS = (5, 9, 15, 25, 41, 67, 109, 177, 287, 465, 753)

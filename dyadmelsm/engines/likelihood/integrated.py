@@ -5,14 +5,16 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
+from scipy.special import log_ndtr
 
 from dyadmelsm._util.arrays import Floats, Integers
+from dyadmelsm.data.index import Index
 from dyadmelsm.design.design import Design
-from dyadmelsm.engines.likelihood.binary_rho import bivariate_probit
-from dyadmelsm.engines.likelihood.columns import Fixed, rough_mean
+from dyadmelsm.engines.likelihood.columns import Fixed, Random, rough_mean
 from dyadmelsm.engines.likelihood.quadrature import Clusters, Peak
-from dyadmelsm.engines.likelihood.random_effects import Random
 from dyadmelsm.families.base import Responses
+from dyadmelsm.families.bernoulli import log_normal_density
+from dyadmelsm.probability.intervals import FAR, Ends, log_density
 from dyadmelsm.probability.links import inverse_link, link
 
 _MOST_ROWS_ALIKE = 8
@@ -167,3 +169,19 @@ def _row_codes(matrix: np.ndarray) -> Integers:
     for column in matrix.T:
         codes = pd.factorize(codes * len(matrix) + pd.factorize(column)[0])[0]
     return codes
+
+
+def bivariate_probit(
+    index: Index, y: Floats, eta: Floats, fisher_z: Floats
+) -> tuple[float, Floats, Floats]:
+    """The log likelihood, and its gradient in each row's predictor and Fisher z."""
+    partner, paired, sign = index.partner_row, index.partner_row >= 0, 2 * y - 1
+    own, rho = sign * eta, sign * sign[partner] * np.tanh(fisher_z) * paired
+    ends = Ends(np.full(len(y), -FAR), own, np.zeros(len(y), bool))
+    by_row = log_density(index, ends, rho, "probit", index.member == 1, np)
+    both, sd = by_row + by_row[partner] * paired, np.sqrt(1 - rho**2)
+    other, edge = (own[partner] - rho * own) / sd, log_normal_density(own) - both
+    of_eta = sign * np.exp(edge + log_ndtr(other) * paired)
+    # Each of a pair's rows takes half of the pair's slope.
+    of_z = paired * sign * sign[partner] * sd * np.exp(edge + log_normal_density(other)) / 2
+    return float(by_row.sum()), of_eta, of_z

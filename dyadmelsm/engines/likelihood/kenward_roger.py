@@ -14,9 +14,9 @@ from scipy.sparse.linalg import splu
 from dyadmelsm._util.arrays import Floats
 from dyadmelsm._util.threads import one_thread
 from dyadmelsm.engines.likelihood import sparse as kernels
+from dyadmelsm.engines.likelihood.estimate import Reference
 from dyadmelsm.engines.likelihood.marginal import Marginal
-from dyadmelsm.engines.likelihood.probes import probes
-from dyadmelsm.engines.likelihood.reference import Reference
+from dyadmelsm.engines.likelihood.perturbations import probes
 
 
 @one_thread()

@@ -7,11 +7,15 @@ import numpy as np
 from dyadmelsm._util.arrays import Floats
 from dyadmelsm._util.threads import one_thread
 from dyadmelsm.design.design import Design
-from dyadmelsm.engines.likelihood.estimate import Estimate
+from dyadmelsm.engines.likelihood.estimate import Estimate, Reference
 from dyadmelsm.engines.likelihood.marginal import Marginal
-from dyadmelsm.engines.likelihood.optimum import Optimum, find_optimum, slopes
-from dyadmelsm.engines.likelihood.reference import Reference
-from dyadmelsm.engines.likelihood.singular import AT_ONE, singular_blocks
+from dyadmelsm.engines.likelihood.optimum import (
+    AT_ONE,
+    Optimum,
+    find_optimum,
+    singular_blocks,
+    slopes,
+)
 from dyadmelsm.errors import DataError, FormulaError, counted, listing
 from dyadmelsm.families import FAMILIES
 

@@ -15,8 +15,7 @@ from scipy import sparse
 from dyadmelsm._util.arrays import Floats, Integers
 from dyadmelsm.design.design import Design
 from dyadmelsm.engines.likelihood import sparse as kernels
-from dyadmelsm.engines.likelihood.columns import Fixed
-from dyadmelsm.engines.likelihood.random_effects import Random
+from dyadmelsm.engines.likelihood.columns import Fixed, Random
 from dyadmelsm.engines.likelihood.residual import Residual
 
 _LOG_TWO_PI = np.log(2 * np.pi)

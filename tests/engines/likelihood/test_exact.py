@@ -10,7 +10,7 @@ from support import couples, model
 
 from dyadmelsm.density.covariance import covariance
 from dyadmelsm.density.predictors import observed, predicted
-from dyadmelsm.engines.likelihood import probes, sparse
+from dyadmelsm.engines.likelihood import perturbations, sparse
 from dyadmelsm.engines.likelihood.bootstrap import Simulator
 from dyadmelsm.engines.likelihood.kenward_roger import kenward_roger
 from dyadmelsm.engines.likelihood.marginal import Marginal
@@ -133,7 +133,7 @@ def test_reported_values_lead_back_to_their_point(case):
 
 @pytest.mark.parametrize("most_numbers", [3_000_000, 2_000])
 def test_kenward_roger_equals_its_textbook_form(case, most_numbers, monkeypatch):
-    monkeypatch.setattr(probes, "_MOST_NUMBERS", most_numbers)
+    monkeypatch.setattr(perturbations, "_MOST_NUMBERS", most_numbers)
     marginal, point, values = case
     design = marginal.design
     inverse, (places, x) = np.linalg.inv(dense(design, values)), mean_columns(design, values)
