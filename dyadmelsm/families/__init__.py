@@ -7,6 +7,8 @@ from dyadmelsm.families.base import Family, FamilyOptions
 from dyadmelsm.families.bernoulli import Bernoulli
 from dyadmelsm.families.cumulative import Cumulative
 from dyadmelsm.families.gaussian import Gaussian
+from dyadmelsm.families.hurdle_gamma import HurdleGamma
+from dyadmelsm.families.hurdle_negative_binomial import HurdleNegativeBinomial
 from dyadmelsm.families.negative_binomial import NegativeBinomial
 from dyadmelsm.families.poisson import Poisson
 from dyadmelsm.families.student import Student
@@ -18,6 +20,8 @@ _REGISTERED: tuple[type[Family], ...] = (
     Cumulative,
     Poisson,
     NegativeBinomial,
+    HurdleGamma,
+    HurdleNegativeBinomial,
 )
 FAMILIES = {family.name: family for family in _REGISTERED}
 

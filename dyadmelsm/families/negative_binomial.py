@@ -43,7 +43,10 @@ class NegativeBinomial(Counts):
         return dict.fromkeys(self.alpha, 2.0)
 
     def log_density(self, rows: Predicted, observed: Observed) -> Array:
-        xp, y, alpha = rows.xp, observed.y, rows.own(self.alpha)
+        return self.log_probability(rows, observed.y)
+
+    def log_probability(self, rows: Predicted, y: Array) -> Array:
+        xp, alpha = rows.xp, rows.own(self.alpha)
         gammaln, odds = special(xp).gammaln, rows.mu - xp.log(alpha)
         ways = gammaln(y + alpha) - gammaln(alpha) - gammaln(y + 1)
         return ways + y * odds - (y + alpha) * xp.logaddexp(0, odds)
