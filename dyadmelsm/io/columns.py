@@ -1,5 +1,6 @@
 """Columns of a user's table: finding them by name, and reading them as numbers or categories."""
 
+import json
 import re
 import unicodedata
 from collections.abc import Hashable, Iterable
@@ -8,10 +9,12 @@ import numpy as np
 import pandas as pd
 from pandas.api import types
 
-from dyadmelsm._util.arrays import Floats, Mask, renumbered
+from dyadmelsm._util.arrays import Floats, Mask
 from dyadmelsm.errors import DataError, suggestion
 
 _BLANKS = ("", ".", "NA")
+# Stands in each row of a column that a file holds as lists or a matrix. As text, it can be saved.
+NESTED = "<not a single value>"
 
 
 def column(frame: pd.DataFrame, name: Hashable) -> pd.Series:
@@ -21,7 +24,17 @@ def column(frame: pd.DataFrame, name: Hashable) -> pd.Series:
     values = frame[name]
     if isinstance(values, pd.DataFrame):
         raise DataError(f'{values.shape[1]} columns are named "{name}". Rename all but one.')
+    if values.dtype in ("str", "object") and _is_nested(values):
+        raise DataError(
+            f'Column "{name}" holds lists, a matrix or another type that is not one plain value a '
+            "row. Make an ordinary column of each part that you need, and use those."
+        )
     return values
+
+
+def _is_nested(values: pd.Series) -> bool:
+    first = values.dropna().head(1)
+    return any(types.is_list_like(cell) or str(cell) == NESTED for cell in first)
 
 
 def refuse_rows(values: pd.Series, bad: Mask | pd.Series, problem: str) -> None:
@@ -43,6 +56,8 @@ def is_numbers(values: pd.Series) -> bool:
     if isinstance(values.dtype, pd.CategoricalDtype):
         return False
     if types.is_string_dtype(values) or types.is_object_dtype(values):
+        if _is_nested(values):
+            return False
         distinct = pd.Series(values.dropna().unique()).map(str).astype(str)
         return bool(distinct.str.fullmatch(r"\s*([-+−]?[\d.,]*\d([eE][-+]?\d+)?|True)\s*").any())
     return True
@@ -50,25 +65,42 @@ def is_numbers(values: pd.Series) -> bool:
 
 def numbers(values: pd.Series) -> Floats:
     """A column as finite floats, with NaN for missing."""
-    if types.is_datetime64_any_dtype(values) or types.is_timedelta64_dtype(values):
+    if types.is_datetime64_any_dtype(values):
         raise DataError(
             f'Column "{values.name}" holds dates or times. Turn it into a number first, such as '
             "days since the start."
+        )
+    if types.is_timedelta64_dtype(values):
+        raise DataError(
+            f'Column "{values.name}" holds durations. Turn it into a number first, such as hours '
+            "with .dt.total_seconds() / 3600."
         )
     if not types.is_numeric_dtype(values):
         text = without_blanks(values).astype(object)
         values = pd.to_numeric(text.replace("^−", "-", regex=True), errors="coerce")
         wrong = values.isna() & text.notna()
-        remedy = (
-            f"Correct it, declare it with DyadData(missing=[...]), or write C({values.name}) if the "
-            "column holds categories."
-        )
-        if text[wrong].astype(str).str.fullmatch(r"[-+]?[\d.,]*,[\d.,]+").all():
-            remedy += " If it is a number, name its decimal mark: dm.read_table(path, decimal=...)."
-        refuse_rows(text, wrong, f"where a number belongs. {remedy}")
+        refuse_rows(text, wrong, f"where a number belongs. {_remedy_for_text(text[wrong])}")
     floats = values.to_numpy(dtype=float, na_value=np.nan)
     refuse_rows(values, np.isinf(floats), "which is infinite. Correct it or make it missing.")
     return floats
+
+
+def _remedy_for_text(wrong: pd.Series) -> str:
+    text = wrong.astype(str)
+    words = text[~text.str.fullmatch("[-+]?\\d*(?:[., \u00a0\u202f']\\d+)+")]
+    if words.empty:
+        # To declare these missing would throw answers away.
+        return 'Correct it, or name the decimal mark: dm.read_table(path, decimal="," or ".").'
+    return (
+        f"Correct it, or write C({wrong.name}) if the column holds categories. If it stands for no "
+        f"answer, pass {declaration(wrong.name, words.unique()[:6].tolist())}."
+    )
+
+
+def declaration(name: Hashable, codes: Iterable[object]) -> str:
+    """How to declare the missing codes of one column."""
+    argument = json.dumps({str(name): list(codes)}, ensure_ascii=False)
+    return f"missing={argument} to DyadData or dm.read_table"
 
 
 def without_blanks(values: pd.Series) -> pd.Series:
@@ -82,24 +114,17 @@ def without_blanks(values: pd.Series) -> pd.Series:
     return values.mask(values.isin(_BLANKS))
 
 
-def sorted_categories(codes: np.ndarray, distinct: pd.Index) -> pd.Categorical:
-    """From each row's place among the distinct values, or -1. Blanks become missing."""
-    each = pd.Categorical(without_blanks(pd.Series(distinct)))
-    codes = np.append(each.codes, np.int8(-1)).take(codes)
-    return pd.Categorical.from_codes(codes, dtype=each.dtype, validate=False)
-
-
 def categories(values: pd.Series) -> pd.Categorical:
     """A column as categories: in its own order if it has one, and sorted otherwise."""
     if isinstance(values.dtype, pd.CategoricalDtype):
-        found = pd.Categorical(values)
-        if np.count_nonzero(pd.unique(found.codes) >= 0) < len(found.categories):
-            found = found.remove_unused_categories()
-    elif values.dtype == np.int64:
-        ids, places = renumbered(values.to_numpy())
-        found = pd.Categorical.from_codes(places, pd.Index(ids), validate=False)
+        found = pd.Categorical(values).remove_unused_categories()
     else:
-        found = sorted_categories(*pd.factorize(values))
+        codes, distinct = pd.factorize(values)
+        text = pd.Series(distinct)
+        if text.dtype == "str":
+            # What looks the same is one category, however its accents and spaces are stored.
+            text = text.str.normalize("NFC").str.replace("\u00a0", " ")
+        found = pd.Categorical(without_blanks(text)).take(codes, allow_fill=True)
     labels = found.categories
     if types.is_float_dtype(labels) and np.isfinite(labels).all() and (labels % 1 == 0).all():
         # A missing value turns whole numbers into floats; their names should not change.

@@ -1,8 +1,13 @@
-"""The files of statistical packages, with their value labels and declared missing codes."""
+"""The files of statistical packages, with their value labels and declared missing codes.
 
+A labelled rating stays a number, and a labelled category shows its labels.
+"""
+
+import datetime
+import re
 import warnings
-from collections.abc import Hashable, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Hashable, Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +15,8 @@ import numpy as np
 import pandas as pd
 
 from dyadmelsm.errors import DataError, listing, suggestion
-from dyadmelsm.io.labels import Labels
+from dyadmelsm.io.columns import NESTED
+from dyadmelsm.io.missing import USUAL_CODES
 
 type Labelled = tuple[pd.DataFrame, dict[Hashable, Labels]]
 
@@ -22,13 +28,63 @@ READSTAT = {
     ".sas7bdat": "read_sas7bdat",
     ".xpt": "read_xport",
 }
+_STEPS_OF_A_SCALE = 5
+_DEGREE = re.compile(
+    r"^\W*\d+\W*$|\b(not at all|never|rarely|seldom|sometimes|often|always|a little|slightly|"
+    r"somewhat|moderately|quite|very|extremely|strongly|completely|(dis)?agree|neutral)\b",
+    re.IGNORECASE,
+)
+
+
+@dataclass(frozen=True)
+class Labels:
+    """What a file says of one column's codes. `measure` is SPSS's nominal, ordinal or scale."""
+
+    by_code: Mapping[object, str] = field(default_factory=dict)
+    measure: str = "unknown"
+
+    def without(self, codes: list[object]) -> "Labels":
+        return Labels({c: text for c, text in self.by_code.items() if c not in codes}, self.measure)
+
+    def are_categories(self, values: pd.Series) -> bool:
+        if any(isinstance(code, str) for code in self.by_code):
+            return True
+        steps = self.without(list(USUAL_CODES)).by_code
+        if not steps or not values.dropna().isin([*self.by_code, *USUAL_CODES]).all():
+            return False
+        if len(steps) <= 2:
+            # Two labels far apart are the ends of a scale, whatever the answers happen to be.
+            return np.ptp(np.array(list(steps))) <= 2
+        if sum(bool(_DEGREE.search(text)) for text in steps.values()) >= 2:
+            return not _evenly_spaced(steps)
+        # SPSS calls a column "scale" or "nominal" unasked, so those words settle little.
+        is_long = len(steps) >= _STEPS_OF_A_SCALE and self.measure != "nominal"
+        return not (_evenly_spaced(steps) and (is_long or self.measure == "ordinal"))
+
+    def shown(self, values: pd.Series) -> pd.Series:
+        """The labels, in the order of their codes. A code without one stands for itself."""
+        codes = sorted(values.dropna().unique())
+        text = {c: self.by_code.get(c) or (c if isinstance(c, str) else f"{c:g}") for c in codes}
+        if len(set(text.values())) < len(text):
+            text = {code: f"{label} ({code})" for code, label in text.items()}
+        return values.map(text).astype(pd.CategoricalDtype(list(text.values())))
+
+
+def _evenly_spaced(steps: Mapping[object, str]) -> bool:
+    return len(set(np.diff(np.sort(np.array(list(steps)))))) == 1
 
 
 def read_readstat(path: Path, most: int) -> Labelled:
     """SPSS, Stata or SAS. The library makes declared missing codes missing."""
     import pyreadstat
 
-    frame, about = getattr(pyreadstat, READSTAT[path.suffix.lower()])(path, row_limit=most)
+    read = getattr(pyreadstat, READSTAT[path.suffix.lower()])
+    frame, about = read(path, row_limit=most)
+    # The library makes a duration a time of day, which turns 25 hours into 1.
+    if timed := [name for name, values in frame.items() if _holds_times_of_day(values)]:
+        raw = read(path, row_limit=most, usecols=timed, disable_datetime_conversion=True)[0]
+        unit = "ms" if path.suffix.lower() == ".dta" else "s"
+        frame[timed] = raw[timed].apply(pd.to_timedelta, unit=unit)
     by_column = about.variable_value_labels
     catalog = path.with_suffix(".sas7bcat")
     if path.suffix.lower() == ".sas7bdat" and catalog.is_file():
@@ -50,6 +106,10 @@ def read_readstat(path: Path, most: int) -> Labelled:
     return frame, labels
 
 
+def _holds_times_of_day(values: pd.Series) -> bool:
+    return any(isinstance(value, datetime.time) for value in values.dropna().head(1))
+
+
 @dataclass(frozen=True)
 class _RLabelled:
     values: pd.Series
@@ -58,24 +118,14 @@ class _RLabelled:
 
 @dataclass(frozen=True)
 class _RTable:
+    names: list[str]
     columns: Mapping[str, Any]
+    n_rows: int
 
 
 def read_r_data(path: Path, name: str | None = None) -> Labelled:
     """The data frame of this name, or else the only one in the file."""
-    import rdata
-
-    constructors = {
-        **rdata.conversion.DEFAULT_CLASS_MAP,
-        "data.frame": lambda columns, _: _RTable(columns),
-        "Date": lambda days, _: pd.to_datetime(_r_vector(days), unit="D"),
-        "POSIXct": _r_times,
-        "haven_labelled": _r_labelled,
-    }
-    read = rdata.read_rds if path.suffix.lower() == ".rds" else rdata.read_rda
-    # It warns of each class without a constructor, such as a tibble's, and goes on to the next.
-    with warnings.catch_warnings(action="ignore", category=UserWarning):
-        found = read(path, constructor_dict=constructors)
+    found = _r_objects(path)
     objects = found if isinstance(found, dict) else {path.stem: found}
     tables = {str(key): value for key, value in objects.items() if isinstance(value, _RTable)}
     if not tables:
@@ -87,26 +137,132 @@ def read_r_data(path: Path, name: str | None = None) -> Labelled:
         )
     if name is not None and name not in tables:
         raise DataError(f'"{path}" holds no data frame "{name}". {suggestion(name, tables)}')
-    columns = {str(key): v for key, v in tables[name or next(iter(tables))].columns.items()}
-    frame = pd.DataFrame({key: _r_vector(values) for key, values in columns.items()})
-    return frame, {key: v.labels for key, v in columns.items() if isinstance(v, _RLabelled)}
+    table = tables[name or next(iter(tables))]
+    columns = {str(key): values for key, values in table.columns.items()}
+    frame = pd.DataFrame({key: _r_column(values, table.n_rows) for key, values in columns.items()})
+    labels: dict[Hashable, Labels] = {
+        key: values.labels for key, values in columns.items() if isinstance(values, _RLabelled)
+    }
+    # The library keeps one column of each name. Listed twice, it is refused when it is used.
+    return frame[table.names], labels
+
+
+def _r_objects(path: Path) -> Any:
+    import rdata
+
+    classes = {
+        "factor": _r_factor,
+        "Date": lambda days, _: pd.to_datetime(_finite(days), unit="D"),
+        "POSIXct": _r_instants,
+        "POSIXlt": _r_clock_times,
+        "integer64": _r_integer64,
+        "haven_labelled": _r_labelled,
+    }
+    constructors = {
+        "data.frame": _r_table,
+        **{name: _or_unreadable(constructor) for name, constructor in classes.items()},
+    }
+    # It warns of each class without a constructor, such as a tibble's, and goes on to the next.
+    with warnings.catch_warnings(action="ignore", category=UserWarning):
+        parsed = rdata.parser.parse_file(path)
+        _keep_names_of_text_labels(parsed.object)
+        return rdata.conversion.convert(parsed, constructors)
+
+
+def _keep_names_of_text_labels(node: Any, describes_text: bool = False) -> None:
+    """The library drops the names of a character vector, but keeps those of a list."""
+    from rdata.parser import RObjectType
+
+    while node.info.type is RObjectType.LIST:
+        entry, node = node.value
+        if describes_text and entry.info.type is RObjectType.STR and entry.attributes:
+            entry.info.type = RObjectType.VEC
+        _keep_names_of_text_labels(entry)
+    if node.info.type is RObjectType.VEC:
+        for entry in node.value:
+            _keep_names_of_text_labels(entry)
+    elif node.info.type is RObjectType.STR and node.attributes:
+        _keep_names_of_text_labels(node.attributes, describes_text=True)
+
+
+def _or_unreadable(constructor: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
+    """One column that cannot be read must not keep a user from the others."""
+
+    def construct(values: Any, attributes: Mapping[str, Any]) -> Any:
+        try:
+            return constructor(values, attributes)
+        except (ValueError, TypeError, KeyError, OverflowError):
+            return None
+
+    return construct
+
+
+def _r_table(columns: Any, attributes: Mapping[str, Any]) -> _RTable:
+    rows = attributes.get("row.names", [])
+    # R writes the row names 1 to n as NA and -n.
+    n_rows = abs(int(rows[1])) if np.ma.is_masked(rows) else len(rows)
+    return _RTable(list(map(str, attributes.get("names", []))), dict(columns), n_rows)
+
+
+def _r_column(values: Any, n_rows: int) -> pd.Series:
+    if isinstance(values, _RLabelled):
+        return values.values
+    # A scale()d column is a matrix of one column.
+    if getattr(values, "shape", None) in ((n_rows,), (n_rows, 1)):
+        return _r_vector(values)
+    return pd.Series([NESTED] * n_rows, dtype=str)
 
 
 def _r_vector(values: Any) -> pd.Series:
-    if isinstance(values, _RLabelled):
-        return values.values
-    if isinstance(values, np.ma.MaskedArray):
-        return pd.Series(np.ma.filled(values.astype(float), np.nan))
     if isinstance(values, pd.Series | pd.Categorical):
         return pd.Series(values)
-    # A scale()d column is a matrix of one column.
-    array = np.asarray(values)
-    return pd.Series(array[:, 0] if array.shape[1:] == (1,) else array).infer_objects()
+    if isinstance(values, np.ma.MaskedArray):
+        values = np.where(np.ma.getmaskarray(values), np.nan, values.data)
+    array = np.ravel(values)
+    if array.dtype.kind == "f":
+        # R's NA is a signalling NaN, which makes NumPy warn in any sum.
+        array = np.where(np.isnan(array), np.nan, array)
+    return pd.Series(array).infer_objects()
 
 
-def _r_times(seconds: Any, attributes: Mapping[str, Any]) -> pd.Series:
-    zone = str(attributes.get("tzone", [""])[0]) or "UTC"
-    return pd.to_datetime(_r_vector(seconds), unit="s", utc=True).dt.tz_convert(zone)
+def _finite(values: Any) -> pd.Series:
+    """R gives Inf as the earliest of no dates."""
+    return _r_vector(values).replace([-np.inf, np.inf], np.nan)
+
+
+def _r_factor(codes: Any, attributes: Mapping[str, Any]) -> pd.Categorical:
+    levels = pd.Series(attributes["levels"], range(1, len(attributes["levels"]) + 1)).dropna()
+    dtype = pd.CategoricalDtype(levels.astype(str).unique(), "ordered" in attributes["class"])
+    return pd.Categorical(_r_vector(codes).map(levels), dtype=dtype)
+
+
+def _r_zone(attributes: Mapping[str, Any]) -> str:
+    return str(attributes.get("tzone", [""])[0])
+
+
+def _r_instants(seconds: Any, attributes: Mapping[str, Any]) -> pd.Series:
+    # An empty zone is that of the computer that wrote the file, which the file does not name. The
+    # instants are known all the same, and as UTC they are never mistaken for the local clock.
+    instants = pd.to_datetime(_finite(seconds), unit="s", utc=True)
+    return instants.dt.tz_convert(_r_zone(attributes) or "UTC")
+
+
+def _r_clock_times(fields: Mapping[str, Any], attributes: Mapping[str, Any]) -> pd.Series:
+    part = {name: _r_vector(values) for name, values in fields.items()}
+    date = {"year": part["year"] + 1900, "month": part["mon"] + 1, "day": part["mday"]}
+    seconds = 3600 * part["hour"] + 60 * part["min"] + part["sec"]
+    times = pd.to_datetime(pd.DataFrame(date)) + pd.to_timedelta(seconds, unit="s")
+    if not _r_zone(attributes):
+        return times
+    is_summer = (part["isdst"] > 0).to_numpy()
+    return times.dt.tz_localize(_r_zone(attributes), is_summer, nonexistent="shift_forward")
+
+
+def _r_integer64(bits: Any, _: Mapping[str, Any]) -> pd.Series:
+    """Each double holds the bits of an integer, and the least integer is NA."""
+    whole = pd.Series(np.asarray(bits, np.float64).view(np.int64))
+    gaps = whole == np.iinfo(np.int64).min
+    return whole.astype("Int64").mask(gaps) if gaps.any() else whole
 
 
 def _r_labelled(codes: Any, attributes: Mapping[str, Any]) -> _RLabelled:
@@ -117,7 +273,7 @@ def _r_labelled(codes: Any, attributes: Mapping[str, Any]) -> _RLabelled:
         )
 
     values, by_code = _r_vector(codes), {}
-    if "labels" in attributes:
-        named = attributes["labels"].to_series().dropna()
+    if (labels := attributes.get("labels")) is not None:
+        named = (pd.Series(labels) if isinstance(labels, dict) else labels.to_series()).dropna()
         by_code = {code: str(text) for text, code in named[~declared(named)].items()}
     return _RLabelled(values.mask(declared(values)), Labels(by_code))

@@ -1,25 +1,28 @@
 """From a path or a frame to a table of our own."""
 
 import os
-from collections.abc import Collection, Hashable
+from collections.abc import Collection, Hashable, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
+from pandas.api import types
 
 from dyadmelsm._util.sources import remember_source
 from dyadmelsm.errors import DataError, counted, listing
-from dyadmelsm.io import packages, sheets
-from dyadmelsm.io.columns import column, respellings, spelled_as, trimmed
-from dyadmelsm.io.labels import Labels
+from dyadmelsm.io import packages, spreadsheets
+from dyadmelsm.io.cells import EMPTY, Origin, with_numbers
+from dyadmelsm.io.columns import NESTED, column, respellings, spelled_as, trimmed
 from dyadmelsm.io.missing import codes_by_column, without_codes
+from dyadmelsm.io.packages import Labels
 
 type Source = pd.DataFrame | str | os.PathLike[str]
 
 MAX_ROWS = 10_000_000
 _WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 _R_DATA = (".rds", ".rda", ".rdata")
+_PARQUET, _FEATHER = (".parquet", ".pq"), (".feather", ".arrow", ".ipc")
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,7 +32,9 @@ class RawTable:
     frame: pd.DataFrame
     notes: list[str] = field(default_factory=list)
     labels: dict[Hashable, Labels] = field(default_factory=dict)
-    is_text: bool = False  # then no categories in it have an order that the user gave
+    is_text: bool = False  # whether it comes from a text file or a workbook
+    origin: Origin = field(default_factory=Origin)
+    other_codes: dict[Hashable, Any] = field(default_factory=dict)  # of columns yet to be made
 
 
 def read_table(
@@ -39,6 +44,7 @@ def read_table(
     decimal: str | None = None,
     labels: Collection[str] = (),
     codes: Collection[str] = (),
+    ids: Collection[str] = (),
 ) -> pd.DataFrame:
     """A file as a DataFrame, read as `DyadData` reads it, for when that needs telling more.
 
@@ -47,36 +53,51 @@ def read_table(
     source
         A path, or a pandas or polars frame.
     missing
-        Codes that mean missing: a list for all columns, or a dict of lists by column.
+        Codes that mean missing: a list for all columns, or a dict of lists by column. A column's
+        empty list says that all its values are true, however far out they lie.
     sheet
         The sheet of a workbook, or the data frame of an R file, that holds several.
     decimal
-        ``"."`` or ``","``, for a text file; the other mark then groups thousands.
+        ``"."`` or ``","``, for numbers written as text; the other mark then groups thousands.
     labels, codes
         Columns with value labels that are to show their labels, or to stay numbers.
+    ids
+        Columns that name persons or groups. There ``1.10`` stays as written, and no code of a
+        plain `missing` list applies.
     """
     if decimal not in (None, ".", ","):
         raise DataError(f'decimal must be "." or ",", not {decimal!r}.')
-    table = _read(source, (), sheet, decimal)
+    table = _read(source, (), sheet)
     shown, coded = (
         [column(table.frame, spelled_as(name, table.frame.columns)).name for name in _each(names)]
         for names in (labels, codes)
     )
-    return _decoded(table, missing, (), shown, coded).frame
+    keys = [spelled_as(name, table.frame.columns) for name in _each(ids)]
+    return _decoded(table, missing, keys, shown, coded, decimal).frame
 
 
 def read_keyed(
-    source: Source, ids: Collection[str], role: str | None = None, missing: object = None
+    source: Source,
+    ids: Collection[str],
+    role: str | None = None,
+    missing: object = None,
+    is_wide: bool = False,
 ) -> RawTable:
     """The table, with its key columns spelled as asked for.
 
     `ids` keep their numbers, since a couple or a day may well be numbered 99. No role is.
+    For a wide table, `missing` may name variables of the long one: those go to `other_codes`.
     """
     keys = [*ids, *filter(None, [role])]
-    table = _read(source, keys, role=role)
+    table = _read(source, keys)
     renamed = respellings(table.frame.columns, keys)
     labels = {renamed.get(name, name): each for name, each in table.labels.items()}
     table = replace(table, frame=table.frame.rename(columns=renamed), labels=labels)
+    if is_wide and isinstance(missing, Mapping):
+        columns = table.frame.columns
+        others = {n: codes for n, codes in missing.items() if spelled_as(n, columns) not in columns}
+        missing = {name: codes for name, codes in missing.items() if name not in others}
+        table = replace(table, other_codes=others)
     table = _decoded(table, missing, ids, [role], [name for name in ids if name != role])
     if role in labels:
         # As text, so that the roles come in the same order from every kind of file.
@@ -96,17 +117,12 @@ def _each(names: Collection[str]) -> Collection[str]:
     return [names] if isinstance(names, str) else names
 
 
-def _read(
-    source: Any,
-    keys: Collection[str],
-    sheet: str | None = None,
-    decimal: str | None = None,
-    role: str | None = None,
-) -> RawTable:
+def _read(source: Any, keys: Collection[str], sheet: str | None = None) -> RawTable:
     if type(source).__module__.startswith("polars") and hasattr(source, "lazy"):
         source = source.lazy().head(MAX_ROWS + 1).collect().to_pandas()
     if isinstance(source, pd.DataFrame):
         check_rows(len(source))
+        _refuse_label_rows(source)
         usable_names = source.index.is_unique and source.index.nlevels == 1
         return RawTable(source.rename_axis(None) if usable_names else source.reset_index(drop=True))
     if not isinstance(source, str | os.PathLike):
@@ -116,7 +132,7 @@ def _read(
         raise DataError(f'There is no file "{path}". Check the path.')
     remember_source(path)
     try:
-        table = _read_file(path, keys, sheet, decimal, role)
+        table = _read_file(path, keys, sheet)
     except (DataError, ImportError, MemoryError):
         raise
     except Exception as error:  # Each library has errors of its own for a damaged file.
@@ -126,71 +142,91 @@ def _read(
         ) from error
     check_rows(len(table.frame))
     frame = _without_empty_rows(table.frame)
-    empty = len(table.frame) - len(frame)
-    notes = [f"Left out: {counted(empty, 'empty row')}."] * bool(empty)
-    return replace(table, frame=frame, notes=table.notes + notes)
+    if empty := len(table.frame) - len(frame):
+        table.notes.append(f"Left out: {counted(empty, 'empty row')}.")
+    return replace(table, frame=frame)
 
 
-def _read_file(
-    path: Path, keys: Collection[str], sheet: str | None, decimal: str | None, role: str | None
-) -> RawTable:
+def _refuse_label_rows(frame: pd.DataFrame) -> None:
+    """Declaring their text missing would leave them as rows, of a couple named "Couple"."""
+    is_all_text = all(dtype in ("str", "object") for dtype in frame.dtypes)
+    if is_all_text and (count := spreadsheets.label_rows(frame)):
+        raise DataError(
+            f"The table begins with {counted(count, 'row')} of labels, not of answers, as in an "
+            f"export from Qualtrics. Pass the path of the file, or frame.iloc[{count}:]."
+        )
+
+
+def _read_file(path: Path, keys: Collection[str], sheet: str | None) -> RawTable:
     ending, most = path.suffix.lower(), MAX_ROWS + 1
     if ending in _WORKBOOKS:
-        return RawTable(*sheets.read_workbook(path, most, sheet, keys))
+        frame, notes, origin = spreadsheets.read_workbook(path, most, sheet, keys)
+        return RawTable(frame, notes, is_text=True, origin=origin)
     if ending in packages.READSTAT:
         frame, labels = packages.read_readstat(path, most)
     elif ending in _R_DATA:
         frame, labels = packages.read_r_data(path, sheet)
-    elif ending in (".parquet", ".pq"):
-        frame, labels = _read_parquet(path), {}
+    elif ending in _PARQUET + _FEATHER:
+        frame, labels = _read_arrow(path, is_parquet=ending in _PARQUET), {}
     else:
-        return RawTable(*sheets.read_delimited(path, most, decimal, role), is_text=True)
+        frame, notes, origin = spreadsheets.read_delimited(path, most)
+        return RawTable(frame, notes, is_text=True, origin=origin)
     frame = frame.rename(columns=trimmed).set_axis(pd.RangeIndex(1, len(frame) + 1))
     return RawTable(frame, [], {trimmed(name): each for name, each in labels.items()})
 
 
-def _read_parquet(path: Path) -> pd.DataFrame:
-    from pyarrow import parquet
+def _read_arrow(path: Path, is_parquet: bool) -> pd.DataFrame:
+    from pyarrow import dataset
 
-    check_rows(parquet.read_metadata(path).num_rows)
-    frame = pd.read_parquet(path)
+    check_rows(dataset.dataset(path, format="parquet" if is_parquet else "feather").count_rows())
+    frame = pd.read_parquet(path) if is_parquet else pd.read_feather(path)
+    for name, values in frame.items():
+        if values.dtype == object and values.map(types.is_list_like).any():
+            frame[name] = NESTED
     return frame.reset_index() if any(frame.index.names) else frame
 
 
 def _without_empty_rows(frame: pd.DataFrame) -> pd.DataFrame:
-    full = (not values.hasnans and values.dtype.kind in "iuf" for _, values in frame.items())
-    if frame.shape[1] == 1 or any(full):
+    if frame.shape[1] == 1:
         return frame
     blank = frame.isna().to_numpy(copy=True)
     for position, (_, values) in enumerate(frame.items()):
         if isinstance(values.dtype, pd.StringDtype):
-            blank[:, position] |= (values.str.strip() == "").to_numpy()
+            blank[:, position] |= values.str.strip().isin([*EMPTY, NESTED]).to_numpy()
     return frame[~blank.all(axis=1)]
 
 
 def _decoded(
     table: RawTable,
     missing: object,
-    keep: Collection[Hashable],
+    ids: Collection[Hashable],
     shown: Collection[Hashable],
     coded: Collection[Hashable],
+    decimal: str | None = None,
 ) -> RawTable:
-    """Missing codes go first, so that the label of one cannot turn a rating into categories."""
-    codes = codes_by_column(table.frame, missing, keep)
+    """Missing codes go first, so that no code makes a column text, and no label of one categories."""
+    codes = codes_by_column(table.frame, missing, ids)
     frame, count = without_codes(table.frame, codes)
+    notes = list(table.notes)
+    if table.is_text or decimal:
+        frame, on_numbers = with_numbers(frame, decimal, table.origin, ids)
+        # A code such as -99,0 shows only now.
+        frame, more = without_codes(frame, codes)
+        count, notes = count + more, notes + on_numbers
     as_labels, as_numbers = [], []
     for name, labels in table.labels.items():
         labels = labels.without(codes.get(name, []))
         if name in coded or not labels.by_code:
             continue
-        if name in shown or labels.are_categories(frame[name]):
-            frame[name] = labels.shown(frame[name])
+        if name in shown or labels.are_categories(column(frame, name)):
+            frame[name] = labels.shown(column(frame, name))
             as_labels.append(name)
         else:
             as_numbers.append(name)
-    notes = [
-        *[f"Made missing: {counted(count, 'coded value')}."] * bool(codes),
-        *[f"Shown by their value labels: {listing(as_labels, 20)}."] * bool(as_labels),
-        *[f"Labelled, but kept as numbers: {listing(as_numbers, 20)}."] * bool(as_numbers),
-    ]
-    return RawTable(frame, table.notes + notes, is_text=table.is_text)
+    if any(codes.values()):
+        notes.append(f"Made missing: {counted(count, 'coded value')}.")
+    if as_labels:
+        notes.append(f"Shown by their value labels: {listing(as_labels, 20)}.")
+    if as_numbers:
+        notes.append(f"Labelled, but kept as numbers: {listing(as_numbers, 20)}.")
+    return replace(table, frame=frame, notes=notes, labels={})

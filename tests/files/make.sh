@@ -8,3 +8,4 @@ for ending in ods xls; do
     soffice --headless --infilter=CSV:44,34,76 --convert-to "$ending" diary.csv
 done
 Rscript make.R
+Rscript odd.R

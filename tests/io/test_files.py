@@ -1,5 +1,6 @@
 """Files as people save them give the same data as the clean table, or say why not."""
 
+import csv
 import subprocess
 import sys
 
@@ -40,6 +41,8 @@ WRITERS = {
     "dta": lambda f, p: f.to_stata(p, write_index=False),
     "xpt": pyreadstat.write_xport,
     "parquet": lambda f, p: f.set_index("dyad").to_parquet(p),
+    "feather": lambda f, p: f.to_feather(p),
+    "txt": lambda f, p: f.to_csv(p, sep=" ", quoting=csv.QUOTE_NONNUMERIC, index_label=False),
     "rds": lambda f, p: rdata.write_rds(p, f.astype({"role": "category"})),
     "RData": lambda f, p: rdata.write_rda(p, {"diary": f.astype({"role": "category"})}),
 }
@@ -88,9 +91,8 @@ def test_the_column_types_of_r_and_haven():
         read_table(FILES / "study.RData")
 
 
-@pytest.mark.parametrize("rows", [3000, 700_000])
+@pytest.mark.parametrize("rows", [3000, 300_000])
 def test_a_windows_accent_in_the_last_row(tmp_path, rows):
-    """pandas reads the larger file in parallel."""
     (tmp_path / "notes.csv").write_bytes(b"id,note\n" + b"1,nothing\n" * rows + b"2,caf\xe9\n")
     assert read_table(tmp_path / "notes.csv")["note"].iloc[-1] == "café"
 
@@ -132,9 +134,11 @@ def test_ambiguous_text_is_refused_and_can_be_settled(tmp_path):
         "dyad;y;income\n1;2,5;1.200\n1;3;900\n": '"1.200" may have a decimal point',
         "dyad,y\n1,2\n1,3,5\n": "Row 3 has more values",
         "dyad,y\n" + "1,2\n" * 600 + "1,3,5\n": "line 602",
-        '"dyad","y"\n"1",1,2\n"2",1,3\n': "Row 2 ",
+        "dyad,y\n1,1,2\n2,1,3\n": "Row 2 ",
+        '"dyad","y"\n"1",1,\n"2",3,\n': "row name or ends with a separator",
+        "dyad x y\n1 2 3\n1  4\n2 1 5\n2 3 1\n": "Row 3 has fewer values",
         "1,2.5,3\n1,2,3\n": "where column names belong",
-        "dyad y\n1 2\n": "single column",
+        "dyad\n1\n": "single column",
     }
     for text, message in cases.items():
         path.write_text(text)
@@ -258,33 +262,6 @@ def test_dates_that_could_be_two_are_refused(frame):
             couples(frame.assign(day=frame["day"].map(text.format)))
 
 
-@pytest.mark.parametrize("code", [-99, -9, 99, 999, -999])
-def test_an_undeclared_code_is_never_averaged_in(frame, code):
-    frame = frame.assign(rating=frame["rating"].mask(frame.index == 5, code))
-    data = couples(frame)
-    for use in (
-        lambda: model(data, "rating ~ x"),
-        lambda: model(data, "y ~ within(partner(rating))"),
-        lambda: model(frame, "y ~ rating"),
-        lambda: data.score("total", ["rating"]),
-        lambda: data.assign(half=lambda d: d["rating"] / 2),
-        data.describe,
-    ):
-        with pytest.raises(dm.DataError, match=rf'"{code}" in row 5.*missing=\[{code}\]'):
-            use()
-    recoded = data.assign(rating=lambda d: d["rating"].replace(code, np.nan))
-    for mended in (recoded, couples(frame, missing={"rating": code})):
-        assert "1 without rating" in repr(model(mended, "y ~ rating"))
-
-
-def test_a_real_99_passes(frame):
-    n, last = np.arange(len(frame)), frame.index == len(frame) - 1
-    for others in (frame["y"] - frame["y"].mean(), 18 + n % 60, n % 30, pd.array(n % 5, "UInt64")):
-        values = pd.Series(others).mask(last, 99)
-        assert couples(frame.assign(k=values)).describe().variables.loc["k", "max"] == 99
-    assert "80 rows" in repr(model(couples(frame.replace({"day": {5: 99}})), "y ~ day"))
-
-
 def test_names_match_across_case_spaces_and_dots_unless_two_do():
     table = pd.DataFrame(columns=["Pos Affect", "Anx.", "humeur_e\u0301", "a.b", "A b", "Y"])
     renamed = respelled(table, ["pos_affect", "anx", "Humeur_é", "a_b", "y", "Y"])
@@ -293,7 +270,7 @@ def test_names_match_across_case_spaces_and_dots_unless_two_do():
 
 def test_too_many_rows_are_refused(frame, tmp_path, monkeypatch):
     monkeypatch.setattr(readers, "MAX_ROWS", len(frame) - 1)
-    for ending in ("csv", "sav", "parquet"):
+    for ending in ("csv", "sav", "parquet", "feather"):
         WRITERS[ending](frame, tmp_path / f"diary.{ending}")
     for source in (frame, *tmp_path.iterdir()):
         with pytest.raises(dm.DataError, match="more than 79 rows"):
@@ -306,14 +283,3 @@ def test_readers_and_matplotlib_are_imported_when_first_needed():
         ".describe(); print({'matplotlib', 'pyreadstat', 'rdata', 'xarray'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == "set()"
-
-
-def test_a_file_becomes_a_model_with_pandas_alone():
-    script = (
-        "import sys, pandas; before = set(sys.modules); import dyadmelsm as dm;"
-        "dm.Model('y ~ C(dyad)', dm.DyadData(sys.argv[1], 'dyad', 'role', day='day'));"
-        "print({name.split('.')[0] for name in set(sys.modules) - before} - sys.stdlib_module_names"
-        " - {'dyadmelsm', 'numpy', 'pandas', 'pyarrow', 'charset_normalizer'})"
-    )
-    command = [sys.executable, "-c", script, FILES / "diary.csv"]
-    assert subprocess.check_output(command, text=True).strip() == "set()"

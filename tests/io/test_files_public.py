@@ -83,7 +83,7 @@ def test_what_is_known_of_kashy():
 
 def test_the_undeclared_code_in_marital_quality_is_found():
     data = dm.DyadData.from_wide("marital_quality.csv", {"h": "H{var}{day}", "w": "W{var}{day}"})
-    with pytest.raises(dm.DataError, match=r"missing=\[-9\]"):
+    with pytest.raises(dm.DataError, match=r'missing=\{"QUAL": \[-9\]\}'):
         model(data, "QUAL ~ day")
 
 
@@ -107,3 +107,21 @@ def test_the_manual_runs(page):
             assert np.isfinite(names.pop("fit").summary()["estimate"]).all()
             assert len(block.splitlines()) <= 5
     assert isinstance(names["data"], dm.DyadData)
+
+
+def test_frames_made_in_r():
+    folder = Path("..", "made-in-r")
+    long = read_table(folder / "integer64.rds")
+    assert (long["couple"].min(), long["ms"].isna().sum()) == (31612345601, 1)
+    for name in ("labelled_text", "list_column", "matrix_column", "posixlt"):
+        assert read_table(folder / f"{name}.rds")["v"].tolist() == [1.5, 2, 3]
+    assert read_table(folder / "labelled_text.rds")["z"].tolist() == ["Female", "Male", "Female"]
+    assert read_table(folder / "posixlt.rds")["z"].dt.day.tolist()[:2] == [1, 2]
+    local = read_table(folder / "local_times.rds")["when"].dt.tz_convert("America/New_York")
+    assert set(local.dt.strftime("%H:%M")) == {"18:30", "21:00"}
+
+
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+def test_the_missing_values_of_r_raise_no_warning():
+    table = read_table("rties_dial.rda").select_dtypes(float)
+    assert np.isnan(table.to_numpy() + 1).sum() == table.isna().sum().sum() > 0
