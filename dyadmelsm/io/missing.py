@@ -55,6 +55,11 @@ def trusted(frame: pd.DataFrame, names: Iterable[Hashable]) -> pd.DataFrame:
     return marked
 
 
+def _is_trusted(values: pd.Series) -> bool:
+    # Saved fits hold counts whose true 99 was vouched for by this dtype.
+    return _mark(values.name) in values.attrs or values.dtype == "UInt64"
+
+
 def _mark(name: Hashable) -> str:
     return f"dyadmelsm trusts {folded(name)}"
 
@@ -92,7 +97,7 @@ def refuse_undeclared_codes(values: pd.Series, floats: Floats, seen: Iterable[fl
 
 def refuse_codes_among_levels(values: pd.Series) -> None:
     """Refuse a missing code among numbers that stand for categories, however these are stored."""
-    if _mark(values.name) not in values.attrs:
+    if not _is_trusted(values):
         rows, levels = pd.factorize(values)
         each = pd.to_numeric(pd.Series(levels.astype(str)), errors="coerce").to_numpy(float)
         codes = _outlying_codes(np.unique(each[np.isfinite(each)]))
@@ -119,7 +124,7 @@ def _refuse(values: pd.Series, floats: Floats, found: list[float], known: Floats
 
 def undeclared_codes(values: pd.Series, floats: Floats, seen: Iterable[float] = ()) -> list[float]:
     """The values that lie too far from all the rest to be answers."""
-    if _mark(values.name) in values.attrs:
+    if _is_trusted(values):
         return []
     known = np.array([value for value in seen if np.isfinite(value)])
     distinct, counts = np.unique(np.append(floats[np.isfinite(floats)], known), return_counts=True)

@@ -158,7 +158,7 @@ def _r_objects(path: Path) -> Any:
         "integer64": _r_integer64,
         "haven_labelled": _r_labelled,
     }
-    constructors = {
+    constructors: dict[str | bytes, Any] = {
         "data.frame": _r_table,
         **{name: _or_unreadable(constructor) for name, constructor in classes.items()},
     }

@@ -189,11 +189,14 @@ def _read_arrow(path: Path, is_parquet: bool) -> pd.DataFrame:
 def _without_empty_rows(frame: pd.DataFrame) -> pd.DataFrame:
     if frame.shape[1] == 1:
         return frame
-    blank = frame.isna().to_numpy(copy=True)
-    for position, (_, values) in enumerate(frame.items()):
-        if isinstance(values.dtype, pd.StringDtype):
-            blank[:, position] |= values.str.strip().isin([*EMPTY, NESTED]).to_numpy()
-    return frame[~blank.all(axis=1)]
+    empty = frame
+    for position in range(frame.shape[1]):
+        values = empty.iloc[:, position]
+        is_blank = values.isna()
+        if values.dtype == "str":
+            is_blank |= values.str.strip().isin([*EMPTY, NESTED])
+        empty = empty[is_blank]
+    return frame.drop(index=empty.index)
 
 
 def _decoded(

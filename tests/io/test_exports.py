@@ -121,7 +121,7 @@ def test_lists_in_a_feather_file_or_a_frame(frame, tmp_path):
     frame = frame.assign(tags=[[1, 2]] * len(frame))
     frame.to_feather(tmp_path / "diary.feather")
     for source in (frame, tmp_path / "diary.feather"):
-        assert len(couples(source, missing=[-99]).describe().variables) == 2
+        assert "120 rows" in repr(model(couples(source, missing=[-99]), "y ~ x"))
         with pytest.raises(dm.DataError, match='"tags" holds lists'):
             model(couples(source), "y ~ tags")
 

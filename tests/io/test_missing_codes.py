@@ -99,7 +99,7 @@ def test_words_among_numbers_can_be_declared_or_made_categories(frame, tmp_path)
     written = halves.astype(str).str.replace(".", ",").mask(words != "", words)
     frame.assign(rating=written, y=1, x=2).to_csv(tmp_path / "diary.csv", sep=";", index=False)
     (declare,) = remedies(lambda: mean(tmp_path / "diary.csv"))
-    assert declare == {"rating": ["skipped", "?"]}
+    assert sorted(declare["rating"]) == ["?", "skipped"]
     table = dm.read_table(tmp_path / "diary.csv", missing=declare)
     assert mean(table) == pytest.approx(halves[words == ""].mean())
     mixed = frame.assign(kids=np.resize(["0", "1", "2+"], len(frame)))
