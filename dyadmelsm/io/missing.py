@@ -8,7 +8,15 @@ import pandas as pd
 from pandas.api import types
 
 from dyadmelsm._util.arrays import Floats, Integers, Mask
-from dyadmelsm.io.columns import column, declaration, folded, numbers, refuse_rows, spelled_as
+from dyadmelsm.io.columns import (
+    column,
+    declaration,
+    folded,
+    numbers,
+    refuse_rows,
+    spelled_as,
+    without_blanks,
+)
 
 _LONG_CODES = [
     int(code) for n in range(2, 7) for code in (*(d * n for d in "6789"), "9" * (n - 1) + "8")
@@ -102,6 +110,23 @@ def refuse_codes_among_levels(values: pd.Series) -> None:
         each = pd.to_numeric(pd.Series(levels.astype(str)), errors="coerce").to_numpy(float)
         codes = _outlying_codes(np.unique(each[np.isfinite(each)]))
         _refuse(values, np.append(each, np.nan)[rows], codes.tolist(), np.empty(0))
+
+
+def refuse_misspelled_levels(values: pd.Series) -> None:
+    """Refuse "Home" or "home." beside "home", which would make a level of its own."""
+    counts = without_blanks(values.astype(str)).value_counts()
+    levels = pd.Series(counts.index[counts > 0], dtype=str)
+    plain = levels.str.normalize("NFKC").str.casefold().str.rstrip(".")
+    stored = levels.str.normalize("NFC").str.replace("\u00a0", " ")
+    rarer = levels[plain.duplicated() & ~stored.duplicated()]
+    if len(rarer) and not _is_trusted(values):
+        usual = levels[plain == plain[rarer.index[0]]].iloc[0]
+        refuse_rows(
+            values,
+            values.astype(str).str.strip() == rarer.iloc[0],
+            f'while other rows have "{usual}". Spell them alike if they are one category. If they '
+            f"are two, pass {declaration(values.name, [])}.",
+        )
 
 
 def _refuse(values: pd.Series, floats: Floats, found: list[float], known: Floats) -> None:

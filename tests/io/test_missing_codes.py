@@ -10,7 +10,12 @@ from generators import diary
 from support import couples, model
 
 import dyadmelsm as dm
-from dyadmelsm.io.missing import answers, refuse_codes_among_levels, undeclared_codes
+from dyadmelsm.io.missing import (
+    answers,
+    refuse_codes_among_levels,
+    refuse_misspelled_levels,
+    undeclared_codes,
+)
 from dyadmelsm.io.readers import read_keyed
 
 
@@ -116,6 +121,14 @@ def test_a_code_among_levels(dtype):
         region = dm.read_table(table, missing=missing)["region"]
         refuse_codes_among_levels(region)
         assert region.nunique() == levels
+
+
+@pytest.mark.parametrize("slip", ["Home", "home.", "ｈｏｍｅ"])
+def test_a_level_in_another_spelling(slip):
+    table = pd.DataFrame({"place": ["home", "home ", slip, "work", None]})
+    (keep,) = remedies(lambda: refuse_misspelled_levels(table["place"]))
+    refuse_misspelled_levels(dm.read_table(table, missing=keep)["place"])
+    refuse_misspelled_levels(table["place"].replace(slip, "home"))
 
 
 def test_a_wide_table_hands_on_the_codes_of_its_long_variables():
