@@ -105,7 +105,8 @@ def _must_stay_text(cells: _Cells, is_id: bool) -> bool:
         return bool((text.astype(float).abs() >= limit).any())
     if not cells.all_match(f"{_WHOLE}|{_FRACTION.format('.,')}"):
         return False
-    padded = text[text.str.contains(r"[.,]\d*[1-9]0+$")]
+    # With more digits before the mark, it is a Unix time.
+    padded = _matching(text, r"\d{1,8}[.,]\d*[1-9]0+")
     if is_id:
         return len(padded) > 0
     # Measurements to a fixed number of places have 2.50 but not 2.5, and often 2.05 or 2.00.
