@@ -29,10 +29,10 @@ def without_aliased(
     aliases = []
     for j in sorted(set(found[0]).intersection(*found)):
         causes = sorted({i for each in found for i in each[j]})
-        if all(_numeric_part(ordered[i]) == _numeric_part(ordered[j]) for i in causes):
-            weights = np.array([[each[j].get(i, 0.0) for i in causes] for each in found])
-            aliases.append(Alias(ordered[j], tuple(ordered[i] for i in causes), weights[[0, -1]]))
-    aliases = [alias for alias in aliases if _has_categories(alias.column)]
+        weights = np.array([[each[j].get(i, 0.0) for i in causes] for each in found])
+        alias = Alias(ordered[j], tuple(ordered[i] for i in causes), weights[[0, -1]])
+        if _comes_from_cells(alias) and not (by_role and _loses_a_role(alias)):
+            aliases.append(alias)
     lost = {alias.column for alias in aliases}
     kept = tuple(column for column in columns if column not in lost)
     # A predictor that adds nothing at all is a mistake in the formula, not an empty cell.
@@ -41,8 +41,17 @@ def without_aliased(
     return kept, tuple(aliases)
 
 
-def _has_categories(column: Column) -> bool:
-    return any(isinstance(piece.coding, Mapping) for piece in column.pieces)
+def _comes_from_cells(alias: Alias) -> bool:
+    numeric = _numeric_part(alias.column)
+    has_categories = len(numeric) < len(alias.column.pieces)
+    return has_categories and all(_numeric_part(cause) == numeric for cause in alias.causes)
+
+
+def _loses_a_role(alias: Alias) -> bool:
+    """A coefficient that both roles share cannot stand in for one of each role."""
+    shared = [cause.term.shared for cause in alias.causes]
+    same_for_both = alias.column.term.shared and np.allclose(*alias.weights[:, shared])
+    return any(shared) and not same_for_both
 
 
 def _numeric_part(column: Column) -> set[str]:

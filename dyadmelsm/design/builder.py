@@ -358,10 +358,10 @@ class _Builder:
                 continue
             items = [item for item in of_unit if item.part == part]
             items = [item for item in items if item.per_member] or items
-            if not items and self.index.identity is not None and not self.index.has_days:
+            if not items and self.scope and np.bincount(self.index.person).max() == 1:
                 raise FormulaError(
-                    f"tau_{part} explains the SD of a person's effects in one dyad, and one "
-                    f"occasion shows none. Remove tau_{part}."
+                    f"tau_{part} explains the SD of a person's random effects, which one occasion "
+                    f"cannot show. Remove tau_{part}; sigma ~ ... explains the residual SD."
                 )
             if not items:
                 group = "person" if self.scope else self.rows.unit or "group"

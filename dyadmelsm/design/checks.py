@@ -13,6 +13,8 @@ from dyadmelsm.design.rows import Rows
 from dyadmelsm.errors import DataError, FormulaError, listing
 from dyadmelsm.formula import one_sided
 from dyadmelsm.formula.algebra import INTERCEPT
+from dyadmelsm.formula.coding import Column
+from dyadmelsm.formula.transforms import arguments
 
 
 def check(design: Design, row_names: pd.Index) -> None:
@@ -95,8 +97,24 @@ def _check_rho(design: Design, row_names: pd.Index) -> None:
             pair = row_names[[rows[differs][0], partners[differs][0]]]
             raise DataError(
                 f'"{column.label}" differs between partners (rows {listing(pair)}), but rho has one '
-                f"value for both. Use the couple's value, such as dyad_mean({column.term})."
+                f"value for both. Use the couple's value, such as {_of_couple(column)}."
             )
+
+
+def _of_couple(column: Column) -> str:
+    """The column's term, written with the means of both members."""
+    factors = []
+    for piece in column.pieces:
+        factor = str(piece.factor)
+        if isinstance(piece.coding, Mapping):
+            level = max(piece.coding, key=piece.coding.__getitem__)
+            factors.append(f'dyad_mean(I({factor} == "{level}"))')
+        elif piece.coding is not None:
+            x = str(arguments(piece.factor)["x"])
+            factors.append(factor.replace(f"({x}", f"(dyad_mean({x})", 1))
+        else:
+            factors.append(f"dyad_mean({factor})")
+    return ":".join(factors)
 
 
 def _check_effects(design: Design, grouping: Grouping, effects: list[Effect]) -> None:
@@ -162,7 +180,7 @@ def _check_tau(design: Design) -> None:
             ):
                 raise DataError(
                     f'"{label}" differs between partners, but tau_{part} scales an effect of the '
-                    f"couple. Use the couple's value, such as dyad_mean({spread.column.term})."
+                    f"couple. Use the couple's value, such as {_of_couple(spread.column)}."
                 )
             if spread.by_occasion and part == "mu" and design.has_latent_terms:
                 raise FormulaError(

@@ -78,7 +78,7 @@ class GroupingBuilder:
         return replace(grouping, effects=tuple(effects))
 
     def _members(self, item: Placed) -> list[int | None]:
-        if not item.per_member or not (item.of_unit or self.roles):
+        if not item.per_member or not (item.of_unit or item.of_both or self.roles):
             return [None]
         return [0, 1] if self.index.member_masks[1].any() else [0]
 

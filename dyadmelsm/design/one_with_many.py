@@ -1,6 +1,6 @@
 """Random effects where someone belongs to several dyads, such as a therapist with five clients.
 
-With one such role, this is the one-with-many model (Kenny, Kashy & Cook, 2006, chapter 10). Each
+With one such member a dyad, this is the one-with-many model. Each
 focal person has two correlated effects, one on their own answers and one on their partners'. Any
 other overlap gets the actor and partner effects of the social relations model.
 """
@@ -48,7 +48,7 @@ class OneWithMany:
         scope: Scope,
     ) -> None:
         self.index, self.roles, self.groups, self.scope = index, roles, groups, scope
-        self.has_focal = bool(roles) and FOCAL in groups
+        self.has_focal = FOCAL in groups
         terms = [FOCAL] if self.has_focal else [ACTOR, PARTNER]
         # One therapist's effect is the intercept.
         self.terms = [term for term in terms if len(groups[term].labels) > 1]
@@ -120,12 +120,11 @@ class OneWithMany:
     def notes(self, placed: list[Placed], factors: list[Node]) -> Iterator[str]:
         groups = {item.label or item.group for item in placed}
         if str(FOCAL) in groups:
-            one = self.index.shared_members[0]
-            focal, other = self.roles[one], self.roles[1 - one]
+            roles = self.index.roles
+            who = f' ("{roles[self.index.shared_members[0]]}")' if roles else ""
             yield (
-                f'One with many: each "{focal}" is one person in several dyads. Their effects are '
-                f'grouped as "focal": one on all their own answers, and one on the answers of '
-                f'every "{other}" of theirs.'
+                f'One with many: a "focal" person{who} is in several dyads, and has one effect on '
+                "all their own answers and one on all their partners'."
             )
         if groups & {str(ACTOR), str(PARTNER)}:
             yield (

@@ -42,7 +42,9 @@ def check_parts(kind: type[Family], formula: Formula) -> None:
         )
     for offset in formula.parts["mu"].offsets:
         if any(uses(offset, formula.outcome)):
-            raise FormulaError(f'"{offset}" is made of the outcome. Make it a predictor instead.')
+            raise FormulaError(
+                f'"{offset}" is made of the outcome. Make it a predictor instead, as in I({offset.args[0]}).'
+            )
 
 
 def read_outcome(options: FamilyOptions, rows: Rows, with_rho: bool) -> Outcome:
