@@ -86,12 +86,12 @@ def _ratio(
         pattern = "no clear effect" if may_be_zero["partner"] else "partner-only"
         return {"pattern": f"k withheld: {pattern}"}
     if draws is None:
-        found = _fieller(rows)
+        limits = _fieller(rows)
     else:
         actor, partner = draws[:, pair.places].T
-        found = np.quantile(partner / actor, [0.5, (1 - prob) / 2, (1 + prob) / 2])
+        limits = np.quantile(partner / actor, [0.5, (1 - prob) / 2, (1 + prob) / 2])
     fitting = [name for name, effect in _PATTERNS.items() if may_be_zero[effect]]
-    ends = dict(zip(("estimate", "lower", "upper"), found, strict=True))
+    ends = dict(zip(("estimate", "lower", "upper"), limits, strict=True))
     return ends | {"pattern": " or ".join(fitting) or "none of the three"}
 
 
@@ -110,7 +110,7 @@ def _notes(design: Design, pairs: list[_Pair], prob: float, fieller: bool) -> It
         yield "The role in brackets is that of the person whose outcome it is."
     how = "Fieller's interval" if fieller else "as a posterior median"
     yield (
-        f"k is the partner effect over the actor effect, {'with ' * fieller}{how}. It is withheld "
+        f"k is the partner effect over the actor effect, {'with ' if fieller else ''}{how}. It is withheld "
         f"where the actor effect's {100 * prob:g}% interval holds zero. pattern lists which of "
         "actor-only (k = 0), couple (k = 1) and contrast (k = -1) the intervals allow."
     )

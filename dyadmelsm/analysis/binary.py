@@ -79,20 +79,20 @@ class Probabilities:
         return cls(design, within, settings, [f for f in grid if f in asked or len(grid[f]) > 1])
 
     def __call__(self, values: Floats) -> pd.DataFrame:
-        design, unit, found = self.design, _unit(self.design), {}
+        design, unit, probabilities = self.design, _unit(self.design), {}
         link: Callable[[Floats], Floats] = expit if design.family.link == "logit" else ndtr
         for setting, (member, role) in product(self.settings, enumerate(design.roles or (None,))):
-            where = " at " * bool(self.shown) + _described(setting, self.shown)
+            where = (" at " if self.shown else "") + _described(setting, self.shown)
             mean = design.predictors["mu"]
             eta = values[:, mean.coef[:, member]] @ [_value(c, setting) for c in mean.columns]
             eta += sum(_value(column, setting) for column in mean.offsets)
             average = link(eta)
             if self.within:
-                found[with_partner(f"typical {unit}", role) + where] = average
+                probabilities[with_partner(f"typical {unit}", role) + where] = average
                 sd = np.sqrt(self._variance(values, setting, member))
                 average = link(eta[:, None] + sd[:, None] * _NODES) @ _WEIGHTS
-            found[with_partner(f"averaged over {unit}s", role) + where] = average
-        return pd.DataFrame(found)
+            probabilities[with_partner(f"averaged over {unit}s", role) + where] = average
+        return pd.DataFrame(probabilities)
 
     def _variance(self, values: Floats, setting: _Setting, member: int) -> Floats:
         total = np.zeros(len(values))
@@ -116,16 +116,19 @@ class Probabilities:
             f"A typical {unit} has random effects of zero. The average over {unit}s is the share "
             "of such people with the event, and lies nearer to one half."
         )
-        return [*[kinds] * self.within, *[f"Held at their means: {held}."] * bool(held)]
+        return [
+            *([kinds] if self.within else []),
+            *([f"Held at their means: {held}."] if held else []),
+        ]
 
 
 def _usual(pieces: Mapping[Node, Piece]) -> dict[Node, list[Any]]:
-    found: dict[Node, list[Any]] = {}
+    usual: dict[Node, list[Any]] = {}
     for factor, piece in pieces.items():
         if isinstance(piece.coding, int):
             raise FormulaError(f'"{factor}" has no one value to set. Use fit.predict().')
-        found[factor] = list(piece.coding or [piece.mean * (abs(piece.mean) > 1e-12 * piece.sd)])
-    return found
+        usual[factor] = list(piece.coding or [piece.mean * (abs(piece.mean) > 1e-12 * piece.sd)])
+    return usual
 
 
 def _value(column: Column, setting: _Setting) -> float:

@@ -102,7 +102,7 @@ def partner_differences(design: Design) -> list[Contrast]:
     if not design.roles:
         raise FormulaError("Members have no roles to compare here: they share all parameters.")
     first, second = design.roles
-    found = []
+    differences = []
     for place, parameter in enumerate(design.parameters):
         twin = parameter.name.replace(f"[{first}]", f"[{second}]")
         if (
@@ -110,10 +110,10 @@ def partner_differences(design: Design) -> list[Contrast]:
             and parameter.partner2 in (None, first)
             and twin in design.names
         ):
-            found.append(
+            differences.append(
                 _linear(f"{parameter.name} - {twin}", {place: 1, design.names.index(twin): -1})
             )
-    return found
+    return differences
 
 
 def slopes(
@@ -138,7 +138,7 @@ def slopes(
         for name, v in (at or {}).items()
     }
 
-    found, moderating = [], set()
+    contrasts, moderating = [], set()
     for part, predictor in design.predictors.items():
         own = [j for j, column in enumerate(predictor.columns) if focus in column.term.factors]
         left_out = [a.column for a in predictor.aliases if focus in a.column.term.factors]
@@ -159,18 +159,20 @@ def slopes(
             shown = [
                 f"{f} = {v}" if isinstance(v, str) else f"{f} = {v:.4g}" for f, v in setting.items()
             ]
-            name = coefficient_name(part, label, role) + " at " * bool(shown) + ", ".join(shown)
-            found.append(_linear(name, weights))
+            name = (
+                coefficient_name(part, label, role) + (" at " if shown else "") + ", ".join(shown)
+            )
+            contrasts.append(_linear(name, weights))
     if idle := set(asked) - moderating:
         raise FormulaError(
             f'"{focus}" has no interaction with {listing(idle)}. Remove it from at=.'
         )
-    if not found and any(predictor.aliases for predictor in design.predictors.values()):
+    if not contrasts and any(predictor.aliases for predictor in design.predictors.values()):
         raise FormulaError(
             f'The slope of "{focus}" has no estimate here, since the cells that it compares are '
             "empty. Use predict() on cells that have rows."
         )
-    return found
+    return contrasts
 
 
 def named_factor(name: str, factors: list[Node], by_column: bool) -> Node:

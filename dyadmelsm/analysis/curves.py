@@ -69,8 +69,10 @@ class Sweep:
     @cached_property
     def weights(self) -> Floats:
         """(roles, rows), for averages in which each person counts once."""
-        found = (self.role == np.unique(self.role)[:, None]) / np.bincount(self.person)[self.person]
-        return found / found.sum(axis=1, keepdims=True)
+        shares = (self.role == np.unique(self.role)[:, None]) / np.bincount(self.person)[
+            self.person
+        ]
+        return shares / shares.sum(axis=1, keepdims=True)
 
     @property
     def categories(self) -> dict[int, str]:
@@ -95,8 +97,8 @@ class Sweep:
         """What `read` finds at each point of the grid, along a new last axis."""
         straight = self.focus.is_linear and not self.categories and grid.shape[1] > 1
         points = np.nan_to_num(grid[:, [0, -1]] if straight else grid).T
-        found = np.stack([read(self.focus.at(point[groups])) for point in points], axis=-1)
-        return found @ [1 - _SHARES, _SHARES] if straight else found
+        readings = np.stack([read(self.focus.at(point[groups])) for point in points], axis=-1)
+        return readings @ [1 - _SHARES, _SHARES] if straight else readings
 
     def shown(self, grid: Floats) -> Floats:
         """Categories stand at 0, 1, 2."""
@@ -108,8 +110,8 @@ class Sweep:
         """(roles, columns, points) of the population."""
 
         def read(design: Design) -> Floats:
-            found = [self.weights @ column.values for column in columns(design)]
-            return np.reshape(found, (len(found), len(self.weights))).T
+            means = [self.weights @ column.values for column in columns(design)]
+            return np.reshape(means, (len(means), len(self.weights))).T
 
         return self.along(self.grid(self.role), self.role, read)
 
@@ -248,10 +250,10 @@ def between_sds(fit: Results, x: str, prob: float) -> tuple[Sweep, list[tuple[Ef
     averages = sweep.averages(lambda moved: _spread_columns(moved, both))
     rows = sweep.first_row if sweep.is_steady else np.arange(design.n_rows)
     own_x = sweep.shown(sweep.focus.observed.data[rows, None])
-    found = {}
+    by_effect = {}
     for effect in design.groupings[0].effects:
         own = [spread.column for spread in effect.spreads]
-        if effect.sd in found or not sweep.focus.moves(own):
+        if effect.sd in by_effect or not sweep.focus.moves(own):
             continue
         has_role = bool(design.roles) and effect.member is not None
         member = (effect.member or 0) * has_role
@@ -263,5 +265,5 @@ def between_sds(fit: Results, x: str, prob: float) -> tuple[Sweep, list[tuple[Ef
         lower, upper = fit.interval(log_sd, lambda _, linked: np.exp(linked), prob)
         role = design.roles[member] if has_role else None
         seen = own_x[sweep.role[rows] == member]
-        found[effect.sd] = effect, Curve(role, grid, estimate, lower, upper, seen)
-    return sweep, list(found.values())
+        by_effect[effect.sd] = effect, Curve(role, grid, estimate, lower, upper, seen)
+    return sweep, list(by_effect.values())

@@ -28,15 +28,15 @@ def icc(design: Design, values: Floats) -> pd.DataFrame:
     )
     if not groups:
         raise ValueError("The mean has no random effects, so there is no ICC. Add (1 | person).")
-    found: dict[str, Floats] = {}
+    shares: dict[str, Floats] = {}
     for role, parts in _variances(design, values).items():
         total = (
             sum(parts[f"level {group}"] for group in groups) + parts["residual"] + parts["carried"]
         )
-        found |= {
+        shares |= {
             with_partner(f"icc({group})", role): parts[f"level {group}"] / total for group in groups
         }
-    return pd.DataFrame(found)
+    return pd.DataFrame(shares)
 
 
 def icc_by_person(
@@ -61,13 +61,13 @@ def icc_by_person(
 
 def r2(design: Design, values: Floats) -> pd.DataFrame:
     """The share of variance that the fixed effects explain, and the fixed and random together."""
-    found: dict[str, Floats] = {}
+    shares: dict[str, Floats] = {}
     for role, parts in _variances(design, values).items():
         fixed = parts["fixed squared"] - parts["fixed"] ** 2
         total = fixed + parts["random"] + parts["residual"]
-        found[with_partner("r2(marginal)", role)] = fixed / total
-        found[with_partner("r2(conditional)", role)] = (fixed + parts["random"]) / total
-    return pd.DataFrame(found)
+        shares[with_partner("r2(marginal)", role)] = fixed / total
+        shares[with_partner("r2(conditional)", role)] = (fixed + parts["random"]) / total
+    return pd.DataFrame(shares)
 
 
 def _variances(design: Design, values: Floats) -> Sums:
@@ -105,7 +105,7 @@ def _row_variances(design: Design, values: Floats, origin: float = 0.0) -> dict[
 
     mean = fixed.fixed("mu", lambda column: column.observed) - origin
     log_sd = fixed.fixed("sigma", lambda column: column.observed) if design.family.has_scale else 0
-    found = {
+    variances = {
         "fixed": mean,
         "fixed squared": mean**2,
         "random": random("mu", lambda column: column.observed),
@@ -115,7 +115,7 @@ def _row_variances(design: Design, values: Floats, origin: float = 0.0) -> dict[
         "carried": fixed.fixed("mu", lagged) ** 2 + random("mu", lagged),
     }
     groups = {e.group for grouping in design.groupings for e in grouping.effects if e.part == "mu"}
-    return found | {f"level {group}": random("mu", typical, group) for group in groups}
+    return variances | {f"level {group}": random("mu", typical, group) for group in groups}
 
 
 def _spread(

@@ -58,7 +58,7 @@ def effects_table(
 def _fixed(
     design: Design, grouping: Grouping, effect: Effect, member: int | None, values: Floats
 ) -> Floats:
-    """The term's fixed effect at each level's own values of the steady predictors that moderate it."""
+    """The term's fixed effect at each level's own values of the time-invariant predictors that moderate it."""
     rows, own, size = design.rows_of(member), effect.column, len(grouping.levels)
     level = grouping.level[rows]
     total = np.zeros((len(values), size))

@@ -25,8 +25,8 @@ _VARIABLES = ("partner", "lag", "within", "between", "dyad_mean", "C")
 
 
 def factors_of(columns: Sequence[Column]) -> list[Node]:
-    found = dict.fromkeys(piece.factor for column in columns for piece in column.pieces)
-    return [factor for factor in found if factor != RUN_START]
+    factors = dict.fromkeys(piece.factor for column in columns for piece in column.pieces)
+    return [factor for factor in factors if factor != RUN_START]
 
 
 def _operands(node: Node) -> Sequence[Node]:
@@ -64,7 +64,7 @@ def _beside(node: Node, focus: Node) -> list[Node]:
         return []
     if _is_variable(node):
         return [node]
-    return [found for operand in _operands(node) for found in _beside(operand, focus)]
+    return [other for operand in _operands(node) for other in _beside(operand, focus)]
 
 
 def _tied(factors: Sequence[Node], focus: Node) -> list[Node]:
@@ -77,16 +77,16 @@ def named_predictor(x: str, factors: Sequence[Node], where: str) -> Node:
     """A term as written, a step of its arithmetic, or the one variable that reads a column."""
     variables, text = variables_of(factors), "".join(str(x).split())
     steps = [step for factor in factors for step in _steps(factor) if _names(step)]
-    found = [step for step in steps if "".join(step.text.split()) == text][:1]
-    found = found or [v for v in variables if x in [name.value for name in _names(v)]]
-    if len(found) > 1:
-        raise ValueError(f'"{x}" enters {where} as {listing(found)}. Name one of these.')
-    if not found:
+    matches = [step for step in steps if "".join(step.text.split()) == text][:1]
+    matches = matches or [v for v in variables if x in [name.value for name in _names(v)]]
+    if len(matches) > 1:
+        raise ValueError(f'"{x}" enters {where} as {listing(matches)}. Name one of these.')
+    if not matches:
         advice = suggestion(x, variables) if variables else "It has none: add one to its formula."
         raise NotApplicable(f'"{x}" is not a predictor of {where}. {advice}')
-    if found[0].is_call("bs", "poly"):
-        return _operands(found[0])[0]
-    return found[0]
+    if matches[0].is_call("bs", "poly"):
+        return _operands(matches[0])[0]
+    return matches[0]
 
 
 @dataclass(frozen=True, eq=False)
@@ -211,8 +211,8 @@ def _latent_values(fit: Results, latent: Latent) -> Floats:
     index = fit.design.index
     means = np.zeros(2 * len(index.dyads))
     means[index.person] = Coefficients(fit.design, *fit.centre, np).latent_mean
-    found = latent.weight * (latent.reference - means[index.person ^ latent.of_partner])
-    return np.where(latent.weight == 0, np.nan, found)
+    deviations = latent.weight * (latent.reference - means[index.person ^ latent.of_partner])
+    return np.where(latent.weight == 0, np.nan, deviations)
 
 
 def _observed(fit: Results, node: Node) -> Value:

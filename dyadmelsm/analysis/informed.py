@@ -51,14 +51,14 @@ def informed_priors(
     same = shares_answers(design, earlier)
     source = "earlier fit, same data" if same else "earlier fit, other data"
     drift = _drift(design, priors, earlier).add(_drift(earlier, earlier_priors, design)).dropna()
-    found = {}
+    informed = {}
     for name, shift in drift.items():
         draws = values[:, earlier.names.index(name)]
         width = max(LEAST_WIDTH * draws.std(), sd or 0) if same else sd or draws.std()
-        found[name] = Stated(
+        informed[name] = Stated(
             Distribution.of("Normal", mu=draws.mean(), sigma=np.hypot(width, shift)), source
         )
-    return found
+    return informed
 
 
 def _drift(design: Design, priors: Priors, other: Design) -> pd.Series:
@@ -66,7 +66,7 @@ def _drift(design: Design, priors: Priors, other: Design) -> pd.Series:
 
     That is 0 with centred predictors; with uncentred ones an intercept changes its meaning.
     """
-    found = {}
+    drifts = {}
     for part in (part for part, predictor in design.predictors.items() if predictor.columns):
         reduced = reduced_fixed(design, part)
         basis = reduced.centring()[0]
@@ -74,8 +74,8 @@ def _drift(design: Design, priors: Priors, other: Design) -> pd.Series:
         sizes = np.diag(priors.axes)[reduced.parameters] * lacking
         for place, shift in zip(reduced.parameters, np.abs(basis) @ sizes, strict=True):
             if design.parameters[place].kind == "coef":
-                found[design.names[place]] = shift
-    return pd.Series(found, dtype=float)
+                drifts[design.names[place]] = shift
+    return pd.Series(drifts, dtype=float)
 
 
 def shares_answers(one: Design, other: Design) -> bool:

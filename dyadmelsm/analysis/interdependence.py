@@ -51,7 +51,7 @@ def interdependence(
     by_role = bool(data.index.roles) and distinguishable is not False
     if not (np.ptp(pairs, axis=0).all() if by_role else np.ptp(pairs)):
         raise DataError(
-            f'"{y}" never varies{" for one of the roles" * bool(np.ptp(pairs))}, so it has no '
+            f'"{y}" never varies{" for one of the roles" if np.ptp(pairs) else ""}, so it has no '
             "correlation. Check the column."
         )
     z, binary = ndtri((1 + prob) / 2), len(np.unique(pairs)) == 2
@@ -87,9 +87,9 @@ def _pairs(data: DyadData, y: str) -> tuple[Floats, str]:
             "Check the column, and the one that names the couple."
         )
     left = len(data.index.dyads) - len(pairs)
-    return pairs, counted(
-        len(pairs), "couple"
-    ) + f"; {left:,} without both answers left out" * bool(left) + "."
+    return pairs, counted(len(pairs), "couple") + (
+        f"; {left:,} without both answers left out" if left else ""
+    ) + "."
 
 
 def _standardised(pairs: Floats, by_role: bool) -> Floats:
@@ -135,8 +135,8 @@ def _for_binary(pairs: Floats, r: float, z: float) -> dict[str, _Row]:
 
     def modified(estimate: float) -> _Row:
         """The correlations that lie within z of their own standard errors of the estimate."""
-        found = (Polynomial([estimate, -1]) ** 2 - z**2 * variance).trim(1e-14).roots()
-        roots = found[np.abs(found.imag) < 1e-9].real.astype(float)
+        crossings = (Polynomial([estimate, -1]) ** 2 - z**2 * variance).trim(1e-14).roots()
+        roots = crossings[np.abs(crossings.imag) < 1e-9].real.astype(float)
         lower = roots[roots < estimate - 1e-9].max(initial=min(least, estimate))
         upper = roots[roots > estimate + 1e-9].min(initial=1.0)
         return _wald(estimate, variance(estimate), z) | {"lower": lower, "upper": upper}
@@ -181,8 +181,8 @@ def negative_dependence(design: Design, alpha: float = LIBERAL_ALPHA) -> str:
     r = _correlation(pairs, by_role=False) if np.ptp(pairs) else 0.0
     if r >= 0 or 2 * ndtr(r * np.sqrt(len(pairs))) > alpha:
         return ""
-    probit = " with the probit link" * bool(design.family.labels)
-    remedy = f'Write "rho ~ 1"{probit} in its place.' * design.family.has_residual
+    probit = " with the probit link" if design.family.labels else ""
+    remedy = f'Write "rho ~ 1"{probit} in its place.' if design.family.has_residual else ""
     return (
         f"Negative dependence: after the predictors, partners' outcomes correlate at {r:.2f}. A "
         f"shared intercept such as (1 | {shared[0]}) can only make partners alike, so it misstates "

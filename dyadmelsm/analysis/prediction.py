@@ -40,13 +40,13 @@ class Prediction:
             if data is not None:
                 raise ValueError("Pass data= or days=, not both.")
             data = following_days(spec.data, design, days)
-        found = _fitted_rows(spec, design) if data is None else new_rows(spec, design, data)
-        if not (found.asked >= 0).any():
+        rows = _fitted_rows(spec, design) if data is None else new_rows(spec, design, data)
+        if not (rows.asked >= 0).any():
             raise DataError(
                 "No row can be predicted: each lacks a predictor. Pass data= with the values of "
                 "those that change from day to day."
             )
-        return cls(found)
+        return cls(rows)
 
     @property
     def labels(self) -> pd.DataFrame:
@@ -55,9 +55,11 @@ class Prediction:
     @property
     def notes(self) -> list[str]:
         left = len(self.labels) - int((self.rows.asked >= 0).sum())
-        return [
-            f"{counted(left, 'row')} without a predictor's value could not be predicted."
-        ] * bool(left)
+        return (
+            ([f"{counted(left, 'row')} without a predictor's value could not be predicted."])
+            if left
+            else []
+        )
 
     def chunks(
         self, kind: str, draws: PooledDraws, rng: np.random.Generator | None
@@ -91,18 +93,18 @@ class Prediction:
             series = simulate(
                 part.design, values, part.effects(effects), feeds, noise, answered, kind == "mean"
             )
-            found = getattr(series, "scale" if kind == "sd" else kind)
+            predicted = getattr(series, "scale" if kind == "sd" else kind)
             if kind == "sd" and whole.design.family.is_numeric:
-                found = found * whole.design.family.residual_sd(values)
+                predicted = predicted * whole.design.family.residual_sd(values)
             asked = new.asked[part.rows]
-            yield asked[asked >= 0], found[:, asked >= 0]
+            yield asked[asked >= 0], predicted[:, asked >= 0]
 
     def draws(self, kind: str, draws: PooledDraws, rng: np.random.Generator | None) -> Floats:
         """(draws, rows asked), with NaN for a row that lacks a predictor."""
-        found = np.full((len(draws), len(self.labels)), np.nan)
+        by_row = np.full((len(draws), len(self.labels)), np.nan)
         for positions, predicted in self.chunks(kind, draws, rng):
-            found[:, positions] = predicted
-        return found
+            by_row[:, positions] = predicted
+        return by_row
 
 
 def _fitted_rows(spec: Specification, design: Design) -> NewRows:

@@ -54,7 +54,9 @@ def dropped_rows(design: Design) -> list[str]:
 
 def standing_notes(design: Design) -> list[str]:
     """What must go with any table of a model's results."""
-    conditional = ["Conditional model: each outcome is given the partner's."] * design.conditional
+    conditional = (
+        ["Conditional model: each outcome is given the partner's."] if design.conditional else []
+    )
     return [
         *conditional,
         *design.family.wording(design.outcome.name).standing,
@@ -68,8 +70,11 @@ def scale_notes(design: Design) -> list[str]:
     scale = design.family.wording(design.outcome.name).sigma or "SD"
     notes = {
         "sigma": f"sigma~ is the log of the within-person {scale}.",
-        "mu": f"Coefficients of the mean are on the {design.family.link} scale."
-        * (not design.family.is_numeric),
+        "mu": (
+            f"Coefficients of the mean are on the {design.family.link} scale."
+            if not design.family.is_numeric
+            else ""
+        ),
         "zero": "zero~ is the log odds of a zero; the mean's coefficients are those of the other answers.",
         "rho": "rho~ is the Fisher z of the partners' residual correlation.",
         "tau_mu": "tau(...)~ is the log SD of that random effect.",

@@ -171,7 +171,7 @@ def _next_step(fit: LikelihoodFit) -> tuple[str, list[Bracket]] | None:
         return None
     *_, i, term = min(slopes, key=lambda slope: slope[:3])
     left = replace(brackets[i], terms=tuple(t for t in brackets[i].terms if t != term))
-    brackets[i : i + 1] = [left] * bool(left.terms)
+    brackets[i : i + 1] = [left] if left.terms else []
     return (f"No slope of {term} for {left.group}", brackets) if brackets else None
 
 

@@ -6,9 +6,8 @@ from dataclasses import replace
 from dyadmelsm.api.base_fit import BaseFit
 from dyadmelsm.output.files import PathLike, checked_target
 from dyadmelsm.output.reported import Reported
-from dyadmelsm.output.tables.build import KINDS, Options, sheets_of_several
+from dyadmelsm.output.tables.build import KINDS, Options, comparison_sheet, sheets_of_several
 from dyadmelsm.output.tables.collection import ENDINGS, Tables
-from dyadmelsm.output.tables.frames import comparison_sheet
 from dyadmelsm.output.tables.record import Sheet
 from dyadmelsm.workflow.compare import compare
 from dyadmelsm.workflow.sequence import SequenceFit

@@ -10,6 +10,7 @@ import dyadmelsm as dm
 from dyadmelsm.analysis.loo import cross_validation
 from dyadmelsm.analysis.loo.pointwise import log_likelihood
 from dyadmelsm.analysis.loo.psis import smoothed_weights
+from dyadmelsm.analysis.pooled_draws import PooledDraws
 from dyadmelsm.density.simulation import draw_effects
 from dyadmelsm.design.other_rows import in_chunks, subset
 from dyadmelsm.engines.nuts.couple_likelihood import CoupleLikelihood
@@ -76,7 +77,7 @@ def test_pointwise_densities_equal_pymcs(rho):
             variable.name
         ][0]
     whole = subset(design, np.arange(design.n_rows))
-    ours = log_likelihood(whole, values, [effects.reshape(3, 30, 4)], "occasion")
+    ours = log_likelihood(whole, PooledDraws(values, [effects.reshape(3, 30, 4)]), "occasion")
     assert ours == pytest.approx(
         np.array([np.bincount(design.index.occasion, row) for row in theirs]).T
     )
@@ -106,14 +107,8 @@ def test_with_a_random_scale_it_equals_brute_force():
     design, values = fitted._design, fitted._results.draws.values[:1].repeat(400_000, axis=0)
     part = subset(design, np.flatnonzero(design.index.dyad == 0), keep_levels=False)
     own = draw_effects(part.design, part.design.groupings[0], values, np.random.default_rng(0))
-    densities = np.exp(
-        log_likelihood(
-            part,
-            values,
-            [own, np.broadcast_to(fitted._results.draws.effects[1][:1], (len(values), 4, 1))],
-            "dyad",
-        )
-    )
+    by_day = np.broadcast_to(fitted._results.draws.effects[1][:1], (len(values), 4, 1))
+    densities = np.exp(log_likelihood(part, PooledDraws(values, [own, by_day]), "dyad"))
     draws = fitted._draws
     first = type(draws)(
         draws.values[:1, :1], draws.theta[:1, :1], tuple(x[:1, :1] for x in draws.effects), {}, {}

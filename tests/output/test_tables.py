@@ -9,7 +9,7 @@ from reading import sections, sheets
 from support import model
 
 import dyadmelsm as dm
-from dyadmelsm.output.tables.rounding import rounded
+from dyadmelsm.output.tables.record import rounded
 
 DIARY = dm.load_data("diary").query("couple <= 25 and day <= 10")
 DIARY = DIARY.assign(

@@ -7,7 +7,7 @@ from scipy import stats
 from support import REFERENCE, couples, model
 
 import dyadmelsm as dm
-from dyadmelsm.workflow.likelihood_ratio import compare_likelihood_fits as compare
+from dyadmelsm.workflow.compare import compare_likelihood_fits as compare
 from dyadmelsm.workflow.random_structure import maximal_model, simplify_random_effects
 
 GROUPS = pd.read_csv(REFERENCE / "lmm_groups.csv").query("set == 3")

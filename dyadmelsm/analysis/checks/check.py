@@ -46,7 +46,7 @@ class Check(Displayed):
         return np.ravel(self._panels(ax))[0].figure
 
     def _panels(self, ax: Target) -> Any:
-        heading = self.title + " (conditional model)" * self._conditional
+        heading = self.title + (" (conditional model)" if self._conditional else "")
         return self._draw(self, ax).finish(self.table.attrs.get("warning", ""), heading)
 
     def _sections(self) -> list[Section]:

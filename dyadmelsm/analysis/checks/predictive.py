@@ -1,16 +1,14 @@
-"""Replicated diaries beside the real one."""
+"""Replicated diaries beside the real one: their features, the verdict, and what to try."""
 
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
-from scipy import stats
+from scipy import sparse, stats
 from threadpoolctl import threadpool_limits
 
-from dyadmelsm._util.arrays import Floats
+from dyadmelsm._util.arrays import Floats, Integers
 from dyadmelsm._util.threads import on_all_cores
-from dyadmelsm.analysis.checks.advice import LOO_PIT, advice
-from dyadmelsm.analysis.checks.statistics import statistics
 from dyadmelsm.analysis.loo.psis import smoothed_weights
 from dyadmelsm.analysis.pooled_draws import PooledDraws
 from dyadmelsm.density import predictors
@@ -20,12 +18,124 @@ from dyadmelsm.design.feedback import own_feeds
 from dyadmelsm.design.other_rows import in_chunks, subset
 from dyadmelsm.design.specification import Specification
 from dyadmelsm.errors import listing
+from dyadmelsm.families.gaussian import usual_step
 
+_LEAST_ROWS_FOR_AN_SD = 3
+
+LOO_PIT = "LOO-PIT distance"
+_NOTHING_LEFT = "the usual remedy is in the model already, so report this, or look for a predictor"
 # A dozen statistics are checked, so each must be far out before it counts.
 _ALARM = 0.005
 _PRIOR_ALARM = 0.05
 _CELLS = 2_000_000
 _PIT_ROWS = 2500
+
+
+def statistics(design: Design, series: Floats) -> pd.DataFrame:
+    """For (draws, rows) answers, one row of statistics each. Those that the data lack are left out."""
+    y, index = series.T, design.index
+    persons, person, size = np.unique(index.person, return_inverse=True, return_counts=True)
+    long = size >= _LEAST_ROWS_FOR_AN_SD
+    has_persons = (design.dyadic or bool(design.groupings[0].effects)) and long.sum() > 2
+    cells = person if has_persons else index.member * bool(design.roles)
+    means = _means(y, cells)
+    deviation = y - means[cells]
+    squares = deviation**2
+    features = {"mean": y.mean(axis=0), "SD": y.std(axis=0)}
+    # A conditional model holds the partner's answers fixed.
+    other = design.outcome.values[:, None] if design.conditional else y
+    other_means = _means(other, cells) if design.conditional else means
+
+    if has_persons:
+        sds = np.sqrt(_means(squares, person)[long] * (size / np.maximum(size - 1, 1))[long, None])
+        features = {
+            "mean of person means": means.mean(axis=0),
+            "SD of person means": means.std(axis=0),
+            "mean of person SDs": sds.mean(axis=0),
+            "SD of person SDs": sds.std(axis=0),
+            "correlation of person means and SDs": _correlation(means[long], sds),
+        }
+        first = np.flatnonzero((np.diff(persons) == 1) & (persons[:-1] % 2 == 0))
+        if len(first) > 2:
+            features["partner correlation of means"] = _correlation(
+                means[first], other_means[first + 1]
+            )
+    paired = np.flatnonzero((index.partner_row >= 0) & (design.conditional | (index.member == 0)))
+    if len(paired) > 2:
+        theirs = other - other_means[cells] if design.conditional else deviation
+        features["partner correlation"] = _correlation(
+            deviation[paired], theirs[index.partner_row[paired]]
+        )
+    earlier = index.earlier_row(1)
+    if index.has_days and (earlier >= 0).sum() > 2:
+        features["lag-1 correlation"] = _correlation(
+            deviation[earlier >= 0], deviation[earlier[earlier >= 0]]
+        )
+    features["skew"] = _dot(squares, deviation) / len(y) / squares.mean(axis=0) ** 1.5
+    half_step = usual_step(design.outcome.values) / 2
+    features["share at floor"] = (y < design.outcome.values.min() + half_step).mean(axis=0)
+    features["share at ceiling"] = (y > design.outcome.values.max() - half_step).mean(axis=0)
+    return pd.DataFrame(features)
+
+
+def _means(y: Floats, cells: Integers) -> Floats:
+    weights = 1 / np.bincount(cells)[cells]
+    return sparse.csr_array((weights, (cells, np.arange(len(cells))))) @ y
+
+
+def _dot(a: Floats, b: Floats) -> Floats:
+    return np.einsum("ij,ij->j", *np.broadcast_arrays(a, b))
+
+
+def _correlation(a: Floats, b: Floats) -> Floats:
+    a, b = a - a.mean(axis=0), b - b.mean(axis=0)
+    return _dot(a, b) / np.sqrt(_dot(a, a) * _dot(b, b))
+
+
+def advice(design: Design, statistic: str) -> str:
+    family, unit = design.family, design.groupings[0]
+    random = {effect.part for grouping in design.groupings for effect in grouping.effects}
+    exact, with_rho = family.is_normal, "rho" in design.predictors
+    may_pair = not design.conditional and family.has_residual
+    lagged = any(f"lag({design.outcome.name}" in c.label for c in design.predictors["mu"].columns)
+    means = [(e, effect.member) for e, effect in enumerate(unit.effects) if effect.part == "mu"]
+    linked = any(m is None or (m != n and unit.cor[e, f] >= 0) for e, m in means for f, n in means)
+
+    unlagged = not lagged and not design.ar
+
+    # Each remedy, and whether it is open to this model.
+    mean = {"check the formula of the mean": True}
+    scale = {"add (1 | person) to sigma": family.has_scale and "sigma" not in random}
+    tails = {'try family="t"': exact}
+    ends = {"try bounds=": exact, 'try family="cumulative"': family.is_numeric}
+    remedies = {
+        "mean": mean,
+        "SD": {"check the formula of sigma": family.has_scale},
+        "mean of person means": mean,
+        "SD of person means": {"add (1 | person) to the mean": "mu" not in random},
+        "mean of person SDs": scale | tails,
+        "SD of person SDs": scale,
+        "correlation of person means and SDs": scale | ends,
+        "partner correlation of means": {
+            "let the partners' random effects correlate": not linked and not design.conditional
+        },
+        "partner correlation": {
+            "add rho ~ 1": may_pair and not with_rho,
+            "let rho differ between couples with rho ~ (1 | dyad)": may_pair
+            and "rho" not in random,
+            "add (1 | dyad:day)": not family.has_residual,
+        },
+        "lag-1 correlation": {
+            "add a lag of the outcome": unlagged,
+            "try ar(1)": family.is_continuous and unlagged,
+        },
+        "skew": ends | {"transform the outcome": family.is_continuous},
+        "share at floor": ends,
+        "share at ceiling": ends,
+        LOO_PIT: tails | scale,
+    }
+    open_to_it = [remedy for remedy, applies in remedies[statistic].items() if applies]
+    return ", or ".join(open_to_it) or _NOTHING_LEFT
 
 
 @dataclass(frozen=True, eq=False)

@@ -43,7 +43,7 @@ class LikelihoodDiagnostics(Verdict):
             "effects; for a linear model dm.simplify_random_effects(model) shows whether the fixed "
             "effects depend on them."
         )
-        return [*[singular] * bool(self.singular), *self.remarks]
+        return [*([singular] if self.singular else []), *self.remarks]
 
     def _sections(self) -> list[Section]:
         first = self.verdict if self.ok else "NOT CONVERGED. Do not report this fit."
@@ -67,8 +67,8 @@ def criteria(design: Design, estimate: Estimate) -> dict[str, float]:
 def criteria_line(design: Design, estimate: Estimate) -> str:
     if estimate.method == "GEE":
         return "GEE has no likelihood, so no AIC or BIC."
-    found, (count, noun) = criteria(design, estimate), bic_count(design)
+    values, (count, noun) = criteria(design, estimate), bic_count(design)
     return (
-        f"{estimate.method} deviance (-2LL) {estimate.deviance:.1f}, AIC {found['aic']:.1f}, AICC "
-        f"{found['aicc']:.1f}, BIC {found['bic']:.1f} (counting {count:,} {noun})."
+        f"{estimate.method} deviance (-2LL) {estimate.deviance:.1f}, AIC {values['aic']:.1f}, AICC "
+        f"{values['aicc']:.1f}, BIC {values['bic']:.1f} (counting {count:,} {noun})."
     )

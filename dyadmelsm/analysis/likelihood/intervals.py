@@ -33,7 +33,8 @@ def profile_table(
     table = in_reading_order(design.table().assign(estimate=estimate.values))
     known = list(table.index[(table["kind"] != "coef") | (table["part"] != "mu")])
     wanted = known if names is None else [names] if isinstance(names, str) else list(names)
-    for name in (name for name in wanted if name not in known):
+    if wrong := [name for name in wanted if name not in known]:
+        name = wrong[0]
         raise ValueError(
             f'"{name}" is not a parameter of the covariance; the mean\'s coefficients have their '
             f"intervals in summary(). {suggestion(name, known)}"
@@ -86,19 +87,23 @@ def variance_table(model: Objective, estimate: Estimate, prob: float) -> pd.Data
     design = model.design
     row = profile_table(model, estimate, None, prob).iloc[0]
     place, name = design.names.index(row.name), str(row.name)
-    found = row[["estimate", "lower", "upper"]].astype(float)
+    interval = row[["estimate", "lower", "upper"]].astype(float)
     error = np.sqrt(estimate.covariance[place, place])
     if model.randoms:
-        name, error, found = f"var{name.removeprefix('sd')}", 2 * found.iloc[0] * error, found**2
+        name, error, interval = (
+            f"var{name.removeprefix('sd')}",
+            2 * interval.iloc[0] * error,
+            interval**2,
+        )
     null, statistic = (
         Nesting(1, len(model.randoms)),
         independent_deviance(design) - estimate.deviance,
     )
     columns = {
-        "estimate": found["estimate"],
+        "estimate": interval["estimate"],
         "std_error": error,
-        "lower": found["lower"],
-        "upper": found["upper"],
+        "lower": interval["lower"],
+        "upper": interval["upper"],
         "statistic": max(statistic, 0.0),
         "p_value": null.p_value(statistic),
         "distribution": null.distribution,

@@ -1,4 +1,4 @@
-"""Predictions at an estimate, with the uncertainty of its coefficients and predicted effects."""
+"""Predicted effects and answers at an estimate, with the uncertainty of its coefficients."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -10,17 +10,101 @@ from scipy.special import ndtri
 from dyadmelsm._util.arrays import Floats
 from dyadmelsm._util.draws import check_probability
 from dyadmelsm._util.seeds import Seed
+from dyadmelsm.analysis.effects import OwnCoefficients, own_coefficients
 from dyadmelsm.analysis.pooled_draws import PooledDraws
 from dyadmelsm.analysis.prediction import Prediction
 from dyadmelsm.density.covariance import covariance
-from dyadmelsm.design.design import Design
+from dyadmelsm.density.predictors import Coefficients
+from dyadmelsm.design.design import Design, Effect, Grouping
 from dyadmelsm.engines.likelihood import perturbations
 from dyadmelsm.engines.likelihood.estimate import Estimate
+from dyadmelsm.engines.likelihood.marginal import Marginal
 from dyadmelsm.engines.likelihood.optimum import Objective
 from dyadmelsm.families.base import Predicted
 
 _SMALL = 1e-4
 _DRAWS = 4000
+
+
+def blup_table(marginal: Objective, estimate: Estimate, prob: float) -> pd.DataFrame:
+    check_probability(prob)
+    design, values = marginal.design, estimate.values
+    own = _at_estimate(design, estimate)
+    variance = _squares(design, perturbations.of_coefficients(marginal, estimate))
+    conditional = sum(_squares(design, each) for each in perturbations.of_effects(marginal, values))
+    (centre, deviation), error = _flat(own)[:, 0], np.sqrt((variance + conditional)[0])
+    half = ndtri((1 + prob) / 2) * error
+    return pd.concat([each.labels for each in own], ignore_index=True).assign(
+        estimate=centre,
+        std_error=error,
+        lower=centre - half,
+        upper=centre + half,
+        deviation=deviation,
+        conditional_sd=np.sqrt(np.asarray(conditional)[1]),
+    )
+
+
+def shrinkage_table(marginal: Marginal, estimate: Estimate) -> pd.DataFrame:
+    design, fixed = marginal.design, marginal.fixed
+    own = _at_estimate(design, estimate)
+    none = [np.zeros_like(effects)[None] for effects in estimate.effects]
+    pooled = estimate.values.copy()
+    left = design.outcome.values - design.offset()
+    pooled[fixed.places] = fixed.basis @ np.linalg.lstsq(fixed.matrix, left)[0]
+    mean = Coefficients(design, estimate.values, estimate.effects, np).predictor("mu")
+    unpooled = {
+        effect: alone
+        for grouping, effects in zip(design.groupings, estimate.effects, strict=True)
+        for effect, alone in _unpooled(
+            design, grouping, effects, design.outcome.values - mean
+        ).items()
+    }
+    n, raw = np.hstack([unpooled[each.effect][:, each.levels] for each in own])
+    partial, deviation = _flat(own)[:, 0]
+    return pd.concat([each.labels for each in own], ignore_index=True).assign(
+        n=n.astype(int),
+        no_pooling=partial - deviation + raw,
+        partial_pooling=partial,
+        complete_pooling=_flat(list(own_coefficients(design, pooled[None], none)))[0, 0],
+        fixed=partial - deviation,
+        deviation=deviation,
+        unpooled_deviation=raw,
+    )
+
+
+def _at_estimate(design: Design, estimate: Estimate) -> list[OwnCoefficients]:
+    effects = [each[None] for each in estimate.effects]
+    if own := list(own_coefficients(design, estimate.values[None], effects)):
+        return own
+    raise ValueError("The model has no random effects. Add a bracket such as (1 | person).")
+
+
+def _flat(own: list[OwnCoefficients]) -> Floats:
+    """Coefficients and deviations, each as (draws, rows of the table)."""
+    return np.concatenate([[each.coefficient, each.deviation] for each in own], axis=-1)
+
+
+def _squares(design: Design, perturbation: perturbations.Perturbation) -> Floats:
+    return (_flat(list(own_coefficients(design, *perturbation))) ** 2).sum(axis=1)
+
+
+def _unpooled(
+    design: Design, grouping: Grouping, effects: Floats, residual: Floats
+) -> dict[Effect, Floats]:
+    """Each level's rows, and its least-squares deviation with the rest of the model as fitted."""
+    by_effect: dict[Effect, Floats] = {}
+    for key in dict.fromkeys((e.group, e.member) for e in grouping.effects):
+        inside = [i for i, e in enumerate(grouping.effects) if (e.group, e.member) == key]
+        z = np.column_stack([grouping.effects[i].column.values for i in inside])
+        size, rows = np.sqrt((z**2).mean(axis=0)), np.flatnonzero(design.rows_of(key[1]))
+        raw, n = np.full((len(effects), len(inside)), np.nan), np.zeros(len(effects))
+        for level, at in pd.Series(rows).groupby(grouping.level[rows]).indices.items():
+            step, _, rank, _ = np.linalg.lstsq(z[rows[at]] / size, residual[rows[at]], 1e-10)
+            n[level] = len(at)
+            if rank == len(inside):
+                raw[level] = effects[level, inside] + step / size
+        by_effect |= {grouping.effects[i]: np.array([n, raw[:, j]]) for j, i in enumerate(inside)}
+    return by_effect
 
 
 def prediction_table(
@@ -60,10 +144,10 @@ def _through_link(table: pd.DataFrame, asked: Prediction, values: Floats) -> pd.
     trials = design.outcome.take(kept).trials
 
     def mean(latent: pd.Series) -> Floats:
-        found = np.full(len(table), np.nan)
+        means = np.full(len(table), np.nan)
         rows = Predicted({"mu": latent.to_numpy()[places]}, values, member, trials)
-        found[places] = design.family.mean(rows)
-        return found
+        means[places] = design.family.mean(rows)
+        return means
 
     centre, step = table["estimate"], _SMALL * table["std_error"]
     error = (mean(centre + step) - mean(centre - step)) / (2 * _SMALL)
@@ -104,8 +188,8 @@ class _Predictor:
         def scaled(x: Floats) -> Floats:
             return _SMALL * np.concatenate([np.zeros((1, *x.shape[1:])), x])
 
-        found = self.moved(scaled(changes), [scaled(each) for each in of_effects])
-        return ((found[1:] - found[0]) ** 2).sum(axis=0) / _SMALL**2
+        predictions = self.moved(scaled(changes), [scaled(each) for each in of_effects])
+        return ((predictions[1:] - predictions[0]) ** 2).sum(axis=0) / _SMALL**2
 
     def unseen_variance(self, seed: Seed) -> Floats:
         """That of new levels' effects and, for a family, of the residual."""
@@ -121,9 +205,11 @@ class _Predictor:
                 )
                 spread = np.einsum("ij,ij->i", z @ covariance(grouping, self.values), z)
                 by_row += spread * (levels[grouping.level] < 0)
-        found = np.full(len(self.asked.labels), np.nan)
-        found[rows.asked[rows.asked >= 0]] = by_row[rows.asked >= 0]
+        variance = np.full(len(self.asked.labels), np.nan)
+        variance[rows.asked[rows.asked >= 0]] = by_row[rows.asked >= 0]
         if self.kind == "response":
             effects = [each[None] for each in self.effects]
-            found += self.asked.draws("sd", PooledDraws(self.values[None], effects), None)[0] ** 2
-        return found
+            variance += (
+                self.asked.draws("sd", PooledDraws(self.values[None], effects), None)[0] ** 2
+            )
+        return variance

@@ -15,9 +15,7 @@ from dyadmelsm._util.seeds import Seed
 from dyadmelsm.analysis import apim, effect_sizes
 from dyadmelsm.analysis.contrasts import Contrast, Function, hypotheses
 from dyadmelsm.analysis.interdependence import LIBERAL_ALPHA, negative_dependence
-from dyadmelsm.analysis.likelihood.anova import anova_table
 from dyadmelsm.analysis.likelihood.diagnostics import LikelihoodDiagnostics, criteria, criteria_line
-from dyadmelsm.analysis.likelihood.effects import blup_table, shrinkage_table
 from dyadmelsm.analysis.likelihood.intervals import (
     bootstrap_table,
     bootstrap_values,
@@ -25,8 +23,8 @@ from dyadmelsm.analysis.likelihood.intervals import (
     profile_table,
     variance_table,
 )
-from dyadmelsm.analysis.likelihood.prediction import prediction_table
-from dyadmelsm.analysis.likelihood.wald import Wald
+from dyadmelsm.analysis.likelihood.prediction import blup_table, prediction_table, shrinkage_table
+from dyadmelsm.analysis.likelihood.wald import Wald, anova_table
 from dyadmelsm.analysis.pooled_draws import PooledDraws
 from dyadmelsm.analysis.prediction import Prediction
 from dyadmelsm.analysis.resolved_model import ResolvedModel

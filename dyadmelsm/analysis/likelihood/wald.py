@@ -1,7 +1,8 @@
-"""Standard errors, intervals and tests from an estimate."""
+"""Standard errors, intervals and tests from an estimate, with Type III F tests of the terms."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import product
 
 import numpy as np
 import pandas as pd
@@ -11,9 +12,13 @@ from dyadmelsm._util.arrays import Floats
 from dyadmelsm._util.draws import check_probability
 from dyadmelsm.analysis.contrasts import Contrast
 from dyadmelsm.analysis.summary import in_reading_order
+from dyadmelsm.design.aliasing import untestable
 from dyadmelsm.design.design import Design
 from dyadmelsm.engines.likelihood.estimate import Estimate, Reference
+from dyadmelsm.formula.algebra import INTERCEPT, Term
+from dyadmelsm.formula.coding import Column
 from dyadmelsm.probability.links import inverse_link, link
+from dyadmelsm.probability.parameters import with_partner
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,8 +49,8 @@ class Wald:
 
     def contrasts(self, contrasts: Sequence[Contrast], prob: float) -> pd.DataFrame:
         """The p value of a claim with < or > is one-sided; intervals are always two-sided."""
-        found, gradients = self._linearised(_together(contrasts))
-        table = _tests(found, *self._errors(gradients), prob)
+        estimates, gradients = self._linearised(_together(contrasts))
+        table = _tests(estimates, *self._errors(gradients), prob)
         side = np.array([{"=": 0, ">": 1, "<": -1}[each.relation] for each in contrasts])
         one_sided = stdtr(table["df"], -side * table["statistic"])
         table["p_value"] = np.where(side == 0, table["p_value"], one_sided)
@@ -54,20 +59,23 @@ class Wald:
     def shares(self, function: Callable[[Floats], pd.DataFrame], prob: float) -> pd.DataFrame:
         """Quantities between 0 and 1, with delta-method intervals on the logit scale."""
         names = function(np.nan_to_num(self.estimate.values)[None]).columns.rename("name")
-        found, gradients = self._linearised(lambda values: function(values).to_numpy())
-        error = np.where(found > 1e-12, self._errors(gradients)[0], np.nan)
+        estimates, gradients = self._linearised(lambda values: function(values).to_numpy())
+        error = np.where(estimates > 1e-12, self._errors(gradients)[0], np.nan)
         with np.errstate(all="ignore"):
             linked = _tests(
-                logit(found), error / (found * (1 - found)), np.full_like(found, np.inf), prob
+                logit(estimates),
+                error / (estimates * (1 - estimates)),
+                np.full_like(estimates, np.inf),
+                prob,
             )
         ends = {end: expit(linked[end]) for end in ("lower", "upper")}
-        return pd.DataFrame({"estimate": found, "std_error": error, **ends}, names)
+        return pd.DataFrame({"estimate": estimates, "std_error": error, **ends}, names)
 
     def joint(self, contrasts: Sequence[Contrast]) -> pd.DataFrame:
         """The F test that all these functions of the mean's coefficients are zero."""
         if any(each.relation != "=" for each in contrasts):
             raise ValueError("An F test takes equalities. For < and > use hypothesis().")
-        found, gradients = self._linearised(_together(contrasts))
+        estimates, gradients = self._linearised(_together(contrasts))
         if np.delete(gradients, self.reference.places, axis=1).any():
             raise ValueError(
                 "An F test takes coefficients of the mean only. To test SDs or correlations, fit "
@@ -78,10 +86,10 @@ class Wald:
         if np.linalg.matrix_rank(scaled, 1e-7) < len(scaled):
             raise ValueError("One of the hypotheses follows from the others. Leave it out.")
         name = "; ".join(each.name for each in contrasts)
-        return pd.DataFrame(self.f_test(gradients, found), pd.Index([name], name="name"))
+        return pd.DataFrame(self.f_test(gradients, estimates), pd.Index([name], name="name"))
 
-    def f_test(self, weights: Floats, found: Floats) -> dict[str, float]:
-        statistic, df = self.reference.f_test(weights[:, self.reference.places], found)
+    def f_test(self, weights: Floats, estimates: Floats) -> dict[str, float]:
+        statistic, df = self.reference.f_test(weights[:, self.reference.places], estimates)
         size = len(weights)
         p_value = chdtrc(size, size * statistic) if np.isinf(df) else fdtrc(size, df, statistic)
         return {"num_df": size, "df": df, "statistic": statistic, "p_value": float(p_value)}
@@ -108,13 +116,13 @@ class Wald:
         centre = np.where(undefined, 0, values)
         points = np.vstack([centre, centre + np.diag(steps), centre - np.diag(steps)])
         with np.errstate(all="ignore"):
-            found = function(points).T
-            up, down = np.split(found[:, 1:], 2, axis=1)
+            at_points = function(points).T
+            up, down = np.split(at_points[:, 1:], 2, axis=1)
             rise = up - down
             # Rounding must not bring in a variance parameter, which would turn a t into a z.
             rise[np.abs(rise) < 1e-8 * np.abs(rise).max(axis=1, keepdims=True)] = 0
             gradients = rise / (2 * steps)
-        return np.where(gradients[:, undefined].any(axis=1), np.nan, found[:, 0]), gradients
+        return np.where(gradients[:, undefined].any(axis=1), np.nan, at_points[:, 0]), gradients
 
 
 def _together(contrasts: Sequence[Contrast]) -> Callable[[Floats], Floats]:
@@ -133,3 +141,58 @@ def _tests(estimate: Floats, error: Floats, df: Floats, prob: float) -> dict[str
         "statistic": statistic,
         "p_value": 2 * stdtr(df, -np.abs(statistic)),
     }
+
+
+def anova_table(wald: Wald) -> pd.DataFrame:
+    """A term is tested with the categorical predictors that it interacts with averaged over their
+    levels, so that no test depends on a reference level, and with numeric ones at zero."""
+    design, values = wald.design, np.nan_to_num(wald.estimate.values)
+    predictor, by_term = design.predictors["mu"], {}
+    skipped = [INTERCEPT, *untestable(predictor)]
+    for term in dict.fromkeys(c.term for c in predictor.columns if c.term not in skipped):
+        by_column = _hypothesis(term, predictor.columns)
+        by_member = [by_column @ np.eye(len(values))[coef] for coef in predictor.coef.T]
+        tests: dict[str | None, Floats] = {None: np.mean(by_member, axis=0)}
+        if design.roles and not term.shared:
+            tests = dict(zip(design.roles, by_member, strict=True))
+        for role, weights in tests.items():
+            labels = {"term": str(term), "partner": role}
+            by_term[with_partner(str(term), role)] = labels | wald.f_test(weights, weights @ values)
+    if not by_term:
+        raise ValueError("The mean has no predictors to test. summary() tests the intercept.")
+    return pd.DataFrame.from_dict(by_term, "index").rename_axis("name")
+
+
+def _hypothesis(term: Term, columns: tuple[Column, ...]) -> Floats:
+    """Weights on all columns: what each, once averaged, adds to each of the term's own."""
+    own = np.array([column.term == term for column in columns])
+    within = np.array([column.term.identity <= term.identity for column in columns])
+    containing = np.array([column.term.identity >= term.identity for column in columns])
+    averaged = np.column_stack(
+        [_averaged(c, [columns[j] for j in np.flatnonzero(own)]) for c in columns]
+    )
+    weights = np.linalg.lstsq(averaged[:, within], averaged)[0][own[within]]
+    return weights * containing
+
+
+def _averaged(column: Column, own: list[Column]) -> Floats:
+    """A column on the grid of the tested term's factors, averaged over its other factors.
+
+    A categorical factor's axis holds its levels; a numeric one's holds the multiples of 1 and of
+    each of its columns.
+    """
+    pieces = {piece.factor: piece for piece in column.pieces}
+    axes = []
+    for k, like in enumerate(own[0].pieces):
+        piece = pieces.pop(like.factor, None)
+        if isinstance(like.coding, Mapping):
+            coding = piece.coding if piece and isinstance(piece.coding, Mapping) else {}
+            axes.append([coding.get(level, 1.0) for level in like.coding])
+        else:
+            labels = dict.fromkeys([None, *(each.pieces[k].label for each in own)])
+            axes.append([float(label == (piece and piece.label)) for label in labels])
+    for piece in pieces.values():
+        axes.append(
+            [np.mean([*piece.coding.values()]) if isinstance(piece.coding, Mapping) else 0.0]
+        )
+    return np.prod(list(product(*axes)), axis=1)

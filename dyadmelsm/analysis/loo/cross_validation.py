@@ -149,14 +149,14 @@ def loo(design: Design, priors: Priors, draws: Draws, unit: str) -> CrossValidat
 
         # Two independent estimates: noise in the weights then cancels instead of biasing the mean.
         couples, seeds = CoupleLikelihood(design, priors), _seeds(draws).spawn(2)
-        found = [_leave_out(*(couples.estimate(draws, _PAIRS_OF_NOISE, seed).T for seed in seeds))]
+        chunks = [_leave_out(*(couples.estimate(draws, _PAIRS_OF_NOISE, seed).T for seed in seeds))]
     else:
-        found = over_chunks(
+        chunks = over_chunks(
             design,
             len(pooled),
             lambda part: _leave_out(log_likelihood(part, pooled, unit)),
         )
-    return _result(design, unit, "PSIS-LOO", np.vstack(found), len(pooled))
+    return _result(design, unit, "PSIS-LOO", np.vstack(chunks), len(pooled))
 
 
 def _seeds(draws: Draws) -> np.random.SeedSequence:
@@ -173,13 +173,15 @@ def _leave_out(for_weights: Floats, to_average: Floats | None = None) -> Floats:
     return np.column_stack([elpd + largest, np.log(density.mean(axis=1)) - elpd, k])
 
 
-def _result(design: Design, unit: str, method: str, found: Floats, draws: int) -> CrossValidation:
-    pointwise = pd.DataFrame(found, point_labels(design, unit), ["elpd", "p", "pareto_k"])
+def _result(
+    design: Design, unit: str, method: str, estimates: Floats, draws: int
+) -> CrossValidation:
+    pointwise = pd.DataFrame(estimates, point_labels(design, unit), ["elpd", "p", "pareto_k"])
     predicts = PREDICTS[unit] if design.dyadic else _PLAIN[unit].format(design.groupings[0].name)
     lagged = design.ar or any(
         "lag(" in c.label for part in design.predictors for c in design.columns(part)
     )
-    predicts += ", with earlier answers known" * bool(lagged and unit != "dyad")
+    predicts += ", with earlier answers known" if lagged and unit != "dyad" else ""
     return CrossValidation(unit, predicts, method, pointwise, good_k(draws))
 
 
@@ -212,9 +214,9 @@ def kfold(design: Design, priors: Priors, draws: Draws, k: int, refit: "Refit") 
     folds = np.array_split(np.random.default_rng(0).permutation(couples), k)
     exact, converged = _held_out(design, priors, "dyad", folds, refit)
     within = _log_mean(CoupleLikelihood(design, priors).estimate(draws, 1, _seeds(draws)).T)
-    found = np.column_stack([exact, within - exact, np.zeros(couples)])
+    estimates = np.column_stack([exact, within - exact, np.zeros(couples)])
     return _flagged(
-        _result(design, "dyad", f"{k}-fold cross-validation", found, draws.values[..., 0].size),
+        _result(design, "dyad", f"{k}-fold cross-validation", estimates, draws.values[..., 0].size),
         converged,
     )
 
@@ -236,10 +238,10 @@ def _held_out(
 ) -> tuple[Floats, bool]:
     tasks = [partial(_without, design, priors, unit, fold, refit) for fold in folds]
     results = run_tasks(tasks, refit.seed, progressbar=refit.progressbar, description="Refits")
-    found = np.full(point_of_rows(design, unit).max() + 1, np.nan)
+    exact = np.full(point_of_rows(design, unit).max() + 1, np.nan)
     for fold, (elpd, _) in zip(folds, results, strict=True):
-        found[fold] = elpd
-    return found, all(converged for _, converged in results)
+        exact[fold] = elpd
+    return exact, all(converged for _, converged in results)
 
 
 def _without(

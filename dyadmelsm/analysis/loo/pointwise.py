@@ -39,9 +39,9 @@ def log_likelihood(part: Part, draws: PooledDraws, unit: str) -> Floats:
     by_row, first = log_density(design, rows).T, first_rows(design, unit)
     if unit == "dyad":
         return np.add.reduceat(by_row, first)
-    found, partner = by_row[first], design.index.partner_row[first]
-    found[partner >= 0] += by_row[partner[partner >= 0]]
-    return found
+    by_occasion, partner = by_row[first], design.index.partner_row[first]
+    by_occasion[partner >= 0] += by_row[partner[partner >= 0]]
+    return by_occasion
 
 
 def point_labels(design: Design, unit: str) -> pd.Index:

@@ -82,7 +82,7 @@ def _path(
 
 def _label(row: pd.Series, unit: float = 1.0) -> str:
     estimate, lower, upper = (number(row[end] * unit) for end in ("estimate", "lower", "upper"))
-    return estimate + f"\n[{lower}, {upper}]" * bool(np.isfinite(row["lower"]))
+    return estimate + (f"\n[{lower}, {upper}]" if np.isfinite(row["lower"]) else "")
 
 
 def _dependence(ax: "Axes", summary: pd.DataFrame) -> None:

@@ -23,14 +23,14 @@ _FURTHEST = 4.0
 
 
 def _name(statistic: str, flagged: bool) -> str:
-    return statistic[0].upper() + statistic[1:] + " (missed)" * bool(flagged)
+    return statistic[0].upper() + statistic[1:] + (" (missed)" if flagged else "")
 
 
-def draw_replication(found: "Replication", check: Check, target: Target) -> Canvas:
+def draw_replication(replication: "Replication", check: Check, target: Target) -> Canvas:
     from matplotlib.lines import Line2D
     from matplotlib.patches import Patch
 
-    table = found.table
+    table = replication.table
     size = (9.6, 0.8 + 1.9 * -(-len(table) // _COLUMNS))
     canvas = Canvas.of(target, size, len(table), _COLUMNS)
     if len(canvas.panels) < len(table):
@@ -38,10 +38,10 @@ def draw_replication(found: "Replication", check: Check, target: Target) -> Canv
         return canvas
     for panel, (name, row) in zip(canvas.panels, table.iterrows(), strict=True):
         colour = verdict_colour(row["flagged"])
-        if found.pit is not None and name not in found.replicated:
-            _pit(panel, found.pit, colour)
+        if replication.pit is not None and name not in replication.replicated:
+            _pit(panel, replication.pit, colour)
         else:
-            _histogram(panel, found.replicated[name].dropna(), row["observed"], colour)
+            _histogram(panel, replication.replicated[name].dropna(), row["observed"], colour)
         set_title(panel, _name(name, row["flagged"]), 28)
     data = Line2D([], [], color=verdict_colour(False), linewidth=2)
     canvas.legend({"What the model expects": Patch(color=PALE), "The data": data})

@@ -34,7 +34,7 @@ class Comparison(ResultTable):
         mark_zero(panel)
         panel.locator_params(axis="x", nbins=6)
         return canvas.finish(
-            self.attrs["warning"], "Conditional models" * self.attrs["conditional"]
+            self.attrs["warning"], ("Conditional models" if self.attrs["conditional"] else "")
         )
 
     def _elpd(self, panel: "Axes") -> dict[str, Any]:

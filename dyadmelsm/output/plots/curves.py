@@ -41,14 +41,14 @@ def draw_lines(
 ) -> Canvas:
     design = fit.design
     check_partner(design, partner)
-    sweep, found = curves.lines(fit, x, kind, prob)
-    found = [curve for curve in found if partner is None or curve.role == str(partner)]
-    size = (7.2 if len(found) > 1 else 5.2, 4.3)
-    canvas = Canvas.of(target, size, len(found), 2, sharex=True, sharey=True)
+    sweep, lines = curves.lines(fit, x, kind, prob)
+    lines = [curve for curve in lines if partner is None or curve.role == str(partner)]
+    size = (7.2 if len(lines) > 1 else 5.2, 4.3)
+    canvas = Canvas.of(target, size, len(lines), 2, sharex=True, sharey=True)
     keys = {}
-    for number, curve in enumerate(found):
+    for number, curve in enumerate(lines):
         ax, mark = canvas.panel(number), mark_of(design, curve.role)
-        whose = words.role(curve.role) if curve.role and len(found) > 1 else ""
+        whose = words.role(curve.role) if curve.role and len(lines) > 1 else ""
         if curve.own_y is not None:
             _persons(ax, sweep, curve.own_x, curve.own_y, mark)
             own = entry_words(whose, f"each {words.unit}")
@@ -57,7 +57,7 @@ def draw_lines(
         label = entry_words(whose, f"{centre_words(fit, kind)}, {interval_words(prob)}")
         keys[label] = _population(ax, sweep, curve, mark, mark.dark)
         _label_x(ax, words, sweep)
-        if curve.role and len(found) == len(canvas.panels):
+        if curve.role and len(lines) == len(canvas.panels):
             set_title(ax, words.role(curve.role))
     for ax in canvas.panels[: 1 if canvas.figure else None]:
         ax.set_ylabel(plain(words.answer(kind), 38))
@@ -100,7 +100,7 @@ def _population(
 
 
 def _label_x(ax: "Axes", words: Words, sweep: Sweep) -> None:
-    latent = ["minus own level"] * (sweep.focus.is_latent and not sweep.is_steady)
+    latent = ["minus own level"] if sweep.focus.is_latent and not sweep.is_steady else []
     ax.set_xlabel(plain(words.factor(sweep.focus.axis, *latent), _LABEL_WIDTH))
     if names := list(sweep.categories.values()):
         crowded = len(names) * max(map(len, names)) > 36
@@ -119,9 +119,9 @@ def draw_tau(
             'No between-person SD has a predictor. Add one, as in "tau_sigma ~ years"; '
             "fit.plot.correlations() shows the constant SDs."
         )
-    sweep, found = curves.between_sds(fit, x or str(variables_of(factors)[0]), prob)
+    sweep, sd_curves = curves.between_sds(fit, x or str(variables_of(factors)[0]), prob)
     by_effect: dict[str, list[tuple[Effect, Curve]]] = {}
-    for effect, curve in found:
+    for effect, curve in sd_curves:
         by_effect.setdefault(_name(effect), []).append((effect, curve))
     if term is not None and term not in by_effect:
         raise ValueError(f'That predicts no SD of "{term}". {suggestion(term, by_effect)}')

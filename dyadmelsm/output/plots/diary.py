@@ -70,10 +70,10 @@ def draw_diary(
             zorder=3,
         )
         keys[entry_words(who, "answer")] = points[0]
-        label = entry_words(who, "fitted mean" + " ± 1 SD" * ("sd" in fitted))
+        label = entry_words(who, "fitted mean" + (" ± 1 SD" if "sd" in fitted else ""))
         keys[label] = _steps(ax, design, time[own], step, fitted[own], mark)
         name = f"{'Couple' if who else 'Person'} {index.dyads[couple]}"
-        set_title(ax, name + f", {who}" * bool(who and apart), 70)
+        set_title(ax, name + (f", {who}" if who and apart else ""), 70)
         _label_axes(ax, words, last=ax is canvas.panels[-1] or canvas.figure is None)
     canvas.legend(keys)
     return canvas
@@ -83,7 +83,7 @@ def _who(words: Words, couple: int, member: int) -> str:
     """Nothing where every "couple" is one person."""
     index = words.design.index
     label = str(index.members[couple, member])
-    return words.role(label) if index.roles else f"member {label}" * bool(index.member.any())
+    return words.role(label) if index.roles else (f"member {label}" if index.member.any() else "")
 
 
 def _fitted(fit: Results, rows: Integers) -> pd.DataFrame:
@@ -91,10 +91,10 @@ def _fitted(fit: Results, rows: Integers) -> pd.DataFrame:
     count, family = len(rows), fit.design.family
     labels = pd.DataFrame(index=range(count))
     own = NewRows(subset(fit.design, rows), np.arange(count), np.ones(count, bool), [], labels)
-    kinds = ["mean", *["sd"] * family.is_numeric]
+    kinds = ["mean", *(["sd"] if family.is_numeric else [])]
     draws = {kind: Prediction(own).draws(kind, fit.draws, None) for kind in kinds}
-    found = pd.DataFrame({kind: each.mean(axis=0) for kind, each in draws.items()})
-    return found.loc[:, np.isfinite(found).all()]
+    means = pd.DataFrame({kind: each.mean(axis=0) for kind, each in draws.items()})
+    return means.loc[:, np.isfinite(means).all()]
 
 
 def _times(design: Design, rows: Integers) -> tuple[Floats, float]:
@@ -130,7 +130,7 @@ def _label_axes(ax: "Axes", words: Words, last: bool) -> None:
     from matplotlib.ticker import MaxNLocator
 
     family = words.design.family
-    ax.set(ylabel=plain(words.outcome, 22), xlabel="Day" * last)
+    ax.set(ylabel=plain(words.outcome, 22), xlabel="Day" if last else "")
     ax.xaxis.set_major_locator(MaxNLocator(integer=True, steps=[1, 2, 5, 10], min_n_ticks=1))
     if 0 < len(family.labels) <= 8:
         ax.set_yticks(family.codes, [plain(label) for label in family.labels])

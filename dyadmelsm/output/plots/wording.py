@@ -102,7 +102,7 @@ class Words:
             basis = "spline" if piece.factor.is_call("bs") else "degree"
             return self.factor(piece.factor, f"{basis} {piece.coding + 1}")
         level = piece.label.removeprefix(str(piece.factor))[1:-1]
-        return self.factor(piece.factor) + f": {level}" * bool(level)
+        return self.factor(piece.factor) + (f": {level}" if level else "")
 
     def column(self, column: Column) -> str:
         """Such as "partner's stress (within person) × relsat (centred)"."""
@@ -125,7 +125,7 @@ class Words:
         design, family = self.design, self.design.family
         if kind == "sd":
             within = "Within-person" if design.dyadic else "Residual"
-            return f"{within} SD of {'latent ' * family.is_coarse}{self.outcome}"
+            return f"{within} SD of {'latent ' if family.is_coarse else ''}{self.outcome}"
         return self.family.mean or f"Mean of {self.outcome}"
 
     @cached_property
@@ -174,9 +174,11 @@ def name_words(name: str) -> str:
         return " × ".join(map(words, node.args)) if node.is_operator(":") else factor_words(node)
 
     try:
-        found = words(parse(term))
+        in_words = words(parse(term))
     except FormulaError:
         return name
     return (
-        f"{PART_NAMES.get(part)}: " * bool(part) + found + re.sub(r"\[(.*?)\]", r", \1", brackets)
+        (f"{PART_NAMES.get(part)}: " if part else "")
+        + in_words
+        + re.sub(r"\[(.*?)\]", r", \1", brackets)
     )

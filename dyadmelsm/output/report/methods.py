@@ -1,18 +1,24 @@
-"""A draft methods paragraph, written from what this fit did."""
+"""A draft methods paragraph: what the model is, and how this fit estimated it."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+
+import numpy as np
 
 from dyadmelsm.analysis.likelihood.results import LikelihoodResults
+from dyadmelsm.data.dyad_data import DyadData
+from dyadmelsm.design.design import Grouping
 from dyadmelsm.design.priors.resolve import DEFAULT
 from dyadmelsm.design.priors.stated import PAPER, USER
 from dyadmelsm.engines.likelihood.estimate import Estimate
 from dyadmelsm.engines.nuts.diagnostics import Diagnostics
-from dyadmelsm.errors import counted
-from dyadmelsm.output.report.methods_model import every, model_sentences
+from dyadmelsm.errors import counted, listing
+from dyadmelsm.families.parts import PARTS
+from dyadmelsm.formula.coding import RUN_START, Column
 from dyadmelsm.output.reported import Reported
-from dyadmelsm.output.tables.notes import SINGULAR, for_readers
+from dyadmelsm.output.tables.notes import SINGULAR, for_readers, reference_levels, sigma_in_words
 from dyadmelsm.output.tables.record import one_line
-from dyadmelsm.output.tables.wording import Wording
+from dyadmelsm.output.tables.wording import TableWords
+from dyadmelsm.output.text import title
 
 _SOURCES = {
     DEFAULT: "The package's default priors, which scale with the data,",
@@ -27,8 +33,18 @@ _METHODS = {
 }
 _FAILED = "THE FIT HAS NOT CONVERGED, and its results must not be reported."
 
+_TRANSFORMS = {
+    "partner": "partner(x) is the other member's value on the same occasion",
+    "lag": "lag(x) is an earlier occasion's value by the calendar",
+    "within": "within(x) is the deviation from the person's observed mean",
+    "between": "between(x) is the person's mean, centred on the mean of persons",
+    "center": "center(x) is centred on its mean, taken at the variable's own level",
+    "scale": "scale(x) is standardised",
+    "dyad_mean": "dyad_mean(x) is the mean of the two members",
+}
 
-def methods(wording: Wording) -> list[str]:
+
+def methods(wording: TableWords) -> list[str]:
     """A paragraph on the model, and one on its estimation."""
     fitted = wording.fitted
     if isinstance(fitted.results.diagnostics, Diagnostics):
@@ -48,10 +64,10 @@ def _priors(fitted: Reported) -> Iterator[str]:
         by_source.setdefault(prior.source, {}).setdefault(kind, []).append(prior.distribution)
     for source, kinds in by_source.items():
         phrases = []
-        for kind, found in kinds.items():
+        for kind, distributions in kinds.items():
             # A few are given in full, and many by their families.
-            whole = list(dict.fromkeys(map(str, found)))
-            shown = whole if len(whole) <= 2 else dict.fromkeys(each.name for each in found)
+            whole = list(dict.fromkeys(map(str, distributions)))
+            shown = whole if len(whole) <= 2 else dict.fromkeys(each.name for each in distributions)
             phrases.append(f"{' or '.join(shown)} for {kind}")
         subject = _SOURCES.get(source, f"Priors centred on an {source.replace(',', ' to')}")
         yield f"{subject} were {'; '.join(phrases)}."
@@ -94,7 +110,7 @@ def _likelihood(fitted: Reported, estimate: Estimate) -> Iterator[str]:
         yield f"We integrated by {note[0].lower()}{note[1:]}" if _is_rule(note) else note
     tests = fitted.results.tests.partition("; ")[2].removesuffix(".")
     if method := tests.partition(" by ")[2]:
-        adjusted = "standard errors and " * method.startswith("Kenward")
+        adjusted = "standard errors and " if method.startswith("Kenward") else ""
         tests = f"t tests of the location's coefficients with {method} {adjusted}degrees of freedom"
     yield f"We report {fitted.level} confidence intervals and {tests}."
     if estimate.singular:
@@ -105,3 +121,157 @@ def _likelihood(fitted: Reported, estimate: Estimate) -> Iterator[str]:
 
 def _is_rule(note: str) -> bool:
     return note.startswith(("Adaptive Gauss", "The Laplace"))
+
+
+def every(items: Iterable[object]) -> str:
+    """A list that is never cut short."""
+    return listing(dict.fromkeys(items), most=10_000)
+
+
+def model_name(fitted: Reported) -> str:
+    if not fitted.results.has_effects:
+        return f"{'conditional ' if fitted.design.conditional else ''}population-averaged model".capitalize()
+    return title(fitted.design).removesuffix(f" of {fitted.design.outcome.name}")
+
+
+def model_sentences(wording: TableWords) -> Iterator[str]:
+    fitted, design = wording.fitted, wording.fitted.design
+    name = model_name(fitted)
+    family = design.family.wording(design.outcome.name)
+    if not (family.adjective and name.startswith(family.adjective)):
+        name = name[0].lower() + name[1:]
+    source = " (Rast & Ferrer, 2018)" if design.dyadic and "location scale" in name else ""
+    yield f"We analysed {wording.outcome} with a {name}{source}."
+    yield from _sample(fitted)
+    yield from family.methods
+    yield from _roles(wording)
+    yield from _fixed(wording)
+    yield from _terms(wording)
+    if fitted.results.has_effects:
+        for grouping in design.groupings:
+            yield from _random(grouping, wording)
+        yield from _dependence(wording)
+    if design.conditional:
+        yield (
+            "Because the partner's outcome is a predictor, the model is conditional: it describes "
+            "each person given the partner, and is not a joint distribution of the couple."
+        )
+
+
+def _sample(fitted: Reported) -> Iterator[str]:
+    design, index, data = fitted.design, fitted.design.index, fitted.results.spec.data
+    if design.dyadic:
+        persons = counted(len(np.unique(index.person)), "person")
+        units = f" from {persons} in {counted(len(index.dyads), 'couple')}"
+    else:
+        levels = [f"{len(g.levels):,} levels of {g.name}" for g in design.groupings if g.effects]
+        units = f" in {every(levels)}" if levels else ""
+    yield f"The analysis used {counted(design.n_rows, 'observation')}{units}."
+    if design.dropped:
+        reasons = every(f"{n:,} without {name}" for name, n in design.dropped.items())
+        lost = len(design.dropped_dyads)
+        couples = f", and with them {counted(lost, 'whole couple')}" if lost else ""
+        rows = counted(sum(design.dropped.values()), "incomplete row")
+        yield f"We dropped {rows} ({reasons}){couples}."
+    else:
+        yield "No row was dropped for missing values."
+    if isinstance(data, DyadData) and data.duplicates_dropped:
+        yield f"Before that we removed {counted(data.duplicates_dropped, 'duplicate row')}."
+
+
+def _roles(wording: TableWords) -> Iterator[str]:
+    design = wording.fitted.design
+    if design.roles:
+        columns = [c for predictor in design.predictors.values() for c in predictor.columns]
+        columns += [s.column for effect in design.groupings[0].effects for s in effect.spreads]
+        shared = [wording.term(column.label) for column in columns if column.term.shared]
+        but = f", except where shared ({every(shared)})" if shared else ""
+        roles = every(map(wording.role, design.roles))
+        yield f"Members were distinguished by role ({roles}), each with its own coefficients{but}."
+    elif design.dyadic:
+        yield "Members were treated as exchangeable, with one set of parameters for both."
+
+
+def _slopes(columns: Iterable[Column], wording: TableWords) -> str:
+    own = (c for c in columns if c.term.factors and RUN_START not in c.term.factors)
+    return every(wording.term(column.label) for column in own)
+
+
+def _fixed(wording: TableWords) -> Iterator[str]:
+    design = wording.fitted.design
+    slopes = _slopes(design.predictors["mu"].columns, wording)
+    yield (
+        f"The location was predicted by {slopes}." if slopes else "The location had no predictors."
+    )
+    if offsets := design.predictors["mu"].offsets:
+        yield f"It had the offset {every(c.term.factors[0].args[0] for c in offsets)}."
+    zero = design.predictors.get("zero")
+    if zero and (slopes := _slopes(zero.columns, wording)):
+        yield f"The log odds of a zero were predicted by {slopes}."
+    scale = design.predictors.get("sigma")
+    if scale and (slopes := _slopes(scale.columns, wording)):
+        yield f"The log of {sigma_in_words(design)} was predicted by {slopes}."
+
+
+def _terms(wording: TableWords) -> Iterator[str]:
+    fitted, design = wording.fitted, wording.fitted.design
+    nodes = [piece for factor in fitted.results.spec.formula.factors for piece in factor.walk()]
+    used = [text for name, text in _TRANSFORMS.items() if any(n.is_call(name) for n in nodes)]
+    if used and not wording.labels:
+        yield f"In these terms, {'; '.join(used)}."
+    columns = [column for part in design.predictors for column in design.columns(part)]
+    latent = [column.latent for column in columns if column.latent]
+    if lags := [wording.term(term.label) for term in latent if term.lag]:
+        yield f"We centred {every(lags)} on the latent person mean."
+    if means := [wording.term(term.label) for term in latent if not term.lag]:
+        yield f"For {every(means)} we used the latent person mean, not the observed one."
+    if any(RUN_START in column.term.factors for column in columns):
+        yield "Occasions without an earlier answer stayed in, with no lag and a scale of their own."
+    yield from reference_levels(design)
+
+
+def _random(grouping: Grouping, wording: TableWords) -> Iterator[str]:
+    effects, design = grouping.effects, wording.fitted.design
+    parts = {name: part.phrase for name, part in PARTS.items()}
+    for group in dict.fromkeys(effect.group for effect in effects):
+        terms = {
+            name: every(
+                wording.term(e.column.label) if e.column.term.factors else "intercept"
+                for e in effects
+                if (e.group, e.part) == (group, part)
+            )
+            for part, name in parts.items()
+        }
+        by_part = every(f"for {name} ({listed})" for name, listed in terms.items() if listed)
+        yield f"There were normally distributed random effects by {group} {by_part}."
+    pairs, free = len(effects) * (len(effects) - 1) // 2, int((grouping.cor >= 0).sum()) // 2
+    of_couple = design.dyadic and grouping is design.groupings[0]
+    these = f"a couple's {len(effects)} effects" if of_couple else "these effects"
+    if pairs == free == 1:
+        yield f"The correlation of {these} was estimated."
+    elif pairs and free == pairs:
+        yield f"All correlations among {these} were estimated."
+    elif free:
+        yield f"Of the {pairs} correlations among {these}, {pairs - free} were fixed at zero."
+    elif pairs:
+        yield f"All correlations among {these} were fixed at zero."
+    for part in ("mu", "sigma"):
+        with_tau = [effect for effect in effects if effect.part == part and effect.spreads]
+        if slopes := _slopes((s.column for e in with_tau for s in e.spreads), wording):
+            which = f"the effects by {with_tau[0].group}"
+            yield f"For {parts[part]}, the log SDs of {which} were predicted by {slopes}."
+
+
+def _dependence(wording: TableWords) -> Iterator[str]:
+    design = wording.fitted.design
+    if rho := design.predictors.get("rho"):
+        slopes = _slopes(rho.columns, wording)
+        predicted = (
+            f", with the Fisher z of that correlation predicted by {slopes}" if slopes else ""
+        )
+        occasion = " on the same occasion" if design.index.has_days else ""
+        yield f"Partners' residuals{occasion} were allowed to correlate{predicted}."
+    elif design.dyadic and design.family.is_numeric:
+        yield "No correlation between partners' residuals was estimated."
+    if design.ar:
+        yield "Residuals followed a first-order autoregression over calendar time."

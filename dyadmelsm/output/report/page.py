@@ -10,15 +10,12 @@ from dyadmelsm.analysis.likelihood.results import LikelihoodResults
 from dyadmelsm.analysis.summary import standing_notes
 from dyadmelsm.engines.nuts.diagnostics import MAX_R_HAT, MIN_ESS, Diagnostics
 from dyadmelsm.output.files import PathLike, replacing
-from dyadmelsm.output.report.checks import checks_of
-from dyadmelsm.output.report.images import Image
-from dyadmelsm.output.report.methods import methods
-from dyadmelsm.output.report.methods_model import model_name
-from dyadmelsm.output.report.sample import sample_lines, variables_sheet
+from dyadmelsm.output.report.methods import methods, model_name
+from dyadmelsm.output.report.sections import Image, checks_of, sample_lines, variables_sheet
 from dyadmelsm.output.reported import Reported
 from dyadmelsm.output.tables.build import Options, sheets_of
 from dyadmelsm.output.tables.layout import whole_width
-from dyadmelsm.output.tables.wording import Wording
+from dyadmelsm.output.tables.wording import TableWords
 from dyadmelsm.output.templating import render
 from dyadmelsm.output.text import equations, prior_lines
 
@@ -47,7 +44,10 @@ def write_report(
     saved_by: str,
 ) -> None:
     design, diagnostics = fitted.design, fitted.results.diagnostics
-    wording, bayesian = Wording(fitted, options.scale, options.labels), fitted.results.is_bayesian
+    wording, bayesian = (
+        TableWords(fitted, options.scale, options.labels),
+        fitted.results.is_bayesian,
+    )
     page = render(
         "report.html",
         title=f"{model_name(fitted)} of {wording.outcome}",

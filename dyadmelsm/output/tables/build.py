@@ -1,19 +1,38 @@
-"""The tables of one fit, with partners side by side, and of several fits side by side."""
+"""The tables of one fit, of several side by side, and of any of the package's DataFrames."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from numbers import Integral, Real
+
+import numpy as np
+import pandas as pd
 
 from dyadmelsm.analysis.likelihood.diagnostics import bic_count
 from dyadmelsm.errors import listing, suggestion
 from dyadmelsm.output.reported import Reported
 from dyadmelsm.output.tables import grids, notes
-from dyadmelsm.output.tables.entries import Entry, apim_entries, odds_entries, parameter_entries
-from dyadmelsm.output.tables.grids import Block, Grid, columns_for, side_by_side
-from dyadmelsm.output.tables.record import Row, Sheet
-from dyadmelsm.output.tables.rounding import MOST_DECIMALS, number_cell
-from dyadmelsm.output.tables.scales import LOG_SD, check_scale
-from dyadmelsm.output.tables.wording import Wording, check_labels
+from dyadmelsm.output.tables.grids import (
+    ColumnGroup,
+    Entry,
+    Grid,
+    apim_entries,
+    columns_for,
+    odds_entries,
+    parameter_entries,
+    side_by_side,
+)
+from dyadmelsm.output.tables.notes import for_readers
+from dyadmelsm.output.tables.record import (
+    MOST_DECIMALS,
+    Cell,
+    Row,
+    Sheet,
+    df_cell,
+    number_cell,
+    p_cell,
+)
+from dyadmelsm.output.tables.wording import LOG_SD, TableWords, check_labels, check_scale
 
 KINDS = {
     "coefficients": ("coefficients", "odds"),
@@ -37,6 +56,26 @@ _ABSENT = {
 }
 _MOST_LISTED = 2
 
+_COMPARISON = {
+    "method": "Method",
+    "parameters": "Parameters",
+    "deviance": "Deviance",
+    "aic": "AIC",
+    "bic": "BIC",
+    "against": "Against",
+    "statistic": "χ²",
+    "df": "df",
+    "p_value": "p",
+    "distribution": "Reference",
+    "elpd": "elpd",
+    "se": "SE",
+    "p": "Effective parameters",
+    "elpd_diff": "Δelpd",
+    "dse": "SE of Δ",
+    "high_k": "High k",
+}
+_IN_NOTES = {"elpd_diff": "Δelpd", " dse ": " SE of Δ ", "high_k": "High k", "deviance": "Deviance"}
+
 
 @dataclass(frozen=True)
 class Options:
@@ -56,21 +95,22 @@ class Options:
         if self.which is None:
             return list(known)
         asked = [self.which] if isinstance(self.which, str) else list(dict.fromkeys(self.which))
-        for kind in (kind for kind in asked or [""] if kind not in known):
+        if wrong := [kind for kind in asked or [""] if kind not in known]:
+            kind = wrong[0]
             raise ValueError(f'There is no table "{kind}". {suggestion(kind, known)}')
         return asked
 
     def checked(self, kind: str, sheets: Iterable[Sheet]) -> list[Sheet]:
         """A table that was asked for by name must exist."""
-        found = list(sheets)
-        if self.which is not None and not found:
+        made = list(sheets)
+        if self.which is not None and not made:
             raise ValueError(f'There is no "{kind}" table: {_ABSENT[kind]}. Leave it out.')
-        return found
+        return made
 
 
 @dataclass(frozen=True, eq=False)
 class _Content:
-    wording: Wording
+    wording: TableWords
 
     @cached_property
     def parameters(self) -> dict[str, Entry]:
@@ -92,18 +132,18 @@ class _Content:
 
 
 def _contents(fits: Iterable[Reported], options: Options) -> list[_Content]:
-    wordings = [Wording(fitted, options.scale, options.labels) for fitted in fits]
+    wordings = [TableWords(fitted, options.scale, options.labels) for fitted in fits]
     check_labels(options.labels, wordings)
     return list(map(_Content, wordings))
 
 
 def sheets_of(fitted: Reported, options: Options) -> list[Sheet]:
     (content,) = _contents([fitted], options)
-    found = []
+    every_sheet = []
     for kind in options.kinds():
         sheets = (s for table in KINDS[kind] for s in _of_one(content, table, options.digits))
-        found += options.checked(kind, sheets)
-    return found
+        every_sheet += options.checked(kind, sheets)
+    return every_sheet
 
 
 def _of_one(content: _Content, table: str, digits: int) -> Iterator[Sheet]:
@@ -114,12 +154,16 @@ def _of_one(content: _Content, table: str, digits: int) -> Iterator[Sheet]:
 
     def sheet(grid: Grid, own: list[str], group: str = "") -> Sheet:
         name, title = _NAMES[table]
-        title += f" by {group}" * bool(group)
-        title += f" in the {'conditional ' * design.conditional}model of {wording.outcome}"
+        title += f" by {group}" if group else ""
+        title += f" in the {'conditional ' if design.conditional else ''}model of {wording.outcome}"
         method, *others = content.notes(table)
         said = [method, *own, *others, *_legend(grid, entries)]
         return Sheet(
-            name, title, *grid, said, notes.NOT_CONVERGED * (not fitted.results.diagnostics.ok)
+            name,
+            title,
+            *grid,
+            said,
+            notes.NOT_CONVERGED if not fitted.results.diagnostics.ok else "",
         )
 
     correlated = [g for g in design.groupings if (g.cor >= 0).any()]
@@ -130,7 +174,7 @@ def _of_one(content: _Content, table: str, digits: int) -> Iterator[Sheet]:
         return
     head, body = side_by_side(_by_role(entries, wording), digits)
     shared = any(entry.role for entry in entries) and not all(entry.role for entry in entries)
-    said = [notes.SHARED] * shared
+    said = [notes.SHARED] if shared else []
     if table == "coefficients" and (statistics := _fit_statistics(fitted)):
         span = len(head[-1].cells)
         body += [
@@ -140,13 +184,13 @@ def _of_one(content: _Content, table: str, digits: int) -> Iterator[Sheet]:
     yield sheet((head, body), said)
 
 
-def _by_role(entries: list[Entry], wording: Wording) -> list[Block]:
+def _by_role(entries: list[Entry], wording: TableWords) -> list[ColumnGroup]:
     columns = columns_for(wording.fitted, entries)
     if not any(entry.role for entry in entries):
-        return [Block("", entries, columns)]
+        return [ColumnGroup("", entries, columns)]
     marked = [e if e.role else replace(e, label=f"{e.label} (shared)") for e in entries]
     return [
-        Block(wording.role(role), [e for e in marked if e.role in (role, None)], columns)
+        ColumnGroup(wording.role(role), [e for e in marked if e.role in (role, None)], columns)
         for role in wording.fitted.design.roles
     ]
 
@@ -194,7 +238,9 @@ def _of_several(contents: Mapping[str, _Content], table: str, digits: int) -> Sh
     for name, content in contents.items():
         wording = content.wording
         if entries := [_under_role(entry, wording) for entry in content.entries(table)]:
-            blocks.append(Block(name, entries, columns_for(wording.fitted, entries, brief=True)))
+            blocks.append(
+                ColumnGroup(name, entries, columns_for(wording.fitted, entries, brief=True))
+            )
             said[name] = [f"The outcome is {wording.outcome}.", *content.notes(table)]
             said[name] = [note for note in said[name] if not note.startswith("Std. ")]
     if not blocks:
@@ -202,12 +248,14 @@ def _of_several(contents: Mapping[str, _Content], table: str, digits: int) -> Sh
     grid = side_by_side(blocks, digits)
     legend = _legend(grid, [entry for block in blocks for entry in block.entries])
     failed = [name for name in said if not contents[name].wording.fitted.results.diagnostics.ok]
-    warning = f"NOT CONVERGED. Do not report the numbers of {listing(failed, 99)}." * bool(failed)
+    warning = (
+        f"NOT CONVERGED. Do not report the numbers of {listing(failed, 99)}." if failed else ""
+    )
     name, title = _NAMES[table]
     return Sheet(name, f"{title}, by model", *grid, [*_merged(said), *legend], warning)
 
 
-def _under_role(entry: Entry, wording: Wording) -> Entry:
+def _under_role(entry: Entry, wording: TableWords) -> Entry:
     role = wording.role(entry.role) if entry.role else ""
     section = ", ".join(filter(None, [entry.section, role]))
     return replace(entry, section=section, key=(*entry.key, entry.role))
@@ -219,3 +267,34 @@ def _merged(said: Mapping[str, list[str]]) -> Iterator[str]:
     owners = {note: [name for name in said if note in said[name]] for note in every}
     for note, names in sorted(owners.items(), key=lambda item: len(item[1]) < len(said)):
         yield note if len(names) == len(said) else f"{listing(names, 99)}: {note}"
+
+
+def sheet_of_frame(
+    frame: pd.DataFrame, title: str, stub: str, headings: Mapping[str, str], digits: int
+) -> Sheet:
+    """The columns that have `headings`, in the frame's order."""
+    columns = [name for name in frame.columns if name in headings]
+    body = [
+        Row(str(label), [_cell(name, row[name], digits) for name in columns])
+        for label, row in zip(frame.index, frame.to_dict("records"), strict=True)
+    ]
+    head = [Row(stub, [Cell(headings[name]) for name in columns])]
+    return Sheet(title, title, head, body, warning=frame.attrs.get("warning", ""))
+
+
+def _cell(column: str, value: object, digits: int) -> Cell:
+    if isinstance(value, bool | np.bool_):
+        return Cell("yes" if value else "", bold=bool(value))
+    if not isinstance(value, Real):
+        return Cell("" if pd.isna(value) else str(value))
+    if column in ("p_value", "df"):
+        return (p_cell if column == "p_value" else df_cell)(float(value))
+    return number_cell(float(value), 0 if isinstance(value, Integral) else digits)
+
+
+def comparison_sheet(frame: pd.DataFrame) -> Sheet:
+    sheet = sheet_of_frame(frame, "Comparison of the models", "Model", _COMPARISON, 1)
+    notes = for_readers(frame.attrs["notes"])
+    for name, heading in _IN_NOTES.items():
+        notes = [note.replace(name, heading) for note in notes]
+    return Sheet("Comparison", sheet.title, sheet.head, sheet.body, notes, sheet.warning)

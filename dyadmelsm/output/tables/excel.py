@@ -22,11 +22,11 @@ def write_excel(sheets: Sequence[Sheet], path: Path) -> None:
     book.remove(book.active)
     book.properties.creator = None
     for number, sheet in enumerate(sheets, 1):
-        _Writer(book.create_sheet(f"{number} {sheet.name}"), sheet).write(number)
+        _Worksheet(book.create_sheet(f"{number} {sheet.name}"), sheet).write(number)
     book.save(path)
 
 
-class _Writer:
+class _Worksheet:
     """A column of intervals becomes two, one for each end."""
 
     def __init__(self, page: Any, sheet: Sheet) -> None:
@@ -55,7 +55,7 @@ class _Writer:
         for row in sheet.body:
             self._row(row)
         self._rule()
-        self._paragraph(f"Note. {sheet.note}" * bool(sheet.note), Font())
+        self._paragraph(f"Note. {sheet.note}" if sheet.note else "", Font())
         page.sheet_properties.pageSetUpPr.fitToPage = True
         page.page_setup.fitToHeight = 0
         page.page_setup.orientation = "landscape" if sum(self.widths) > 100 else "portrait"
@@ -105,7 +105,7 @@ class _Writer:
         """Brackets and marks are part of the format, so that the cell holds a number."""
         place.value = number.value if isfinite(number.value) else number.text
         digits = "0.00E+00" if number.decimals is None else f"{0:.{number.decimals}f}"
-        before, after = (f'"{text}"' * bool(text) for text in (before, after))
+        before, after = ((f'"{text}"' if text else "") for text in (before, after))
         place.number_format = f"{before}{digits}{after};{before}-{digits}{after}"
         return place
 

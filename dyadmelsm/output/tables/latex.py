@@ -115,7 +115,7 @@ def _table(page: Page) -> Iterator[str]:
     yield r"\endlastfoot"
     for row in sheet.body:
         if row.cells:
-            indent = f"\\leftskip={INDENT}em\\relax " * sheet.has_sections
+            indent = f"\\leftskip={INDENT}em\\relax " if sheet.has_sections else ""
             yield indent + _row(row, page)
         else:
             yield r"\addlinespace" + _across(page, f"\\emph{{{escaped(row.label)}}}") + r"\\*"

@@ -7,8 +7,7 @@ from dyadmelsm.analysis.binary import odds_ratios
 from dyadmelsm.design.design import Design
 from dyadmelsm.formula.coding import RUN_START
 from dyadmelsm.output.reported import Reported
-from dyadmelsm.output.tables.scales import LOG_SD, LOG_VARIANCE, SD_RATIO
-from dyadmelsm.output.tables.wording import Wording
+from dyadmelsm.output.tables.wording import LOG_SD, LOG_VARIANCE, SD_RATIO, TableWords
 
 NOT_CONVERGED = "NOT CONVERGED. Do not report these numbers."
 SHARED = "A shared parameter holds for both partners, and is shown under each."
@@ -37,7 +36,7 @@ def for_readers(notes: Iterable[str]) -> list[str]:
     return list(filter(None, kept))
 
 
-def notes_of(table: str, wording: Wording, apim_notes: Iterable[str] = ()) -> list[str]:
+def notes_of(table: str, wording: TableWords, apim_notes: Iterable[str] = ()) -> list[str]:
     fitted = wording.fitted
     own = {
         "coefficients": lambda: _coefficients(wording),
@@ -66,7 +65,7 @@ def _method(fitted: Reported, table: str) -> str:
     return f"{fitted.results.tests} CI is the {fitted.level} confidence interval."
 
 
-def _coefficients(wording: Wording) -> Iterator[str]:
+def _coefficients(wording: TableWords) -> Iterator[str]:
     fitted, design = wording.fitted, wording.fitted.design
     kinds = {(p.kind, p.part) for p in design.parameters if p.group in (None, "residual")}
     if design.dyadic and not design.roles:
@@ -110,24 +109,28 @@ def _odds(fitted: Reported) -> list[str]:
     return [odds_ratios(design, fitted.summary, within)[1], *higher, *_of_terms(design)]
 
 
-def _scale_effects(wording: Wording) -> list[str]:
+def _scale_effects(wording: TableWords) -> list[str]:
     design = wording.fitted.design
-    squared = "the square of " * (wording.scale == LOG_VARIANCE)
+    squared = "the square of " if wording.scale == LOG_VARIANCE else ""
     has_any = any(e.part == "sigma" for g in design.groupings for e in g.effects)
-    return [
-        f"Random effects of the scale add to the log of {squared}{sigma_in_words(design)}."
-    ] * has_any
+    return (
+        ([f"Random effects of the scale add to the log of {squared}{sigma_in_words(design)}."])
+        if has_any
+        else []
+    )
 
 
-def _random(wording: Wording) -> list[str]:
+def _random(wording: TableWords) -> list[str]:
     with_tau = any(effect.spreads for effect in wording.fitted.design.groupings[0].effects)
-    average = ["An SD that has predictors is given at their averages."] * with_tau
+    average = ["An SD that has predictors is given at their averages."] if with_tau else []
     return [*_scale_effects(wording), *average]
 
 
 def _exchangeable(design: Design) -> list[str]:
-    return ["Members are exchangeable: swapping them changes nothing."] * (
-        design.dyadic and not design.roles
+    return (
+        ["Members are exchangeable: swapping them changes nothing."]
+        if design.dyadic and not design.roles
+        else []
     )
 
 

@@ -28,7 +28,7 @@ def as_text(sheets: Sequence[Sheet]) -> str:
         lines = wrapped(map(spelled, heading))
         lines += [line for page in pages(sheet) for line in _text_lines(page.sheet)]
         note = spelled(sheet.note).replace("Bold marks", "An asterisk marks")
-        blocks.append("\n".join(lines + wrapped([f"Note. {note}"] * bool(note))))
+        blocks.append("\n".join(lines + wrapped([f"Note. {note}"] if note else [])))
     return "\n\n".join(blocks)
 
 
@@ -75,7 +75,7 @@ def as_markdown(sheets: Sequence[Sheet]) -> str:
     for number, sheet in enumerate(sheets, 1):
         blocks += [f"**Table {number}.** {_escaped(sheet.title)}", _strong(sheet.warning)]
         blocks.append("\n".join(f"| {' | '.join(cells)} |" for cells in _markdown_rows(sheet)))
-        blocks.append(f"*Note.* {_escaped(sheet.note)}" * bool(sheet.note))
+        blocks.append(f"*Note.* {_escaped(sheet.note)}" if sheet.note else "")
     return "\n\n".join(filter(None, blocks)) + "\n"
 
 

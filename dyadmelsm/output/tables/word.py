@@ -40,7 +40,9 @@ def write_word(sheets: Sequence[Sheet], path: Path) -> None:
 def _add_page(document: Any, number: int, page: Page, room: float) -> None:
     """`room` is the width of the text in points, which the table fills."""
     sheet = page.sheet
-    document.add_paragraph().add_run(f"Table {number}{' (continued)' * page.continued}").bold = True
+    document.add_paragraph().add_run(
+        f"Table {number}{' (continued)' if page.continued else ''}"
+    ).bold = True
     title = document.add_paragraph()
     title.add_run(sheet.title).italic = True
     title.paragraph_format.space_after = Pt(8)
@@ -79,7 +81,7 @@ def _add_table(document: Any, page: Page, room: float) -> None:
         cells = _add_row(table, row, style, heading=True)
         for position, cell in enumerate(cells):
             under = position > 0 or row is sheet.head[-1]
-            _rule(cell, ["top"] * (n == 0) + ["bottom"] * under)
+            _rule(cell, (["top"] if n == 0 else []) + (["bottom"] if under else []))
     for row in sheet.body:
         cells = _add_row(table, row, style)
         if row.cells and sheet.has_sections:
@@ -91,7 +93,9 @@ def _add_table(document: Any, page: Page, room: float) -> None:
 def _add_row(table: Any, row: Row, style: str, heading: bool = False) -> list[Any]:
     added = table.add_row()
     # A heading is repeated on each page, and no row is parted by one.
-    added._tr.get_or_add_trPr().extend(map(_element, ["cantSplit", *["tblHeader"] * heading]))
+    added._tr.get_or_add_trPr().extend(
+        map(_element, ["cantSplit", *(["tblHeader"] if heading else [])])
+    )
     grid = added.cells
     for place in grid:
         place.paragraphs[0]._p.style = style

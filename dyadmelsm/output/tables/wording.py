@@ -1,22 +1,90 @@
-"""What parts, terms and roles are called in a table."""
+"""The scales on which a table can give the models of spread, and its words for each row."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
+import numpy as np
+import pandas as pd
+
+from dyadmelsm._util.arrays import Floats
+from dyadmelsm._util.draws import describe_draws
 from dyadmelsm.design.design import Effect
+from dyadmelsm.errors import suggestion
 from dyadmelsm.families.parts import PARTS
 from dyadmelsm.formula.coding import RUN_START
 from dyadmelsm.output.plots.wording import PART_NAMES, Words
 from dyadmelsm.output.reported import Reported
-from dyadmelsm.output.tables.scales import LOG_SD, LOG_VARIANCE, SD_RATIO
+from dyadmelsm.probability.parameters import Parameter
+
+LOG_SD, SD_RATIO, LOG_VARIANCE = SCALES = ("log-sd", "sd-ratio", "log-variance")
 
 _LINK_UNITS = {"logit": "log odds", "probit": "probit", "log": "log mean"}
 _SPREAD_UNITS = {LOG_SD: "log SD", SD_RATIO: "SD and SD ratios", LOG_VARIANCE: "log variance"}
 
 
+@dataclass(frozen=True)
+class _Change:
+    """An increasing function, so that the ends of an interval stay its ends."""
+
+    value: Callable[[Floats], Floats]
+    slope: Callable[[Floats], Floats | float]
+
+
+_EXP = _Change(np.exp, np.exp)
+_DOUBLE = _Change(lambda x: 2 * x, lambda _: 2.0)
+_LOG_OF_SQUARE = _Change(lambda x: 2 * np.log(x), lambda x: 2 / x)
+# An effect on the log variance is twice that on the log SD, so its variance is four times as large.
+_DOUBLE_OF_DOUBLED = _Change(lambda x: 2 * x + np.log(4), lambda _: 2.0)
+
+
+def check_scale(scale: str) -> None:
+    if scale not in SCALES:
+        raise ValueError(f'There is no scale "{scale}". {suggestion(scale, SCALES)}')
+
+
+def _change(parameter: Parameter, scale: str) -> _Change | None:
+    of_spread = parameter.kind == "coef" and parameter.part in ("sigma", "tau_mu", "tau_sigma")
+    if scale == SD_RATIO and of_spread:
+        return _EXP
+    if scale != LOG_VARIANCE:
+        return None
+    if of_spread:
+        level = parameter.part == "tau_sigma" and parameter.term == "Intercept"
+        return _DOUBLE_OF_DOUBLED if level else _DOUBLE
+    if (parameter.kind, parameter.part) == ("sd", "sigma"):
+        return _LOG_OF_SQUARE if parameter.group == "residual" else _DOUBLE
+    return None
+
+
+def rescaled(fitted: Reported, scale: str) -> pd.DataFrame:
+    """The summary on that scale, with the `null` of each row. Tests stay as they are."""
+    table = pd.DataFrame(fitted.summary).assign(null=0.0)
+    for place, parameter in enumerate(fitted.design.parameters):
+        name, change = parameter.name, _change(parameter, scale)
+        if change is None or name not in table.index:
+            continue
+        with np.errstate(all="ignore"):
+            if not fitted.results.is_bayesian:
+                changed = _by_delta_method(table.loc[[name]], change)
+            else:
+                # The mean of a function is not the function of the mean.
+                draws = fitted.results.draws.values[:, [place]]
+                changed = describe_draws(change.value(draws), fitted.prob)
+        for column, values in changed.items():
+            table.loc[name, column] = values[0]
+        table.loc[name, "null"] = float(change is _EXP and parameter.term != "Intercept")
+    return table
+
+
+def _by_delta_method(row: pd.DataFrame, change: _Change) -> dict[str, Floats]:
+    changed = {name: change.value(row[name].to_numpy()) for name in ("estimate", "lower", "upper")}
+    slope = change.slope(row["estimate"].to_numpy())
+    return changed | {"std_error": row["std_error"].to_numpy() * slope}
+
+
 @dataclass(frozen=True, eq=False)
-class Wording:
+class TableWords:
     """Terms stand as they were written; with the user's `labels`, in the figures' words."""
 
     fitted: Reported
@@ -57,10 +125,10 @@ class Wording:
         return self.words.member(effect.member)
 
     def effect(self, part: str, term: str, whose: str = "") -> str:
-        return f"{PART_NAMES[part]}: {self.term(term)}" + f" ({whose})" * bool(whose)
+        return f"{PART_NAMES[part]}: {self.term(term)}" + (f" ({whose})" if whose else "")
 
 
-def check_labels(labels: Mapping[str, str], wordings: Sequence[Wording]) -> None:
+def check_labels(labels: Mapping[str, str], wordings: Sequence[TableWords]) -> None:
     """Each label must be of use to at least one of the models."""
     for name, label in labels.items():
         for wording in wordings:

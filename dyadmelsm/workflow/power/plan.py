@@ -1,4 +1,4 @@
-"""Planning a study by simulating it."""
+"""Planning a study by simulating it, from true values that are given, a pilot's, or defaults."""
 
 import hashlib
 import os
@@ -17,26 +17,30 @@ from dyadmelsm._util.seeds import Seed, whole_seed
 from dyadmelsm.analysis.results import Results
 from dyadmelsm.analysis.simulation import Attendance, DataSimulator
 from dyadmelsm.api.base_fit import BaseFit
-from dyadmelsm.density.parameter_values import named_values
+from dyadmelsm.density.parameter_values import named_values, whole_values
 from dyadmelsm.design.design import Design
 from dyadmelsm.design.priors.stated import stated_priors
 from dyadmelsm.display.tables import ResultTable
 from dyadmelsm.errors import FormulaError, counted
 from dyadmelsm.families import FAMILIES, family_options
-from dyadmelsm.families.continuous import all_different
+from dyadmelsm.families.continuous import all_different, scale_middle
 from dyadmelsm.families.cumulative import MAX_CATEGORIES
 from dyadmelsm.formula.coding import RUN_START
 from dyadmelsm.formula.formula import Formula, as_formula
 from dyadmelsm.formula.outcome import latent_use, outcome_column, uses
-from dyadmelsm.workflow.power.measures import measures
-from dyadmelsm.workflow.power.result import Power
+from dyadmelsm.probability.parameters import Parameter
+from dyadmelsm.workflow.power.result import Power, measures
 from dyadmelsm.workflow.power.samples import Sampling
 from dyadmelsm.workflow.power.study import METHODS, Plan, Study, chosen_method
-from dyadmelsm.workflow.power.values import assumed_values
 
 type Size = tuple[int, int]
 
 _HIDDEN = [f"{m}_{end}" for m in ("bias", "coverage", "width") for end in ("lower", "upper")]
+
+GIVEN, DEFAULT, PILOT = "given", "default", "pilot"
+_ICC, _RHO, _PARTNERS = 0.4, 0.3, 0.3
+_INTERCEPT_SDS = {"mu": 0.5, "sigma": 0.3, "zero": 0.5, "rho": 0.2}
+_SLOPE_SD = 0.1
 
 
 def power(
@@ -149,8 +153,8 @@ def _planned(
     categories: int | None = None,
     **unknown: Any,
 ) -> Plan:
-    for name in unknown:
-        raise TypeError(f'power() has no argument "{name}". See help(dm.power).')
+    if wrong := list(unknown):
+        raise TypeError(f'power() has no argument "{wrong[0]}". See help(dm.power).')
     if distinguishable and not roles:
         raise ValueError('Distinguishable members need names: pass roles=("woman", "man").')
     outcome = family_options(family, link, bounds, step)
@@ -165,8 +169,8 @@ def _planned(
 
 
 def _from_pilot(fit: Results, predictors: Mapping[str, Any], model: Mapping[str, Any]) -> Plan:
-    for name in model:
-        raise ValueError(f"A fit brings its own model. Remove {name}=, or pass a formula.")
+    if wrong := list(model):
+        raise ValueError(f"A fit brings its own model. Remove {wrong[0]}=, or pass a formula.")
     spec, design = fit.spec, fit.design
     DataSimulator.of(spec, design)
     sampling = Sampling.from_pilot(spec.formula, spec.data, predictors)
@@ -199,8 +203,10 @@ def _checked_design(plan: Plan, sizes: list[Size], attendance: Attendance) -> De
                 f"Write lag({y}), or I(lag({y})) for a binary outcome or a count."
             )
     for source in sources:
-        for name in set(source.design.names) ^ set(sources[0].design.names):
-            raise FormulaError(f'Only some of these designs have "{name}". Run them one by one.')
+        if wrong := sorted(set(source.design.names) ^ set(sources[0].design.names)):
+            raise FormulaError(
+                f'Only some of these designs have "{wrong[0]}". Run them one by one.'
+            )
     return sources[0].design
 
 
@@ -210,10 +216,10 @@ def _tested(design: Design, effects: Mapping[str, float], test: Any) -> list[str
     named = named_values(design, dict.fromkeys(keys, 0.0))
     levels = ("Intercept", str(RUN_START))
     slopes = [p.name for p in free if p.kind == "coef" and p.term not in levels]
-    found = [p.name for p in free if p.name in named] if keys else slopes
-    if not found:
+    tested = [p.name for p in free if p.name in named] if keys else slopes
+    if not tested:
         raise FormulaError("There is nothing to test. Name parameters in effects= or test=.")
-    return found
+    return tested
 
 
 def _assumptions(study: Study, design: Design, sizes: list[Size]) -> list[str]:
@@ -234,7 +240,7 @@ def _assumptions(study: Study, design: Design, sizes: list[Size]) -> list[str]:
     if study.method == "nuts":
         stated = [f"{name} ~ {prior.distribution}" for name, prior in study.stated.items()]
         lines.append(
-            f"Priors: {'; '.join([*stated, 'the defaults' + ' elsewhere' * bool(stated)])}."
+            f"Priors: {'; '.join([*stated, 'the defaults' + (' elsewhere' if stated else '')])}."
         )
     return [*lines, f"An effect is detected if its {100 * study.prob:g}% interval leaves out 0."]
 
@@ -281,5 +287,100 @@ def _estimates(tested: list[str], by_size: Mapping[Size, np.ndarray]) -> pd.Data
         for name in tested
     ]
     index = pd.MultiIndex.from_tuples(keys, names=["dyads", "days", "replicate", "name"])
-    found = np.concatenate([records["found"].reshape(-1, 3) for records in by_size.values()])
-    return pd.DataFrame(found, index, ["estimate", "lower", "upper"]).reset_index()
+    intervals = np.concatenate([records["found"].reshape(-1, 3) for records in by_size.values()])
+    return pd.DataFrame(intervals, index, ["estimate", "lower", "upper"]).reset_index()
+
+
+def assumed_values(
+    design: Design,
+    effects: Mapping[str, float],
+    icc: float | None,
+    rho: float | None,
+    pilot: Mapping[str, float] | None,
+) -> pd.DataFrame:
+    """The `value` of each free parameter, and its `source`."""
+    free = design.parameters[: design.n_free]
+    if pilot is None:
+        usual = {p.name: _usual(design, p) for p in free}
+        usual |= {design.names[place]: x for place, x in design.family.usual_values().items()}
+        layers = [(DEFAULT, usual | _from_icc(design, _ICC) | _from_rho(design, _RHO))]
+    elif icc is not None:
+        raise ValueError(
+            'A pilot has its own scale. In place of icc, give effects={"1|person": SD}.'
+        )
+    else:
+        layers = [(PILOT, dict(pilot))]
+    if icc is not None:
+        if not 0 <= icc < 1:
+            raise ValueError(f"icc lies from 0 to below 1, not at {icc!r}.")
+        layers.append(
+            ("icc", _needed("icc", "random intercept in the mean", _from_icc(design, icc)))
+        )
+    if rho is not None:
+        if not abs(rho) < 1:
+            raise ValueError(f"rho lies between -1 and 1, not at {rho!r}.")
+        layers.append(("rho", _needed("rho", "residual correlation", _from_rho(design, rho))))
+    layers.append((GIVEN, _given(design, effects)))
+    if wrong := sorted(set(layers[-1][1]) - {p.name for p in free}):
+        raise FormulaError(f'"{wrong[0]}" follows from an SD and its slopes. Give that SD instead.')
+    rows = {name: (value, source) for source, layer in layers for name, value in layer.items()}
+    whole_values(design, {name: value for name, (value, _) in rows.items()})
+    if wrong := [p.name for p in free if p.name not in rows]:
+        raise FormulaError(f'The pilot has no "{wrong[0]}". Give it in effects=.')
+    index = pd.Index([p.name for p in free], name="name")
+    return pd.DataFrame([rows[name] for name in index], index, ["value", "source"])
+
+
+def _given(design: Design, effects: Mapping[str, float]) -> dict[str, float]:
+    try:
+        return named_values(design, effects)
+    except FormulaError as error:
+        if design.roles or not any("[" in str(name) for name in effects):
+            raise
+        raise FormulaError(f'{error} For each role\'s own, pass roles=("woman", "man").') from None
+
+
+def _needed(argument: str, what: str, values: dict[str, float]) -> dict[str, float]:
+    if not values:
+        raise FormulaError(
+            f"{argument}= would change nothing: this model has no {what} that it could set. Change "
+            "the formula, or give values in effects=."
+        )
+    return values
+
+
+def _usual(design: Design, parameter: Parameter) -> float:
+    intercept = parameter.term == "Intercept"
+    if parameter.kind == "sd" and parameter.group == "residual":
+        return 1.0
+    if parameter.kind == "sd":
+        return _INTERCEPT_SDS[parameter.part] if intercept else _SLOPE_SD
+    if parameter.kind == "cor":
+        same = (parameter.part, parameter.term) == (parameter.part2, parameter.term2)
+        return _PARTNERS * (same and intercept)
+    if (parameter.kind, parameter.part) == ("coef", "mu") and intercept:
+        return scale_middle(design.family.bounds)
+    return 0.0
+
+
+def _from_icc(design: Design, icc: float) -> dict[str, float]:
+    """The mean's random intercepts share `icc` equally. With the residual they have variance 1."""
+    family = design.family
+    intercepts = [p for p in design.parameters if (p.term, p.part2) == ("Intercept", None)]
+    levels = [p for p in intercepts if (p.kind, p.part) == ("sd", "mu")]
+    if not levels or not family.has_residual:
+        return {}
+    total = 1.0 if family.is_numeric else float(family.residual_sd()) ** 2 / (1 - icc)
+    each = np.sqrt(icc * total / len({p.group for p in levels}))
+    sds = {p.name: float(each) for p in levels}
+    for parameter in (p for p in intercepts if p.part == "sigma"):
+        if parameter.group == "residual":
+            sds[parameter.name] = float(np.sqrt(1 - icc))
+        elif parameter.kind == "coef":
+            sds[parameter.name] = float(np.log(1 - icc) / 2)
+    return sds
+
+
+def _from_rho(design: Design, rho: float) -> dict[str, float]:
+    values = {"rho": rho, "rho~Intercept": float(np.arctanh(rho))}
+    return {name: value for name, value in values.items() if name in design.names}

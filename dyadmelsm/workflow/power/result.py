@@ -1,17 +1,82 @@
-"""The result of a power analysis, to print and to plot."""
+"""What a planned study's replicates say of power, bias and coverage, to print and to plot."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import cycle
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 import pandas as pd
+from scipy.special import betaincinv, stdtrit
 
+from dyadmelsm._util.arrays import Floats, Mask
 from dyadmelsm.display.canvas import GREEN, GREY, INK, PINK, RED, Canvas, Target
 from dyadmelsm.display.sections import Displayed, Section
 from dyadmelsm.display.tables import ResultTable
 from dyadmelsm.errors import suggestion
 from dyadmelsm.output.plots.wording import name_words
-from dyadmelsm.workflow.power.measures import MEASURES, smallest_designs
+from dyadmelsm.probability.parameters import Parameter
+
+MEASURES = ("power", "bias", "coverage", "width")
+
+_LABELS = {"width": "Width of the interval"}
+
+
+def measures(
+    records: np.ndarray, parameters: Sequence[Parameter], truth: Sequence[float]
+) -> pd.DataFrame:
+    """One design's table. A replicate that failed has detected nothing, and enters nothing else."""
+    fitted, rows = records["problem"] == "", []
+    for j, (parameter, value) in enumerate(zip(parameters, truth, strict=True)):
+        estimate, lower, upper = records["found"][fitted, j].T
+        # An SD's interval never holds 0, so it tests nothing.
+        detected = np.pad((lower > 0) | (upper < 0), (0, (~fitted).sum()))
+        by_measure = {
+            "power": _share(detected[: 0 if parameter.link == "log" else None]),
+            "bias": _mean(estimate - value),
+            "coverage": _share((lower <= value) & (value <= upper)),
+            "width": _mean(upper - lower),
+        }
+        row = {"name": parameter.name, "value": value}
+        for measure, three in by_measure.items():
+            row |= zip((measure, f"{measure}_lower", f"{measure}_upper"), three, strict=True)
+        counts = {"failed": (~fitted).sum(), "singular": records["edge"][fitted].sum()}
+        rows.append(row | counts | {"no_interval": (~np.isfinite(upper - lower)).sum()})
+    return pd.DataFrame(rows)
+
+
+def _share(hits: Mask) -> tuple[float, float, float]:
+    """With Clopper and Pearson's 95% interval."""
+    k, n = int(hits.sum()), len(hits)
+    if not n:
+        return np.nan, np.nan, np.nan
+    lower = betaincinv(k, n - k + 1, 0.025) if k else 0.0
+    return k / n, lower, betaincinv(k + 1, n - k, 0.975) if k < n else 1.0
+
+
+def _mean(values: Floats) -> tuple[float, float, float]:
+    values = values[np.isfinite(values)]
+    if (n := len(values)) < 2:
+        return values[0] if n else np.nan, np.nan, np.nan
+    half = stdtrit(n - 1, 0.975) * values.std(ddof=1) / np.sqrt(n)
+    return values.mean(), values.mean() - half, values.mean() + half
+
+
+def smallest_designs(table: pd.DataFrame, target: float) -> pd.DataFrame:
+    """For each effect, and for all at once, the design with the fewest answers that reaches it."""
+    real = table[(table["value"] != 0) & table["power"].notna()]
+    columns = ["dyads", "days", "power", "power_lower", "power_upper"]
+    groups = dict(list(real.groupby("name", sort=False)))
+    if len(groups) > 1:
+        groups["each of them"] = real.loc[real.groupby(["dyads", "days"])["power"].idxmin()]
+    rows = {}
+    for name, own in groups.items():
+        enough = own[own["power"] >= target].assign(size=lambda x: x["dyads"] * x["days"])
+        best = enough.sort_values(["size", "dyads"])[columns].to_numpy(float)
+        rows[name] = best[0] if len(best) else np.full(len(columns), np.nan)
+    designs = pd.DataFrame.from_dict(rows, "index", columns=columns).rename_axis("name")
+    return designs.astype({"dyads": "Int64", "days": "Int64"})
+
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -49,14 +114,14 @@ class Power(Displayed):
         target = self.target if target is None else target
         if not 0 < target < 1:
             raise ValueError(f"target is a power between 0 and 1, such as 0.8, not {target!r}.")
-        found = smallest_designs(pd.DataFrame(self.table), target)
+        designs = smallest_designs(pd.DataFrame(self.table), target)
         notes = {
-            "<NA>: no design that was tried reaches it. Try larger ones.": found["power"].isna(),
+            "<NA>: no design that was tried reaches it. Try larger ones.": designs["power"].isna(),
             "Where power_lower is under the target, more replicates may change the answer.": (
-                found["power_lower"] < target
+                designs["power_lower"] < target
             ),
         }
-        return ResultTable.of(found, notes=[note for note, where in notes.items() if where.any()])
+        return ResultTable.of(designs, notes=[note for note, where in notes.items() if where.any()])
 
     def plot(self, measure: str = "power", ax: Target = None) -> "Axes":
         """Curves over the number of couples, with Monte Carlo intervals."""
@@ -65,21 +130,18 @@ class Power(Displayed):
         return draw_power(pd.DataFrame(self.table), measure, self.target, ax).finish()
 
     def _sections(self) -> list[Section]:
-        found = [
+        sentences = [
             Section("Assumed", self.assumptions),
             Section(table=self.assumed, formats={"float_format": "{:.3g}".format}),
             Section(table=self.table),
         ]
         if len(self.failures):
-            found.append(
+            sentences.append(
                 Section("Failed replicates", table=self.failures, formats={"index": False})
             )
         if len(smallest := self.smallest()):
-            found.append(Section(f"Smallest design with power {self.target:g}", table=smallest))
-        return found
-
-
-_LABELS = {"width": "Width of the interval"}
+            sentences.append(Section(f"Smallest design with power {self.target:g}", table=smallest))
+        return sentences
 
 
 def draw_power(table: pd.DataFrame, measure: str, goal: float, target: Target) -> Canvas:
@@ -93,7 +155,7 @@ def draw_power(table: pd.DataFrame, measure: str, goal: float, target: Target) -
     markers = dict(zip(names, cycle("D^voPXs")))
     dashes = dict(zip(table[other].unique(), cycle(["-", "--", ":", "-."])))
     for (name, fixed), own in curves:
-        label = name_words(name) + f", {fixed} {unit}" * (len(dashes) > 1)
+        label = name_words(name) + (f", {fixed} {unit}" if len(dashes) > 1 else "")
         errors = own[[f"{measure}_lower", f"{measure}_upper"]].sub(own[measure], axis=0).abs()
         look: Any = {"color": colours[name], "linestyle": dashes[fixed], "marker": markers[name]}
         keys[label] = ax.errorbar(own[x], own[measure], errors.to_numpy().T, capsize=2, **look)

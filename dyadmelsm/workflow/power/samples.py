@@ -20,7 +20,7 @@ _NO_COLUMNS = ("dyad", "partner", "person", "day", "composition", "Sum", "Treatm
 
 
 @dataclass(frozen=True)
-class Variable:
+class PlannedPredictor:
     """A normal predictor; with `share`, one that is 1 for the highest such share and else 0."""
 
     level: str = "occasion"
@@ -31,33 +31,34 @@ class Variable:
     share: float | None = None
 
     @classmethod
-    def checked(cls, name: str, given: Any, level: str) -> "Variable":
+    def checked(cls, name: str, given: Any, level: str) -> "PlannedPredictor":
         known = [field.name for field in fields(cls)]
         if not isinstance(given, Mapping):
             raise ValueError(f'Describe "{name}" with a dict, such as {{"level": "person"}}.')
-        for key in set(given) - set(known):
+        if wrong := sorted(set(given) - set(known)):
+            key = wrong[0]
             raise ValueError(f'The predictor "{name}" has no "{key}". {suggestion(key, known)}')
-        found = cls(**{"level": level, **given})
+        variable = cls(**{"level": level, **given})
         rules = {
-            f"level is one of {listing(_LEVELS)}": found.level in _LEVELS,
-            "icc lies from 0 to 1": 0 <= found.icc <= 1,
-            "partner_cor lies from -1 to 1": abs(found.partner_cor) <= 1,
-            "sd is positive": found.sd > 0,
-            "share lies between 0 and 1": found.share is None or 0 < found.share < 1,
-            "share takes no mean or sd": found.share is None or not {"mean", "sd"} & set(given),
-            'icc goes with level "occasion"': found.level == "occasion" or "icc" not in given,
-            'level "dyad" takes no partner_cor': found.level != "dyad"
+            f"level is one of {listing(_LEVELS)}": variable.level in _LEVELS,
+            "icc lies from 0 to 1": 0 <= variable.icc <= 1,
+            "partner_cor lies from -1 to 1": abs(variable.partner_cor) <= 1,
+            "sd is positive": variable.sd > 0,
+            "share lies between 0 and 1": variable.share is None or 0 < variable.share < 1,
+            "share takes no mean or sd": variable.share is None or not {"mean", "sd"} & set(given),
+            'icc goes with level "occasion"': variable.level == "occasion" or "icc" not in given,
+            'level "dyad" takes no partner_cor': variable.level != "dyad"
             or "partner_cor" not in given,
         }
-        for rule in (rule for rule, holds in rules.items() if not holds):
-            raise ValueError(f'Correct the predictor "{name}", {dict(given)}: {rule}.')
-        return found
+        if broken := [rule for rule, holds in rules.items() if not holds]:
+            raise ValueError(f'Correct the predictor "{name}", {dict(given)}: {broken[0]}.')
+        return variable
 
     def draw(self, dyads: int, days: int, rng: np.random.Generator) -> Floats:
         cor = 1.0 if self.level == "dyad" else self.partner_cor
-        steady = self.icc if self.level == "occasion" else 1.0
-        z = np.sqrt(steady) * rng.standard_normal((dyads, 1, 2))
-        z = z + np.sqrt(1 - steady) * rng.standard_normal((dyads, days, 2))
+        stable_share = self.icc if self.level == "occasion" else 1.0
+        z = np.sqrt(stable_share) * rng.standard_normal((dyads, 1, 2))
+        z = z + np.sqrt(1 - stable_share) * rng.standard_normal((dyads, days, 2))
         z[..., 1] = cor * z[..., 0] + np.sqrt(1 - cor**2) * z[..., 1]
         values = self.mean + self.sd * z if self.share is None else 1.0 * (z > -ndtri(self.share))
         return values.ravel()
@@ -108,7 +109,7 @@ class Sampling:
 
     keys: Mapping[str, str]
     roles: tuple[str, ...]
-    variables: Mapping[str, Variable]
+    variables: Mapping[str, PlannedPredictor]
     pilot: Pilot | None = None
     first_day: int = 0
 
@@ -158,7 +159,7 @@ class Sampling:
                 f"Other predictors: those of the pilot's {counted(len(self.pilot.counts), 'couple')} "
                 "with complete occasions, drawn with replacement; their days repeat as needed."
             )
-        return lines + [f"Days count from {self.first_day}."] * diary
+        return lines + ([f"Days count from {self.first_day}."] if diary else [])
 
 
 def _outcome(formula: Formula) -> str:
@@ -171,8 +172,11 @@ def _names(factors: Sequence[Any]) -> list[str]:
     return list(dict.fromkeys(piece.value for f in factors for piece in f.walk() if piece.is_name))
 
 
-def _variables(formula: Formula, names: list[str], given: Mapping[str, Any]) -> dict[str, Variable]:
-    for name in set(given) - set(names):
+def _variables(
+    formula: Formula, names: list[str], given: Mapping[str, Any]
+) -> dict[str, PlannedPredictor]:
+    if wrong := sorted(set(given) - set(names)):
+        name = wrong[0]
         raise FormulaError(f'The formula has no predictor "{name}". {suggestion(name, names)}')
     of_couples = _names(
         [
@@ -184,6 +188,6 @@ def _variables(formula: Formula, names: list[str], given: Mapping[str, Any]) -> 
         ]
     )
     return {
-        name: Variable.checked(name, each, "dyad" if name in of_couples else "occasion")
+        name: PlannedPredictor.checked(name, each, "dyad" if name in of_couples else "occasion")
         for name, each in given.items()
     }

@@ -94,9 +94,9 @@ class Study:
             problem = "".join(fit.diagnostics.problems[:1])
             return fit.summary(self.prob), problem, bool(fit.diagnostics.singular)
         run = short_run(model._design, model._priors, rng, CHAINS, DRAWS, LEAST_ESS)
-        found: Floats = np.vstack([run.draws.mean(axis=0), run.interval(self.prob)]).T
+        intervals: Floats = np.vstack([run.draws.mean(axis=0), run.interval(self.prob)]).T
         problem = "" if run.ess.min() >= LEAST_ESS else "The chains did not mix"
-        table = pd.DataFrame(found, model._design.names, ["estimate", "lower", "upper"])
+        table = pd.DataFrame(intervals, model._design.names, ["estimate", "lower", "upper"])
         return table, "The sampler diverged" if run.divergences else problem, False
 
 

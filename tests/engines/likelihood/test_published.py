@@ -12,7 +12,7 @@ import pytest
 from support import REFERENCE, assert_converged, couples, public_data
 
 import dyadmelsm as dm
-from dyadmelsm.workflow.likelihood_ratio import compare_likelihood_fits as compare
+from dyadmelsm.workflow.compare import compare_likelihood_fits as compare
 from dyadmelsm.workflow.random_structure import maximal_model, simplify_random_effects
 
 FORMULAS = {
