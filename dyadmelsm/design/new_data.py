@@ -30,8 +30,12 @@ class NewRows:
 
 
 def new_rows(spec: Specification, design: Design, source: Source | DyadData) -> NewRows:
-    new = source.frame if isinstance(source, DyadData) else read_table(source)
-    new = respelled(new, used_columns(spec.formula, spec.data))
+    used = used_columns(spec.formula, spec.data)
+    fitted = spec.data.frame if isinstance(spec.data, DyadData) else spec.data
+    # Among a few new rows, nothing else shows that the id 1.10 is not the number 1.1.
+    ids = [name for name in used if not pd.api.types.is_numeric_dtype(fitted[name])]
+    new = source.frame if isinstance(source, DyadData) else read_table(source, ids=ids)
+    new = respelled(new, used)
     index = source.index if isinstance(source, pd.DataFrame) else new.index
     if not len(new):
         raise DataError("There are no rows to predict. Pass some, or none for the fitted rows.")

@@ -16,7 +16,12 @@ from dyadmelsm.errors import FormulaError
 from dyadmelsm.formula.algebra import Term
 from dyadmelsm.formula.syntax import Node
 from dyadmelsm.io.columns import categories, column, is_numbers, numbers
-from dyadmelsm.io.missing import ends, refuse_undeclared_codes
+from dyadmelsm.io.missing import (
+    ends,
+    refuse_codes_among_levels,
+    refuse_misspelled_levels,
+    refuse_undeclared_codes,
+)
 
 # The version of what formulas mean. It is kept among what a scope has learned, so that new rows are
 # read as the fitted ones were.
@@ -178,6 +183,14 @@ class Scope:
         words = {self.key_word(name) for name in group.factors}
         return words.pop() if words in ({"person"}, {"dyad"}) else None
 
+    def variable(self, node: Node, as_categories: bool = False) -> Value:
+        """A predictor or an outcome. Unlike a grouping's ids, its levels can be implausible."""
+        value = self.look_up(node, as_categories)
+        is_answer = node.value in self.frame.columns and not self.key_word(node)
+        if value.levels and is_answer and self.rules > 1:
+            self.learn(("checked", node), lambda: _check_levels(self.frame[node.value]))
+        return value
+
     def look_up(self, node: Node, as_categories: bool = False) -> Value:
         value = self._as_stored(node, as_categories)
         lent = self.learned.get(("one-sided", self.column_name(node)))
@@ -232,3 +245,11 @@ class Scope:
         roles = categories(self.frame[self.keys.partner])
         kinds = self.index.compositions(roles)
         return pd.Series(kinds[self.index.dyad])
+
+
+def _check_levels(values: pd.Series) -> None:
+    if pd.api.types.is_numeric_dtype(values):
+        refuse_undeclared_codes(values, numbers(values))
+    else:
+        refuse_codes_among_levels(values)
+        refuse_misspelled_levels(values)

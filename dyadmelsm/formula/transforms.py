@@ -38,7 +38,7 @@ _ELEMENTWISE = ("log", "log1p", "log2", "log10", "exp", "sqrt", "abs", "sin", "c
 
 def evaluate(scope: Scope, node: Node) -> Value:
     if node.is_name:
-        return scope.look_up(node)
+        return scope.variable(node)
     if node.kind == "number":
         return Value.of_numbers(np.full(scope.n_slots, float(node.value)))
     if node.is_operator("()"):
@@ -274,7 +274,7 @@ def _scale(scope: Scope, call: Node, x: Node) -> Value:
 def _categories(
     scope: Scope, call: Node, x: Node, contrast: Node | None = None, levels: Node | None = None
 ) -> Value:
-    value = scope.look_up(x, as_categories=True) if x.is_name else evaluate(scope, x)
+    value = scope.variable(x, as_categories=True) if x.is_name else evaluate(scope, x)
     if value.levels is None:
         found = Value.of_categories(categories(pd.Series(numeric(scope, x).data)))
         value = replace(found, counts=value.counts)

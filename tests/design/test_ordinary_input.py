@@ -108,3 +108,31 @@ def test_the_rules_for_individuals_speak_of_no_couples():
     assert not re.search("couple|partner|member|rho", " ".join(built._design.notes), re.IGNORECASE)
     with pytest.raises(dm.DataError, match="about partners"):
         dm.APIM("y ~ x", data)
+
+
+@pytest.mark.parametrize("term", ["C(rating)", "I(rating == '2')", "partner(C(rating))"])
+@pytest.mark.parametrize("odd", [-99, 999, 1_000_000])
+def test_a_code_or_a_wild_value_is_no_level(term, odd):
+    frame = FRAME.assign(rating=np.arange(len(FRAME)) % 5 + 1)
+    frame.loc[frame.index[::20], "rating"] = odd
+    with pytest.raises(dm.DataError, match=re.escape(f'missing={{"rating": [{odd}]}}')):
+        model(couples(frame), f"y ~ {term}")
+    assert model(couples(frame, missing={"rating": [odd]}), f"y ~ {term}")._design.dropped
+    assert model(couples(frame), "y ~ (1 | rating)")._design.n_rows == len(frame)
+
+
+def test_a_level_in_another_spelling_is_refused():
+    place = np.resize(["home", "work"], len(FRAME))
+    place[3] = "Home"
+    with pytest.raises(dm.DataError, match="Spell them alike"):
+        model(FRAME.assign(place=place), "y ~ place")
+
+
+def test_ids_with_a_decimal_point_stay_apart(tmp_path):
+    frame = FRAME.assign(who="1." + FRAME["dyad"].astype(str))
+    frame.to_csv(tmp_path / "all.csv", index=False)
+    frame.query("who == '1.10'").head(1).to_csv(tmp_path / "new.csv", index=False)
+    fitted = model(tmp_path / "all.csv", "y ~ (1 | who)").fit_reml()
+    own = fitted.effects().set_index("level")["estimate"]
+    assert len(own) == 16
+    assert fitted.predict(tmp_path / "new.csv")["estimate"].item() == pytest.approx(own["1.10"])
