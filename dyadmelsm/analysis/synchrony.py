@@ -30,6 +30,8 @@ def implied_slopes(design: Design, values: Floats) -> pd.DataFrame:
 
 
 def _typical(design: Design, part: str, member: int | None, values: Floats) -> Floats:
+    if part not in design.predictors:  # A binary outcome's latent SD is 1.
+        return np.zeros(len(values))
     predictor = design.predictors[part]
     rows = predictor.used & design.rows_of(member)
     total = np.zeros(len(values))

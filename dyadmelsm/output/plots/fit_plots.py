@@ -195,6 +195,8 @@ def contents(fit: Results, words: Words, prob: float) -> Iterator[Entry]:
 
 def _predictors(design: Design, part: str) -> list[Node]:
     """Those with random slopes; or else those that change within a person; or else any."""
+    if part not in design.predictors:
+        return []
     random = [e.column for g in design.groupings if g.steady for e in g.effects if e.part == part]
     fixed = design.predictors[part].columns
     changing = [c for c in fixed if len(c.pieces) == 1 and (c.key or c.latent)]

@@ -18,6 +18,10 @@ _SPELLED = {
     "Δelpd": "elpd_diff",
     "of Δ": "of diff",
     "/ α": "/ alpha",
+    "√α": "sqrt(alpha)",
+    "Dispersion (α)": "Dispersion (alpha)",
+    "Shape (α)": "Shape (alpha)",
+    "freedom (ν)": "freedom (nu)",
 }
 
 
