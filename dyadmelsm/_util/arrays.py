@@ -26,3 +26,17 @@ def renumbered(codes: Integers) -> tuple[Integers, Integers]:
     used = np.zeros(top + 1, bool)
     used[codes] = True
     return np.flatnonzero(used), codes if used.all() else (np.cumsum(used) - 1)[codes]
+
+
+_FIRST_ROWS = 1000
+
+
+def nests(inner: Integers, outer: Integers | Floats) -> bool:
+    """Whether each level of `inner` lies in one level of `outer`."""
+    # Most that do not nest show it in the first rows, which spares a pass over all.
+    for rows in (slice(_FIRST_ROWS), slice(None)):
+        seen = np.zeros(inner[rows].max() + 1, outer.dtype)
+        seen[inner[rows]] = outer[rows]
+        if (seen[inner[rows]] != outer[rows]).any():
+            return False
+    return True

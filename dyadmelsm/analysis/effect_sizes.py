@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from itertools import combinations_with_replacement
+from math import prod
 
 import numpy as np
 import pandas as pd
@@ -98,10 +99,11 @@ def _row_variances(design: Design, values: Floats, origin: float = 0.0) -> dict[
         return sum((_spread(design, g, values, part, read, group) for g in design.groupings), start)
 
     def lagged(column: Column) -> Floats:
-        return column.observed * (column.latent is not None)
+        return column.observed * bool(column.lags)
 
     def typical(column: Column) -> Floats:
-        return column.steady * design.average(column) * (column.latent is None)
+        averages = [design.latent_average(x) for x in column.latents if not x.steady]
+        return prod(averages, start=column.steady_observed * design.average(column))
 
     mean = fixed.fixed("mu", lambda column: column.observed) - origin
     log_sd = fixed.fixed("sigma", lambda column: column.observed) if design.family.has_scale else 0

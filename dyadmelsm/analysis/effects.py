@@ -64,9 +64,10 @@ def _fixed(
     total = np.zeros((len(values), size))
     predictor = design.predictors[effect.part]
     for column, coef in zip(predictor.columns, predictor.coef[:, member or 0], strict=True):
-        moderates = (column.key, column.latent) == (own.key, own.latent) and (own.steady == 1).all()
+        changing = tuple(latent for latent in column.latents if not latent.steady)
+        moderates = (column.key, changing) == (own.key, own.latents) and (own.steady == 1).all()
         if moderates or column.label == own.label:
-            steady = column.steady[rows] if moderates else np.ones(len(level))
+            steady = column.steady_observed[rows] if moderates else np.ones(len(level))
             weight = np.bincount(level, steady, size) / np.maximum(
                 np.bincount(level, minlength=size), 1
             )

@@ -10,6 +10,7 @@ from dyadmelsm._util.arrays import Floats
 from dyadmelsm.analysis.results import NotApplicable, Results
 from dyadmelsm.data.dyad_data import DyadData
 from dyadmelsm.density.predictors import Coefficients
+from dyadmelsm.design.calendar_terms import filled
 from dyadmelsm.design.design import Design
 from dyadmelsm.design.other_rows import on_rows
 from dyadmelsm.design.rows import Rows
@@ -131,7 +132,9 @@ class Focus:
             variable = inner[0]
         moving = [factor for factor in factors if variable in _steps(factor)]
         rows = spec.rows()
-        latents = {f: v for f, v in rows.factors.items() if isinstance(v, Latent)}
+        latents = {
+            f: v for f, v in rows.factors.items() if isinstance(v, Latent) and f in rows.of_outcome
+        }
         is_latent = variable in latents and variable in factors
         if tied := _tied(factors, variable) + [f for f in moving if is_latent and f != variable]:
             raise NotApplicable(
@@ -140,16 +143,24 @@ class Focus:
             )
 
         estimated = {factor: _latent_values(fit, latent) for factor, latent in latents.items()}
-        held = {f: 0 * design.outcome.values if latents[f].lag else v for f, v in estimated.items()}
+        held = {
+            f: 0 * design.outcome.values if latents[f].is_lag else v for f, v in estimated.items()
+        }
         held[RUN_START] = 0 * design.outcome.values
+        held |= {
+            f: v.observed
+            for f, v in rows.factors.items()
+            if isinstance(v, Latent) and f not in held
+        }
         plain = {factor: Value.of_numbers(values) for factor, values in held.items()}
         needed = [variable, *(other for f in moving for other in _beside(f, variable))]
         known = (
             {variable: Value.of_numbers(estimated[variable])}
             if is_latent
-            else {node: _observed(fit, node) for node in needed}
+            else {node: _without_gaps(_observed(fit, node), design) for node in needed}
         )
         rows = replace(rows, factors={**rows.factors, **plain})
+        design = replace(design, joint=None)
         is_linear = _is_linear(design, variable, moving, columns)
         return cls(design, axis, variable, is_latent, is_linear, rows, moving, known)
 
@@ -176,7 +187,10 @@ class Focus:
         known = {**self._known, self.variable: stated}
         try:
             moved = {factor: self._evaluate(factor, known) for factor in self._moving}
-            rows = replace(self._rows, factors={**self._rows.factors, **moved})
+            rows = self._rows
+            rows = replace(
+                rows, factors={**rows.factors, **moved}, as_observed={**rows.as_observed, **moved}
+            )
             return on_rows(self.design, rows).design
         except DataError as error:
             raise NotApplicable(
@@ -208,11 +222,22 @@ def _is_linear(
 
 
 def _latent_values(fit: Results, latent: Latent) -> Floats:
-    index = fit.design.index
-    means = np.zeros(2 * len(index.dyads))
-    means[index.person] = Coefficients(fit.design, *fit.centre, np).latent_mean
-    deviations = latent.weight * (latent.reference - means[index.person ^ latent.of_partner])
-    return np.where(latent.weight == 0, np.nan, deviations)
+    """The person's estimated level; or an earlier answer's distance from it, where there is one."""
+    design, ((unknown, _),) = fit.design, latent.weights
+    level = Coefficients(design, *fit.centre, np).level("mu")
+    if not latent.is_lag:
+        return level + latent.constant
+    if not design.family.is_numeric:
+        return latent.observed
+    deviations = np.append(design.outcome.values - level, np.nan)
+    return deviations[design.index.earlier_row(unknown.lag or 0, unknown.of_partner)]
+
+
+def _without_gaps(value: Value, design: Design) -> Value:
+    """Rows that lack a latent predictor stay in the model, and are shown at the person's mean."""
+    if design.joint is None or value.levels is not None:
+        return value
+    return Value.of_numbers(filled(value.data, design.index))
 
 
 def _observed(fit: Results, node: Node) -> Value:

@@ -5,10 +5,9 @@ import pandas as pd
 from numpy.polynomial import Polynomial
 from scipy.special import ndtr, ndtri, stdtr
 
-from dyadmelsm._util.arrays import Floats
+from dyadmelsm._util.arrays import Floats, nests
 from dyadmelsm._util.draws import check_probability
 from dyadmelsm.data.dyad_data import DyadData
-from dyadmelsm.design.brackets import nests
 from dyadmelsm.design.design import Design
 from dyadmelsm.design.matrices import parameter_matrix
 from dyadmelsm.display.tables import ResultTable

@@ -1,26 +1,66 @@
-"""Draws of everything unknown, with the chains laid end to end."""
+"""Draws of everything unknown, with the chains laid end to end, and the rows that they predict."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from dyadmelsm._util.arrays import Floats, Integers
+import numpy as np
+
+from dyadmelsm._util.arrays import Floats, Integers, Mask
 from dyadmelsm._util.draws import pooled, thinned
-from dyadmelsm.engines.nuts.draws import Draws
+from dyadmelsm.density.predictors import predicted
+from dyadmelsm.density.process import Process, completed
+from dyadmelsm.density.process_simulation import (
+    effects_given_predictors,
+    new_answers,
+    with_predictors,
+)
+from dyadmelsm.density.simulation import Simulated, draw_effects, feed_slopes, walk
+from dyadmelsm.design.design import Design
+from dyadmelsm.design.feedback import Feed
+from dyadmelsm.design.other_rows import Part
+from dyadmelsm.design.priors.joint import with_predictor_models
+from dyadmelsm.engines.nuts.draws import Draws, JointDraws
+from dyadmelsm.families.base import Predicted
+
+type Rng = np.random.Generator
 
 
 @dataclass(frozen=True, eq=False)
 class PooledDraws:
-    """Every array has the draws along its first axis. A new one belongs in `of` and `take` too."""
+    """Every array has the draws along its first axis."""
 
     values: Floats  # (draws, parameters)
     effects: Sequence[Floats]  # each grouping's (draws, levels, effects)
+    joint: JointDraws | None = None  # needed for the rows of a model with a joint design
 
     @classmethod
     def of(cls, chains: Draws) -> "PooledDraws":
         return cls(pooled(chains.values), [pooled(each) for each in chains.effects])
 
+    @classmethod
+    def with_unseen(cls, chains: Draws) -> "PooledDraws":
+        """The draws at which latent values were kept too: all, if the model has none."""
+        if chains.joint is None:
+            return cls.of(chains)
+        return replace(cls.of(chains).take(chains.joint.draws), joint=chains.joint)
+
+    @classmethod
+    def of_new_persons(cls, design: Design, values: Floats, rng: Rng) -> "PooledDraws":
+        """These parameters, with effects from the population that they describe."""
+        effects = [np.zeros((len(values), len(g.levels), len(g.effects))) for g in design.groupings]
+        joint = None
+        if design.joint:
+            size = (len(values), len(design.index.dyads), len(design.joint.groupings[0].effects))
+            extended, none = with_predictor_models(design, values), np.empty(0, np.intp)
+            joint = JointDraws(
+                np.arange(len(values)), extended, np.zeros(size), none, np.empty((len(values), 0))
+            )
+        every = tuple(np.full(len(grouping.levels), -1) for grouping in design.groupings)
+        return cls(values, effects, joint).on(Part(design, np.arange(design.n_rows), every), rng)
+
     def take(self, kept: Integers) -> "PooledDraws":
-        return PooledDraws(self.values[kept], [each[kept] for each in self.effects])
+        effects = [each[kept] for each in self.effects]
+        return PooledDraws(self.values[kept], effects, self.joint and self.joint.take(kept))
 
     def thinned(self, most: int) -> "PooledDraws":
         """At most so many draws, evenly spaced."""
@@ -28,3 +68,69 @@ class PooledDraws:
 
     def __len__(self) -> int:
         return len(self.values)
+
+    def on(self, part: Part, rng: Rng | None = None) -> "PooledDraws":
+        """With the effects of a part's levels. A new level's are drawn; without `rng` they are 0."""
+        design, effects, joint = part.design, part.effects(self.effects), self.joint
+        for grouping, levels, drawn in zip(design.groupings, part.levels, effects, strict=True):
+            if (new := levels < 0).any():
+                drawn[:, new] = (
+                    draw_effects(design, grouping, self.values, rng)[:, new] if rng else 0
+                )
+        if joint and design.joint:
+            joint = replace(joint, effects=joint.effects[:, part.levels[0]])
+            if rng and (new := part.levels[0] < 0).any():
+                drawn = effects_given_predictors(design.joint, joint.values, effects[1:], rng)
+                joint.effects[:, new] = drawn[:, new]
+                effects[0] = joint.effects[..., design.effects_in_joint]
+        return PooledDraws(self.values, effects, joint)
+
+    def predicted(self, design: Design) -> Predicted:
+        """Of fitted rows, given the real answers before each."""
+        if design.joint is None:
+            return predicted(design, self.values, self.effects)
+        return replace(self._process(design.joint, None).answers(), values=self.values)
+
+    def simulated(
+        self,
+        design: Design,
+        feeds: Sequence[Feed],
+        rng: Rng | None,
+        answered: Mask | None = None,
+        with_mean: bool = False,
+        with_noise: bool = True,
+    ) -> Simulated:
+        """Later rows follow the drawn answers, except where the real one is `answered`.
+
+        Without noise each draw is its mean, which gives the expected series.
+        """
+        slopes, noise = (
+            feed_slopes(design, self.values, self.effects, feeds),
+            rng if with_noise else None,
+        )
+        if design.joint is None or (self._has_cells_of(design.joint) and answered is not None):
+            return walk(design, self.predicted(design), noise, slopes, answered, with_mean)
+        return new_answers(
+            design, self._process(design.joint, rng), noise, slopes, answered, with_mean
+        )
+
+    def _has_cells_of(self, joint: Design) -> bool:
+        assert self.joint is not None and joint.steps is not None
+        return joint.steps.fitted_rows is not None and (
+            len(self.joint.cells) > 0 or not joint.sampled.any()
+        )
+
+    def _process(self, joint: Design, rng: Rng | None) -> Process:
+        """With the values that were sampled for fitted rows, and with new ones for other rows."""
+        assert self.joint is not None and joint.steps is not None
+        values, effects = self.joint.values, [self.joint.effects, *self.effects[1:]]
+        if joint.steps.fitted_rows is None or not self._has_cells_of(joint):
+            return with_predictors(joint, values, effects, rng or np.random.default_rng(0))
+        row, outcome = np.nonzero(joint.sampled)
+        cells = joint.steps.fitted_rows[row] * len(joint.outcomes) + outcome
+        return completed(
+            joint,
+            values,
+            effects,
+            self.joint.deviations[:, np.searchsorted(self.joint.cells, cells)],
+        )

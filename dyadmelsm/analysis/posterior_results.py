@@ -3,7 +3,7 @@
 import warnings
 from collections.abc import Iterable
 from dataclasses import replace
-from functools import partial
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -67,12 +67,17 @@ class PosteriorResults(Results):
 
         from dyadmelsm.engines.nuts.retries import sample_until_sound
 
+        model = model.for_sampling()
         chains, diagnostics = sample_until_sound(
             model.design, model.priors, request, seed, progressbar
         )
         if not diagnostics.ok:
             warnings.warn(repr(diagnostics), ConvergenceWarning, stacklevel=3)
         return cls(model, chains, diagnostics)
+
+    @cached_property
+    def draws_for_rows(self) -> PooledDraws:
+        return PooledDraws.with_unseen(self.chains)
 
     @property
     def sampling(self) -> dict[str, Any]:
@@ -164,7 +169,9 @@ class PosteriorResults(Results):
 
     def _predicted(self, asked: Prediction, kind: str, prob: float, seed: Seed) -> pd.DataFrame:
         columns: dict[str, Floats] = {}
-        for positions, draws in asked.chunks(kind, self.draws, np.random.default_rng(seed)):
+        for positions, draws in asked.chunks(
+            kind, self.draws_for_rows, np.random.default_rng(seed)
+        ):
             for name, summary in describe_draws(draws, prob).items():
                 columns.setdefault(name, np.full(len(asked.labels), np.nan))[positions] = summary
         return asked.labels.assign(**columns)

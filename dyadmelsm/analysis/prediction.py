@@ -9,7 +9,6 @@ import pandas as pd
 from dyadmelsm._util.arrays import Floats, Integers
 from dyadmelsm.analysis.pooled_draws import PooledDraws
 from dyadmelsm.data.dyad_data import DyadData
-from dyadmelsm.density.simulation import draw_effects, simulate
 from dyadmelsm.design.design import Design
 from dyadmelsm.design.feedback import Feed
 from dyadmelsm.design.new_data import NewRows, following_days, new_rows
@@ -75,23 +74,15 @@ class Prediction:
             raise ValueError(
                 f'A {whole.design.family.name} model has no SD of its own. Use kind="response".'
             )
-        values, effects = draws.values, whole.effects(draws.effects)
-        for grouping, levels, drawn in zip(
-            whole.design.groupings, whole.levels, effects, strict=True
-        ):
-            if (levels < 0).any():
-                fresh = (
-                    draw_effects(whole.design, grouping, values, rng)[:, levels < 0] if rng else 0
-                )
-                drawn[:, levels < 0] = fresh
+        values, draws = draws.values, draws.on(whole, rng)
         for part in in_chunks(whole.design, len(values), _CELLS):
             feeds = [_within(feed, whole.design, part) for feed in new.feeds]
             # Only a linear model's later means follow from the earlier means alone.
             linear = kind in ("mean", "latent") and whole.design.family.is_continuous
-            noise = rng if kind == "response" or (feeds and not linear) else None
+            with_noise = kind == "response" or (not linear and bool(feeds or part.design.joint))
             answered = new.answered[part.rows]
-            series = simulate(
-                part.design, values, part.effects(effects), feeds, noise, answered, kind == "mean"
+            series = draws.on(part).simulated(
+                part.design, feeds, rng, answered, kind == "mean", with_noise
             )
             predicted = getattr(series, "scale" if kind == "sd" else kind)
             if kind == "sd" and whole.design.family.is_numeric:

@@ -8,7 +8,7 @@ from dyadmelsm.design.design import Design
 from dyadmelsm.design.priors.resolve import Priors, Stated, resolve_priors
 from dyadmelsm.design.priors.stated import carried
 from dyadmelsm.design.separation import separation
-from dyadmelsm.design.specification import Specification
+from dyadmelsm.design.specification import PREDICTED, Specification
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,6 +30,17 @@ class ResolvedModel:
         cls, spec: Specification, design: Design, stated: Mapping[str, Stated]
     ) -> "ResolvedModel":
         return cls(replace(spec, stated=stated), design, resolve_priors(design, stated))
+
+    def for_likelihood(self) -> "ResolvedModel":
+        """On complete rows, with each person's best predicted level in place of a latent one."""
+        if self.design.joint is None or self.design.has_latent_mean:
+            return self
+        return ResolvedModel.of(replace(self.spec, predictors=PREDICTED))
+
+    def for_sampling(self) -> "ResolvedModel":
+        if self.spec.predictors != PREDICTED:
+            return self
+        return ResolvedModel.of(replace(self.spec, predictors="latent"))
 
     @cached_property
     def separation(self) -> str:

@@ -50,6 +50,11 @@ class Results(ABC):
         return self.method != "GEE"
 
     @cached_property
+    def draws_for_rows(self) -> PooledDraws:
+        """Those that hold all that a row's distribution depends on."""
+        return self.draws
+
+    @cached_property
     def centre(self) -> tuple[Floats, list[Floats]]:
         """The parameters and the effects at their estimates."""
         return self.draws.values.mean(axis=0), [each.mean(axis=0) for each in self.draws.effects]

@@ -10,11 +10,11 @@ import pandas as pd
 
 from dyadmelsm._util.arrays import Floats, Mask
 from dyadmelsm._util.seeds import Seed
+from dyadmelsm.analysis.pooled_draws import PooledDraws
 from dyadmelsm.analysis.resolved_model import ResolvedModel
 from dyadmelsm.analysis.results import Results
 from dyadmelsm.data.dyad_data import DyadData
 from dyadmelsm.data.index import Index
-from dyadmelsm.density import simulation
 from dyadmelsm.density.parameter_values import draw_parameters, named_values, whole_values
 from dyadmelsm.design.design import Design
 from dyadmelsm.design.feedback import Feed, own_feeds
@@ -57,7 +57,7 @@ class Attendance:
         while mark in data.frame.columns:
             mark += "_"
         kept = data.assign(**{mark: self._answers(data.index, rng)}).query(mark)
-        return DyadData(kept.frame.drop(columns=mark), **kept.keys.declared)
+        return kept._with_values(kept.frame.drop(columns=mark))
 
     def _answers(self, index: Index, rng: np.random.Generator) -> Mask:
         couples = len(index.dyads)
@@ -104,10 +104,10 @@ class DataSimulator:
         return cls(spec, design, feeds)
 
     def draw(self, values: Floats, rng: np.random.Generator) -> DyadData | pd.DataFrame:
-        design, one = self.design, values[None]
-        effects = [simulation.draw_effects(design, g, one, rng) for g in design.groupings]
+        design = self.design
         with np.errstate(over="ignore", invalid="ignore"):
-            answers = simulation.simulate(design, one, effects, self.feeds, rng).response[0]
+            draws = PooledDraws.of_new_persons(design, values[None], rng)
+            answers = draws.simulated(design, self.feeds, rng).response[0]
         if not np.isfinite(answers).all():
             raise DataError(
                 "The simulated answers overflow. Choose smaller lags and scale effects."
@@ -116,7 +116,7 @@ class DataSimulator:
         frame = data.frame if isinstance(data, DyadData) else data
         name = str(outcome_column(self.spec.formula.outcome))
         frame = frame.assign(**{name: self._column(frame[name], answers)})
-        return DyadData(frame, **data.keys.declared) if isinstance(data, DyadData) else frame
+        return data._with_values(frame) if isinstance(data, DyadData) else frame
 
     def _column(self, real: pd.Series, answers: Floats) -> Any:
         """Rows outside the model are blank, unless lags need them to start from."""

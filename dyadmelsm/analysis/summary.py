@@ -7,6 +7,8 @@ from dyadmelsm._util.arrays import Floats
 from dyadmelsm._util.draws import describe_draws, p_direction, pooled
 from dyadmelsm.design.design import Design
 from dyadmelsm.errors import counted, listing
+from dyadmelsm.formula.outcome import uses
+from dyadmelsm.formula.syntax import parse
 
 _KINDS = ("coef", "sd", "cor", "other")
 
@@ -60,9 +62,35 @@ def standing_notes(design: Design) -> list[str]:
     return [
         *conditional,
         *design.family.wording(design.outcome.name).standing,
+        *lag_notes(design),
         f"{sample_size(design)}.",
         *dropped_rows(design),
     ]
+
+
+def lag_notes(design: Design) -> list[str]:
+    notes, outcome = [], parse(design.outcome.name)
+    if design.has_retired_lags:
+        notes.append(
+            "Fitted with lags that began anew after each missed occasion, which can bias the SDs "
+            "and correlations of the levels, trends and rho."
+        )
+    factors = dict.fromkeys(
+        f for column in design.predictors["mu"].columns for f in column.term.factors
+    )
+    centred = [
+        factor
+        for factor in factors
+        if any(
+            p.is_call("within") and any(use.lag for use in uses(p, outcome)) for p in factor.walk()
+        )
+    ]
+    if centred and not design.conditional:
+        notes.append(
+            f"Biased: {listing(centred)} centres a lag on the observed mean, which pulls its "
+            "coefficient down in a short diary."
+        )
+    return notes
 
 
 def scale_notes(design: Design) -> list[str]:

@@ -56,7 +56,7 @@ def rho_by_couple(fit: Results, prob: float) -> pd.DataFrame:
     )
     one_each = subset(design, paired[first], keep_levels=True).design
     means = {
-        own: np.bincount(couple, column.values[paired]) / np.bincount(couple)
+        own: np.bincount(couple, column.observed[paired]) / np.bincount(couple)
         for own, column in zip(one_each.columns("rho"), design.columns("rho"), strict=True)
     }
 

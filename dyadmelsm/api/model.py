@@ -18,6 +18,7 @@ from dyadmelsm.design.specification import Specification
 from dyadmelsm.display.sections import Displayed, Section
 from dyadmelsm.display.tables import ResultTable
 from dyadmelsm.engines.nuts.settings import Request
+from dyadmelsm.errors import FormulaError
 from dyadmelsm.families import family_options
 from dyadmelsm.families.base import FamilyOptions
 from dyadmelsm.formula.formula import Formula, as_formula
@@ -58,6 +59,10 @@ class Model(Displayed):
     step
         The distance between a rating scale's possible answers, or 0 to take answers as exact. By
         default it is read from the data where a model needs it.
+    predictors
+        With ``"latent"``, ``between(x)`` is a person's true level and ``within(x)`` the deviation
+        from it, and :meth:`fit` drops no answer for lack of a numeric predictor. ``"observed"``
+        takes observed means and complete rows, as nlme does.
     """
 
     def __init__(
@@ -70,13 +75,16 @@ class Model(Displayed):
         distinguishable: bool | None = None,
         bounds: tuple[float | None, float | None] | None = None,
         step: float | None = None,
+        predictors: str = "latent",
     ) -> None:
         outcome = family_options(family, link, bounds, step)
         table = data if isinstance(data, DyadData) else read_table(data)
         formula = as_formula(formula)
         names = formula.names
         table = table._respelled(names) if isinstance(table, DyadData) else respelled(table, names)
-        spec = Specification(formula, table, outcome, distinguishable, {})
+        if predictors not in ("latent", "observed"):
+            raise FormulaError(f'predictors is "latent" or "observed", not {predictors!r}.')
+        spec = Specification(formula, table, outcome, distinguishable, {}, predictors=predictors)
         design = spec.design()
         self._hold(ResolvedModel.with_priors(spec, design, stated_priors(design, priors)))
         if self._resolved.separation:
@@ -182,7 +190,8 @@ class Model(Displayed):
             "bounds": kept.bounds,
             "step": kept.step,
         }
-        arguments |= {"distinguishable": spec.distinguishable, **options}
+        predictors = "observed" if spec.predictors == "observed" else "latent"
+        arguments |= {"distinguishable": spec.distinguishable, "predictors": predictors, **options}
         model = Model(formula or spec.formula, spec.data if data is None else data, **arguments)
         if data is None and spec.rows_of:
             model = Model._built(replace(model._spec, rows_of=spec.rows_of))

@@ -73,6 +73,11 @@ class Index:
         return rows[rows >= 0]
 
     @cached_property
+    def first_rows(self) -> Integers:
+        """Each person's first row, where all have one."""
+        return np.unique(self.person, return_index=True)[1]
+
+    @cached_property
     def _same_occasion(self) -> Mask:
         """For each row but the last, whether the next is the partner's."""
         return (self.dyad[1:] == self.dyad[:-1]) & (self.clock[1:] == self.clock[:-1])

@@ -13,13 +13,13 @@ from dyadmelsm.probability.links import Array, inverse_link
 type FactorRoots = Callable[[CorrelationFactor], Array]
 
 
-def root_from_partials(theta: Floats, factor: CorrelationFactor) -> Floats:
-    """The Cholesky factor of a CorrelationFactor's matrix, from its partial correlations' places in theta."""
-    partials = np.zeros((*theta.shape[:-1], factor.size, factor.size))
-    partials[..., *np.tril_indices(factor.size, -1)] = np.tanh(theta[..., list(factor.partials)])
-    keeps = np.sqrt(1 - partials**2)
-    left = np.concatenate([np.ones_like(keeps[..., :1]), np.cumprod(keeps, -1)[..., :-1]], -1)
-    return (partials + np.eye(factor.size)) * left
+def root_from_partials(theta: Array, factor: CorrelationFactor, xp: Any = np) -> Array:
+    """The Cholesky factor of a matrix, from its partial correlations' places in theta."""
+    places = np.full((factor.size, factor.size), -1)
+    places[np.tril_indices(factor.size, -1)] = factor.partials
+    partials = xp.tanh(theta[..., places]) * (places >= 0)
+    before = np.triu(np.ones(places.shape), 1)
+    return (partials + np.eye(factor.size)) * xp.exp(0.5 * xp.log1p(-(partials**2)) @ before)
 
 
 def correlation_root(grouping: Grouping, theta: Array, roots: FactorRoots, xp: Any) -> Array:
@@ -34,7 +34,16 @@ def correlation_root(grouping: Grouping, theta: Array, roots: FactorRoots, xp: A
                 shares[loading.position], sides[loading.position] = loading.share, loading.side
         weights = xp.sqrt((1 + sides * xp.tanh(theta[..., shares])) / (1 + np.abs(sides)))
         pieces.append((loadings * weights[..., None, :]) @ roots(factor))
-    return xp.concatenate(pieces, axis=-1)
+    root = xp.concatenate(pieces, axis=-1)
+    if not grouping.predicted:
+        return root
+    rows = [root[..., effect, :] for effect in range(len(grouping.effects))]
+    for effect, *levels in grouping.predicted:
+        own, theirs = rows[effect][..., None], root[..., levels, :]
+        across = xp.swapaxes(theirs, -1, -2)
+        left = (own - across @ xp.linalg.solve(theirs @ across, theirs @ own))[..., 0]
+        rows[effect] = left / xp.sqrt((left**2).sum(axis=-1, keepdims=True))
+    return xp.stack(rows, axis=-2)
 
 
 def reported(design: Design, priors: Priors, theta: Array, roots: FactorRoots, xp: Any) -> Array:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from math import prod
 from typing import Any
 
 import numpy as np
@@ -10,7 +10,7 @@ import numpy as np
 from dyadmelsm._util.arrays import Floats, Mask
 from dyadmelsm.design.design import Design, Grouping
 from dyadmelsm.families.base import Observed, Predicted
-from dyadmelsm.formula.coding import Column, Latent
+from dyadmelsm.formula.coding import Column, Latent, Unknown
 from dyadmelsm.probability.links import Array, link
 
 # A column's values in some sum, or None to leave it out.
@@ -25,31 +25,79 @@ class Coefficients:
     values: Array
     effects: Sequence[Array]
     xp: Any
+    latent: Callable[[Latent], Array] | None = None  # each row's value of a latent factor
 
     def predictor(self, part: str) -> Array:
-        total = self.total(part, lambda column: None if column.latent else column.values)
-        for latent in dict.fromkeys(c.latent for c in self.design.columns(part) if c.latent):
-            total = total + self._latent_term(part, latent)
-        return total
+        return self._sum(part, lambda column: column.values, self._value)
 
-    @cached_property
-    def latent_mean(self) -> Array:
+    def level(self, part: str) -> Array:
         """For each row, the person's mean: what never changes, and the rest at its average."""
 
-        def at_average(column: Column) -> Floats | None:
-            return None if column.latent else column.steady * self.design.average(column)
+        def at_average(latent: Latent) -> Array:
+            return self._value(latent) if latent.steady else self.design.latent_average(latent)
 
-        return self.total("mu", at_average, steady_only=True)
+        return self._sum(part, lambda c: c.steady * self.design.average(c), at_average, True)
 
-    def _latent_term(self, part: str, latent: Latent) -> Array:
-        index, centre = self.design.index, self.latent_mean
-        if latent.of_partner:
-            # Any row of the partner has the partner's mean; without one, the weight is 0.
-            row_of = np.zeros(2 * len(index.dyads), int)
-            row_of[index.person] = np.arange(len(index))
-            centre = centre[..., row_of[index.person ^ 1]]
-        slope = self.total(part, lambda c: c.values * latent.weight if c.latent is latent else None)
-        return slope * (latent.reference - centre)
+    def moving_mean(self, part: str) -> Array:
+        """The level, with the terms that the calendar fixes and the occasion's own effects."""
+        design, mean = self.design, self.level(part)
+        if part != "mu":
+            return mean
+
+        def on_calendar(column: Column) -> Floats | None:
+            if not design.moves_mean(column.key, column.latents):
+                return None
+            return column.values - column.steady * design.average(column)
+
+        mean = mean + self._sum(part, on_calendar, self._value, True)
+        for grouping, drawn in zip(design.groupings, self.effects, strict=True):
+            if not grouping.steady:
+                mean = self._with_random(mean, part, lambda c: c.values, grouping, drawn)
+        return mean
+
+    def slopes(self, part: str, variable: str | None = None) -> dict[Unknown, Array]:
+        """Of a part in each deviation that it reads, or one variable's, at the latent factors' present values."""
+        slopes: dict[Unknown, Array] = {}
+        for latents in self._products(part):
+            read = [u for x in latents for u, _ in x.weights if u.lag is not None]
+            if not any(variable in (None, unknown.variable) for unknown in read):
+                continue
+            coefficient = self._of_product(part, lambda column: column.values, latents, False)
+            for latent in latents:
+                rest = prod((self._value(x) for x in latents if x is not latent), start=coefficient)
+                for unknown, weight in latent.weights:
+                    if unknown in read and variable in (None, unknown.variable):
+                        slopes[unknown] = slopes.get(unknown, 0.0) + weight * rest
+        return slopes
+
+    def _value(self, latent: Latent) -> Array:
+        """Without a process only the outcome's own level is known, and stand-ins serve for the rest."""
+        if self.latent:
+            return self.latent(latent)
+        if latent.weights == ((Unknown(self.design.outcome.name), 1.0),):
+            return self.level("mu") + latent.constant
+        return latent.observed
+
+    def _products(self, part: str) -> list[tuple[Latent, ...]]:
+        return list(dict.fromkeys([(), *(c.latents for c in self.design.columns(part))]))
+
+    def _of_product(
+        self, part: str, read: Reading, latents: tuple[Latent, ...], steady_only: bool
+    ) -> Array:
+        return self.total(part, lambda c: read(c) if c.latents == latents else None, steady_only)
+
+    def _sum(
+        self, part: str, read: Reading, value: Callable[[Latent], Array], steady_only: bool = False
+    ) -> Array:
+        """As `total`, with each column times the `value` of its latent factors."""
+        columns, total = self.design.columns(part), self._of_product(part, read, (), steady_only)
+        for latents in self._products(part)[1:]:
+            if all(read(c) is None for c in columns if c.latents == latents):
+                continue
+            factor = prod(map(value, latents))
+            if not (isinstance(factor, float | np.ndarray) and not np.any(factor)):
+                total = total + self._of_product(part, read, latents, steady_only) * factor
+        return total
 
     def total(self, part: str, read: Reading, steady_only: bool = False) -> Array:
         """The sum over a part's columns, fixed and random, of coefficient times reading."""
@@ -105,6 +153,7 @@ class Coefficients:
 
 
 def predicted(design: Design, values: Array, effects: Sequence[Array], xp: Any = np) -> Predicted:
+    design.check_not_retired()
     coefficients = Coefficients(design, values, effects, xp)
     parts = {part: coefficients.predictor(part) for part in design.predictors}
     return Predicted(parts, values, design.index.member, design.outcome.trials, xp)

@@ -2,15 +2,17 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
 from dyadmelsm._util.arrays import Floats, Integers, Mask
 from dyadmelsm.density.covariance import covariance, level_scales
-from dyadmelsm.density.predictors import Coefficients, predicted
+from dyadmelsm.density.predictors import Coefficients
 from dyadmelsm.design.design import Design, Grouping
 from dyadmelsm.design.feedback import Feed
-from dyadmelsm.families.base import Predicted
+from dyadmelsm.families.base import Family, Predicted
+from dyadmelsm.probability.intervals import draw_within, from_normal
 from dyadmelsm.probability.residuals import Timeline, draw_step, predict_step, update_step
 
 
@@ -22,6 +24,19 @@ class Simulated:
     scale: Floats
     mean: Floats
     response: Floats
+
+
+@dataclass(frozen=True, eq=False)
+class Lags:
+    """How a series of a joint design follows its own past. `deviations` is filled as it goes."""
+
+    moving_mean: Floats
+    slopes: Sequence[tuple[Integers, Floats]]  # each row's source, and its slope in that deviation
+    is_start: Mask
+    deviations: Floats  # with a spare column at the end
+
+
+type Slopes = Sequence[tuple[str, Integers, Floats]]
 
 
 def draw_effects(
@@ -41,37 +56,30 @@ def draw_effects(
     )
 
 
-def simulate(
-    design: Design,
-    values: Floats,
-    effects: Sequence[Floats],
-    feeds: Sequence[Feed],
-    rng: np.random.Generator | None,
-    answered: Mask | None = None,
-    with_mean: bool = False,
-) -> Simulated:
-    rows = predicted(design, values, effects)
-    if not (rng or feeds or design.ar):
-        mean = design.family.mean(rows)
-        return Simulated(rows.mu, rows.sigma, mean, mean)
+def feed_slopes(
+    design: Design, values: Floats, effects: Sequence[Floats], feeds: Sequence[Feed]
+) -> Slopes:
     coefficients = Coefficients(design, values, effects, np)
-    slopes = [(f.part, f.source, coefficients.total(f.part, f.slopes.get)) for f in feeds]
-    return walk(design, rows, rng, slopes, answered, with_mean)
+    return [(f.part, f.source, coefficients.total(f.part, f.slopes.get)) for f in feeds]
 
 
 def walk(
     design: Design,
     rows: Predicted,
     rng: np.random.Generator | None,
-    slopes: Sequence[tuple[str, Integers, Floats]] = (),
+    slopes: Slopes = (),
     answered: Mask | None = None,
     with_mean: bool = False,
+    lags: Lags | None = None,
 ) -> Simulated:
     """Later rows follow the drawn answers, except where the real one is `answered`.
 
     Without `rng` every draw is its mean, which gives the expected series.
     """
     family, y = design.family, design.outcome.values
+    if not (rng or slopes or design.ar or lags):
+        expected = family.mean(rows)
+        return Simulated(rows.mu, rows.sigma, expected, expected)
     line, shape = Timeline.of(design.index), rows.mu.shape
     answered = np.zeros(design.n_rows, bool) if answered is None else answered
     phi = rows.values[..., list(design.ar)] if design.ar else np.zeros(2)
@@ -81,24 +89,36 @@ def walk(
     )
     state: tuple[Floats | float, ...] = (0.0,) * 4
 
+    deviations = lags.deviations if lags else surprise
+
     def following(at: Integers) -> Predicted:
         """The rows `at`, moved by how far the answers so far differ from the real ones."""
         own = rows.take(at)
         parts = dict(own.parts)
         for part, source, slope in slopes:
             parts[part] = parts[part] + slope[..., at] * surprise[..., source[at]]
+        for source, slope in lags.slopes if lags else ():
+            parts["mu"] = parts["mu"] + slope[..., at] * deviations[..., source[at]]
         return replace(own, parts=parts)
 
     for turn, gap in zip(line.rows.swapaxes(0, 1), line.gap, strict=True):
         either = following(turn.max(axis=0))
         rho = 0 * either.mu if either.rho is None else either.rho
         before = predict_step(state, gap, rho, phi, np)
-        drawn = (
+        drawn: Any = (
             draw_step(before, family.degrees_of_freedom(rows.values), rng) if rng else before[:2]
         )
-        z = []
-        for member, at in enumerate(turn):
-            own = following(at)
+        z, members = [], [following(at) for at in turn]
+        if lags:
+            drawn = [each + 0 * rho for each in drawn]
+            known = answered[turn] & (turn >= 0)
+            residuals = _with_answers(
+                family, members, np.nan_to_num(y[turn]), known, drawn, rho, rng
+            )
+            for at, own, residual in zip(turn, members, residuals, strict=True):
+                deviation = own.mu + own.sigma * residual - lags.moving_mean[..., at]
+                deviations[..., at] = np.where(lags.is_start[at], deviations[..., at], deviation)
+        for member, (at, own) in enumerate(zip(turn, members, strict=True)):
             latent[..., at], scale[..., at] = own.mu + own.sigma * before[member], own.sigma
             if with_mean or not rng:
                 forecast = replace(own, parts={**own.parts, "mu": latent[..., at]})
@@ -110,3 +130,23 @@ def walk(
             surprise[..., at] = np.where(at >= 0, answer - y[at], 0)
         state = update_step(before, z[0], z[1], *(1.0 * (turn >= 0))) if design.ar else state
     return Simulated(*(x[..., :-1] for x in (latent, scale, mean, response)))
+
+
+def _with_answers(
+    family: Family,
+    members: Sequence[Predicted],
+    y: Floats,
+    known: Mask,
+    drawn: Any,
+    rho: Floats,
+    rng: np.random.Generator | None,
+) -> list[Floats]:
+    """Both residuals of an occasion. A real answer gives its own, and moves the partner's in `drawn`."""
+    if not known.any():
+        return [from_normal(each, family.link) for each in drawn]
+    seen = [
+        draw_within(family.ends(*each), family.link, rng) for each in zip(members, y, strict=True)
+    ]
+    surprises = [np.where(known[m] & ~known[1 - m], seen[m] - drawn[m], 0) for m in (0, 1)]
+    drawn[:] = [drawn[m] + rho * surprises[1 - m] for m in (0, 1)]
+    return [np.where(known[m], seen[m], from_normal(drawn[m], family.link)) for m in (0, 1)]

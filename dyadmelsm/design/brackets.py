@@ -3,16 +3,12 @@
 from collections import Counter
 from dataclasses import dataclass, replace
 
-import numpy as np
-
-from dyadmelsm._util.arrays import Floats, Integers
+from dyadmelsm._util.arrays import Integers, nests
 from dyadmelsm.design.rows import Rows
 from dyadmelsm.errors import FormulaError
 from dyadmelsm.formula.algebra import INTERCEPT, Bracket
 from dyadmelsm.formula.coding import Column
 from dyadmelsm.formula.scope import Levels
-
-_FIRST_ROWS = 1000
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,17 +36,6 @@ class Block:
 
     entries: tuple[tuple[Placed, Column], ...]
     joined: bool = True
-
-
-def nests(inner: Integers, outer: Integers | Floats) -> bool:
-    """Whether each level of `inner` lies in one level of `outer`."""
-    # Most that do not nest show it in the first rows, which spares a pass over all.
-    for rows in (slice(_FIRST_ROWS), slice(None)):
-        seen = np.zeros(inner[rows].max() + 1, outer.dtype)
-        seen[inner[rows]] = outer[rows]
-        if (seen[inner[rows]] != outer[rows]).any():
-            return False
-    return True
 
 
 def alike(a: Integers, b: Integers) -> bool:

@@ -5,14 +5,16 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from dyadmelsm._util.arrays import EVERY, Floats
+from dyadmelsm._util.arrays import EVERY, Floats, nests
 from dyadmelsm.data.dyad_data import DyadData
 from dyadmelsm.design import brackets, outcome_rules
 from dyadmelsm.design.aliasing import note_on_aliases, without_aliased
-from dyadmelsm.design.brackets import Placed, alike, nests
+from dyadmelsm.design.brackets import Placed, alike
 from dyadmelsm.design.checks import check, check_outcome_varies
 from dyadmelsm.design.design import Design, Grouping, Predictor
 from dyadmelsm.design.groupings import GroupingBuilder
+from dyadmelsm.design.joint import joint_design
+from dyadmelsm.design.latent import outcome_uses
 from dyadmelsm.design.one_with_many import RARE_OVERLAP, OneWithMany, overlap_matters
 from dyadmelsm.design.other_rows import coder
 from dyadmelsm.design.rows import model_rows
@@ -26,7 +28,7 @@ from dyadmelsm.formula.algebra import INTERCEPT, RightSide, Term
 from dyadmelsm.formula.coding import RUN_START, Coder, Column, Latent
 from dyadmelsm.formula.formula import Formula
 from dyadmelsm.formula.outcome import uses
-from dyadmelsm.formula.scope import RULES, Levels, Scope
+from dyadmelsm.formula.scope import RULES, Levels, Scope, Value
 from dyadmelsm.probability.parameters import (
     Parameter,
     ParameterTable,
@@ -46,8 +48,11 @@ def build_design(
     distinguishable: bool | None,
     rows_of: Formula | None = None,
     rules: int = RULES,
+    predictors: str = "latent",
 ) -> Design:
-    return _Builder(formula, data, family, distinguishable, rows_of or formula, rules).design()
+    return _Builder(
+        formula, data, family, distinguishable, rows_of or formula, rules, predictors
+    ).design()
 
 
 class _Builder:
@@ -59,6 +64,7 @@ class _Builder:
         distinguishable: bool | None,
         rows_of: Formula,
         rules: int,
+        predictors: str,
     ) -> None:
         self.formula, self.rules = formula, rules
         self.scope = Scope.of(data) if isinstance(data, DyadData) else None
@@ -68,7 +74,7 @@ class _Builder:
         self._check_needs_pairs()
         kind = FAMILIES[family.name]
         outcome_rules.check_parts(kind, formula)
-        self.rows = model_rows(formula, data, rows_of, kind, rules=rules)
+        self.rows = model_rows(formula, data, rows_of, kind, rules=rules, predictors=predictors)
         self.index = self.rows.index
         self.roles = self._roles(distinguishable)
         check_outcome_varies(self.rows, self.roles)
@@ -113,6 +119,9 @@ class _Builder:
         )
         design = outcome_rules.with_rating_scale(design, self.options)
         check(design, self.rows.names)
+        has_lags = any(latent.is_lag for latent in design.latents)
+        if self.rules > 1 and (has_lags or self.rows.modelled):
+            design = replace(design, joint=joint_design(design, self.rows, self.blocks, self.tau))
         if self.rules > 1:
             check_groups_vary(design, self.rows)
         return design
@@ -288,7 +297,7 @@ class _Builder:
         if part == "sigma" and not self.family.is_numeric:
             # A latent scale has no units, so its typical SD is fixed at 1.
             columns = columns[1:]
-        if part == "sigma" and self.rows.starts.any():
+        if part == "sigma" and self._has_run_starts:
             columns += coding.columns([Term.of(RUN_START)])
         by_role = bool(self.roles) and not PARTS[part].of_couple
         columns, aliases = without_aliased(columns, self.index, coding.used, by_role)
@@ -308,6 +317,11 @@ class _Builder:
             self.notes.append(note_on_aliases(part, predictor))
         return predictor
 
+    @property
+    def _has_run_starts(self) -> bool:
+        starts = self.rows.factors.get(RUN_START)
+        return isinstance(starts, Value) and bool(starts.data.any())
+
     def _ar(self) -> tuple[int, ...]:
         if not self.sides["mu"].ar:
             return ()
@@ -324,27 +338,28 @@ class _Builder:
             apart = "the partner's outcome already links them"
         elif nests(self.index.dyad, self.index.member) and not self.individuals:
             apart = "no couple has both members"
-        latent_scale = any(
-            isinstance(self.rows.factors[f], Latent)
-            for f in self.sides.get("sigma", _CONSTANT).factors
-        )
-
+        latent_scale = any(use.mean for use in outcome_uses(self.formula).values())
         unit = "dyad" if self.scope else str(self.rows.unit or "")
         by_name: dict[str, list[Placed]] = {unit: []}
         for item in placed:
             by_name.setdefault(unit if item.of_unit else item.group, []).append(item)
         brackets.check_groupings_differ(by_name)
-        tau = self._tau(by_name[unit])
+        self.tau = self._tau(by_name[unit])
         of_pairs = {unit, *(item.group for item in placed if item.of_both)}
+        blocks = {
+            name: brackets.blocks(
+                items, apart if name in of_pairs else None, latent_scale, self.notes
+            )
+            for name, items in by_name.items()
+        }
+        self.blocks = blocks[unit]
         return [
             builder.build(
                 name,
                 items[0].bracket.group if items and not (self.scope and name == unit) else None,
                 items[0].levels if items else Levels(self.index.dyad, self.index.dyads),
-                brackets.blocks(
-                    items, apart if name in of_pairs else None, latent_scale, self.notes
-                ),
-                tau,
+                blocks[name],
+                self.tau,
             )
             for name, items in by_name.items()
         ]
@@ -369,7 +384,9 @@ class _Builder:
                     f"tau_{part} explains the SD of random effects, and {part} has none by {group}. "
                     f"Add (1 | {group}) to it, or remove tau_{part}."
                 )
-            columns = self._coder(part).columns(side.terms)[1:]
+            columns = replace(self._coder(part), factors=self.rows.as_observed, _coded={}).columns(
+                side.terms
+            )[1:]
             found |= dict.fromkeys(items, columns)
             if columns:
                 self.notes.append(
@@ -385,19 +402,24 @@ class _Builder:
         for part, side in self.sides.items():
             for factor in side.factors:
                 value = self.rows.factors[factor]
-                if isinstance(value, Latent) and value.lag:
+                if isinstance(value, Latent) and value.is_lag:
                     self.notes.append(f"{factor} is centred on the latent person mean.")
-                elif isinstance(value, Latent):
+                elif isinstance(value, Latent) and factor in self.rows.of_outcome:
                     self.notes.append(
                         f"{factor} is the latent person mean, so the random effects of sigma are "
                         "independent of the mean's."
                     )
                 elif level := self._coder(part).reference_level(factor):
                     self.notes.append(f'The reference level of {factor} is "{level}".')
-        if self.rows.starts.any():
+        if self._has_run_starts:
             self.notes.append(
-                f"The {self.rows.starts.sum():,} rows that start a run stay in, without lags and with "
-                f"their own addition to the log SD ({RUN_START})."
+                "The rows that start a run stay in, without lags and with their own addition to the "
+                f"log SD ({RUN_START})."
+            )
+        if self.rows.left_observed:
+            self.notes.append(
+                f"Taken as observed: {listing(self.rows.left_observed)}. A slope that varies by a "
+                "crossed grouping, or whose SD changes by occasion, cannot be latent."
             )
 
 

@@ -5,8 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 import pandas as pd
 
-from dyadmelsm._util.arrays import Integers
-from dyadmelsm.design.brackets import nests
+from dyadmelsm._util.arrays import Integers, nests
 from dyadmelsm.design.design import Design, Effect, Grouping
 from dyadmelsm.design.matrices import Reduced, reduced_effects, reduced_fixed, reduced_tau
 from dyadmelsm.design.rows import Rows
@@ -91,7 +90,7 @@ def _check_rho(design: Design, row_names: pd.Index) -> None:
                 f"rho belongs to the couple, so it cannot vary by {effects[0].group}. Group by dyad."
             )
     for column in (column for column in columns if column.term != INTERCEPT):
-        values = column.values
+        values = column.observed
         differs = np.abs(values[rows] - values[partners]) > 1e-12 * np.abs(values).max()
         if differs.any():
             pair = row_names[[rows[differs][0], partners[differs][0]]]
@@ -148,7 +147,7 @@ def _check_effects(design: Design, grouping: Grouping, effects: list[Effect]) ->
     if any(effect.column.term == INTERCEPT for effect in effects):
         _check_slopes_vary(effects, level)
     for effect in effects:
-        if effect.column.latent and not grouping.steady:
+        if effect.column.latents and not grouping.steady:
             raise FormulaError(
                 f'"{effect.column.label}" is centred on a person\'s latent mean, and a person has '
                 f"several levels of {group}. Use the observed version, such as within(lag(y))."
@@ -182,7 +181,7 @@ def _check_tau(design: Design) -> None:
                     f'"{label}" differs between partners, but tau_{part} scales an effect of the '
                     f"couple. Use the couple's value, such as {_of_couple(spread.column)}."
                 )
-            if spread.by_occasion and part == "mu" and design.has_latent_terms:
+            if spread.by_occasion and part == "mu" and design.has_latent_mean:
                 raise FormulaError(
                     f'With "{label}" in tau_mu a person\'s mean changes by occasion, so there is no '
                     "latent mean to centre on. Use within(lag(y)), or a steady predictor."

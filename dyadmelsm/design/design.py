@@ -13,7 +13,7 @@ from dyadmelsm.data.index import Index
 from dyadmelsm.families.base import Answers, Family
 from dyadmelsm.families.parts import PARTS
 from dyadmelsm.formula.algebra import Term
-from dyadmelsm.formula.coding import Column
+from dyadmelsm.formula.coding import Column, Latent, Unknown
 from dyadmelsm.probability.parameters import Parameter
 
 LABELS = ("kind", "part", "term", "partner", "part2", "term2", "partner2", "group")
@@ -27,14 +27,51 @@ class Outcome:
     values: Floats
     family: Family
     trials: Floats | None = None
+    # In a joint design, where `values` are NaN wherever they were not seen:
+    depth: int = 0  # how many occasions back its deviations are needed
+    steady: bool = False  # whether it never changes, and so stands on the first occasion only
+    of_couple: bool = False  # whether the first member's value is that of both
 
     @property
     def answers(self) -> Answers:
         return Answers(self.name, self.values, trials=self.trials)
 
+    def source_rows(self, unknown: Unknown) -> Integers:
+        """For each row of a joint design, the one that holds this level or deviation."""
+        rows = np.arange(len(self.values))
+        rows = rows & ~1 if self.of_couple else rows ^ unknown.of_partner
+        return np.maximum(rows - 2 * (unknown.lag or 0), 0)
+
     def take(self, rows: Integers) -> "Outcome":
         trials = None if self.trials is None else self.trials[rows]
         return replace(self, values=self.values[rows], trials=trials)
+
+
+def own_part(kind: str, variable: str) -> str:
+    """The name of a part of a predictor's own model."""
+    return f"{kind}({variable})"
+
+
+def kind_of(part: str) -> str:
+    return part.partition("(")[0]
+
+
+@dataclass(frozen=True, eq=False)
+class Steps:
+    """What the rows of a joint design are. Both members have one on each occasion."""
+
+    lead: int  # the occasions before each run, which hold its start
+    is_start: Mask
+    is_row: Mask  # whether it is one of the model's own rows
+    paired: bool  # whether any couple has a second member
+    fitted_rows: Integers | None = (
+        None  # where each stands in the design that was fitted, if it does
+    )
+
+    @property
+    def before_run(self) -> Mask:
+        """The rows of each start's last occasion."""
+        return self.is_start & ~np.roll(self.is_start, -2)
 
 
 @dataclass(frozen=True)
@@ -71,6 +108,7 @@ class Predictor:
     used: Mask  # the rows whose density depends on this part
     offsets: tuple[Column, ...] = ()  # added as they are
     aliases: tuple[Alias, ...] = ()
+    outcome: int = 0
 
 
 @dataclass(frozen=True, eq=False)
@@ -120,7 +158,8 @@ class CorrelationFactor:
     """A free correlation matrix R. A grouping's correlations are the sum of its factors' A R A'.
 
     Exchangeable members have one factor for their sums and one for their differences. `partials`
-    are the parameters whose places hold R's partial correlations while sampling, row by row.
+    are the parameters whose places hold R's partial correlations while sampling, row by row,
+    with -1 for one that is 0.
     """
 
     size: int
@@ -140,6 +179,8 @@ class Grouping:
     factors: tuple[CorrelationFactor, ...]
     cor: Integers  # the parameter of each pair of effects, or -1
     steady: bool  # whether each person stays in one level
+    # Each effect that latent levels predict, followed by those. It is uncorrelated with them.
+    predicted: tuple[tuple[int, ...], ...] = ()
 
 
 @dataclass(frozen=True, eq=False)
@@ -166,6 +207,11 @@ class Design:
     dropped: Mapping[str, int]  # rows left out, by what they lack
     dropped_dyads: pd.Index  # the couples of which no row is left
     notes: tuple[str, ...]  # the rules that applied
+    # With latent lags or predictors: this outcome and the predictors' models, on every occasion.
+    joint: "Design | None" = None
+    # In that design: its rows, and the varying predictors that are part of the moving mean.
+    steps: Steps | None = None
+    moving: frozenset[str] = frozenset()
 
     @cached_property
     def names(self) -> list[str]:
@@ -199,7 +245,7 @@ class Design:
         return tuple(
             Slot(part, member)
             for part in self.predictors
-            for member in ((None,) if PARTS[part].of_couple else (0, 1))
+            for member in ((None,) if PARTS[kind_of(part)].of_couple else (0, 1))
         )
 
     def slots_of(self, part: str, member: int | None = None) -> list[Slot]:
@@ -222,7 +268,96 @@ class Design:
 
     @property
     def has_latent_terms(self) -> bool:
-        return any(column.latent for part in self.predictors for column in self.columns(part))
+        return bool(self.latents)
+
+    @property
+    def latents(self) -> list[Latent]:
+        columns = (column for part in self.predictors for column in self.columns(part))
+        return list(dict.fromkeys(latent for column in columns for latent in column.latents))
+
+    @property
+    def has_latent_mean(self) -> bool:
+        """Whether a term is centred on the outcome's own latent mean."""
+        return any(x.weights[0][0].variable == self.outcome.name for x in self.latents)
+
+    @property
+    def has_retired_lags(self) -> bool:
+        """Whether it was saved in format 1, when lags began anew after each gap."""
+        return self.joint is None and self.steps is None and any(x.is_lag for x in self.latents)
+
+    def check_not_retired(self) -> None:
+        if self.has_retired_lags:
+            raise ValueError(
+                "This was fitted with lags that began anew after each missed occasion, an "
+                "approximation whose likelihood is retired. Fit it again with "
+                "fit.model.update().fit()."
+            )
+
+    def part_of(self, kind: str, outcome: int) -> str:
+        return own_part(kind, self.outcomes[outcome].name) if outcome else kind
+
+    def latent_average(self, latent: Latent) -> Floats:
+        return np.take(latent.average, self.index.member * bool(self.roles))
+
+    def moves_mean(self, key: frozenset[str], latents: tuple[Latent, ...]) -> bool:
+        """Whether a column that varies is part of the moving mean, rather than a push from it."""
+        return bool(key) and key <= self.moving and all(latent.steady for latent in latents)
+
+    @cached_property
+    def places_in_joint(self) -> list[int]:
+        assert self.joint is not None
+        return [self.joint.names.index(name) for name in self.names]
+
+    @cached_property
+    def effects_in_joint(self) -> list[int]:
+        """Where the unit's effects stand among the joint design's."""
+        assert self.joint is not None
+        keys = [(e.name, e.group, e.member) for e in self.joint.groupings[0].effects]
+        return [keys.index((e.name, e.group, e.member)) for e in self.groupings[0].effects]
+
+    @property
+    def order(self) -> list[int]:
+        """The outcomes of a joint design that are completed. Each follows from those before it."""
+        return [*range(1, len(self.outcomes)), *([0] if self.outcome.depth else [])]
+
+    def members(self, outcome: int) -> int:
+        assert self.steps is not None
+        return 2 if self.steps.paired and not self.outcomes[outcome].of_couple else 1
+
+    @cached_property
+    def states(self) -> list[tuple[int, int, int]]:
+        """What a run starts from: each one's outcome, member and lag."""
+        return [
+            (k, member, lag)
+            for k in self.order
+            for lag in range(self.outcomes[k].depth)
+            for member in range(self.members(k))
+        ]
+
+    def follows(self, outcome: int) -> Mask:
+        """The rows in which an outcome follows its own model."""
+        assert self.steps is not None
+        rows = ~self.steps.is_start if outcome in self.order else np.zeros(self.n_rows, bool)
+        if self.outcomes[outcome].steady:
+            rows = np.isin(np.arange(self.n_rows), self.index.first_rows)
+        return rows & (self.index.member < self.members(outcome))
+
+    def seen(self, outcome: int) -> Mask:
+        """Where its value is known exactly."""
+        own = self.outcomes[outcome]
+        return self.follows(outcome) & ~np.isnan(own.values) & own.family.has_density(own.values)
+
+    @cached_property
+    def sampled(self) -> Mask:
+        """(rows, outcomes): the cells that are not known exactly."""
+        assert self.steps is not None
+        cells = np.column_stack(
+            [self.follows(k) & ~self.seen(k) for k in range(len(self.outcomes))]
+        )
+        last = np.flatnonzero(self.steps.before_run)[::2]
+        for k, member, lag in self.states:
+            cells[last + member - 2 * lag, k] = True
+        return cells
 
     def rows_of(self, member: int | None) -> Mask:
         return np.ones(self.n_rows, bool) if member is None else self.index.member == member

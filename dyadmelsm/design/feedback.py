@@ -9,8 +9,9 @@ from dyadmelsm.design.design import Design
 from dyadmelsm.design.other_rows import coder
 from dyadmelsm.design.rows import Rows
 from dyadmelsm.design.specification import Specification
-from dyadmelsm.formula.coding import Column, Latent
-from dyadmelsm.formula.outcome import Use, outcome_column, uses
+from dyadmelsm.formula.coding import Column
+from dyadmelsm.formula.outcome import Use, latent_use, outcome_column, uses
+from dyadmelsm.formula.scope import Value
 from dyadmelsm.formula.syntax import Node
 from dyadmelsm.formula.transforms import linear_form
 from dyadmelsm.io.columns import is_numbers
@@ -30,7 +31,11 @@ def lag_factors(
 ) -> tuple[dict[Node, tuple[Use, float]], list[Node]]:
     """The factors that move in step with one earlier answer, and by how much; then any others."""
     formula, data = spec.formula, spec.data
-    found = {factor: set(uses(factor, formula.outcome)) for factor in formula.factors}
+    found = {
+        factor: set(uses(factor, formula.outcome))
+        for factor in formula.factors
+        if not latent_use(factor, formula.outcome)
+    }
     lagging = {f: used for f, used in found.items() if any(u.lag and not u.mean for u in used)}
     name = outcome_column(formula.outcome)
     if not lagging or not isinstance(data, DyadData) or name is None:
@@ -76,7 +81,8 @@ def feeds(design: Design, rows: Rows, linear: Mapping[Node, tuple[Use, float]]) 
     found = []
     for factor, (use, slope) in linear.items():
         value = rows.factors[factor]
-        weight = slope * (value.weight if isinstance(value, Latent) else ~value.missing)
+        assert isinstance(value, Value)
+        weight = slope * ~value.missing
         source = design.index.earlier_row(use.lag, use.of_partner)
         for part in design.predictors:
             columns = [column for column in design.columns(part) if factor in column.term.factors]

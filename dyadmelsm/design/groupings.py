@@ -1,15 +1,15 @@
 """From blocks of brackets to a grouping's effects, SDs and correlations."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from itertools import combinations
 
 import numpy as np
 
-from dyadmelsm._util.arrays import Integers
+from dyadmelsm._util.arrays import Integers, nests
 from dyadmelsm.data.index import Index
-from dyadmelsm.design.brackets import Block, Placed, nests
-from dyadmelsm.design.design import CorrelationFactor, Effect, Grouping, Loading, Spread
+from dyadmelsm.design.brackets import Block, Placed
+from dyadmelsm.design.design import CorrelationFactor, Effect, Grouping, Loading, Spread, kind_of
 from dyadmelsm.errors import FormulaError
 from dyadmelsm.families.parts import PARTS
 from dyadmelsm.formula.algebra import Term
@@ -33,7 +33,9 @@ class GroupingBuilder:
         levels: Levels,
         blocks: list[Block],
         tau: Mapping[Placed, tuple[Column, ...]],
+        predicts: Callable[[Effect, Effect], bool] = lambda level, effect: False,
     ) -> Grouping:
+        """Where one effect is a latent level that `predicts` another, they are uncorrelated."""
         wanted = [
             (item, column, member, number)
             for number, block in enumerate(blocks)
@@ -46,7 +48,10 @@ class GroupingBuilder:
                 "Remove some from the brackets."
             )
         wanted.sort(
-            key=lambda want: (list(PARTS).index(want[0].part), -1 if want[2] is None else want[2])
+            key=lambda want: (
+                list(PARTS).index(kind_of(want[0].part)),
+                -1 if want[2] is None else want[2],
+            )
         )
         effects = [self._effect(*want) for want in wanted]
         effects = [
@@ -55,6 +60,8 @@ class GroupingBuilder:
         ]
         cor = np.full((len(effects), len(effects)), -1)
         for (i, a), (j, b) in combinations(enumerate(effects), 2):
+            if predicts(a, b) or predicts(b, a):
+                continue
             if a.block == b.block and (blocks[a.block].joined or a.member == b.member):
                 cor[i, j] = cor[j, i] = self._correlation(a, b, effects)
         factors = [
@@ -62,9 +69,21 @@ class GroupingBuilder:
             for number, block in enumerate(blocks)
             for factor in self._factors(effects, number, block.joined, cor)
         ]
+        predicted = [
+            (i, *(j for j, a in enumerate(effects) if a.block == b.block and predicts(a, b)))
+            for i, b in enumerate(effects)
+        ]
         steady = term is None or nests(self.index.person, levels.codes)
         return Grouping(
-            name, term, levels.labels, levels.codes, tuple(effects), tuple(factors), cor, steady
+            name,
+            term,
+            levels.labels,
+            levels.codes,
+            tuple(effects),
+            tuple(factors),
+            cor,
+            steady,
+            tuple(line for line in predicted if len(line) > 1),
         )
 
     def with_tau_intercepts(self, grouping: Grouping) -> Grouping:
@@ -125,9 +144,9 @@ class GroupingBuilder:
         self, effects: list[Effect], block: int, joined: bool, cor: Integers
     ) -> list[CorrelationFactor]:
         inside = [i for i, effect in enumerate(effects) if effect.block == block]
-        # Intercepts first: a slope's SD is more often near 0, and every later partial correlation
+        # Predictors' levels, then intercepts: a slope's SD is more often near 0, and every later partial correlation
         # would depend on its ill-determined ones.
-        inside.sort(key=lambda i: bool(effects[i].column.term.factors))
+        inside.sort(key=lambda i: (effects[i].part in PARTS, bool(effects[i].column.term.factors)))
         common, first, second = (
             [i for i in inside if effects[i].member == m] for m in (None, 0, 1)
         )

@@ -82,7 +82,7 @@ class Reduced:
             lower = [
                 i
                 for i, other in enumerate(self.columns)
-                if other.term.identity < column.term.identity and other.latent is column.latent
+                if other.term.identity < column.term.identity and other.lags == column.lags
             ]
             weights, length = self._regress(j, lower)
             basis[lower, j] = -weights
@@ -150,7 +150,7 @@ def parameter_matrix(design: Design, part: str) -> tuple[Integers, Floats]:
     matrix = np.zeros((len(rows), len(places)))
     for column, coef in zip(predictor.columns, predictor.coef, strict=True):
         at = np.array([places.index(place) for place in coef])
-        matrix[rows, at[design.index.member]] = column.values
+        matrix[rows, at[design.index.member]] = column.observed
     return np.array(places, np.intp), matrix
 
 

@@ -115,7 +115,7 @@ def _of_pairs(
             break
         wanted &= ~stranded
     part = on_rows(design, rows)
-    known = answered[rows.positions] & ~np.isnan(rows.answers.values)
+    known = answered[rows.positions] & ~np.isnan(part.design.outcome.values)
     return NewRows(part, asked[rows.positions], known, feeds(part.design, rows, linear), labels)
 
 

@@ -10,8 +10,9 @@ from dataclasses import replace
 
 import numpy as np
 
+from dyadmelsm._util.arrays import nests
 from dyadmelsm.data.index import Index
-from dyadmelsm.design.brackets import Placed, alike, nests
+from dyadmelsm.design.brackets import Placed, alike
 from dyadmelsm.design.real_persons import ACTOR, FOCAL, PARTNER
 from dyadmelsm.errors import FormulaError
 from dyadmelsm.families.parts import PARTS

@@ -8,9 +8,11 @@ from typing import Any
 import numpy as np
 
 from dyadmelsm._util.arrays import Floats, Integers
-from dyadmelsm.design.design import Design
+from dyadmelsm.design.design import Design, Steps
+from dyadmelsm.design.grid import on_grid
 from dyadmelsm.design.rows import Rows
 from dyadmelsm.errors import DataError
+from dyadmelsm.families.base import Answers, Family
 from dyadmelsm.formula.coding import Coder, Column, Latent
 from dyadmelsm.formula.scope import Levels, Value
 
@@ -32,9 +34,11 @@ def _mapped(
     convert: Callable[[str, Column], Column],
     levels: Sequence[Levels],
     paired: Any,
+    of_spread: Callable[[str, Column], Column] | None = None,
     **fields: Any,
 ) -> Design:
     convert = cache(convert)
+    of_spread = cache(of_spread) if of_spread else convert
     predictors = {
         part: replace(
             predictor,
@@ -51,7 +55,7 @@ def _mapped(
                 effect,
                 column=convert(effect.part, effect.column),
                 spreads=tuple(
-                    replace(s, column=convert(effect.part, s.column)) for s in effect.spreads
+                    replace(s, column=of_spread(effect.part, s.column)) for s in effect.spreads
                 ),
             )
             for effect in grouping.effects
@@ -60,36 +64,58 @@ def _mapped(
     return replace(design, predictors=predictors, groupings=tuple(groupings), **fields)
 
 
-def subset(design: Design, rows: Integers, keep_levels: bool = False) -> Part:
-    """Some rows with their columns as they are: a lag still holds the answer of a row left out."""
+def subset(design: Design, rows: Integers, keep_levels: bool | Sequence[Integers] = False) -> Part:
+    """Some rows with their columns as they are: an observed lag still holds the answer of a row left out.
+
+    `keep_levels` keeps each grouping's levels without a row: all of them, or those given.
+    """
 
     @cache
     def latent(whole: Latent) -> Latent:
-        return replace(
-            whole, **{k: getattr(whole, k)[rows] for k in ("weight", "reference", "observed")}
-        )
+        return replace(whole, observed=whole.observed[rows])
 
     def convert(_: str, column: Column) -> Column:
         steady, varying = column.steady[rows], column.varying[rows]
-        return replace(
-            column, steady=steady, varying=varying, latent=column.latent and latent(column.latent)
-        )
+        latents = tuple(map(latent, column.latents))
+        return replace(column, steady=steady, varying=varying, latents=latents)
 
     index = design.index.take(rows)
-    kept = [
-        np.arange(len(g.levels)) if keep_levels else np.unique(g.level[rows])
-        for g in design.groupings
-    ]
+    if isinstance(keep_levels, bool):
+        groupings = design.groupings
+        kept = [
+            np.arange(len(g.levels)) if keep_levels else np.unique(g.level[rows]) for g in groupings
+        ]
+    else:
+        kept = list(keep_levels)
     levels = [
-        Levels(np.searchsorted(own, g.level[rows]), g.levels[own])
+        Levels(np.searchsorted(own, g.level[rows]).clip(max=len(own) - 1), g.levels[own])
         for g, own in zip(design.groupings, kept, strict=True)
     ]
-    index = index if keep_levels else index.without_empty_dyads()
+    if len(kept[0]) < len(index.dyads):
+        index = index.without_empty_dyads()
     outcomes = tuple(outcome.take(rows) for outcome in design.outcomes)
-    fields = {"index": index, "outcomes": outcomes, "rows": design.rows[rows]}
+    fields: dict[str, Any] = {"index": index, "outcomes": outcomes, "rows": design.rows[rows]}
+    if steps := design.steps:
+        origin = None if steps.fitted_rows is None else steps.fitted_rows[rows]
+        fields["steps"] = Steps(
+            steps.lead, steps.is_start[rows], steps.is_row[rows], steps.paired, origin
+        )
+    fields["joint"] = design.joint and _joint_subset(design.joint, rows, kept)
     return Part(
         _mapped(design, convert, levels, index.partner_row >= 0, **fields), rows, tuple(kept)
     )
+
+
+def _joint_subset(joint: Design, rows: Integers, levels: Sequence[Integers]) -> Design:
+    """Every occasion of these couples. An answer outside the model's `rows` counts as missed."""
+    assert joint.steps is not None
+    is_row = np.zeros(joint.n_rows, bool)
+    is_row[np.flatnonzero(joint.steps.is_row)[rows]] = True
+    outcome = replace(joint.outcome, values=np.where(is_row, joint.outcome.values, np.nan))
+    joint = replace(
+        joint, outcomes=(outcome, *joint.outcomes[1:]), steps=replace(joint.steps, is_row=is_row)
+    )
+    return subset(joint, np.flatnonzero(np.isin(joint.index.dyad, levels[0])), levels).design
 
 
 def in_chunks(
@@ -126,10 +152,19 @@ def on_rows(design: Design, rows: Rows) -> Part:
         lambda part, column: coder(rows, part).again(column),
         levels,
         index.partner_row >= 0,
+        lambda part, column: replace(coder(rows, part), factors=rows.as_observed).again(column),
         index=index,
-        outcomes=(replace(design.outcome, values=rows.answers.values, trials=rows.answers.trials),),
+        outcomes=(
+            replace(
+                design.outcome,
+                values=_coded(rows.answers, design.family),
+                trials=rows.answers.trials,
+            ),
+        ),
         rows=rows.positions,
     )
+    if design.joint and design.joint.steps:
+        moved = replace(moved, joint=on_grid(design.joint, moved, rows, design.joint.steps.lead))
     return Part(moved, rows.positions, tuple(known))
 
 
@@ -158,3 +193,13 @@ def _check_estimable(design: Design, rows: Rows) -> None:
                     f"No fitted row has {cell}, so the model has no estimate there. Leave out the "
                     "rows with this combination."
                 )
+
+
+def _coded(answers: Answers, family: Family) -> Floats:
+    """New answers as the fitted family codes them; NaN for a category that it has not seen."""
+    if not family.labels:
+        return answers.values
+    codes = dict(zip(family.labels, family.codes, strict=True))
+    values, position = np.unique(answers.values, return_inverse=True)
+    labels = [answers.levels[int(x)] if answers.levels and x >= 0 else f"{x:g}" for x in values]
+    return np.array([codes.get(label, np.nan) for label in labels])[position]

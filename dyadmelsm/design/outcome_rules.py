@@ -6,12 +6,12 @@ import numpy as np
 
 from dyadmelsm._util.arrays import EVERY, Floats, Integers, renumbered
 from dyadmelsm.design.design import Design, Grouping, Outcome
+from dyadmelsm.design.latent import outcome_uses
 from dyadmelsm.design.rows import Rows
 from dyadmelsm.errors import DataError, FormulaError, counted, listing
 from dyadmelsm.families import FAMILIES
 from dyadmelsm.families.base import Family, FamilyOptions
 from dyadmelsm.families.gaussian import usual_step
-from dyadmelsm.formula.coding import Latent
 from dyadmelsm.formula.formula import Formula
 from dyadmelsm.formula.outcome import uses
 
@@ -64,14 +64,18 @@ def check_terms(family: Family, formula: Formula, rows: Rows, partner_outcomes: 
     y = formula.outcome
     if formula.parts["mu"].ar and not family.is_continuous:
         raise FormulaError(
-            f"ar(1) needs answers that are exact numbers. Use within(lag({y})) in its place."
+            f"ar(1) needs answers that are exact numbers. Use lag({y}) in its place."
         )
-    latent = [node for node, value in rows.factors.items() if isinstance(value, Latent)]
-    if latent and not family.is_numeric:
-        raise FormulaError(
-            f'"{latent[0]}" needs a latent mean in the outcome\'s units, which "{family.name}" lacks. '
-            f"For a lag write within(lag({y})), center(lag({y})) or I(lag({y}))."
-        )
+    for node, use in outcome_uses(formula).items():
+        if not (family.is_numeric if use.mean else family.has_residual):
+            raise FormulaError(
+                f'"{node}" needs a latent value with a residual, which "{family.name}" lacks.'
+            )
+        if use.lag and formula.parts["mu"].ar and rows.learned["rules"] != 1:
+            raise FormulaError(
+                f'"{node}" and ar(1) both express how answers carry over. Keep one; lag({y}) + '
+                f"lag({y}, 2) can say what both would."
+            )
     family.check(formula, partner_outcomes)
 
 

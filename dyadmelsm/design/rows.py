@@ -9,18 +9,20 @@ import pandas as pd
 from dyadmelsm._util.arrays import Floats, Integers, Mask, Selection, renumbered, selection
 from dyadmelsm.data.dyad_data import DyadData
 from dyadmelsm.data.index import Index
+from dyadmelsm.design.calendar_terms import person_means
 from dyadmelsm.design.design import Design
+from dyadmelsm.design.latent import Modelled, Planner, with_stand_in
 from dyadmelsm.design.real_persons import across_dyads
-from dyadmelsm.errors import DataError, FormulaError, counted, listing
+from dyadmelsm.errors import DataError, counted, listing
 from dyadmelsm.families.base import Answers, Family
 from dyadmelsm.formula.algebra import Term
 from dyadmelsm.formula.coding import RUN_START, Latent
 from dyadmelsm.formula.formula import Formula
 from dyadmelsm.formula.one_sided import one_sided
-from dyadmelsm.formula.outcome import Use, latent_use, uses
+from dyadmelsm.formula.outcome import uses
 from dyadmelsm.formula.scope import RULES, Levels, Scope, Value
 from dyadmelsm.formula.syntax import Node
-from dyadmelsm.formula.transforms import arguments, evaluate, group_means, numeric
+from dyadmelsm.formula.transforms import arguments, evaluate, is_steady, numeric
 from dyadmelsm.io.columns import column
 
 _UNITS_WITHOUT_GROUPS = 16
@@ -37,7 +39,12 @@ class Rows:
     factors: Mapping[Node, Value | Latent]
     groups: Mapping[Term, Levels]
     unit: Term | None  # the grouping that a plain table's index stands for
-    starts: Mask  # rows that begin a run of latent lags
+    as_observed: Mapping[Node, Value]  # the factors, latent ones too, with their gaps
+    of_outcome: frozenset[Node]  # those that are made of the outcome
+    left_observed: tuple[Node, ...]  # those that would be latent, but for their brackets
+    # Each predictor that has a model, on the grid of the `whole` data.
+    modelled: Mapping[Modelled, Floats]
+    whole: Index
     dropped: Mapping[str, int]
     learned: Mapping[object, object]
 
@@ -50,6 +57,7 @@ def model_rows(
     fitted: Design | None = None,
     wanted: Mask | None = None,
     rules: int = RULES,
+    predictors: str = "latent",
 ) -> Rows:
     """The rows that are complete for this formula and for `rows_of`.
 
@@ -60,7 +68,6 @@ def model_rows(
     if isinstance(data, DyadData) and not fitted and rules > 1:
         learned |= one_sided(formulas, data)
     scope, order = _scope(formula, data, learned)
-    latent = _latent_uses(formula)
     nodes = dict.fromkeys(factor for each in formulas for factor in each.factors)
     y = _outcome(scope, formula.outcome, family).take(scope.slots)
     factors = {node: evaluate(scope, node).take(scope.slots) for node in nodes}
@@ -68,13 +75,25 @@ def model_rows(
     groups = {term: _levels(scope, term) for term, word in words.items() if not word}
     unwanted = y.missing if wanted is None else ~wanted[order]
     gaps = {node: value.missing for node, value in factors.items()}
-    lacks = _lacks(scope, formulas, unwanted, gaps, groups)
+    earlier = scope.learned.get("latent")
+    models_predictors = predictors == "latent" and scope.rules > 1 and not earlier
+    planners = [Planner(scope, each, factors, groups, models_predictors) for each in formulas]
+    spared = [set(earlier.factors) if earlier else planner.never_missing for planner in planners]
+    lacks = _lacks(scope, formulas, unwanted, gaps, groups, spared)
     trials = None
     if formula.trials is not None:
         trials = numeric(scope, formula.trials).take(scope.slots)
         lacks.setdefault(str(formula.trials), trials.missing)
     kept, dropped = _complete(lacks, count_first=wanted is None)
 
+    complete = ~np.any(list(lacks.values()), axis=0)
+    plan = scope.learn("latent", lambda: planners[0].plan(y.data, complete, _paired(scope, lacks)))
+    for factor in spared[0] - set(plan.factors):
+        # What never changes is known in all of a person's rows.
+        if scope.index and is_steady(factors[factor], scope.index.person):
+            known = person_means(factors[factor].data, scope.index)[scope.index.person]
+            data = factors[factor].data
+            factors[factor] = Value.of_numbers(np.where(np.isnan(data), known, data))
     unit, spanning = None, {}
     if scope.index is None:
         unit = fitted.groupings[0].term if fitted else _unit(formula, groups)
@@ -83,13 +102,17 @@ def model_rows(
         index = scope.index.take(kept).without_empty_dyads()
         spanning = {term: own.take(kept) for term, own in across_dyads(scope.index).items()}
     y, factors = y.take(kept), {node: value.take(kept) for node, value in factors.items()}
-    lagged = {node: factors[node].data for node in latent}
-    latents, starts = _latent_factors(scope, latent, lagged, y.data, index)
-    for node, term in latents.items():
-        if not (fitted or term.weight.any()):
+    name = str(formula.outcome)
+    latents = {
+        node: with_stand_in(latent, factors[node], y.data, index, name)
+        for node, latent in plan.factors.items()
+    }
+    added = {RUN_START: _run_starts(latents, factors)} if scope.rules == 1 else {}
+    for node, latent in latents.items():
+        if latent.is_lag and not fitted and factors[node].missing.all():
             raise DataError(
-                f'"{node}" is missing in every row: no two answers are {term.lag} apart. Number '
-                "the occasions 1, 2, 3, or remove the term."
+                f'"{node}" is missing in every row: no two answers are {latent.weights[0][0].lag} '
+                "apart. Number the occasions 1, 2, 3, or remove the term."
             )
     return Rows(
         index,
@@ -98,11 +121,15 @@ def model_rows(
         Answers(
             str(formula.outcome), y.data, y.levels, None if trials is None else trials.data[kept]
         ),
-        {**factors, **latents, RUN_START: Value.of_numbers(starts.astype(float))},
+        {**factors, **latents, **added},
         {t: _units(index, word) if word else groups[t].take(kept) for t, word in words.items()}
         | spanning,
         unit,
-        starts,
+        factors,
+        frozenset(node for node in nodes if any(uses(node, formula.outcome))),
+        plan.left_observed,
+        {variable: evaluate(scope, variable.node).data for variable in plan.modelled},
+        scope.index.grid if scope.index else index,
         dropped,
         scope.learned,
     )
@@ -181,6 +208,7 @@ def _lacks(
     unwanted: Mask,
     gaps: Mapping[Node, Mask],
     groups: Mapping[Term, Levels],
+    spared: list[set[Node]],
 ) -> dict[str, Mask]:
     """For the outcome and each factor and grouping, the rows that cannot do without it."""
     lacks = {str(formulas[0].outcome): unwanted}
@@ -188,7 +216,7 @@ def _lacks(
     for part, each in sorted(parts, key=lambda pair: pair[0] == "rho"):
         # A row without its partner's does not depend on rho, and need not have its predictors.
         matters = _paired(scope, lacks) if part == "rho" else np.ones_like(unwanted)
-        never_missing = _latent_uses(each)
+        never_missing = set() if part.startswith("tau_") else spared[formulas.index(each)]
         for factor in (f for f in each.parts[part].factors if f not in never_missing):
             lacks.setdefault(str(factor), gaps[factor] & matters)
     for group, levels in groups.items():
@@ -242,56 +270,14 @@ def _plain_index(kept: Integers, unit: Levels | None) -> tuple[Integers, Index]:
     return kept[order], Index(dyad, 0 * dyad, clock, levels.labels, members, (), False, False)
 
 
-def _latent_uses(formula: Formula) -> dict[Node, Use]:
-    """The factors that are centred on a latent mean. Refuses an outcome that predicts itself."""
-    y, found = formula.outcome, {}
-    for part, side in formula.parts.items():
-        for factor in side.factors:
-            latent = latent_use(factor, y)
-            if latent and part == ("sigma" if latent.mean else "mu"):
-                found[factor] = latent
-            elif latent and not latent.mean:
-                raise FormulaError(
-                    f'"{factor}" is centred on the latent mean, which only the mean\'s formula can '
-                    f"do. In {part}, write within({factor}), center({factor}) or I({factor})."
-                )
-            elif any(not use.of_partner and (use.mean or not use.lag) for use in uses(factor, y)):
-                raise FormulaError(
-                    f'"{factor}" in {part} is computed from the outcome itself, which would then '
-                    f"predict itself. Remove it. (sigma ~ between({y}) uses the latent mean.)"
-                )
-    return found
-
-
-def _latent_factors(
-    scope: Scope, latent: Mapping[Node, Use], lagged: Mapping[Node, Floats], y: Floats, index: Index
-) -> tuple[dict[Node, Latent], Mask]:
-    if not latent:
-        return {}, np.zeros(len(y), bool)
-    means = np.append(group_means(Value.of_numbers(y), index.person), np.nan)
-    centre = scope.learn("mean of persons", lambda: np.nanmean(means))
-    deviations = {}
-    for node, use in latent.items():
-        observed = means.take(index.person ^ 1 if use.of_partner else index.person)
-        deviations[node] = np.subtract(centre if use.mean else lagged[node], observed, out=observed)
-    known = {node: ~np.isnan(deviation) for node, deviation in deviations.items()}
-
-    # A run starts where the person's own past is unknown. No lag enters that row: the partner's
-    # would stand in for the missing one, and so bias the cross-lag.
-    lags = [node for node, use in latent.items() if not use.mean]
-    starts = np.zeros(len(y), bool)
-    for node in [node for node in lags if not latent[node].of_partner] or lags:
-        starts |= ~known[node]
-
-    factors = {}
-    for node, use in latent.items():
-        deviation = deviations[node]
-        if use.mean:
-            weight, reference = np.full(len(y), -1.0), np.full(len(y), centre)
-            deviation = np.where(known[node], -deviation, 0.0)
-        else:
-            enters, reference = known[node] & ~starts, lagged[node]
-            weight, unknown = enters.astype(float), np.flatnonzero(~enters)
-            reference[unknown], deviation[unknown] = np.nan_to_num(reference[unknown]), 0.0
-        factors[node] = Latent(str(node), use.of_partner, use.lag, weight, reference, deviation)
-    return factors, starts
+def _run_starts(latents: dict[Node, Latent], factors: Mapping[Node, Value]) -> Value:
+    """Format 1 had no lag in a row without the person's own past, and gave that row its own scale."""
+    lags = {node: latent for node, latent in latents.items() if latent.is_lag}
+    own = [node for node, latent in lags.items() if not latent.weights[0][0].of_partner]
+    rows = len(next(iter(factors.values())).data) if factors else 0
+    starts = np.any(
+        [np.zeros(rows, bool), *(factors[node].missing for node in own or lags)], axis=0
+    )
+    for node, latent in lags.items():
+        latents[node] = replace(latent, observed=np.where(starts, 0.0, latent.observed))
+    return Value.of_numbers(starts.astype(float))

@@ -15,6 +15,9 @@ from dyadmelsm.families.base import FamilyOptions
 from dyadmelsm.formula.formula import Formula
 from dyadmelsm.formula.scope import RULES
 
+# What `predictors="latent"` becomes in a likelihood fit.
+PREDICTED = "predicted"
+
 
 @dataclass(frozen=True, eq=False)
 class Specification:
@@ -25,13 +28,22 @@ class Specification:
     stated: Mapping[str, Stated]
     rows_of: Formula | None = None  # a larger model, whose complete rows these are
     rules: int = RULES  # 1 for a fit saved in format 1, whose formulas keep their meaning
+    predictors: str = "latent"
 
     def design(self) -> Design:
         return build_design(
-            self.formula, self.data, self.family, self.distinguishable, self.rows_of, self.rules
+            self.formula,
+            self.data,
+            self.family,
+            self.distinguishable,
+            self.rows_of,
+            self.rules,
+            self.predictors,
         )
 
     def rows(self) -> Rows:
         """The rows of `design()`, with the values of their factors."""
         family, rows_of = FAMILIES[self.family.name], self.rows_of or self.formula
-        return model_rows(self.formula, self.data, rows_of, family, rules=self.rules)
+        return model_rows(
+            self.formula, self.data, rows_of, family, rules=self.rules, predictors=self.predictors
+        )

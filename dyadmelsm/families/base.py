@@ -17,6 +17,7 @@ from dyadmelsm._util.arrays import Floats, Integers, Mask
 from dyadmelsm.data.index import Index
 from dyadmelsm.formula.formula import Formula
 from dyadmelsm.probability.distributions import Distribution
+from dyadmelsm.probability.intervals import Ends
 from dyadmelsm.probability.links import Array
 from dyadmelsm.probability.parameters import Parameter, ParameterTable, with_partner
 
@@ -299,6 +300,10 @@ class Family(ABC):
     @abstractmethod
     def mean(self, rows: Predicted) -> Floats:
         """The expected answer."""
+
+    def ends(self, rows: Predicted, y: Floats) -> Ends:
+        """What each answer says of its residual, in a family that has one."""
+        raise NotImplementedError
 
     def degrees_of_freedom(self, values: Array) -> Array | None:
         """Of residuals with heavier tails than a normal's."""

@@ -11,7 +11,7 @@ import numpy as np
 from dyadmelsm._util.arrays import Floats, Integers
 from dyadmelsm.families.base import Answers, Family, Observed, Predicted
 from dyadmelsm.probability import intervals
-from dyadmelsm.probability.links import Array, special
+from dyadmelsm.probability.links import Array
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -39,7 +39,7 @@ class Categorical(Family):
     def residual_sd(self, values: Floats | None = None) -> float:
         return pi / sqrt(3) if self.link == "logit" else 1.0
 
-    def _ends(self, rows: Predicted, y: Floats) -> intervals.Ends:
+    def ends(self, rows: Predicted, y: Floats) -> intervals.Ends:
         xp, category = rows.xp, self.category(y)
         inner = self.cuts(rows.values, xp)
         end = 0 * inner[..., :1] + 1e100
@@ -48,19 +48,17 @@ class Categorical(Family):
         return intervals.Ends.of(low, high, np.zeros(len(y), bool), rows.mu, rows.sigma, xp)
 
     def log_density(self, rows: Predicted, observed: Observed) -> Array:
-        ends = self._ends(rows, observed.y)
+        ends = self.ends(rows, observed.y)
         return intervals.log_density(
             observed.index, ends, rows.rho, self.link, observed.given, rows.xp
         )
 
     def share_below(self, rows: Predicted, observed: Observed, rng: np.random.Generator) -> Floats:
-        ends = self._ends(rows, observed.y)
+        ends = self.ends(rows, observed.y)
         return intervals.share_below(observed.index, ends, rows.rho, self.link, rng)
 
     def draw(self, rows: Predicted, residual: Floats, rng: np.random.Generator) -> Floats:
-        if self.link == "logit":
-            residual = special(np).log_ndtr(residual) - special(np).log_ndtr(-residual)
-        latent = rows.mu + rows.sigma * residual
+        latent = rows.mu + rows.sigma * intervals.from_normal(residual, self.link)
         cuts = self.cuts(rows.values, np)[..., rows.member, :]
         return np.array(self.codes)[(latent[..., None] > cuts).sum(axis=-1)]
 

@@ -10,6 +10,7 @@ from dyadmelsm._util.arrays import Floats, Mask
 from dyadmelsm.data.index import Index
 from dyadmelsm.families.base import Answers, Family, FamilyOptions, Kernel, Observed, Predicted
 from dyadmelsm.probability import residuals
+from dyadmelsm.probability.intervals import Ends
 from dyadmelsm.probability.links import Array, special
 
 _PILE = 0.1
@@ -40,6 +41,9 @@ class Continuous(Family):
 
     def unit(self, y: Floats) -> float:
         return float(y.std())
+
+    def ends(self, rows: Predicted, y: Floats) -> Ends:
+        return Ends.of(y, y, np.ones(len(y), bool), rows.mu, rows.sigma, rows.xp)
 
     def log_density(self, rows: Predicted, observed: Observed) -> Array:
         return self._conditional(rows, observed).log_density(rows.xp) - rows.parts["sigma"]

@@ -53,14 +53,14 @@ class Gaussian(Continuous):
     def has_density(self, y: Floats) -> Mask:
         return np.equal(*self.interval(y))
 
-    def _ends(self, rows: Predicted, y: Floats) -> intervals.Ends:
+    def ends(self, rows: Predicted, y: Floats) -> intervals.Ends:
         low, high = np.clip(self.interval(y), -1e100, 1e100)
         return intervals.Ends.of(low, high, low == high, rows.mu, rows.sigma, rows.xp)
 
     def log_density(self, rows: Predicted, observed: Observed) -> Array:
         if self.is_continuous:
             return super().log_density(rows, observed)
-        ends = self._ends(rows, observed.y)
+        ends = self.ends(rows, observed.y)
         by_row = intervals.log_density(
             observed.index, ends, rows.rho, self.link, observed.given, rows.xp
         )
@@ -69,7 +69,7 @@ class Gaussian(Continuous):
     def share_below(self, rows: Predicted, observed: Observed, rng: np.random.Generator) -> Floats:
         if self.is_continuous:
             return super().share_below(rows, observed, rng)
-        ends = self._ends(rows, observed.y)
+        ends = self.ends(rows, observed.y)
         return intervals.share_below(observed.index, ends, rows.rho, self.link, rng)
 
     def draw(self, rows: Predicted, residual: Floats, rng: np.random.Generator) -> Floats:

@@ -29,19 +29,33 @@ def is_ones(values: Floats) -> bool:
     return values.strides == (0,) and bool((values[:1] == 1).all())
 
 
+@dataclass(frozen=True)
+class Unknown:
+    """A variable's level for the person or the partner; or, with a `lag` from 0, its deviation."""
+
+    variable: str
+    of_partner: bool = False
+    lag: int | None = None
+
+
 @dataclass(frozen=True, eq=False)
 class Latent:
-    """A factor worth `weight * (reference - m)`, where m is the model's own mean of a person.
+    """A factor that is a constant plus a weighted sum of unknowns.
 
-    `observed` is the same factor with the person's observed mean for m; it sets scales only.
+    `observed` stands in for it wherever only its size and pattern matter, as for priors and figures.
     """
 
     label: str
-    of_partner: bool
-    lag: int
-    weight: Floats
-    reference: Floats
-    observed: Floats
+    weights: tuple[tuple[Unknown, float], ...]
+    constant: float = 0.0
+    average: tuple[float, float] = (0.0, 0.0)  # in each member's rows, if it changes
+    observed: Floats = field(default_factory=lambda: np.empty(0))
+    is_lag: bool = False  # of the model's own outcome
+    in_formula: bool = True  # or else a term of a predictor's own model
+
+    @property
+    def steady(self) -> bool:
+        return all(unknown.lag is None for unknown, _ in self.weights)
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,7 +86,7 @@ class Piece:
 
 @dataclass(frozen=True, eq=False)
 class Column:
-    """A predictor as `steady * varying`, times its latent factor if it has one.
+    """A predictor as `steady * varying`, times its latent factors.
 
     `steady` never changes within a person, so an engine can fold it into their coefficients.
     Columns of equal `key` have the same `varying`; an empty key means that it is 1.
@@ -83,7 +97,7 @@ class Column:
     steady: Floats
     varying: Floats
     key: frozenset[str] = frozenset()
-    latent: Latent | None = None
+    latents: tuple[Latent, ...] = ()
     pieces: tuple[Piece, ...] = ()
 
     @property
@@ -92,17 +106,26 @@ class Column:
 
     @property
     def observed(self) -> Floats:
-        return self.values if self.latent is None else self.values * self.latent.observed
+        return self.observed_in(slice(None)).copy()
+
+    @property
+    def steady_observed(self) -> Floats:
+        """What never changes within a person, with stand-ins for latent levels."""
+        return reduce(_times, (x.observed for x in self.latents if x.steady), self.steady)
+
+    @property
+    def lags(self) -> tuple[Latent, ...]:
+        return tuple(latent for latent in self.latents if latent.is_lag)
 
     def observed_in(self, rows: slice) -> Floats:
         """Not always a copy."""
-        values = _times(self.steady[rows], self.varying[rows])
-        return values if self.latent is None else _times(values, self.latent.observed[rows])
+        factors = (self.steady, self.varying, *(latent.observed for latent in self.latents))
+        return reduce(_times, (factor[rows] for factor in factors))
 
     def times(self, other: "Column") -> "Column":
-        if self.latent and other.latent:
+        if self.lags and other.lags:
             raise FormulaError(
-                f'"{self.term}" multiplies two terms that are centred on a latent mean. Use the '
+                f'"{self.term}" multiplies two lags that are centred on a latent mean. Use the '
                 "observed version of one, such as within(lag(y))."
             )
         return Column(
@@ -111,7 +134,7 @@ class Column:
             _times(self.steady, other.steady),
             _times(self.varying, other.varying),
             self.key | other.key,
-            self.latent or other.latent,
+            tuple(sorted(self.latents + other.latents, key=lambda latent: latent.label)),
             self.pieces + other.pieces,
         )
 
@@ -171,7 +194,8 @@ class Coder:
     def _pieces(self, factor: Node, term: Term, contrasts: bool) -> list[Column]:
         value = self.factors[factor]
         if isinstance(value, Latent):
-            return [self._column(Piece(factor, str(factor)), term)]
+            fitted = value.observed[selection(self.used)]
+            return [self._column(Piece(factor, str(factor), None, value.steady, fitted), term)]
         pieces = [Piece(factor, str(factor))]
         if value.levels is not None:
             pieces = self._dummies(factor, value, term, contrasts)
@@ -187,7 +211,7 @@ class Coder:
     def _column(self, piece: Piece, term: Term) -> Column:
         value, one = self.factors[piece.factor], self._ones
         if isinstance(value, Latent):
-            return Column(piece.label, term, one, one, latent=value, pieces=(piece,))
+            return Column(piece.label, term, one, one, latents=(value,), pieces=(piece,))
         data = piece.read(value)
         gaps = np.isnan(data)
         if (gaps & self.used).any():

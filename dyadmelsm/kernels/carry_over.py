@@ -32,7 +32,9 @@ def _forecast(saved: Any, limit: float) -> tuple[Lanes, ...]:
         has1 * (saved[Z_1] - keep1 * saved[MEAN_1]),
         has2 * (saved[Z_2] - keep2 * saved[MEAN_2]),
     )
-    return error1, error2, var1, var2, cov, (1 - has1) * has2 / var2, (1 - has2) * has1 / var1
+    # An occasion that neither answered is no step at all, and a variance can then be 0.
+    gain1, gain2 = (1 - has1) * has2 / (var2 + 1 - has2), (1 - has2) * has1 / (var1 + 1 - has1)
+    return error1, error2, var1, var2, cov, gain1, gain2
 
 
 @inlined

@@ -5,7 +5,7 @@ import math
 from dyadmelsm.kernels.compiling import entry, inlined
 from dyadmelsm.kernels.fields import ModelRecord, RowsRecord
 from dyadmelsm.kernels.lanes import Lanes, exp, if_less, lanes, log, total
-from dyadmelsm.kernels.rows import SIGNATURE, finished, predictor, predictor_backward, rho_varies
+from dyadmelsm.kernels.rows import SIGNATURE, finished, predictor, predictor_backward
 
 
 @inlined
@@ -55,7 +55,7 @@ def independent(model: ModelRecord, batch: int) -> float:
         # Half the gradient of the squared distance, by each residual and by Fisher's z.
         slope1, slope2, slope_rho, both = z1, z2, lanes(0.0), has1 * has2
         if rows.has_rho:
-            if rho_varies(rows):
+            if rows.rho_varies:
                 of_sum, of_difference, log_scale, rho = pair_terms(predictor(rows, t, rows.rho))
             added, taken = z1 + z2, z1 - z2
             along = (0.5 + both * (of_sum - 0.5)) * added

@@ -6,7 +6,15 @@ from dyadmelsm.kernels.compiling import kernel
 from dyadmelsm.kernels.fields import CorrelationRecord, GroupingRecord, Hyper
 from dyadmelsm.kernels.hyper import tanh
 from dyadmelsm.kernels.lanes import WIDTH, total
-from dyadmelsm.kernels.triangular import clear, clear_all, factorise, solve_lower, solve_upper
+from dyadmelsm.kernels.records import Floats1
+from dyadmelsm.kernels.triangular import (
+    clear,
+    clear_all,
+    factorise,
+    multiply,
+    solve_lower,
+    solve_upper,
+)
 
 
 @kernel
@@ -15,7 +23,7 @@ def _add_factor(g: GroupingRecord, f: CorrelationRecord, h: Hyper) -> None:
     for i in range(len(f.root)):
         left = 1.0
         for j in range(i):
-            partial = tanh(h.theta[f.partials[place]])
+            partial = tanh(h.theta[f.partials[place]]) if f.partials[place] >= 0 else 0.0
             place += 1
             # The partial correlation is kept above the diagonal, for the way back.
             f.root[i, j], f.root_slope[j, i] = partial * left, partial
@@ -39,6 +47,64 @@ def _add_factor(g: GroupingRecord, f: CorrelationRecord, h: Hyper) -> None:
 
 
 @kernel
+def _regress_on_levels(g: GroupingRecord, line: int, covariances: Floats1) -> None:
+    """Sets `weights` to the inverse of the levels' matrix times their entries of `covariances`."""
+    n, levels = g.predicted[line, 1], g.predicted[line]
+    for a in range(n):
+        g.weights[a] = covariances[levels[2 + a]]
+        for b in range(a + 1):
+            g.levels_root[a, b] = g.Omega_free[levels[2 + a], levels[2 + b]]
+    factorise(g.levels_root, g.levels_inverse, n)
+    solve_lower(g.levels_root, g.levels_inverse, g.weights, 0, n)
+    solve_upper(g.levels_root, g.levels_inverse, g.weights, 0, n)
+
+
+@kernel
+def _take_out_levels(g: GroupingRecord) -> None:
+    k = len(g.sd)
+    for i in range(k):
+        for j in range(k):
+            g.Omega_free[i, j], g.T[i, j] = g.Omega_root[i, j], 1.0 if i == j else 0.0
+    for line in range(len(g.predicted)):
+        effect = g.predicted[line, 0]
+        _regress_on_levels(g, line, g.Omega_free[effect])
+        for a in range(g.predicted[line, 1]):
+            g.T[effect, g.predicted[line, 2 + a]] = -g.weights[a]
+    multiply(g.T, False, g.Omega_free, False, g.Omega_product)
+    multiply(g.Omega_product, False, g.T, True, g.Omega_root)
+    for i in range(k):
+        g.T_scale[i] = 1 / math.sqrt(g.Omega_root[i, i])
+    for i in range(k):
+        for j in range(k):
+            g.Omega_root[i, j] *= g.T_scale[i] * g.T_scale[j]
+
+
+@kernel
+def _take_out_levels_backward(g: GroupingRecord) -> None:
+    """From `Omega_bar` to the same of `Omega_free`, in its place."""
+    k, bar, product = len(g.sd), g.Omega_bar, g.Omega_product
+    multiply(g.T, False, g.Omega_free, False, product)
+    multiply(product, False, g.T, True, g.T_bar)
+    for i in range(k):
+        through_scale = 0.0
+        for j in range(k):
+            bar[i, j] *= g.T_scale[i] * g.T_scale[j]
+            through_scale += bar[i, j] * g.T_bar[i, j]
+        bar[i, i] -= through_scale * g.T_scale[i] ** 2
+    multiply(bar, False, product, False, g.T_bar)  # half of it
+    multiply(bar, False, g.T, False, product)
+    multiply(g.T, True, product, False, bar)
+    for line in range(len(g.predicted)):
+        effect = g.predicted[line, 0]
+        _regress_on_levels(g, line, g.T_bar[effect])
+        for a in range(g.predicted[line, 1]):
+            level = g.predicted[line, 2 + a]
+            for j in range(k):
+                bar[level, j] -= g.weights[a] * g.T[effect, j]
+                bar[j, level] -= g.weights[a] * g.T[effect, j]
+
+
+@kernel
 def invert(g: GroupingRecord, h: Hyper) -> float:
     """Sets `Omega_inv`, and returns the normalising term of all levels' z."""
     k = len(g.sd)
@@ -46,6 +112,8 @@ def invert(g: GroupingRecord, h: Hyper) -> float:
     clear_all(g.Omega_inv_bar)
     for n in range(len(g.factors)):
         _add_factor(g, g.factors[n], h)
+    if len(g.predicted):
+        _take_out_levels(g)
     factorise(g.Omega_root, g.Omega_root_inverse, k)
     determinant = 1.0
     for i in range(k):
@@ -79,8 +147,8 @@ def _factor_backward(g: GroupingRecord, f: CorrelationRecord, h: Hyper) -> None:
             root_bar = 0.0
             for p in range(j, len(f.root)):
                 root_bar += 2 * f.matrix_bar[i, p] * f.root[p, j]
-            if j < i:
-                place = f.partials[i * (i - 1) // 2 + j]
+            place = f.partials[i * (i - 1) // 2 + j] if j < i else -1
+            if place >= 0:
                 h.theta_bar[place] += root_bar * f.root_slope[i, j] - f.root_slope[j, i] * later
             later += root_bar * f.root[i, j]
 
@@ -105,5 +173,7 @@ def invert_backward(g: GroupingRecord, h: Hyper) -> None:
             for p in range(k):
                 product += g.Omega_product[i, p] * g.Omega_inv[j, p]
             g.Omega_bar[i, j] = g.Omega_bar[j, i] = -product
+    if len(g.predicted):
+        _take_out_levels_backward(g)
     for n in range(len(g.factors)):
         _factor_backward(g, g.factors[n], h)

@@ -1,6 +1,7 @@
 """The log density at a point of the sampler, and the C functions that expose it.
 
-A point holds the hyperparameters, then the noise of each grouping from the last to the unit.
+A point holds the hyperparameters, then the noise of each grouping from the last to the unit, and then
+that of the sampled cells.
 """
 
 import math
@@ -18,8 +19,9 @@ from dyadmelsm.kernels.rows import batch_likelihood, normalising_terms
 from dyadmelsm.kernels.standardise import standardise, standardise_backward
 from dyadmelsm.kernels.triangular import clear_all
 
-# What `evaluate` writes: the gradient; theta and the effects; the unit's `coef_bar` from its `coef`.
-GRADIENT, VALUES, LIKELIHOOD = range(3)
+# What `evaluate` writes: the gradient; theta and the effects; the unit's `coef_bar` from its `coef`;
+# the same as VALUES, and the model's `deviation`.
+GRADIENT, VALUES, LIKELIHOOD, ALL_VALUES = range(4)
 
 _POINTER = types.CPointer(types.float64)
 
@@ -62,6 +64,11 @@ def evaluate(model: ModelRecord, x: Any, out: Any, mode: int) -> float:
 
     result = constrain(h, x)
     whitened, at = len(h.whitening), len(h.theta)
+    cells_at = at
+    for number in range(len(groupings)):
+        cells_at += len(groupings[number].place)
+    for i in range(len(model.epsilon)):
+        model.epsilon[i] = x[cells_at + i]
     _clear_transfers(model)
     for number in range(len(groupings) - 1, -1, -1):
         g = groupings[number]
@@ -75,15 +82,19 @@ def evaluate(model: ModelRecord, x: Any, out: Any, mode: int) -> float:
             if number == 0 and mode == GRADIENT:
                 result += batch_likelihood(model, batch)
                 standardise_backward(model, g, batch)
+            elif number == 0 and mode == ALL_VALUES:
+                batch_likelihood(model, batch)
         if number > 0:
             _transfer(model, g)
     if mode == GRADIENT:
         result += normalising_terms(model)
+        for i in range(len(model.epsilon)):
+            out[cells_at + i] = model.epsilon_bar[i]
 
     for number in range(len(groupings)):
         g = groupings[number]
         at -= len(g.place)
-        if mode == VALUES:
+        if mode != GRADIENT:
             effects = flat(g.u)
             for i in range(len(g.place)):
                 out[at + i] = effects[g.place[i]]
@@ -100,7 +111,7 @@ def evaluate(model: ModelRecord, x: Any, out: Any, mode: int) -> float:
             if at + i < whitened:
                 point_bar[at + i] = out[at + i]
 
-    if mode == VALUES:
+    if mode != GRADIENT:
         for j in range(at):
             out[j] = h.theta[j]
     else:
@@ -150,7 +161,10 @@ def nutpie_draw(size: int, out_size: int, x: Any, out: Any, trace: Trace) -> int
     """Keeps the draw, and gives nutpie only its number: its own store would copy all of it twice."""
     model, row = trace.model, trace.row[0]
     if 0 <= row < len(trace.draws):
-        call(model.evaluate, (model, x, trace.draws[row], VALUES))
+        with_cells = len(model.deviation) > 0 and row % trace.stride == 0
+        call(model.evaluate, (model, x, trace.draws[row], ALL_VALUES if with_cells else VALUES))
+        for i in range(len(model.deviation) if with_cells else 0):
+            trace.deviations[row // trace.stride, i] = model.deviation[i]
     out[0] = row
     trace.row[0] = row + 1
     return 0

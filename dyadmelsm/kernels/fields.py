@@ -39,7 +39,7 @@ class Hyper(Record):
 class CorrelationRecord(Record):
     """A correlation matrix, and how effects load on it."""
 
-    partials: Ints1
+    partials: Ints1  # -1 for one that is fixed at 0
     loadings: Ints2  # effect, position, sign, share or -1, side
     weight: Floats1
     root: Floats2
@@ -64,6 +64,15 @@ class GroupingRecord(Record):
     location_pairs: Int
     place: Ints1  # of each sampled number in `epsilon`
     factors: list[CorrelationRecord]
+    # Effects that are made uncorrelated with the latent levels that predict them.
+    predicted: Ints2  # effect, number of levels, and those levels
+    Omega_free: Floats2  # before that
+    T: Floats2  # Omega = T Omega_free T', scaled to a unit diagonal
+    T_scale: Floats1
+    T_bar: Floats2
+    levels_root: Floats2
+    levels_inverse: Floats1
+    weights: Floats1
     sd: Ints1
     spreads: Ints2  # effect, parameter
     spread_values: Lanes2
@@ -146,13 +155,18 @@ class RowsRecord(Record):
     y: Lanes2  # (occasions, series), NaN where there is no answer
     x: Lanes2
     slot_starts: Ints1  # each slot's columns of x
-    sources: Ints2  # each coefficient's column of the unit or -1, and that of a latent mean or -1
+    # Each line adds `weight * unit.coef[column] * coef[factor] * ...` to `coef[target]`. A factor is a
+    # latent level, and is complete before any line reads it.
+    sources: Ints2  # target, column, and factors or -1
+    source_weights: Floats1
     mean_columns: (
         Ints2  # for each column of the unit's means: its member, and its column of x or -1
     )
     paired: Int
     has_rho: Int
+    rho_varies: Int  # whether rho can change from one occasion of a couple to the next
     has_offsets: Int
+    has_latent_terms: Int
     nu: Int  # its parameter, or -1
     shape: Ints2  # the places of each member's own parameters of the family
     origin: Int  # the threshold that is 0
@@ -176,13 +190,84 @@ class RowsRecord(Record):
     coef_bar: Lanes1
     offsets: Lanes2
     offsets_bar: Lanes2
+    # What latent predictors add to each of the family's slots, for one batch from occasion `first`.
+    first: Ints1
+    latent_terms: Lanes2
+    latent_terms_bar: Lanes2
     history: Lanes2
     nodes: Lanes2  # of the integral over rho
     log_likelihood: Lanes1  # of the latest batch
 
 
+class OutcomeRecord(Record):
+    """A variable whose unseen values are sampled. Each slot is the first member's, of two."""
+
+    series: Int
+    members: Int  # 1 for a variable of the couple
+    mean: Int  # the slot of its moving mean
+    push: Int  # of the terms that move it from there
+    sigma: Int
+    rho: Int
+    scale_varies: Int  # whether sigma or rho can change within a couple
+    level: Int  # for a variable that never changes, the coefficient that takes its value; or -1
+    sources_end: Int  # of the lines of `rows.sources` that it needs
+    is_response: Int  # whether it is the model's own outcome, with `rows.nu`, ends and offsets
+    is_coarse: Int
+    history: Lanes2  # (occasions of a batch, HISTORY)
+
+
+class StartRecord(Record):
+    """The stationary start of the state s = A s + c + R e, with M = [A | R | c]."""
+
+    states: Ints2  # series, lag
+    outcome_states: Ints2  # for each outcome, the states of its members at lag 0, or -1
+    shifts: Ints2  # a state, and the one whose value it takes at the next step
+    paths: Ints2  # a state; the one that it follows; 1 if on the same occasion; the term
+    fresh: Lanes1  # by occasion: 1 where it is the last before a run
+    M: Lanes2
+    M_bar: Lanes2
+    # Before each doubling, and after the last.
+    A: Lanes3
+    P: Lanes3
+    m: Lanes2
+    A_bar: Lanes2
+    P_bar: Lanes2
+    m_bar: Lanes1
+    product: Lanes2
+    other_product: Lanes2
+    L_inverse: Lanes1  # reciprocals of the diagonal of P's Cholesky factor
+
+
+class ProcessRecord(Record):
+    """Series that run through every occasion, answered or not. See docs/latent-values.md."""
+
+    outcomes: list[OutcomeRecord]  # each follows from those before it
+    start: StartRecord
+    lead: Int  # the occasions before a run, which hold its start
+    has_density: Int  # whether the family's kernel is left to give the outcome's likelihood
+    y: Lanes2  # (occasions, series): an exact value; infinity if sampled; NaN if neither
+    # Terms `coef * x * deviation * ...`, slot by slot.
+    term_starts: Ints1
+    terms: (
+        Ints2  # coefficient; column of x or -1; number of deviations; then each one's series, lag
+    )
+    cell_starts: Ints1  # each batch's sampled cells
+    cells: Ints1  # where each lies in `epsilon`
+    # One batch at a time, as (occasions, series).
+    epsilon: Lanes2
+    epsilon_bar: Lanes2
+    deviation: Lanes2
+    deviation_bar: Lanes2
+
+
 class ModelRecord(Record):
     evaluate: Int  # the address of density.evaluate
+    likelihood: Int  # and that of process.likelihood, or 0 without a process
+    process: list[ProcessRecord]  # one, or none
+    # Of each sampled cell: the sampler's noise, its gradient, and the deviation that it gives.
+    epsilon: Floats1
+    epsilon_bar: Floats1
+    deviation: Floats1
     hyper: Hyper
     groupings: list[GroupingRecord]  # the unit first
     rows: RowsRecord
@@ -193,4 +278,6 @@ class Trace(Record):
 
     model: ModelRecord
     draws: Floats2
+    deviations: Floats2  # of the sampled cells, at every `stride`-th draw
+    stride: Int
     row: Ints1  # of the next draw; negative during the warm-up

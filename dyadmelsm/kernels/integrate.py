@@ -7,11 +7,11 @@ from dyadmelsm.kernels.continuous import pair_terms, residual
 from dyadmelsm.kernels.fields import ModelRecord
 from dyadmelsm.kernels.lanes import lanes
 from dyadmelsm.kernels.rows import (
-    add_gradient,
-    load_coefficients,
+    add_sources,
+    add_sources_backward,
+    clear_coefficients,
     predictor,
     predictor_backward,
-    rho_varies,
 )
 from dyadmelsm.kernels.standardise import FORWARD
 from dyadmelsm.kernels.triangular import clear_all
@@ -22,7 +22,8 @@ def exact_quadratic(model: ModelRecord, batch: int, direction: int) -> float:
     """Forward, sets the unit's `r` and `H_exact`; backward, adds to its `c_bar`."""
     rows, unit = model.rows, model.groupings[0]
     columns, r, weighted = rows.mean_columns, unit.r[1], unit.Sd
-    load_coefficients(rows, unit.coef[batch])
+    clear_coefficients(rows)
+    add_sources(rows, unit.coef[batch], 0, len(rows.sources))
     if direction == FORWARD:
         clear_all(r)
         clear_all(unit.H_exact)
@@ -31,7 +32,7 @@ def exact_quadratic(model: ModelRecord, batch: int, direction: int) -> float:
     for t in range(rows.starts[batch], rows.starts[batch + 1]):
         has1, z1, inverse_sigma1, _ = residual(rows, t, 0)
         has2, z2, inverse_sigma2, _ = residual(rows, t, 1)
-        if rho_varies(rows):
+        if rows.rho_varies:
             of_sum, of_difference, _, _ = pair_terms(predictor(rows, t, rows.rho))
         # The inverse of the occasion's correlation matrix.
         both = has1 * has2
@@ -62,5 +63,5 @@ def exact_quadratic(model: ModelRecord, batch: int, direction: int) -> float:
             by_rho = (first + second) * -2 * across + mixed * (1 - 2 * same)
             predictor_backward(rows, t, rows.rho, both * by_rho)
     if direction != FORWARD:
-        add_gradient(rows, unit.coef[batch], unit.c_bar)
+        add_sources_backward(rows, unit.coef[batch], unit.c_bar, 0, len(rows.sources))
     return 0.0

@@ -14,7 +14,7 @@ from dyadmelsm.kernels.fields import ModelRecord, RowsRecord
 from dyadmelsm.kernels.lanes import WIDTH, Lanes, exp, if_less, lanes, log, total
 from dyadmelsm.kernels.masses import FAR, LOG_ROOT_TWO_PI, logistic_mass, normal_mass, scaled_mass
 from dyadmelsm.kernels.records import Lanes1, Lanes2, flat
-from dyadmelsm.kernels.rows import SIGNATURE, finished, predictor, predictor_backward, rho_varies
+from dyadmelsm.kernels.rows import SIGNATURE, finished, predictor, predictor_backward
 
 # Two Gauss–Legendre rules, one after the other. The short one is as exact where rho is small.
 _SHORT, _LONG, _SMALL_FISHER_Z = 7, 14, 0.55
@@ -28,7 +28,7 @@ _TAIL_NODES, _TAIL_WEIGHTS = (tuple(x.tolist()) for x in np.polynomial.laguerre.
 
 
 @kernel
-def _place_thresholds(model: ModelRecord, batch: int) -> None:
+def place_thresholds(model: ModelRecord, batch: int) -> None:
     """Sets each ordinal answer's ends. One threshold is 0, as the intercept stands for it."""
     rows, n = model.rows, len(model.rows.cuts[0])
     for member in range(2):
@@ -48,7 +48,7 @@ def _place_thresholds(model: ModelRecord, batch: int) -> None:
 
 
 @kernel
-def _thresholds_backward(model: ModelRecord, batch: int) -> None:
+def thresholds_backward(model: ModelRecord, batch: int) -> None:
     rows, h, n = model.rows, model.hyper, len(model.rows.cuts[0])
     cuts_bar = flat(rows.cuts)
     for k in range(2 * n):
@@ -197,9 +197,9 @@ def _edges(ends: Any, rho: Lanes, log_probability: Lanes, slopes: Lanes1) -> Non
 def latent_intervals(model: ModelRecord, batch: int) -> float:
     rows, result = model.rows, lanes(0.0)
     slopes, ordinal = rows.history[0], len(rows.cuts) > 0
-    varies, fisher_z, rho, n = rho_varies(rows), lanes(0.0), lanes(0.0), 0
+    varies, fisher_z, rho, n = rows.rho_varies != 0, lanes(0.0), lanes(0.0), 0
     if ordinal:
-        _place_thresholds(model, batch)
+        place_thresholds(model, batch)
     for t in range(rows.starts[batch], rows.starts[batch + 1]):
         low1, high1, exact1, inverse_sigma1, log_sigma1 = _standardised(rows, t, 0)
         low2, high2, exact2, inverse_sigma2, log_sigma2 = _standardised(rows, t, 1)
@@ -251,5 +251,5 @@ def latent_intervals(model: ModelRecord, batch: int) -> float:
             ends_bar[0], ends_bar[2] = by_low1 * inverse_sigma1, by_high1 * inverse_sigma1
             ends_bar[1], ends_bar[3] = by_low2 * inverse_sigma2, by_high2 * inverse_sigma2
     if ordinal:
-        _thresholds_backward(model, batch)
+        thresholds_backward(model, batch)
     return finished(rows, result)

@@ -19,28 +19,37 @@ SIGNATURE = types.float64(ModelRecord.kind, types.int64)
 
 
 @inlined
-def predictor(rows: RowsRecord, t: int, slot: int) -> Lanes:
+def known_terms(rows: RowsRecord, t: int, slot: int) -> Lanes:
     value = rows.coef[slot]
     for j in range(rows.slot_starts[slot], rows.slot_starts[slot + 1]):
         value += rows.coef[rows.n_slots + j] * rows.x[t, j]
+    return value
+
+
+@inlined
+def known_terms_backward(rows: RowsRecord, t: int, slot: int, flow: Lanes) -> None:
+    rows.coef_bar[slot] += flow
+    for j in range(rows.slot_starts[slot], rows.slot_starts[slot + 1]):
+        rows.coef_bar[rows.n_slots + j] += flow * rows.x[t, j]
+
+
+@inlined
+def predictor(rows: RowsRecord, t: int, slot: int) -> Lanes:
+    value = known_terms(rows, t, slot)
     if rows.has_offsets:
         value += rows.offsets[t, slot]
+    if rows.has_latent_terms:
+        value += rows.latent_terms[t - rows.first[0], slot]
     return value
 
 
 @inlined
 def predictor_backward(rows: RowsRecord, t: int, slot: int, flow: Lanes) -> None:
-    rows.coef_bar[slot] += flow
-    for j in range(rows.slot_starts[slot], rows.slot_starts[slot + 1]):
-        rows.coef_bar[rows.n_slots + j] += flow * rows.x[t, j]
+    known_terms_backward(rows, t, slot, flow)
     if rows.has_offsets:
         rows.offsets_bar[t, slot] += flow
-
-
-@inlined
-def rho_varies(rows: RowsRecord) -> bool:
-    """Whether rho can change from one occasion of a couple to the next."""
-    return rows.has_offsets != 0 or rows.slot_starts[rows.rho] < rows.slot_starts[rows.rho + 1]
+    if rows.has_latent_terms:
+        rows.latent_terms_bar[t - rows.first[0], slot] = flow
 
 
 @inlined
@@ -71,37 +80,56 @@ def _modulate(model: ModelRecord, batch: int) -> None:
             x[table[m, 1]] = x[table[m, 0]] * rows.modulators[t, m]
 
 
-@kernel
-def load_coefficients(rows: RowsRecord, coef: Lanes1) -> None:
-    # A latent term, slope * (reference - mean), has a second column worth -slope * mean.
-    for j in range(len(rows.coef)):
-        source, mean = rows.sources[j, 0], rows.sources[j, 1]
-        value = coef[source] if source >= 0 else lanes(0.0)
-        rows.coef[j] = -value * coef[mean] if mean >= 0 else value
-        rows.coef_bar[j] = lanes(0.0)
+@inlined
+def _source_product(rows: RowsRecord, line: int, without: int) -> Lanes:
+    """A line's weight times its factors, but for the one at a position."""
+    source, value = rows.sources[line], lanes(rows.source_weights[line])
+    for f in range(2, len(source)):
+        if source[f] >= 0 and f != without:
+            value *= rows.coef[source[f]]
+    return value
 
 
 @kernel
-def add_gradient(rows: RowsRecord, coef: Lanes1, coef_bar: Lanes1) -> None:
+def add_sources(rows: RowsRecord, coef: Lanes1, first: int, end: int) -> None:
+    for line in range(first, end):
+        target, column = rows.sources[line, 0], rows.sources[line, 1]
+        rows.coef[target] += coef[column] * _source_product(rows, line, -1)
+
+
+@kernel
+def add_sources_backward(
+    rows: RowsRecord, coef: Lanes1, coef_bar: Lanes1, first: int, end: int
+) -> None:
+    for line in range(end - 1, first - 1, -1):
+        source = rows.sources[line]
+        flow = rows.coef_bar[source[0]]
+        coef_bar[source[1]] += flow * _source_product(rows, line, -1)
+        for f in range(2, len(source)):
+            if source[f] >= 0:
+                rows.coef_bar[source[f]] += flow * coef[source[1]] * _source_product(rows, line, f)
+
+
+@inlined
+def clear_coefficients(rows: RowsRecord) -> None:
     for j in range(len(rows.coef)):
-        source, mean = rows.sources[j, 0], rows.sources[j, 1]
-        if mean >= 0:
-            coef_bar[source] -= rows.coef_bar[j] * coef[mean]
-            coef_bar[mean] -= rows.coef_bar[j] * coef[source]
-        elif source >= 0:
-            coef_bar[source] += rows.coef_bar[j]
+        rows.coef[j] = rows.coef_bar[j] = lanes(0.0)
 
 
 @kernel
 def batch_likelihood(model: ModelRecord, batch: int) -> float:
     """From the unit's `coef` to its `coef_bar`."""
     rows, unit = model.rows, model.groupings[0]
-    load_coefficients(rows, unit.coef[batch])
+    clear_coefficients(rows)
+    clear_all(unit.coef_bar[batch])
     if len(rows.modulated):
         _modulate(model, batch)
-    result = call(rows.density, (model, batch))
-    clear_all(unit.coef_bar[batch])
-    add_gradient(rows, unit.coef[batch], unit.coef_bar[batch])
+    if model.likelihood:
+        result = call(model.likelihood, (model, batch))
+    else:
+        add_sources(rows, unit.coef[batch], 0, len(rows.sources))
+        result = call(rows.density, (model, batch))
+        add_sources_backward(rows, unit.coef[batch], unit.coef_bar[batch], 0, len(rows.sources))
     for m in range(len(rows.modulations)):
         column, helper = (
             rows.n_slots + rows.modulations[m, 0],

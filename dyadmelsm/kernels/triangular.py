@@ -1,4 +1,4 @@
-"""Small Cholesky factors, of floats or of lanes."""
+"""Small matrices and their Cholesky factors, of floats or of lanes."""
 
 import math
 from typing import Any
@@ -52,3 +52,38 @@ def solve_upper(root: Any, inverse: Any, x: Any, first: int, n: int) -> None:
         for p in range(i + 1, n):
             value -= root[p, i] * x[p]
         x[i] = value * inverse[i]
+
+
+@kernel
+def multiply(a: Any, transpose_a: bool, b: Any, transpose_b: bool, out: Any) -> None:
+    """Of square matrices."""
+    n = len(out)
+    left, right = a[0], b[0]
+    a_row, a_inner = (1, n) if transpose_a else (n, 1)
+    b_inner, b_column = (1, n) if transpose_b else (n, 1)
+    for i in range(n):
+        for j in range(n):
+            value = left[i * a_row] * right[j * b_column]
+            for p in range(1, n):
+                value += left[i * a_row + p * a_inner] * right[p * b_inner + j * b_column]
+            out[i, j] = value
+
+
+@inlined
+def factorise_backward(root: Any, inverse: Any, bar: Any, n: int) -> None:
+    """From the gradient of the factor, in and below the diagonal, to the symmetric matrix's."""
+    for j in range(n - 1, -1, -1):
+        diagonal = bar[j, j]
+        for i in range(j + 1, n):
+            bar[i, j] *= inverse[j]
+            diagonal -= bar[i, j] * root[i, j]
+        bar[j, j] = 0.5 * diagonal * inverse[j]
+        for p in range(j):
+            value = 2 * bar[j, j] * root[j, p]
+            for i in range(j + 1, n):
+                value += bar[i, j] * root[i, p]
+                bar[i, p] -= bar[i, j] * root[j, p]
+            bar[j, p] -= value
+    for i in range(n):
+        for j in range(i):
+            bar[i, j] = bar[j, i] = 0.5 * bar[i, j]

@@ -9,6 +9,7 @@ from dyadmelsm.display.sections import Section
 from dyadmelsm.errors import counted
 from dyadmelsm.families.parts import PARTS
 from dyadmelsm.formula.formula import Formula
+from dyadmelsm.output.latent_text import predictor_models
 
 _LEFT_SIDES = {name: part.left_side for name, part in PARTS.items()} | {
     "tau_mu": "log(tau_mu)",
@@ -66,6 +67,11 @@ def model_sections(formula: Formula, design: Design, priors: Priors) -> list[Sec
     return [
         Section(title(design)),
         Section("Equations", code=equations(formula, design)),
+        *(
+            [Section("Predictors' own models", code=models)]
+            if (models := predictor_models(design))
+            else []
+        ),
         Section("Data", rows),
         *[Section("Rules that applied", design.notes)] * bool(design.notes),
         Section("Priors (defaults scale with the data)", code=prior_lines(design, priors)),

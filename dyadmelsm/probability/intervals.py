@@ -156,3 +156,32 @@ def mean_category(codes: Floats, cuts: Floats, mu: Floats, sigma: Floats, link: 
     return codes[0] + sum(
         step * share((mu - cuts[..., k]) / sigma) for k, step in enumerate(np.diff(codes))
     )
+
+
+def into_interval(free: Array, ends: Ends, xp: Any) -> tuple[Array, Array]:
+    """A smooth map from the real line onto each interval, and the log of its slope."""
+    below_low, below_high, above_low, above_high = (
+        log_below(z, "logit", xp) for z in (ends.low, ends.high, -ends.low, -ends.high)
+    )
+    below, above = (
+        xp.logaddexp(below_low, free + below_high),
+        xp.logaddexp(above_low, free + above_high),
+    )
+    width = below_high + above_low + xp.log1p(-xp.exp(ends.low - ends.high))
+    return below - above, free + width - below - above
+
+
+def from_normal(z: Floats, link: str) -> Floats:
+    """The residual of this link that has the quantile of a standard normal z."""
+    return special(np).log_ndtr(z) - special(np).log_ndtr(-z) if link == "logit" else z
+
+
+def draw_within(ends: Ends, link: str, rng: np.random.Generator | None) -> Floats:
+    """A residual given that it lies between its ends; without `rng`, the median one."""
+    if ends.exact.all():
+        return ends.low
+    sign = np.where(ends.low + ends.high > 0, -1.0, 1.0)
+    low, high = np.sort([log_below(sign * end, link, np) for end in (ends.low, ends.high)], axis=0)
+    share = rng.random(low.shape) if rng else 0.5
+    z = special(np).ndtri_exp(high + np.log(share + (1 - share) * np.exp(low - high)))
+    return np.where(ends.exact, ends.low, sign * from_normal(z, link))

@@ -12,7 +12,6 @@ from dyadmelsm._util.threads import on_all_cores
 from dyadmelsm.analysis.loo.psis import smoothed_weights
 from dyadmelsm.analysis.pooled_draws import PooledDraws
 from dyadmelsm.density import predictors
-from dyadmelsm.density.simulation import draw_effects, simulate
 from dyadmelsm.design.design import Design
 from dyadmelsm.design.feedback import own_feeds
 from dyadmelsm.design.other_rows import in_chunks, subset
@@ -155,17 +154,17 @@ def replicate(
 ) -> Replication:
     """One diary for each draw. Draws of the priors hold no effects, and get new persons."""
     feeds, held = own_feeds(spec, design)
-    batches = np.array_split(np.arange(len(draws)), -(-len(draws) * design.n_rows // _CELLS))
+    cells = design.joint.sampled.size if design.joint else design.n_rows
+    batches = np.array_split(np.arange(len(draws)), -(-len(draws) * cells // _CELLS))
     batches = [batch for batch in batches if len(batch)]
 
     def of_batch(batch: np.ndarray, batch_seed: np.random.SeedSequence) -> pd.DataFrame:
         rng = np.random.default_rng(batch_seed)
         with np.errstate(all="ignore"):
             own = draws.take(batch)
-            effects = own.effects
             if of_priors:
-                effects = [draw_effects(design, g, own.values, rng) for g in design.groupings]
-            return statistics(design, simulate(design, own.values, effects, feeds, rng).response)
+                own = PooledDraws.of_new_persons(design, own.values, rng)
+            return statistics(design, own.simulated(design, feeds, rng).response)
 
     with threadpool_limits(1):
         replicated = pd.concat(
@@ -224,10 +223,10 @@ def with_loo_pit(
     order = rng.permutation(unit.max() + 1)
     enough = np.searchsorted(np.cumsum(np.bincount(unit)[order]), _PIT_ROWS) + 1
     sample = subset(design, np.flatnonzero(np.isin(unit, order[:enough])))
-    own_effects, pits = sample.effects(draws.effects), []
+    draws, pits = draws.on(sample), []
     for part in in_chunks(sample.design, len(draws)):
         own = part.design
-        rows = predictors.predicted(own, draws.values, part.effects(own_effects))
+        rows = draws.on(part).predicted(own)
         answers = predictors.observed(own, draws.values, own.rows_of(None))
         weights, _ = smoothed_weights(-own.family.log_density(rows, answers).T)
         pits.append((weights * own.family.share_below(rows, answers, rng).T).sum(axis=1))

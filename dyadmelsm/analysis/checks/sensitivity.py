@@ -29,12 +29,13 @@ def log_prior(priors: Priors, theta: Floats) -> Floats:
 def sensitivity(results: PosteriorResults) -> pd.DataFrame:
     from arviz_stats.base import array_stats
 
-    design, draws = results.design, results.draws
+    design, draws = results.design, results.draws_for_rows
     chunks = over_chunks(
         design, len(draws), lambda part: log_likelihood(part, draws, "dyad").sum(axis=0)
     )
+    theta = pooled(results.chains.theta)[draws.joint.draws if draws.joint else slice(None)]
     components = {
-        "prior": log_prior(results.priors, pooled(results.chains.theta)),
+        "prior": log_prior(results.priors, theta),
         "likelihood": np.sum(chunks, axis=0),
     }
     table = pd.DataFrame(index=pd.Index(design.names, name="name"))

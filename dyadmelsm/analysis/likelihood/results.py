@@ -73,6 +73,7 @@ class LikelihoodResults(Results):
     def optimise(
         cls, model: ResolvedModel, method: str, points: int | None = None, correlation: str = ""
     ) -> Self:
+        model = model.for_likelihood()
         if model.separation:
             raise DataError(model.separation)
         estimate, objective = estimate_by(model.design, method, points, correlation)

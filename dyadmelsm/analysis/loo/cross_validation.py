@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import logsumexp
 
-from dyadmelsm._util.arrays import Floats, Integers
+from dyadmelsm._util.arrays import Floats, Integers, nests
 from dyadmelsm._util.replicates import run_tasks
 from dyadmelsm.analysis.loo.pointwise import (
     log_likelihood,
@@ -21,7 +21,6 @@ from dyadmelsm.analysis.loo.pointwise import (
 )
 from dyadmelsm.analysis.loo.psis import good_k, smoothed_weights
 from dyadmelsm.analysis.pooled_draws import PooledDraws
-from dyadmelsm.design.brackets import nests
 from dyadmelsm.design.design import Design
 from dyadmelsm.design.other_rows import Part, subset
 from dyadmelsm.design.priors.resolve import Priors
@@ -143,8 +142,8 @@ def check_unit(design: Design, unit: str) -> None:
 
 def loo(design: Design, priors: Priors, draws: Draws, unit: str) -> CrossValidation:
     check_unit(design, unit)
-    pooled = PooledDraws.of(draws)
-    if unit == "dyad":
+    pooled = PooledDraws.with_unseen(draws)
+    if unit == "dyad" and not _is_one_step(design):
         from dyadmelsm.engines.nuts.couple_likelihood import CoupleLikelihood
 
         # Two independent estimates: noise in the weights then cancels instead of biasing the mean.
@@ -157,6 +156,11 @@ def loo(design: Design, priors: Priors, draws: Draws, unit: str) -> CrossValidat
             lambda part: _leave_out(log_likelihood(part, pooled, unit)),
         )
     return _result(design, unit, "PSIS-LOO", np.vstack(chunks), len(pooled))
+
+
+def _is_one_step(design: Design) -> bool:
+    """Whether a couple's likelihood, given its latent predictors, has nothing to integrate out."""
+    return bool(design.joint and not design.joint.outcome.depth and not design.groupings[0].effects)
 
 
 def _seeds(draws: Draws) -> np.random.SeedSequence:
@@ -265,7 +269,7 @@ def _without(
 
 
 def _predicted(design: Design, left_out: np.ndarray, draws: Draws, unit: str) -> float:
-    pooled = PooledDraws.of(draws)
+    pooled = PooledDraws.with_unseen(draws)
     couple = design.index.dyad == design.index.dyad[left_out.argmax()]
     part = subset(design, np.flatnonzero(couple))
     own = log_likelihood(part, pooled, unit)[

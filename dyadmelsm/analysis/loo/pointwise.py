@@ -9,7 +9,7 @@ from threadpoolctl import threadpool_limits
 from dyadmelsm._util.arrays import Floats, Integers
 from dyadmelsm._util.threads import on_all_cores
 from dyadmelsm.analysis.pooled_draws import PooledDraws
-from dyadmelsm.density.predictors import log_density, predicted
+from dyadmelsm.density.predictors import log_density
 from dyadmelsm.design.design import Design
 from dyadmelsm.design.other_rows import Part, in_chunks
 
@@ -33,7 +33,7 @@ def first_rows(design: Design, unit: str) -> Integers:
 def log_likelihood(part: Part, draws: PooledDraws, unit: str) -> Floats:
     """(points, draws), given the random effects and the past; an answer is given the partner's too."""
     design = part.design
-    rows = predicted(design, draws.values, part.effects(draws.effects))
+    rows = draws.on(part).predicted(design)
     if unit == "observation":
         return log_density(design, rows, given=design.rows_of(None)).T
     by_row, first = log_density(design, rows).T, first_rows(design, unit)

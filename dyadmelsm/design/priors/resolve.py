@@ -90,6 +90,8 @@ def partial_shapes(design: Design, priors: Priors) -> list[Distribution]:
     for factor in (factor for grouping in design.groupings for factor in grouping.factors):
         columns = np.tril_indices(factor.size, -1)[1]
         for place, column in zip(factor.partials, columns, strict=True):
+            if place < 0:
+                continue
             eta = priors.each[place].distribution.args["eta"] + (factor.size - 2 - column) / 2
             found[place] = Distribution.of("LKJ", eta=eta)
     return found
@@ -134,9 +136,10 @@ class _Resolver:
         """
         outcome = parse(self.design.outcome.name)
         lags = [f for f in column.term.factors if any(use.lag for use in uses(f, outcome))]
-        if part != "mu" or not lags or not self.design.family.is_numeric:
+        family = self.design.family
+        if part != "mu" or not lags or not (family.is_numeric or column.lags):
             return None
-        within = column.latent or any(piece.is_call("within") for piece in lags[0].walk())
+        within = column.lags or any(piece.is_call("within") for piece in lags[0].walk())
         return self._within_sd if within else self.y_sd
 
     def coefficients(self, part: str) -> None:

@@ -2,9 +2,8 @@
 
 import numpy as np
 
-from dyadmelsm._util.arrays import Floats, Integers
+from dyadmelsm._util.arrays import Floats, Integers, nests
 from dyadmelsm._util.threads import one_thread
-from dyadmelsm.design.brackets import nests
 from dyadmelsm.design.design import Design, Grouping
 from dyadmelsm.engines.likelihood.columns import Fixed, rough_mean
 from dyadmelsm.engines.likelihood.estimate import Estimate, Reference

@@ -15,7 +15,7 @@ class Basis:
     """One column of one slot. It is centred, so the plain intercept is the person's latent mean."""
 
     slot: Slot
-    latent: Latent | None = None
+    latents: tuple[Latent, ...] = ()
     key: frozenset[str] = frozenset()
     modulated: Effect | None = None
     values: Floats | None = field(default=None, compare=False)  # None stands for ones
@@ -39,11 +39,11 @@ def expansion(design: Design, column: Column, slot: Slot) -> Iterator[tuple[Basi
         return
     steady = design.by_level(unit, slot.member, column.steady)
     if not column.key:
-        yield Basis(slot, column.latent), steady
+        yield Basis(slot, column.latents), steady
         return
     average = design.average(column)[rows.argmax()]
-    yield Basis(slot, column.latent), steady * average
-    yield Basis(slot, column.latent, column.key, values=column.varying - average), steady
+    yield Basis(slot, column.latents), steady * average
+    yield Basis(slot, column.latents, column.key, values=column.varying - average), steady
 
 
 def effect_expansion(design: Design, effect: Effect) -> Iterator[tuple[Basis, Floats]]:
@@ -52,7 +52,9 @@ def effect_expansion(design: Design, effect: Effect) -> Iterator[tuple[Basis, Fl
         if not by_occasion:
             yield from expansion(design, effect.column, slot)
         elif slot_rows(design, slot).any():
-            basis = Basis(slot, effect.column.latent, modulated=effect, values=effect.column.values)
+            basis = Basis(
+                slot, effect.column.latents, modulated=effect, values=effect.column.values
+            )
             yield basis, np.ones(len(design.index.dyads))
 
 

@@ -1,10 +1,10 @@
 """Dealing a grouping's levels, and the couples' occasions, into batches of lanes."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from dyadmelsm._util.arrays import Floats, Integers
+from dyadmelsm._util.arrays import Floats, Integers, Mask
 from dyadmelsm.data.index import Index
 from dyadmelsm.kernels.lanes import WIDTH
 from dyadmelsm.probability.residuals import Timeline
@@ -55,8 +55,12 @@ class Occasions:
         seat = np.argsort(order)
         starts = np.r_[0, np.cumsum(lengths[order][::WIDTH])]
         batch, lane = np.divmod(seat[index.dyad], WIDTH)
-        gap = line.gap[line.turn, index.dyad]
-        return cls(Batches(seat), starts, starts[batch] + line.turn, lane, gap)
+        return cls(
+            Batches(seat), starts, starts[batch] + line.turn, lane, line.gap[line.turn, index.dyad]
+        )
+
+    def take(self, rows: Mask, gap: Floats) -> "Occasions":
+        return replace(self, step=self.step[rows], lane=self.lane[rows], gap=gap)
 
     def pack(self, columns: list[tuple[Floats, np.ndarray]], empty: float = 0.0) -> Floats:
         """(steps, columns, lanes), from each column's values and the rows in which they count."""

@@ -46,14 +46,24 @@ def load() -> None:
 
 def run_chains(
     posterior: Posterior, settings: Settings, seed: np.random.SeedSequence, label: str | None
-) -> tuple[Floats, Statistics]:
+) -> tuple[Floats, Floats, Statistics]:
     """Every draw of every chain, or an exception. `label` heads the progress bar, if there is one.
 
+    The second array has the deviations of the sampled cells, at every `settings.stride`-th draw.
     Each chain has its own sampler, scratch and seed, so the number of cores cannot change a draw.
     """
-    sampled = np.empty((settings.chains, settings.draws, posterior.size))
+    sampled = np.empty((settings.chains, settings.draws, posterior.kept))
+    thinned = len(range(0, settings.draws, settings.stride))
+    deviations = np.empty((settings.chains, thinned, posterior.size - posterior.kept))
     traces = [
-        Trace(model=posterior.model.copy(), draws=draws, row=[-settings.tune]) for draws in sampled
+        Trace(
+            model=posterior.model.copy(),
+            draws=draws,
+            deviations=cells,
+            stride=settings.stride,
+            row=[-settings.tune],
+        )
+        for draws, cells in zip(sampled, deviations, strict=True)
     ]
     seeds, stop = seed.generate_state(settings.chains).tolist(), threading.Event()
     total = settings.chains * (settings.tune + settings.draws)
@@ -72,12 +82,14 @@ def run_chains(
             show_done(total)
         finally:
             stop.set()
-    return sampled, {name: np.stack([chain[name] for chain in chains]) for name in _STATISTICS}
+    statistics = {name: np.stack([chain[name] for chain in chains]) for name in _STATISTICS}
+    return sampled, deviations, statistics
 
 
 def _sampler(trace: Trace, settings: Settings, seed: int) -> Any:
     """Starts one chain in a thread of nutpie's, which keeps `trace` alive."""
-    size, options = trace.draws.shape[1], _nutpie.PyNutsSettings.Diag(seed)
+    size = trace.draws.shape[1] + trace.deviations.shape[1]
+    options = _nutpie.PyNutsSettings.Diag(seed)
     options.update(
         {
             "num_draws": settings.draws,

@@ -6,7 +6,27 @@ from typing import Any
 
 import numpy as np
 
-from dyadmelsm._util.arrays import Floats
+from dyadmelsm._util.arrays import Floats, Integers
+
+
+@dataclass(frozen=True, eq=False)
+class JointDraws:
+    """The joint design's unknowns, at some of the draws."""
+
+    draws: Integers  # which, with the chains one after the other
+    values: Floats
+    effects: Floats  # of the unit
+    cells: Integers  # the flat positions in `design.sampled` that were sampled
+    deviations: np.ndarray  # of those, in single precision
+
+    def take(self, kept: Integers) -> "JointDraws":
+        return JointDraws(
+            self.draws[kept],
+            self.values[kept],
+            self.effects[kept],
+            self.cells,
+            self.deviations[kept],
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -18,6 +38,7 @@ class Draws:
     effects: tuple[Floats, ...]  # each grouping's (levels, effects)
     statistics: Mapping[str, np.ndarray]
     record: Mapping[str, Any]  # how they were made: settings, seed, seconds, earlier runs
+    joint: JointDraws | None = None
 
     def __post_init__(self) -> None:
         for array in (self.values, self.theta, *self.effects, *self.statistics.values()):

@@ -1,6 +1,7 @@
 """What each family puts into the record of rows."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from dyadmelsm.engines.nuts.batches import Occasions
 from dyadmelsm.families.base import GammaTerm, Kernel
 from dyadmelsm.kernels import carry_over, intervals
 from dyadmelsm.kernels.records import Scratch
+from dyadmelsm.probability.residuals import Timeline
 
 
 def kernel_of(design: Design) -> Kernel:
@@ -19,17 +21,34 @@ def kernel_of(design: Design) -> Kernel:
 
 
 def family_fields(design: Design, seats: Occasions) -> dict[str, Any]:
-    kernel, family = kernel_of(design), design.family
+    """`seats` are those of the joint design's rows, if there is one."""
+    kernel, family, joint = kernel_of(design), design.family, design.joint
+    gamma_terms, has_lags = kernel.gamma_terms, bool(joint and joint.outcome.depth)
+    if joint and joint.steps:
+        line = Timeline.of(design.index)
+        seats = seats.take(joint.steps.is_row, line.gap[line.turn, design.index.dyad])
+    if joint and has_lags:
+        # The density is then that of every occasion, answered or not.
+        index = joint.index.take(joint.follows(0))
+        answers = replace(
+            design.outcome.answers, values=np.resize(design.outcome.values, len(index))
+        )
+        gamma_terms = family.kernel(answers, index, False).gamma_terms
     members = [design.rows_of(series.member) for series in design.series]
     gaps = [seats.gap, (seats.gap > 0) & (seats.gap % 2 == 0), seats.gap % 2]
+    # On an occasion without an answer, phi is kept to the even power 0.
+    packed_gaps = [
+        seats.pack([(gap, design.rows_of(None))], empty)
+        for gap, empty in zip(gaps, (0, 1, 0), strict=True)
+    ]
     places: list[int] = []
     terms: list[Any] = []
-    for term in kernel.gamma_terms:
+    for term in gamma_terms:
         for add, rows in _by_addend(term):
             places.append(term.place)
             terms.append((rows.sum(), term.share, add, term.power))
     return {
-        "density": kernel.function().address,
+        "density": 0 if has_lags else kernel.function().address,
         "y": seats.pack([(kernel.y, rows) for rows in members], empty=np.nan),
         "nu": -1 if kernel.nu is None else kernel.nu,
         "shape": kernel.shape or np.empty((0, 0)),
@@ -40,7 +59,7 @@ def family_fields(design: Design, seats: Occasions) -> dict[str, Any]:
         "gamma_parameters": places,
         "gamma_terms": np.reshape(terms, (-1, 4)),
         "ar": design.ar,
-        "gaps": seats.pack([(gap, design.rows_of(None)) for gap in gaps if design.ar]),
+        "gaps": np.hstack(packed_gaps) if design.ar else seats.pack([]),
         "history": Scratch((seats.starts[1] if design.ar else 1, carry_over.HISTORY)),
         "nodes": Scratch(intervals.NODE_TABLE),
     }

@@ -5,8 +5,9 @@ from typing import Any
 import numpy as np
 
 from dyadmelsm._util.arrays import Floats
-from dyadmelsm.design.design import CorrelationFactor, Design, Grouping
+from dyadmelsm.design.design import CorrelationFactor, Design, Grouping, kind_of
 from dyadmelsm.engines.nuts.batches import Batches
+from dyadmelsm.engines.nuts.rows_layout import padded
 from dyadmelsm.kernels import fields
 from dyadmelsm.kernels.lanes import WIDTH
 from dyadmelsm.kernels.records import Scratch
@@ -62,13 +63,16 @@ def grouping_record(
 
     return fields.GroupingRecord(
         is_unit=is_unit,
-        n_location=is_unit * sum(x.part == "mu" for x in grouping.effects),
+        n_location=is_unit * sum(kind_of(x.part) == "mu" for x in grouping.effects),
         location_columns=location,
         location_links=(column < location).sum(),
         location_entries=(entries[:, 0] < location).sum(),
         location_pairs=(column[a] < location).sum(),
         place=batches.place(np.arange(len(grouping.levels))[:, None], np.arange(k), k).ravel(),
         factors=[_factor_record(factor) for factor in grouping.factors],
+        predicted=padded([(e, len(levels), *levels) for e, *levels in grouping.predicted]),
+        **scratch("Omega_free T T_bar levels_root", k, k),
+        **scratch("T_scale levels_inverse weights", k),
         sd=[x.sd for x in grouping.effects],
         spreads=np.reshape([where for where, _ in spreads], (-1, 2)),
         spread_values=batches.pack_columns([values for _, values in spreads]),

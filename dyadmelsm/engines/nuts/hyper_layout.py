@@ -74,7 +74,8 @@ def _transform(
     with np.errstate(divide="ignore"):
         lower, upper = link(prior.link, np.array(prior.support), np)
     if (lower, upper) == (-inf, inf):
-        if design.parameters[j].link != "log":
+        # A dispersion is often large without limit, which only the log scale can follow.
+        if design.parameters[j].link != "log" or design.parameters[j].term == "alpha":
             return hyper.FREE, (0, 0, 0), start, 1
         return (
             hyper.LOG_OF_SOFTPLUS,

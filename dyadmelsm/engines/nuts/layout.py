@@ -1,21 +1,22 @@
 """A Design as the records that the kernels read."""
 
 from dataclasses import dataclass
+from math import prod
 from typing import Any
 
 import numpy as np
 
-from dyadmelsm._util.arrays import Floats
-from dyadmelsm.design.design import Design, Grouping, Slot
+from dyadmelsm._util.arrays import Floats, Integers
+from dyadmelsm.design.design import Design, Grouping, Slot, kind_of
 from dyadmelsm.design.priors.resolve import Priors
 from dyadmelsm.engines.nuts import basis as columns
 from dyadmelsm.engines.nuts.basis import Basis, slot_rows, summed
 from dyadmelsm.engines.nuts.batches import Batches, Occasions
-from dyadmelsm.engines.nuts.family_layout import family_fields
 from dyadmelsm.engines.nuts.grouping_layout import grouping_record
 from dyadmelsm.engines.nuts.hyper_layout import hyper_record
-from dyadmelsm.families.parts import PARTS
-from dyadmelsm.kernels import density, fields
+from dyadmelsm.engines.nuts.process_layout import process_record
+from dyadmelsm.engines.nuts.rows_layout import RowsLayout, Slots
+from dyadmelsm.kernels import density, fields, process
 from dyadmelsm.kernels.lanes import WIDTH
 from dyadmelsm.kernels.records import Scratch
 
@@ -28,23 +29,28 @@ class Layout:
     model: fields.ModelRecord
     batches: list[Batches]
     column_scales: Floats  # for each column of the unit, a coefficient that would matter
+    cell_order: Integers  # each sampled cell's position in the model's `deviation`
 
     @property
     def size(self) -> int:
+        """Of theta and the effects. The sampler's point holds the sampled cells after them."""
         return len(self.model.hyper.theta) + sum(len(g.place) for g in self.model.groupings)
 
 
-def lay_out(design: Design, priors: Priors) -> Layout:
-    return _Builder(design, priors).layout()
+def lay_out(public: Design, design: Design, priors: Priors) -> Layout:
+    """`design` is the joint design of the `public` one, or that itself."""
+    return _Builder(public, design, priors).layout()
+
+
+def _is_location(basis: Basis) -> bool:
+    return kind_of(basis.slot.part) == "mu"
 
 
 class _Builder:
-    def __init__(self, design: Design, priors: Priors) -> None:
-        self.design, self.priors = design, priors
+    def __init__(self, public: Design, design: Design, priors: Priors) -> None:
+        self.public, self.design, self.priors = public, design, priors
         self.occasions = Occasions.of(design.index)
-        self.slot = {slot: number for number, slot in enumerate(design.slots)}
-        # Two more, which stay 0, stand for the parts that the model lacks.
-        self.n_slots = len(design.slots) + 2
+        self.slots = Slots(design)
         self.folds = summed(((b, p), weights) for p, b, weights in columns.fixed_expansion(design))
         self.links = {
             grouping: self._links(grouping, basis)
@@ -54,7 +60,9 @@ class _Builder:
         found = [Basis(slot) for slot in design.slots]
         found += [basis for basis, _ in self.folds]
         found += [basis for links in self.links.values() for _, basis in links]
-        self.bases = sorted(dict.fromkeys(found), key=lambda basis: self.slot[basis.slot])
+        self.bases = sorted(
+            dict.fromkeys(found), key=lambda b: (not _is_location(b), self.slots.number[b.slot])
+        )
         self.column = {basis: c for c, basis in enumerate(self.bases)}
 
     def _folds_in(self, grouping: Grouping) -> bool:
@@ -70,23 +78,30 @@ class _Builder:
         groupings = [self._unit(), *map(self._other, range(1, len(batches)), batches[1:])]
         others = sum(len(grouping.place) for grouping in groupings[1:])
         hyper = hyper_record(design, self.priors, others * (others <= _MOST_WHITENED_EFFECTS))
+        rows = RowsLayout(design, self.slots, self.occasions, self.column)
+        crossed = any(grouping not in self.links for grouping in design.groupings)
+        records, order = [], np.empty(0, np.intp)
+        if design.steps:
+            record, order = process_record(rows, crossed)
+            records.append(record)
         model = fields.ModelRecord(
-            evaluate=density.evaluate().address, hyper=hyper, groupings=groupings, rows=self._rows()
+            evaluate=density.evaluate().address,
+            likelihood=process.likelihood().address if records else 0,
+            process=records,
+            hyper=hyper,
+            groupings=groupings,
+            rows=rows.record(self.public, crossed),
+            **dict.fromkeys(("epsilon", "epsilon_bar", "deviation"), Scratch(len(order))),
         )
-        return Layout(model, batches, np.array([self._scale(basis) for basis in self.bases]))
+        return Layout(model, batches, np.array([self._scale(basis) for basis in self.bases]), order)
 
     def _scale(self, basis: Basis) -> float:
-        values = np.ones(self.design.n_rows) if basis.values is None else basis.values
-        values = values if basis.latent is None else values * basis.latent.observed
-        size = np.sqrt(np.mean(values**2)) or 1.0
-        return float(
-            (
-                self.design.family.unit(self.design.outcome.values)
-                if basis.slot.part == "mu"
-                else 1.0
-            )
-            / size
-        )
+        design = self.design
+        values = np.ones(design.n_rows) if basis.values is None else basis.values
+        values = prod((latent.observed for latent in basis.latents), start=values)
+        outcome = design.outcomes[design.predictors[basis.slot.part].outcome]
+        unit = outcome.family.unit(outcome.values[~np.isnan(outcome.values)]) or 1.0
+        return float((unit if _is_location(basis) else 1.0) / (np.sqrt(np.mean(values**2)) or 1.0))
 
     def _links(self, grouping: Grouping, mixing: Floats) -> dict[tuple[int, Basis], Floats]:
         """Each sampled effect's weight on each basis column, for every couple."""
@@ -98,7 +113,7 @@ class _Builder:
 
     def _unit(self) -> fields.GroupingRecord:
         design, unit = self.design, self.design.groupings[0]
-        side = [basis.slot.part == "mu" for basis in self.bases]
+        side = [_is_location(basis) for basis in self.bases]
         member = [basis.slot.member or 0 for basis in self.bases]
         heavy_tails = design.family.is_continuous and not design.family.is_normal
         linked = "rho" in design.predictors or design.has_latent_terms or heavy_tails
@@ -109,18 +124,18 @@ class _Builder:
             folds={(self.column[b], p): weights for (b, p), weights in self.folds.items()},
             links={(e, self.column[b]): weights for (e, b), weights in self.links[unit].items()},
             curved=np.equal.outer(side, side) & (linked | np.equal.outer(member, member)),
-            scaled_by=[
-                self.column[Basis(Slot("sigma", b.slot.member))] if design.family.has_scale else -1
-                for b in self.bases
-                if b.slot.part == "mu"
-            ],
+            scaled_by=[self._log_sd_column(b.slot) for b in self.bases if _is_location(b)],
             transfers=[],
         )
+
+    def _log_sd_column(self, mean: Slot) -> int:
+        sigma = self.design.part_of("sigma", self.design.predictors[mean.part].outcome)
+        return self.column.get(Basis(Slot(sigma, mean.member)), -1)
 
     def _other(self, number: int, batches: Batches) -> fields.GroupingRecord:
         design, grouping = self.design, self.design.groupings[number]
         k, n = len(grouping.effects), len(grouping.levels)
-        as_written = [e.column.values * design.rows_of(e.member) for e in grouping.effects]
+        as_written = [e.column.observed * design.rows_of(e.member) for e in grouping.effects]
         values = np.column_stack(as_written) @ self.priors.bases[number]
         transfers = self._folded(grouping, batches) or self._offsets(grouping, batches, values)
         return grouping_record(
@@ -158,75 +173,13 @@ class _Builder:
                 rows = slot_rows(design, slot)
                 dyad, weights = design.index.dyad[rows], values[rows, e]
                 source = batches.place(grouping.level[rows], e, len(grouping.effects))
-                target = (seats.step[rows] * self.n_slots + self.slot[slot]) * WIDTH + seats.lane[
-                    rows
-                ]
+                target = (
+                    seats.step[rows] * self.slots.of_family + self.slots.number[slot]
+                ) * WIDTH + seats.lane[rows]
                 offsets.append((source, target, weights))
                 intercept = seats.batches.place(dyad, self.column[Basis(slot)], len(self.bases))
                 shifts.append((source, intercept, weights / np.bincount(dyad)[dyad]))
         return [[], shifts, offsets]
-
-    def _first_slot(self, part: str) -> int:
-        slots = self.design.slots_of(part)
-        return self.slot[slots[0]] if slots else len(self.slot)
-
-    def _rows(self) -> fields.RowsRecord:
-        design, seats = self.design, self.occasions
-        ones = np.ones(design.n_rows)
-        x: list[tuple[Floats, np.ndarray]] = []
-        sources = [(self.column[Basis(slot)], -1) for slot in design.slots] + [(-1, -1)] * 2
-        slot_starts, modulations, modulated, modulators = [0], [], [], []
-        for slot in design.slots:
-            rows = slot_rows(design, slot)
-            for basis in (b for b in self.bases if b.slot == slot and not b.is_intercept):
-                values, latent = ones if basis.values is None else basis.values, basis.latent
-                own = len(x)
-                x.append((values * latent.weight * latent.reference if latent else values, rows))
-                sources.append((self.column[basis], -1))
-                if latent:
-                    x.append((values * latent.weight, rows))
-                    mean = self.column[Basis(Slot("mu", (slot.member or 0) ^ latent.of_partner))]
-                    sources.append((self.column[basis], mean))
-                if basis.modulated:
-                    modulated.append(own)
-                    for spread in (s for s in basis.modulated.spreads if s.by_occasion):
-                        modulations.append((own, len(x), spread.slope))
-                        modulators.append((spread.column.values - spread.centre, rows))
-                        x.append((0 * ones, rows))
-                        sources.append((-1, -1))
-            slot_starts.append(len(x))
-
-        crossed = any(grouping not in self.links for grouping in design.groupings)
-        steps, packed = seats.starts[-1], seats.pack(x)
-        return fields.RowsRecord(
-            **family_fields(design, seats),
-            starts=seats.starts,
-            x=Scratch(packed) if modulated else packed,
-            slot_starts=[*slot_starts, len(x), len(x)],
-            n_slots=self.n_slots,
-            **{part: self._first_slot(part) for part in PARTS},
-            sources=sources,
-            mean_columns=[
-                (
-                    basis.slot.member,
-                    -1 if basis.is_intercept else sources.index((c, -1)) - self.n_slots,
-                )
-                for c, basis in enumerate(self.bases)
-                if basis.slot.part == "mu"
-            ],
-            paired=design.index.member.any(),
-            has_rho="rho" in design.predictors,
-            has_offsets=crossed,
-            modulations=np.reshape(modulations, (-1, 3)),
-            modulated=modulated,
-            unmodulated=packed[:, modulated],
-            modulators=seats.pack(modulators),
-            coef=Scratch(len(sources)),
-            coef_bar=Scratch(len(sources)),
-            offsets=Scratch((steps * crossed, self.n_slots)),
-            offsets_bar=Scratch((steps * crossed, self.n_slots)),
-            log_likelihood=Scratch(1),
-        )
 
 
 def _projections(
@@ -248,7 +201,7 @@ def _projections(
         ridge = 0.01 * np.diag((z**2).mean(axis=0) + 1e-300)
         for column, coef in zip(predictor.columns, predictor.coef, strict=True):
             # What the unit's effects take over first is not there for a crossed grouping's.
-            if column.latent or (not grouping.steady and (part, column.key) in of_unit):
+            if column.latents or (not grouping.steady and (part, column.key) in of_unit):
                 continue
             for parameter in np.unique(coef):
                 x = column.values * (coef[design.index.member] == parameter)

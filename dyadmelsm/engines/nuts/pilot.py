@@ -34,7 +34,7 @@ def run_pilot(posterior: Posterior) -> None:
                 pilot.refit_other(number)
             distance = max(pilot.newton_step(), pilot.refit_unit())
             quality = pilot.quality()
-            stalled = 0 if quality > best + 0.5 + posterior.size / 1000 else stalled + 1
+            stalled = 0 if quality > best + 0.5 + posterior.kept / 1000 else stalled + 1
             if quality > best:
                 best, kept = quality, [x.copy() for x in state]
             if stalled == _PATIENCE or (stalled and distance < 1):
@@ -67,6 +67,8 @@ class _Pilot:
         self.probe = self.rng.choice(_SIGNS, posterior.size)
         self.probe[: len(self.first_axes)] = 0
         self.checks = self.rng.choice(_SIGNS, (8, posterior.size))
+        # Unseen values stay at their forecasts: noise from the prior would blur what they predict.
+        self.probe[posterior.kept :] = self.checks[:, posterior.kept :] = 0
         self.fresh = True
 
     def quality(self) -> float:

@@ -8,6 +8,7 @@ import numpy as np
 from dyadmelsm._util.arrays import Floats
 from dyadmelsm.density.covariance import reported, root_from_partials
 from dyadmelsm.design.design import Design
+from dyadmelsm.design.priors.joint import system_of
 from dyadmelsm.design.priors.resolve import Priors
 from dyadmelsm.engines.nuts.layout import lay_out
 from dyadmelsm.kernels import density, integrate
@@ -20,9 +21,10 @@ class Posterior:
     """The density over the sampler's coordinates. It is right, if slow to sample, before a pilot."""
 
     def __init__(self, design: Design, priors: Priors) -> None:
-        self.design, self.priors = design, priors
-        self.layout = lay_out(design, priors)
-        self.model, self.size = self.layout.model, self.layout.size
+        self.design, self.priors = system_of(design, priors)
+        self.layout = lay_out(design, self.design, self.priors)
+        self.model, self.kept = self.layout.model, self.layout.size
+        self.size = self.kept + len(self.model.epsilon)
         self._evaluate = _EVALUATE(self.model.evaluate)
 
     @property
@@ -46,7 +48,12 @@ class Posterior:
 
     def sampled(self, x: Floats) -> Floats:
         """theta and the sampled effects, in the order of x."""
-        return self._run(x, density.VALUES)[1]
+        return self._run(x, density.VALUES)[1][: self.kept]
+
+    def deviations(self, x: Floats) -> Floats:
+        """Of the joint design's sampled cells."""
+        self._run(x, density.ALL_VALUES)
+        return self.model.deviation[self.layout.cell_order]
 
     def likelihood_gradient(self, coef: Floats) -> Floats:
         """By the couples' coefficients, packed in batches, at the latest point's other values."""
@@ -67,7 +74,7 @@ class Posterior:
 
     def noise(self, number: int) -> slice:
         """Where a grouping's numbers lie in x, level by level."""
-        end = self.size - sum(len(g.place) for g in self.model.groupings[:number])
+        end = self.kept - sum(len(g.place) for g in self.model.groupings[:number])
         return slice(end - len(self.model.groupings[number].place), end)
 
     def as_reported(self, sampled: Floats, in_place: bool = False) -> tuple[Floats, list[Floats]]:

@@ -6,9 +6,10 @@ from dataclasses import asdict
 import numpy as np
 from threadpoolctl import threadpool_limits
 
+from dyadmelsm._util.draws import pooled
 from dyadmelsm.design.design import Design
 from dyadmelsm.design.priors.resolve import Priors
-from dyadmelsm.engines.nuts.draws import Draws
+from dyadmelsm.engines.nuts.draws import Draws, JointDraws
 from dyadmelsm.engines.nuts.pilot import run_pilot
 from dyadmelsm.engines.nuts.posterior import Posterior
 from dyadmelsm.engines.nuts.settings import Settings
@@ -43,10 +44,23 @@ def sample(
     # The matrices here are small, and the number of threads must not change a digit.
     with threadpool_limits(1):
         run_pilot(posterior)
-        sampled, statistics = chains.run_chains(posterior, settings, seed, label)
+        sampled, deviations, statistics = chains.run_chains(posterior, settings, seed, label)
         seconds = time.perf_counter() - start
         values, effects = posterior.as_reported(sampled, in_place=True)
     record = {**asdict(settings), "integrated": integrated, "seconds": seconds}
+    joint = None
+    if design.joint:
+        kept = (slice(None), slice(None, None, settings.stride))
+        positions = np.arange(settings.chains * settings.draws).reshape(values.shape[:2])
+        joint = JointDraws(
+            positions[kept].ravel(),
+            pooled(values[kept]).copy(),
+            pooled(effects[0][kept]).copy(),
+            np.flatnonzero(design.joint.sampled),
+            pooled(deviations).astype(np.float32)[:, posterior.layout.cell_order],
+        )
+        values = values[..., design.places_in_joint]
+        effects = [effects[0][..., design.effects_in_joint], *(each.copy() for each in effects[1:])]
     # Laid out as a loaded fit's are, so that their sums agree to the last bit.
     values, theta = np.ascontiguousarray(values), sampled[..., : design.n_free].copy()
-    return Draws(values, theta, tuple(effects), statistics, record)
+    return Draws(values, theta, tuple(effects), statistics, record, joint)

@@ -9,6 +9,7 @@ DEFAULT_DRAWS = 1000
 _USUAL_ACCEPTANCE = 0.8
 _ACCEPTANCE_LADDER = (0.95, 0.99, 0.998)
 _MOST_DRAWS = 6000
+_DRAWS_OF_UNSEEN = 1000
 # So many couples pin the SDs down, however few their rows.
 _MANY_UNITS = 1000
 # Where trajectories are this long already, another run would only keep the user waiting.
@@ -26,6 +27,11 @@ class Settings:
     target_accept: float
     max_treedepth: int
     integrated: bool
+
+    @property
+    def stride(self) -> int:
+        """Unseen values are many, so about a thousand of their draws are kept."""
+        return max(1, self.chains * self.draws // _DRAWS_OF_UNSEEN)
 
     @property
     def careful(self) -> bool:

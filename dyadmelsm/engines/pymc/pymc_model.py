@@ -8,13 +8,21 @@ import pymc as pm
 import pytensor.tensor as pt
 from pymc.distributions.transforms import CholeskyCorrTransform
 
-from dyadmelsm.density.covariance import correlation_root, level_scales, reported
-from dyadmelsm.density.predictors import observed, predicted
+from dyadmelsm.density.covariance import (
+    correlation_root,
+    level_scales,
+    reported,
+    root_from_partials,
+)
+from dyadmelsm.density.predictors import log_density, observed, predicted
+from dyadmelsm.density.process import Process, completed
 from dyadmelsm.density.simulation import walk
 from dyadmelsm.design.design import CorrelationFactor, Design
-from dyadmelsm.design.priors.resolve import Priors
+from dyadmelsm.design.priors.joint import system_of
+from dyadmelsm.design.priors.resolve import Priors, partial_shapes
 from dyadmelsm.design.variables import answer_grid, identifier, variables
 from dyadmelsm.families.base import Predicted
+from dyadmelsm.probability.intervals import into_interval
 from dyadmelsm.probability.links import link
 
 
@@ -24,59 +32,88 @@ class _CholeskyCorr(CholeskyCorrTransform):
 
 
 def build_pymc_model(design: Design, priors: Priors) -> pm.Model:
-    labelled = variables(design)
-    with pm.Model(coords={**labelled.coords, "row": np.arange(design.n_rows)}) as model:
+    labelled, public = variables(design), design
+    design, priors = system_of(public, priors)
+    with pm.Model(coords={**labelled.coords, "row": np.arange(public.n_rows)}) as model:
         theta = _theta(model, design, priors)
-        roots = _roots(design, priors)
+        roots = _roots(design, priors, theta)
         values = reported(design, priors, theta, roots.__getitem__, pt)
         effects = [
             _effects(model, design, priors, n, theta, values, roots)
             for n in range(len(design.groupings))
         ]
+        process = _unseen(design, values, effects) if public.joint else None
+        rows = process.answers() if process else predicted(design, values, effects, pt)
+        if process:
+            values = values[public.places_in_joint]
+            effects = [effects[0][:, public.effects_in_joint], *effects[1:]]
+            rows = replace(rows, values=values)
+            # The observed node below holds the answers' share of the density of a series with lags.
+            of_answers = log_density(public, rows).sum() if design.outcome.depth else 0.0
+            pm.Potential("process", process.log_density() - of_answers)
         for variable in labelled.each:
             source = values if variable.grouping is None else effects[variable.grouping].ravel()
             pm.Deterministic(variable.name, source[variable.take], dims=variable.dims)
-        if design.dyadic:
-            dims, grid = answer_grid(design)
+        if public.dyadic:
+            dims, grid = answer_grid(public)
             pm.Data("answered", ~np.isnan(grid), dims=dims)
-        name = identifier(design.outcome.name)
+        name = identifier(public.outcome.name)
         taken = name in model.named_vars or name in model.coords
-        _observe(
-            f"{name}_observed" if taken else name,
-            design,
-            predicted(design, values, effects, pt),
-        )
+        _observe(f"{name}_observed" if taken else name, public, rows)
     return model
+
+
+def _unseen(design: Design, values: Any, effects: list[Any]) -> Process:
+    """One free number for each value that was not seen: its deviation, or its place in an interval."""
+    cells = design.sampled
+    free = pm.Flat("unseen", shape=int(cells.sum())) if cells.any() else pt.zeros(0)
+    process = completed(design, values, effects, free, pt)
+    if design.outcome.depth and design.family.is_coarse:
+        y, unit = design.outcome.values, deviation_unit(design)
+        at = np.flatnonzero(cells[:, 0] & ~np.isnan(y))
+        parts = {"mu": process.moving_mean(0)[at], "sigma": np.full(len(at), np.log(unit))}
+        ends = design.family.ends(Predicted(parts, values, design.index.member[at], xp=pt), y[at])
+        placed, log_jacobian = into_interval(process.deviations[0][at], ends, pt)
+        process.complete(0, process.deviations[0][at].set(unit * placed))
+        pm.Potential("intervals", log_jacobian.sum())
+    return process
+
+
+def deviation_unit(design: Design) -> float:
+    return design.family.unit(design.outcome.values[~np.isnan(design.outcome.values)])
+
+
+def _is_whole(factor: CorrelationFactor) -> bool:
+    """Whether it is an LKJ matrix. One with partial correlations fixed at 0 gets a Beta for each other."""
+    return bool(factor.partials) and min(factor.partials) >= 0
 
 
 def prior_groups(design: Design, priors: Priors) -> dict[str, list[int]]:
     """The places in theta of each free variable; the correlation matrices' are left out."""
-    partials = {
-        place for g in design.groupings for factor in g.factors for place in factor.partials
-    }
+    partials = {place for whole in matrix_names(design) for place in whole}
     groups: dict[str, list[int]] = {}
     for place, prior in enumerate(priors.each):
         if place not in partials:
             parameter = design.parameters[place]
             name = f"{parameter.part}_{parameter.kind}_{prior.link}_{prior.distribution.name}"
-            groups.setdefault(name.replace("_identity", "").lower(), []).append(place)
+            groups.setdefault(identifier(name).replace("_identity", "").lower(), []).append(place)
     return groups
 
 
 def matrix_names(design: Design) -> dict[tuple[int, ...], str]:
     """The free variable of each correlation matrix, by its partials; exchangeable members share."""
-    factors = [factor for g in design.groupings for factor in g.factors if factor.partials]
+    factors = [factor for g in design.groupings for factor in g.factors if _is_whole(factor)]
     distinct = dict.fromkeys(factor.partials for factor in factors)
     return {partials: f"cor_root_{n}" for n, partials in enumerate(distinct, start=1)}
 
 
 def _theta(model: pm.Model, design: Design, priors: Priors) -> Any:
-    combined = pt.zeros(design.n_free)
+    combined, shapes = pt.zeros(design.n_free), partial_shapes(design, priors)
     for name, places in prior_groups(design, priors).items():
         each = [priors.each[place] for place in places]
         kind, dim = each[0].distribution.name, f"{name}_name"
         args = {
-            key: np.array([p.distribution.args[key] for p in each])
+            key: np.array([shapes[place].args[key] for place in places])
             for key in each[0].distribution.args
         }
         model.add_coord(dim, [prior.name for prior in each])
@@ -98,12 +135,14 @@ def _finite(values: np.ndarray, sigma: Any) -> np.ndarray | None:
     )
 
 
-def _roots(design: Design, priors: Priors) -> dict[CorrelationFactor, Any]:
+def _roots(design: Design, priors: Priors, theta: Any) -> dict[CorrelationFactor, Any]:
     names = matrix_names(design)
     drawn: dict[tuple[int, ...], Any] = {(): np.ones((1, 1))}
     factors = [factor for grouping in design.groupings for factor in grouping.factors]
     for factor in factors:
-        if factor.partials not in drawn:
+        if factor.partials not in drawn and not _is_whole(factor):
+            drawn[factor.partials] = root_from_partials(theta, factor, pt)
+        elif factor.partials not in drawn:
             eta = priors.each[factor.partials[0]].distribution.args["eta"]
             drawn[factor.partials] = pm.LKJCorr(
                 names[factor.partials],

@@ -92,7 +92,7 @@ def _fitted(fit: Results, rows: Integers) -> pd.DataFrame:
     labels = pd.DataFrame(index=range(count))
     own = NewRows(subset(fit.design, rows), np.arange(count), np.ones(count, bool), [], labels)
     kinds = ["mean", *(["sd"] if family.is_numeric else [])]
-    draws = {kind: Prediction(own).draws(kind, fit.draws, None) for kind in kinds}
+    draws = {kind: Prediction(own).draws(kind, fit.draws_for_rows, None) for kind in kinds}
     means = pd.DataFrame({kind: each.mean(axis=0) for kind, each in draws.items()})
     return means.loc[:, np.isfinite(means).all()]
 

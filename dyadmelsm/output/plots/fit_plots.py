@@ -199,7 +199,9 @@ def _predictors(design: Design, part: str) -> list[Node]:
         return []
     random = [e.column for g in design.groupings if g.steady for e in g.effects if e.part == part]
     fixed = design.predictors[part].columns
-    changing = [c for c in fixed if len(c.pieces) == 1 and (c.key or c.latent)]
+    changing = [
+        c for c in fixed if len(c.pieces) == 1 and (c.key or any(not x.steady for x in c.latents))
+    ]
     factors = factors_of(random) or factors_of(changing) or factors_of(fixed)
     return variables_of(factors)[:_MOST_OF_A_KIND]
 

@@ -14,6 +14,7 @@ from dyadmelsm.engines.nuts.diagnostics import Diagnostics
 from dyadmelsm.errors import counted, listing
 from dyadmelsm.families.parts import PARTS
 from dyadmelsm.formula.coding import RUN_START, Column
+from dyadmelsm.output.latent_text import has_true_means, latent_sentences
 from dyadmelsm.output.reported import Reported
 from dyadmelsm.output.tables.notes import SINGULAR, for_readers, reference_levels, sigma_in_words
 from dyadmelsm.output.tables.record import one_line
@@ -41,6 +42,10 @@ _TRANSFORMS = {
     "center": "center(x) is centred on its mean, taken at the variable's own level",
     "scale": "scale(x) is standardised",
     "dyad_mean": "dyad_mean(x) is the mean of the two members",
+}
+_ON_TRUE_MEANS = {
+    "within": "within(x) is the deviation from the person's true level",
+    "between": "between(x) is that level, centred on the mean of persons",
 }
 
 
@@ -216,15 +221,12 @@ def _fixed(wording: TableWords) -> Iterator[str]:
 def _terms(wording: TableWords) -> Iterator[str]:
     fitted, design = wording.fitted, wording.fitted.design
     nodes = [piece for factor in fitted.results.spec.formula.factors for piece in factor.walk()]
-    used = [text for name, text in _TRANSFORMS.items() if any(n.is_call(name) for n in nodes)]
+    meanings = _TRANSFORMS | (_ON_TRUE_MEANS if has_true_means(design) else {})
+    used = [text for name, text in meanings.items() if any(n.is_call(name) for n in nodes)]
     if used and not wording.labels:
         yield f"In these terms, {'; '.join(used)}."
     columns = [column for part in design.predictors for column in design.columns(part)]
-    latent = [column.latent for column in columns if column.latent]
-    if lags := [wording.term(term.label) for term in latent if term.lag]:
-        yield f"We centred {every(lags)} on the latent person mean."
-    if means := [wording.term(term.label) for term in latent if not term.lag]:
-        yield f"For {every(means)} we used the latent person mean, not the observed one."
+    yield from latent_sentences(design, wording.term)
     if any(RUN_START in column.term.factors for column in columns):
         yield "Occasions without an earlier answer stayed in, with no lag and a scale of their own."
     yield from reference_levels(design)

@@ -6,16 +6,18 @@ import pytensor
 import pytest
 from generators import blank, diary
 from scipy import stats
-from scipy.special import logsumexp
+from scipy.special import expit, logsumexp
 from support import couples, model
 
 import dyadmelsm as dm
 from dyadmelsm.density.covariance import correlation_root, level_scales, root_from_partials
 from dyadmelsm.density.predictors import log_density, predicted
+from dyadmelsm.density.process import completed
 from dyadmelsm.design.variables import identifier
 from dyadmelsm.engines.nuts.pilot import run_pilot
 from dyadmelsm.engines.nuts.posterior import Posterior
-from dyadmelsm.engines.pymc.pymc_model import matrix_names, prior_groups
+from dyadmelsm.engines.pymc.pymc_model import deviation_unit, matrix_names, prior_groups
+from dyadmelsm.families.base import Predicted
 from dyadmelsm.probability.intervals import FAR, Ends, _log_dependence, log_mass
 from dyadmelsm.probability.links import inverse_link
 
@@ -85,7 +87,7 @@ def random_model(seed):
 
 def free_values(built, posterior, x):
     """The PyMC model's free variables at a point of the fast path."""
-    design, priors = built._design, built._priors
+    design, priors = posterior.design, posterior.priors
     sampled = posterior.sampled(x)
     theta = sampled[: design.n_free]
     values, effects = posterior.as_reported(sampled)
@@ -95,7 +97,9 @@ def free_values(built, posterior, x):
         natural = inverse_link(first.link, (priors.weights @ theta)[places], np)
         point[name] = (natural + 1) / 2 if first.distribution.name == "LKJ" else natural
     for number, grouping in enumerate(design.groupings):
-        for factor in (factor for factor in grouping.factors if factor.partials):
+        for factor in (
+            factor for factor in grouping.factors if factor.partials in matrix_names(design)
+        ):
             point[matrix_names(design)[factor.partials]] = root_from_partials(theta, factor)
         if grouping.effects:
             root = correlation_root(grouping, theta, lambda f: root_from_partials(theta, f), np)
@@ -104,7 +108,26 @@ def free_values(built, posterior, x):
             )
             standard = np.linalg.solve(priors.bases[number], effects[number].T) / sd.T
             point[f"{identifier(grouping.name)}_z"] = np.linalg.solve(root, standard).T
+    if design.steps and design.sampled.any():
+        point["unseen"] = unseen_values(design, values, effects, posterior.deviations(x))
     return point
+
+
+def unseen_values(design, values, effects, deviations):
+    """PyMC holds a coarse answer as the log odds of its place within its interval."""
+    if not (design.outcome.depth and design.family.is_coarse):
+        return deviations
+    row, outcome = np.nonzero(design.sampled)
+    coarse = (outcome == 0) & ~np.isnan(design.outcome.values[row])
+    at, unit = row[coarse], deviation_unit(design)
+    mean = completed(design, values, effects, deviations).moving_mean(0)[at]
+    rows = Predicted({"mu": mean, "sigma": np.log(unit)}, values, design.index.member[at])
+    ends, share = (
+        design.family.ends(rows, design.outcome.values[at]),
+        expit(deviations[coarse] / unit),
+    )
+    deviations[coarse] = np.log((share - expit(ends.low)) / (expit(ends.high) - share))
+    return deviations
 
 
 def unconstrainer(pymc_model):

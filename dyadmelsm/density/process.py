@@ -1,0 +1,211 @@
+"""A joint design with its unseen values filled in, and the density of all of it.
+
+docs/latent-values.md has the model. Each outcome is its moving mean plus a deviation; a latent factor
+is a sum of levels and deviations. Rows are those of the grid, two for each occasion.
+"""
+
+from collections.abc import Sequence
+from functools import cache, cached_property
+from math import pi, sqrt
+from typing import Any
+
+import numpy as np
+
+from dyadmelsm._util.arrays import Floats, Integers
+from dyadmelsm.density.predictors import Coefficients
+from dyadmelsm.design.design import Design, kind_of
+from dyadmelsm.design.other_rows import subset
+from dyadmelsm.families.base import Predicted
+from dyadmelsm.formula.coding import Latent, Unknown
+from dyadmelsm.probability import residuals
+from dyadmelsm.probability.links import Array
+
+DOUBLINGS = 5  # a run starts from the distribution after 2 ** 5 steps
+
+
+class Process:
+    """Outcomes are completed in `design.order`, since each may follow from those before it."""
+
+    def __init__(
+        self, design: Design, values: Array, effects: Sequence[Array], xp: Any = np
+    ) -> None:
+        assert design.steps is not None
+        self.design, self.steps, self.values, self.effects, self.xp = (
+            design,
+            design.steps,
+            values,
+            effects,
+            xp,
+        )
+        self.number = {outcome.name: k for k, outcome in enumerate(design.outcomes)}
+        self.deviations: dict[int, Array] = {}
+        self.coefficients = Coefficients(design, values, effects, xp, self.value)
+        self.moving_mean = cache(lambda k: self.coefficients.moving_mean(design.part_of("mu", k)))
+        self.level = cache(self._level)
+
+    def _level(self, k: int) -> Array:
+        """By row. That of a predictor that never changes is its value."""
+        if not k:
+            return self.coefficients.level("mu")
+        if not self.design.outcomes[k].steady:
+            return self.moving_mean(k)
+        index = self.design.index
+        return self.moving_mean(k) + self.deviations[k][..., index.first_rows[index.person]]
+
+    def unknown(self, unknown: Unknown) -> Array:
+        """A deviation that has not been filled in counts as 0."""
+        k = self.number[unknown.variable]
+        source = self.design.outcomes[k].source_rows(unknown)
+        if unknown.lag is None:
+            return self.level(k)[..., source]
+        return self.deviations[k][..., source] if k in self.deviations else 0.0
+
+    def value(self, latent: Latent) -> Array:
+        return sum((w * self.unknown(unknown) for unknown, w in latent.weights), latent.constant)
+
+    def complete(self, k: int, sampled: Array) -> None:
+        """Sets an outcome's deviations: from its values where they are seen, else from `sampled`."""
+        seen, values = self.design.seen(k), np.nan_to_num(self.design.outcomes[k].values)
+        self.deviations[k] = self.xp.where(seen, values - self.moving_mean(k), sampled)
+
+    def predicted(self, k: int = 0) -> Predicted:
+        design = self.design
+        parts = {
+            kind_of(part): self.coefficients.predictor(part)
+            for part, predictor in design.predictors.items()
+            if predictor.outcome == k
+        }
+        return Predicted(
+            parts, self.values, design.index.member, design.outcomes[k].trials, self.xp
+        )
+
+    def log_density(self) -> Array:
+        """Of every completed value, latent or seen. An outcome without lags is not among them."""
+        return sum(map(self._log_density_of, self.design.order), self._log_density_of_starts())
+
+    def _log_density_of(self, k: int) -> Array:
+        xp, family, at = (
+            self.xp,
+            self.design.outcomes[k].family,
+            np.flatnonzero(self.design.follows(k)),
+        )
+        rows, index = self.predicted(k).take(at), self.design.index.take(at)
+        z = ((self.moving_mean(k) + self.deviations[k])[..., at] - rows.mu) / rows.sigma
+        if family.link == "logit":
+            by_row = z - 2 * xp.logaddexp(0, z)
+        else:
+            forecast = residuals.independent_occasions(0 * z if rows.rho is None else rows.rho)
+            nu = family.degrees_of_freedom(self.values)
+            by_row = residuals.conditional(index, z, forecast, nu, index.member == 1).log_density(
+                xp
+            )
+        return (by_row - xp.log(rows.sigma)).sum(axis=-1)
+
+    def _log_density_of_starts(self) -> Array:
+        if not self.design.states:
+            return 0.0
+        xp, (mean, root) = self.xp, self.start
+        couple, cells = self.start_cells
+        states = [
+            self.deviations[k][..., rows]
+            for (k, _, _), rows in zip(self.design.states, cells, strict=True)
+        ]
+        own = root[..., couple, :, :]
+        noise = xp.linalg.solve(own, (xp.stack(states, axis=-1) - mean[..., couple, :])[..., None])
+        n = np.arange(len(states))
+        by_state = -0.5 * noise[..., 0] ** 2 - xp.log(sqrt(2 * pi) * own[..., n, n])
+        return by_state.sum(axis=(-1, -2))
+
+    @cached_property
+    def start_cells(self) -> tuple[Integers, Integers]:
+        """Each run's couple; and (states, runs), the rows that hold its start."""
+        last = np.flatnonzero(self.steps.before_run)[::2]
+        cells = [last + member - 2 * lag for _, member, lag in self.design.states]
+        return self.design.index.dyad[last], np.array(cells)
+
+    @cached_property
+    def start(self) -> tuple[Array, Array]:
+        """For each couple, the mean and Cholesky factor of the states before a run."""
+        xp, n = self.xp, len(self.design.states)
+        M = self._transition()
+        A, R, mean = M[..., :n], M[..., n:-1], M[..., -1:]
+        P = R @ xp.swapaxes(R, -1, -2)
+        for _ in range(DOUBLINGS):
+            mean, P, A = mean + A @ mean, P + A @ P @ xp.swapaxes(A, -1, -2), A @ A
+        P = P * (1 + 1e-10 * np.eye(n))
+        return mean[..., 0], _cholesky(P) if xp is np else xp.linalg.cholesky(P)
+
+    def _transition(self) -> Array:
+        """[A | R | c] of s = A s + c + R e: the process near deviations of 0, on the first occasion."""
+        design, xp, states = self.design, self.xp, self.design.states
+        first = design.index.first_rows
+
+        def at_rest(latent: Latent) -> Array:
+            levels = [w * self.unknown(u)[..., first] for u, w in latent.weights if u.lag is None]
+            return sum(levels, latent.constant)
+
+        part = subset(design, first, keep_levels=True).design
+        own = Coefficients(part, self.values, self.effects, xp, at_rest)
+        unit, n, lines = np.eye(2 * len(states) + 1), len(states), []
+        for position, (k, member, lag) in enumerate(states):
+            mean, mine = design.part_of("mu", k), slice(member, None, 2)
+            push = (own.predictor(mean) - own.moving_mean(mean))[..., mine, None]
+            if lag:
+                lines.append(0 * push + unit[states.index((k, member, lag - 1))])
+                continue
+            sd, rho = (
+                link(own.predictor(name))[..., mine, None]
+                if name in design.predictors
+                else link(0 * push)
+                for name, link in (
+                    (design.part_of("sigma", k), xp.exp),
+                    (design.part_of("rho", k), xp.tanh),
+                )
+            )
+            noise = unit[n + position]
+            if member:
+                noise = rho * unit[n + states.index((k, 0, 0))] + xp.sqrt(1 - rho**2) * noise
+            line = push * unit[-1] + sd * self._residual_sd(k) * noise
+            for unknown, slope in own.slopes(mean).items():
+                source = self.number[unknown.variable]
+                whose = 0 if design.outcomes[source].of_couple else member ^ unknown.of_partner
+                state = states.index((source, whose, max((unknown.lag or 0) - 1, 0)))
+                line = line + slope[..., mine, None] * (
+                    unit[state] if unknown.lag else lines[state]
+                )
+            lines.append(line)
+        return xp.stack(lines, axis=-2)
+
+    def _residual_sd(self, k: int) -> Array:
+        """A t's is taken to first order in 1 / nu, which keeps it finite."""
+        family = self.design.outcomes[k].family
+        nu = family.degrees_of_freedom(self.values)
+        return family.residual_sd() if nu is None else self.xp.sqrt(1 + 2 / nu)[..., None]
+
+    def answers(self) -> Predicted:
+        """The outcome's linear predictors in the model's own rows."""
+        return self.predicted().take(np.flatnonzero(self.steps.is_row))
+
+
+def _cholesky(matrices: Floats) -> Floats:
+    """NaN for a series that explodes, where NumPy's would raise for all."""
+    root = np.zeros_like(matrices)
+    with np.errstate(all="ignore"):
+        for j in range(matrices.shape[-1]):
+            column = matrices[..., j:, j] - (root[..., j:, :j] * root[..., j : j + 1, :j]).sum(
+                axis=-1
+            )
+            root[..., j:, j] = column / np.sqrt(column[..., :1])
+    return root
+
+
+def completed(
+    design: Design, values: Array, effects: Sequence[Array], sampled: Array, xp: Any = np
+) -> Process:
+    """`sampled` has the deviations of `design.sampled`'s cells along its last axis."""
+    process, cells = Process(design, values, effects, xp), design.sampled
+    position = np.where(cells, np.cumsum(cells).reshape(cells.shape), 0)
+    padded = xp.concatenate([0 * values[..., :1], sampled], axis=-1)
+    for k in design.order:
+        process.complete(k, padded[..., position[:, k]])
+    return process

@@ -1,0 +1,104 @@
+"""A joint design's series, sampled cells and stationary start as a record."""
+
+import numpy as np
+
+from dyadmelsm._util.arrays import Integers
+from dyadmelsm.design.design import Series
+from dyadmelsm.engines.nuts.rows_layout import RowsLayout, padded
+from dyadmelsm.kernels import fields
+from dyadmelsm.kernels.lanes import WIDTH
+from dyadmelsm.kernels.records import Scratch
+from dyadmelsm.kernels.stationary import DOUBLINGS
+from dyadmelsm.kernels.unseen import HISTORY
+
+
+def process_record(rows: RowsLayout, crossed: bool) -> tuple[fields.ProcessRecord, Integers]:
+    """With each of `design.sampled`'s cells' position among the sampler's."""
+    design, seats = rows.design, rows.seats
+    assert design.steps is not None
+    series, longest = design.series, seats.starts[1]
+    y = []
+    for own in series:
+        k = own.outcome
+        values = np.where(design.seen(k), design.outcomes[k].values, np.nan)
+        values[design.sampled[:, k] & design.follows(k)] = np.inf
+        y.append((values, design.rows_of(own.member)))
+
+    row, outcome = np.nonzero(design.sampled)
+    batch = np.searchsorted(seats.starts, seats.step[row], side="right") - 1
+    step = seats.step[row] - seats.starts[batch]
+    cells = (step * len(series) + 2 * outcome + design.index.member[row]) * WIDTH + seats.lane[row]
+    order = np.lexsort((cells, batch))
+
+    lines = []
+    for term in rows.terms:
+        deviations = [x for own, lag in term.deviations for x in (series.index(own), lag)]
+        lines.append(
+            [rows.coefficient(term), rows.x_of.get(term, -1), len(term.deviations), *deviations]
+        )
+    record = fields.ProcessRecord(
+        outcomes=[_outcome_record(rows, k, crossed) for k in design.order],
+        start=_start_record(rows),
+        lead=design.steps.lead,
+        has_density=not design.outcome.depth,
+        y=seats.pack(y, empty=np.nan),
+        term_starts=np.searchsorted(
+            [term.slot for term in rows.terms], np.arange(rows.slots.count + 1)
+        ),
+        terms=padded(lines),
+        cell_starts=np.searchsorted(batch[order], np.arange(len(seats.starts))),
+        cells=cells[order],
+        **dict.fromkeys(
+            ("epsilon", "epsilon_bar", "deviation", "deviation_bar"),
+            Scratch((longest, len(series))),
+        ),
+    )
+    return record, np.argsort(order)
+
+
+def _outcome_record(rows: RowsLayout, k: int, crossed: bool) -> fields.OutcomeRecord:
+    design, slots, first = rows.design, rows.slots, Series(k, 0)
+    sigma, rho = slots.first("sigma", k), slots.first("rho", k)
+    return fields.OutcomeRecord(
+        series=design.series.index(first),
+        members=design.members(k),
+        mean=slots.first("mu", k),
+        push=slots.push(first),
+        sigma=sigma,
+        rho=rho,
+        scale_varies=(crossed and not k) or any(map(rows.varies, (sigma, sigma + 1, rho))),
+        level=rows.level(first) if design.outcomes[k].steady else -1,
+        sources_end=rows.sources_end(k),
+        is_response=not k,
+        is_coarse=design.outcomes[k].family.is_coarse,
+        history=Scratch((rows.seats.starts[1], HISTORY)),
+    )
+
+
+def _start_record(rows: RowsLayout) -> fields.StartRecord:
+    design, states = rows.design, rows.design.states
+    assert design.steps is not None
+    position, n = {state: i for i, state in enumerate(states)}, len(states)
+    paths = []
+    for k, member, _ in (state for state in states if not state[2]):
+        for line, term in enumerate(rows.terms):
+            if term.slot == rows.slots.push(Series(k, member)) and len(term.deviations) == 1:
+                ((source, lag),) = term.deviations
+                follows = position[source.outcome, source.member, max(lag - 1, 0)]
+                paths.append((position[k, member, 0], follows, not lag, line))
+    shifts = [(i, position[k, member, lag - 1]) for (k, member, lag), i in position.items() if lag]
+    fresh = rows.seats.pack([(design.steps.before_run.astype(float), design.rows_of(0))])[:, 0]
+    return fields.StartRecord(
+        states=np.reshape([(2 * k + member, lag) for k, member, lag in states], (-1, 2)),
+        outcome_states=[
+            [position.get((k, member, 0), -1) for member in (0, 1)] for k in design.order
+        ],
+        shifts=np.reshape(shifts, (-1, 2)),
+        paths=np.reshape(paths, (-1, 4)),
+        fresh=fresh,
+        **dict.fromkeys(("M", "M_bar"), Scratch((n, 2 * n + 1))),
+        **dict.fromkeys(("A", "P"), Scratch((DOUBLINGS + 1, n, n))),
+        m=Scratch((DOUBLINGS + 1, n)),
+        **dict.fromkeys(("A_bar", "P_bar", "product", "other_product"), Scratch((n, n))),
+        **dict.fromkeys(("m_bar", "L_inverse"), Scratch(n)),
+    )

@@ -1,0 +1,206 @@
+"""The start of each run, drawn from the stationary distribution of the linear part of the process.
+
+The state follows s = A s + c + R e. Five doublings give its mean m and covariance P after 32 steps
+from 0, which stay finite and smooth where an inertia passes 1. Then s = m + L epsilon, with P = L L'.
+"""
+
+import math
+
+from dyadmelsm.kernels.compiling import inlined, kernel
+from dyadmelsm.kernels.continuous import degrees_of_freedom
+from dyadmelsm.kernels.fields import ModelRecord, OutcomeRecord, RowsRecord, StartRecord
+from dyadmelsm.kernels.lanes import Lanes, exp, lanes, total
+from dyadmelsm.kernels.records import Ints1
+from dyadmelsm.kernels.rows import known_terms, known_terms_backward
+from dyadmelsm.kernels.terms import COEFFICIENT, COLUMN
+from dyadmelsm.kernels.triangular import clear_all, factorise, factorise_backward, multiply
+
+DOUBLINGS = 5
+# Keeps P positive in floating point, where a series explodes.
+_JITTER = 1 + 1e-10
+
+
+@inlined
+def _slope(rows: RowsRecord, t: int, term: Ints1) -> Lanes:
+    slope = rows.coef[term[COEFFICIENT]]
+    return slope * rows.x[t, term[COLUMN]] if term[COLUMN] >= 0 else slope
+
+
+@inlined
+def _variance_of_residual(model: ModelRecord, outcome: OutcomeRecord) -> float:
+    """A t's is taken to first order in 1 / nu, which keeps it finite."""
+    if not outcome.is_response:
+        return 1.0
+    return math.pi**2 / 3 if model.rows.logistic else 1 + 2 / degrees_of_freedom(model)
+
+
+@kernel
+def _transition(model: ModelRecord, t: int) -> None:
+    rows, p = model.rows, model.process[0]
+    start = p.start
+    M, n = start.M, len(start.states)
+    clear_all(M)
+    for k in range(len(p.outcomes)):
+        outcome, states = p.outcomes[k], start.outcome_states[k]
+        rho = 1 - 2 / (exp(2 * known_terms(rows, t, outcome.rho)) + 1)
+        for member in range(outcome.members if states[0] >= 0 else 0):
+            own = states[member]
+            sd = exp(known_terms(rows, t, outcome.sigma + member))
+            sd *= math.sqrt(_variance_of_residual(model, outcome))
+            M[own, 2 * n] = known_terms(rows, t, outcome.push + member)
+            M[own, n + own] = sd * math.sqrt(1 - rho * rho) if member else sd
+            if member:
+                M[own, n + states[0]] = sd * rho
+    for line in range(len(start.shifts)):
+        M[start.shifts[line, 0], start.shifts[line, 1]] = lanes(1.0)
+    for line in range(len(start.paths)):
+        own, source = start.paths[line, 0], start.paths[line, 1]
+        slope = _slope(rows, t, p.terms[start.paths[line, 3]])
+        if start.paths[line, 2]:
+            for j in range(2 * n + 1):
+                M[own, j] += slope * M[source, j]
+        else:
+            M[own, source] += slope
+
+
+@kernel
+def _transition_backward(model: ModelRecord, t: int) -> None:
+    rows, p = model.rows, model.process[0]
+    start = p.start
+    M, M_bar, n = start.M, start.M_bar, len(start.states)
+    for line in range(len(start.paths) - 1, -1, -1):
+        own, source, term = (
+            start.paths[line, 0],
+            start.paths[line, 1],
+            p.terms[start.paths[line, 3]],
+        )
+        flow = M_bar[own, source]
+        if start.paths[line, 2]:
+            flow, slope = lanes(0.0), _slope(rows, t, term)
+            for j in range(2 * n + 1):
+                flow += M_bar[own, j] * M[source, j]
+                M_bar[source, j] += slope * M_bar[own, j]
+        if term[COLUMN] >= 0:
+            flow *= rows.x[t, term[COLUMN]]
+        rows.coef_bar[term[COEFFICIENT]] += flow
+    for k in range(len(p.outcomes)):
+        outcome, states = p.outcomes[k], start.outcome_states[k]
+        rho = 1 - 2 / (exp(2 * known_terms(rows, t, outcome.rho)) + 1)
+        for member in range(outcome.members if states[0] >= 0 else 0):
+            # Paths only add to the columns of earlier outcomes, so these entries are as they were set.
+            own = states[member]
+            log_sd_bar = M_bar[own, n + own] * M[own, n + own]
+            if member:
+                shared_bar = M_bar[own, n + states[0]]
+                by_rho = shared_bar * M[own, n + own] * math.sqrt(1 - rho * rho) - log_sd_bar * rho
+                known_terms_backward(rows, t, outcome.rho, by_rho)
+                log_sd_bar += shared_bar * M[own, n + states[0]]
+            known_terms_backward(rows, t, outcome.sigma + member, log_sd_bar)
+            known_terms_backward(rows, t, outcome.push + member, M_bar[own, 2 * n])
+            if outcome.is_response and rows.nu >= 0:
+                nu = degrees_of_freedom(model)
+                model.hyper.theta_bar[rows.nu] -= total(log_sd_bar) / (nu + 2)
+
+
+@kernel
+def _moments(start: StartRecord) -> None:
+    n, M = len(start.states), start.M
+    for i in range(n):
+        start.m[0, i] = M[i, 2 * n]
+        for j in range(n):
+            start.A[0, i, j], start.product[i, j] = M[i, j], M[i, n + j]
+    multiply(start.product, False, start.product, True, start.P[0])
+    for level in range(DOUBLINGS):
+        A, P, m = start.A[level], start.P[level], start.m[level]
+        multiply(A, False, P, False, start.product)
+        multiply(start.product, False, A, True, start.P[level + 1])
+        if level + 1 < DOUBLINGS:
+            multiply(A, False, A, False, start.A[level + 1])
+        for i in range(n):
+            mean = m[i]
+            for j in range(n):
+                mean += A[i, j] * m[j]
+                start.P[level + 1, i, j] += P[i, j]
+            start.m[level + 1, i] = mean
+    for i in range(n):
+        start.P[DOUBLINGS, i, i] *= _JITTER
+    factorise(start.P[DOUBLINGS], start.L_inverse, n)
+
+
+@kernel
+def _moments_backward(start: StartRecord) -> None:
+    n, A_bar, P_bar, m_bar = len(start.states), start.A_bar, start.P_bar, start.m_bar
+    one, two = start.product, start.other_product
+    factorise_backward(start.P[DOUBLINGS], start.L_inverse, P_bar, n)
+    clear_all(A_bar)
+    for level in range(DOUBLINGS - 1, -1, -1):
+        A = start.A[level]
+        if level + 1 < DOUBLINGS:
+            multiply(A_bar, False, A, True, one)
+            multiply(A, True, A_bar, False, two)
+            for i in range(n):
+                for j in range(n):
+                    A_bar[i, j] = one[i, j] + two[i, j]
+        multiply(P_bar, False, A, False, one)
+        multiply(one, False, start.P[level], False, two)
+        for i in range(n):
+            for j in range(n):
+                A_bar[i, j] += 2 * two[i, j] + m_bar[i] * start.m[level, j]
+        multiply(A, True, one, False, two)
+        for j in range(n):
+            one[0, j] = m_bar[j]
+            for i in range(n):
+                one[0, j] += A[i, j] * m_bar[i]
+                P_bar[i, j] += two[i, j]
+        for j in range(n):
+            m_bar[j] = one[0, j]
+    for i in range(n):
+        for j in range(n):
+            one[i, j] = start.M[i, n + j]
+    multiply(P_bar, False, one, False, two)
+    for i in range(n):
+        start.M_bar[i, 2 * n] = m_bar[i]
+        for j in range(n):
+            start.M_bar[i, j], start.M_bar[i, n + j] = A_bar[i, j], 2 * two[i, j]
+
+
+@kernel
+def draw_starts(model: ModelRecord, batch: int) -> None:
+    rows, p = model.rows, model.process[0]
+    start, first = p.start, rows.starts[batch]
+    _transition(model, first)
+    _moments(start)
+    L, states = start.P[DOUBLINGS], start.states
+    for step in range(rows.starts[batch + 1] - first):
+        fresh = start.fresh[first + step]
+        for i in range(len(states) if total(fresh) > 0 else 0):
+            own = p.epsilon[step - states[i, 1], states[i, 0]]
+            value = start.m[DOUBLINGS, i] + own / start.L_inverse[i]
+            for j in range(i):
+                value += L[i, j] * p.epsilon[step - states[j, 1], states[j, 0]]
+            p.deviation[step - states[i, 1], states[i, 0]] += fresh * value
+
+
+@kernel
+def starts_backward(model: ModelRecord, batch: int) -> Lanes:
+    """Returns the log density of the starts' noise."""
+    rows, p, result = model.rows, model.process[0], lanes(0.0)
+    start, first = p.start, rows.starts[batch]
+    L, states = start.P[DOUBLINGS], start.states
+    clear_all(start.P_bar)
+    clear_all(start.m_bar)
+    for step in range(rows.starts[batch + 1] - first):
+        fresh = start.fresh[first + step]
+        for i in range(len(states) if total(fresh) > 0 else 0):
+            at, series = step - states[i, 1], states[i, 0]
+            flow, own = fresh * p.deviation_bar[at, series], fresh * p.epsilon[at, series]
+            result -= 0.5 * own * own
+            start.m_bar[i] += flow
+            start.P_bar[i, i] += flow * own
+            p.epsilon_bar[at, series] += flow / start.L_inverse[i] - own
+            for j in range(i):
+                start.P_bar[i, j] += flow * p.epsilon[step - states[j, 1], states[j, 0]]
+                p.epsilon_bar[step - states[j, 1], states[j, 0]] += flow * L[i, j]
+    _moments_backward(start)
+    _transition_backward(model, first)
+    return result

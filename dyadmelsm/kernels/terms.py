@@ -1,0 +1,49 @@
+"""Terms that multiply deviations: those of latent predictors, and the outcome's own lags.
+
+`t` counts the occasions of all batches, and `step` those of the current one.
+"""
+
+from dyadmelsm.kernels.compiling import inlined
+from dyadmelsm.kernels.fields import ProcessRecord, RowsRecord
+from dyadmelsm.kernels.lanes import Lanes, lanes
+from dyadmelsm.kernels.records import Ints1
+
+# The columns of `terms`. Each deviation has two, from SERIES on.
+COEFFICIENT, COLUMN, COUNT, SERIES, LAG = range(5)
+
+
+@inlined
+def _deviation(p: ProcessRecord, step: int, term: Ints1, factor: int) -> Lanes:
+    return p.deviation[step - term[LAG + 2 * factor], term[SERIES + 2 * factor]]
+
+
+@inlined
+def latent_terms(rows: RowsRecord, p: ProcessRecord, t: int, step: int, slot: int) -> Lanes:
+    result = lanes(0.0)
+    for line in range(p.term_starts[slot], p.term_starts[slot + 1]):
+        term = p.terms[line]
+        value = _deviation(p, step, term, 0)
+        for factor in range(1, term[COUNT]):
+            value *= _deviation(p, step, term, factor)
+        if term[COLUMN] >= 0:
+            value *= rows.x[t, term[COLUMN]]
+        result += rows.coef[term[COEFFICIENT]] * value
+    return result
+
+
+@inlined
+def latent_terms_backward(
+    rows: RowsRecord, p: ProcessRecord, t: int, step: int, slot: int, flow: Lanes
+) -> None:
+    for line in range(p.term_starts[slot], p.term_starts[slot + 1]):
+        term = p.terms[line]
+        known = flow * rows.x[t, term[COLUMN]] if term[COLUMN] >= 0 else flow
+        for factor in range(term[COUNT]):
+            rest = known
+            for other in range(term[COUNT]):
+                if other != factor:
+                    rest *= _deviation(p, step, term, other)
+            earlier, series = step - term[LAG + 2 * factor], term[SERIES + 2 * factor]
+            p.deviation_bar[earlier, series] += rest * rows.coef[term[COEFFICIENT]]
+            if factor == 0:
+                rows.coef_bar[term[COEFFICIENT]] += rest * p.deviation[earlier, series]

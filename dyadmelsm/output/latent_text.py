@@ -1,0 +1,59 @@
+"""Latent lags and the predictors' own models, in words."""
+
+from collections.abc import Callable, Iterator
+
+from dyadmelsm.design.design import Design
+from dyadmelsm.errors import listing
+
+
+def has_true_means(design: Design) -> bool:
+    return design.joint is not None and any(not x.steady for x in design.joint.outcomes[1:])
+
+
+def predictor_models(design: Design) -> list[str]:
+    """A formula for each predictor that has a model, with how many of its values were not seen."""
+    joint, lines = design.joint, []
+    for k in range(1, len(joint.outcomes)) if joint else ():
+        assert joint is not None
+        outcome, mean = joint.outcomes[k], joint.predictors[joint.part_of("mu", k)]
+        terms = [column.label for column in mean.columns[1:]]
+        if not outcome.steady:
+            terms.append(
+                "(1 | dyad)" if outcome.of_couple and joint.members(0) > 1 else "(1 | person)"
+            )
+        rho = ", with rho" if joint.part_of("rho", k) in joint.predictors else ""
+        unseen = (joint.follows(k) & ~joint.seen(k)).sum()
+        lines.append(
+            f"{outcome.name} ~ {' + '.join(terms) or '1'}{rho}; {unseen:,} of "
+            f"{joint.follows(k).sum():,} values not seen"
+        )
+    return lines
+
+
+def latent_sentences(design: Design, term: Callable[[str], str]) -> Iterator[str]:
+    """For a methods paragraph."""
+    of_outcome = [x for x in design.latents if x.weights[0][0].variable == design.outcome.name]
+    if lags := [term(latent.label) for latent in of_outcome if latent.is_lag]:
+        yield f"We centred {listing(lags, 100)} on the latent person mean."
+    if means := [term(latent.label) for latent in of_outcome if not latent.is_lag]:
+        yield f"For {listing(means, 100)} we used the latent person mean, not the observed one."
+    joint = design.joint
+    if joint is None:
+        return
+    if lags:
+        each = "day's series" if design.index.has_beeps else "series"
+        of_latent = ", with lags of the latent value" if design.family.is_coarse else ""
+        yield (
+            f"Each {each} started in its stationary distribution and ran through missed "
+            f"occasions{of_latent}."
+        )
+    predictors = joint.outcomes[1:]
+    if changing := [outcome.name for outcome in predictors if not outcome.steady]:
+        yield (
+            f"We modelled {listing(changing, 100)} jointly with the outcome, as normal around a "
+            "latent level for each person, with a lag-1 autoregression."
+        )
+    if steady := [outcome.name for outcome in predictors if outcome.steady]:
+        yield f"We modelled {listing(steady, 100)} as normal, given the other predictors."
+    if predictors:
+        yield "Values that were not seen were integrated out, assuming that they were missing at random."

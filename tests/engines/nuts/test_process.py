@@ -1,0 +1,58 @@
+"""Latent lags and predictors: the kernel against PyMC, and the model against dense algebra."""
+
+import numpy as np
+import pytest
+from generators import diary
+from support import couples, model
+from test_density import assert_equals_pymc
+
+MODELS = {
+    "lags": (
+        "y ~ lag(y) + lag(partner(y)) + day + (1 + lag(y) | person); sigma ~ (1 | person)",
+        {},
+    ),
+    "two lags": ("y ~ lag(y) * w + lag(y, 2) + (1 | person) + (1 | day); rho ~ c", {"family": "t"}),
+    "levels": ("y ~ within(x) + between(x) + between(partner(x)) + (x0 || person)", {}),
+    "own level": (
+        "y ~ within(x) + between(x) + (1 + within(x) | person)",
+        {"distinguishable": False},
+    ),
+    "everywhere": (
+        "y ~ lag(y) * between(x) + x * partner(z) + lag(z) + (1 | person);"
+        "sigma ~ within(partner(x)) + between(y); rho ~ dyad_mean(z)",
+        {},
+    ),
+    "baseline": ("y ~ lag(y) + base * x + couple_base + (1 | dyad); sigma ~ partner(base)", {}),
+    "ar": ("y ~ within(x) + partner(z) + ar(1) + (1 | person); rho ~ v", {}),
+    "rating": ("rating ~ lag(rating) + x + (1 | person); sigma ~ z", {"bounds": (2, 4)}),
+    "censored": ("clipped ~ lag(clipped) + (1 | person)", {"bounds": (2.3, 3.5)}),
+    "binary": ("high ~ lag(high) + lag(partner(high)) + (1 | person)", {"family": "bernoulli"}),
+    "ordinal": ("rating ~ lag(rating) + (1 | person); rho ~ 1", {"family": "cumulative"}),
+    "count": ("count ~ within(x) + partner(z) + (1 | person)", {"family": "poisson"}),
+}
+
+
+def gappy(seed=1):
+    rng = np.random.default_rng(seed)
+    frame = diary(seed, couples=7, days=5, rho=0.3, missing=0.2)
+    frame = frame[(frame["dyad"] != 2) | (frame["role"] == "F")]
+    y, n = frame["y"], len(frame)
+    return frame.assign(
+        x0=frame["day"] - 3,
+        x=(2 + frame["x"] + frame["w"]).mask(rng.random(n) < 0.1),
+        z=(rng.standard_normal(n) + frame["x"]).mask(rng.random(n) < 0.1),
+        base=(frame["level"] + frame["w"]).mask(frame["dyad"] == 3),
+        couple_base=frame["c"].mask(frame["dyad"] == 4),
+        high=y > 3,
+        rating=y.round().clip(2, 4),
+        clipped=y.clip(2.3, 3.5),
+        count=np.exp(y - 2).round(),
+    )
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_the_kernel_equals_pymc(name):
+    formulas, options = MODELS[name]
+    built = model(couples(gappy()), *formulas.split(";"), **options)
+    assert built._design.joint is not None
+    assert_equals_pymc(built, 1)
