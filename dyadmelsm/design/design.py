@@ -320,6 +320,11 @@ class Design:
         """The outcomes of a joint design that are completed. Each follows from those before it."""
         return [*range(1, len(self.outcomes)), *([0] if self.outcome.depth else [])]
 
+    @property
+    def fills_answers(self) -> bool:
+        """Whether the outcome's own series decides each answer, and so gives their likelihood."""
+        return self.outcome.depth > 0 and self.family.has_residual
+
     def members(self, outcome: int) -> int:
         assert self.steps is not None
         return 2 if self.steps.paired and not self.outcomes[outcome].of_couple else 1
@@ -345,7 +350,8 @@ class Design:
     def seen(self, outcome: int) -> Mask:
         """Where its value is known exactly."""
         own = self.outcomes[outcome]
-        return self.follows(outcome) & ~np.isnan(own.values) & own.family.has_density(own.values)
+        exact = own.family.has_density(own.values) & own.family.has_residual
+        return self.follows(outcome) & ~np.isnan(own.values) & exact
 
     @cached_property
     def sampled(self) -> Mask:

@@ -213,13 +213,18 @@ class OutcomeRecord(Record):
     sources_end: Int  # of the lines of `rows.sources` that it needs
     is_response: Int  # whether it is the model's own outcome, with `rows.nu`, ends and offsets
     is_coarse: Int
-    history: Lanes2  # (occasions of a batch, HISTORY)
+    is_logistic: Int  # whether its residual is
+    # For each occasion of a batch: the residuals, the forecasts of coarse answers, and SCALES.
+    z: Lanes2
+    forecast: Lanes2
+    scales: Lanes2
 
 
 class StartRecord(Record):
     """The stationary start of the state s = A s + c + R e, with M = [A | R | c]."""
 
     states: Ints2  # series, lag
+    reach: Ints2  # the first and the end of its own outcome's states. A is 0 beyond the end.
     outcome_states: Ints2  # for each outcome, the states of its members at lag 0, or -1
     shifts: Ints2  # a state, and the one whose value it takes at the next step
     paths: Ints2  # a state; the one that it follows; 1 if on the same occasion; the term
@@ -245,6 +250,7 @@ class ProcessRecord(Record):
     start: StartRecord
     lead: Int  # the occasions before a run, which hold its start
     has_density: Int  # whether the family's kernel is left to give the outcome's likelihood
+    adds_deviation: Int  # whether that is given a latent series, as for counts with lags
     y: Lanes2  # (occasions, series): an exact value; infinity if sampled; NaN if neither
     # Terms `coef * x * deviation * ...`, slot by slot.
     term_starts: Ints1

@@ -50,18 +50,23 @@ def _family_likelihood(model: ModelRecord, batch: int, steps: int) -> float:
         for slot in range(slots):
             rows.latent_terms[step, slot] = latent_terms(rows, p, t, step, slot)
         for member in range(1 + rows.paired):
-            push = known_terms(rows, t, slots + member) + latent_terms(
-                rows, p, t, step, slots + member
-            )
-            rows.latent_terms[step, rows.mu + member] = push
+            push = slots + member
+            if p.adds_deviation:
+                moved = p.deviation[step, member]
+            else:
+                moved = known_terms(rows, t, push) + latent_terms(rows, p, t, step, push)
+            rows.latent_terms[step, rows.mu + member] = moved
     result = call(rows.density, (model, batch))
     for step in range(p.lead, steps):
         t, flows = first + step, rows.latent_terms_bar[step]
         for slot in range(slots):
             latent_terms_backward(rows, p, t, step, slot, flows[slot])
         for member in range(1 + rows.paired):
-            known_terms_backward(rows, t, slots + member, flows[rows.mu + member])
-            latent_terms_backward(rows, p, t, step, slots + member, flows[rows.mu + member])
+            if p.adds_deviation:
+                p.deviation_bar[step, member] += flows[rows.mu + member]
+            else:
+                known_terms_backward(rows, t, slots + member, flows[rows.mu + member])
+                latent_terms_backward(rows, p, t, step, slots + member, flows[rows.mu + member])
     return result
 
 

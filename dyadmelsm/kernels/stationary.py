@@ -1,6 +1,7 @@
 """The start of each run, drawn from the stationary distribution of the linear part of the process.
 
 The state follows s = A s + c + R e. Five doublings give its mean m and covariance P after 32 steps
+from dyadmelsm.kernels.records import Lanes1, Lanes2
 from 0, which stay finite and smooth where an inertia passes 1. Then s = m + L epsilon, with P = L L'.
 """
 
@@ -10,10 +11,10 @@ from dyadmelsm.kernels.compiling import inlined, kernel
 from dyadmelsm.kernels.continuous import degrees_of_freedom
 from dyadmelsm.kernels.fields import ModelRecord, OutcomeRecord, RowsRecord, StartRecord
 from dyadmelsm.kernels.lanes import Lanes, exp, lanes, total
-from dyadmelsm.kernels.records import Ints1
+from dyadmelsm.kernels.records import Ints1, Lanes1, Lanes2
 from dyadmelsm.kernels.rows import known_terms, known_terms_backward
 from dyadmelsm.kernels.terms import COEFFICIENT, COLUMN
-from dyadmelsm.kernels.triangular import clear_all, factorise, factorise_backward, multiply
+from dyadmelsm.kernels.triangular import clear_all, factorise, factorise_backward
 
 DOUBLINGS = 5
 # Keeps P positive in floating point, where a series explodes.
@@ -31,7 +32,7 @@ def _variance_of_residual(model: ModelRecord, outcome: OutcomeRecord) -> float:
     """A t's is taken to first order in 1 / nu, which keeps it finite."""
     if not outcome.is_response:
         return 1.0
-    return math.pi**2 / 3 if model.rows.logistic else 1 + 2 / degrees_of_freedom(model)
+    return math.pi**2 / 3 if outcome.is_logistic else 1 + 2 / degrees_of_freedom(model)
 
 
 @kernel
@@ -102,26 +103,48 @@ def _transition_backward(model: ModelRecord, t: int) -> None:
                 model.hyper.theta_bar[rows.nu] -= total(log_sd_bar) / (nu + 2)
 
 
+@inlined
+def _dot(a: Lanes1, b: Lanes1, first: int, end: int) -> Lanes:
+    value = lanes(0.0)
+    for p in range(first, end):
+        value += a[p] * b[p]
+    return value
+
+
+@inlined
+def _down(row: Lanes1, matrix: Lanes2, column: int, first: int, end: int) -> Lanes:
+    """A row times a matrix's column."""
+    value = lanes(0.0)
+    for p in range(first, end):
+        value += row[p] * matrix[p, column]
+    return value
+
+
 @kernel
 def _moments(start: StartRecord) -> None:
-    n, M = len(start.states), start.M
+    n, M, reach, AP = len(start.states), start.M, start.reach, start.product
     for i in range(n):
         start.m[0, i] = M[i, 2 * n]
-        for j in range(n):
-            start.A[0, i, j], start.product[i, j] = M[i, j], M[i, n + j]
-    multiply(start.product, False, start.product, True, start.P[0])
+        for j in range(reach[i, 1]):
+            start.A[0, i, j] = M[i, j]
+        for j in range(i + 1):
+            value = lanes(0.0)
+            for p in range(j + 1):
+                value += M[i, n + p] * M[j, n + p]
+            start.P[0, i, j] = start.P[0, j, i] = value
     for level in range(DOUBLINGS):
         A, P, m = start.A[level], start.P[level], start.m[level]
-        multiply(A, False, P, False, start.product)
-        multiply(start.product, False, A, True, start.P[level + 1])
-        if level + 1 < DOUBLINGS:
-            multiply(A, False, A, False, start.A[level + 1])
         for i in range(n):
-            mean = m[i]
-            for j in range(n):
+            end, mean = reach[i, 1], m[i]
+            for j in range(end):
                 mean += A[i, j] * m[j]
-                start.P[level + 1, i, j] += P[i, j]
+                AP[i, j] = _dot(A[i], P[j], 0, end)
+                if level + 1 < DOUBLINGS:
+                    start.A[level + 1, i, j] = _down(A[i], A, j, reach[j, 0], end)
             start.m[level + 1, i] = mean
+            for j in range(i + 1):
+                value = P[i, j] + _dot(AP[i], A[j], 0, reach[j, 1])
+                start.P[level + 1, i, j] = start.P[level + 1, j, i] = value
     for i in range(n):
         start.P[DOUBLINGS, i, i] *= _JITTER
     factorise(start.P[DOUBLINGS], start.L_inverse, n)
@@ -129,39 +152,40 @@ def _moments(start: StartRecord) -> None:
 
 @kernel
 def _moments_backward(start: StartRecord) -> None:
-    n, A_bar, P_bar, m_bar = len(start.states), start.A_bar, start.P_bar, start.m_bar
-    one, two = start.product, start.other_product
+    n, reach, M = len(start.states), start.reach, start.M
+    A_bar, P_bar, m_bar = start.A_bar, start.P_bar, start.m_bar
+    PA, before = start.product, start.other_product  # P_bar A, and A_bar before this doubling
     factorise_backward(start.P[DOUBLINGS], start.L_inverse, P_bar, n)
     clear_all(A_bar)
     for level in range(DOUBLINGS - 1, -1, -1):
         A = start.A[level]
-        if level + 1 < DOUBLINGS:
-            multiply(A_bar, False, A, True, one)
-            multiply(A, True, A_bar, False, two)
-            for i in range(n):
-                for j in range(n):
-                    A_bar[i, j] = one[i, j] + two[i, j]
-        multiply(P_bar, False, A, False, one)
-        multiply(one, False, start.P[level], False, two)
         for i in range(n):
             for j in range(n):
-                A_bar[i, j] += 2 * two[i, j] + m_bar[i] * start.m[level, j]
-        multiply(A, True, one, False, two)
-        for j in range(n):
-            one[0, j] = m_bar[j]
-            for i in range(n):
-                one[0, j] += A[i, j] * m_bar[i]
-                P_bar[i, j] += two[i, j]
-        for j in range(n):
-            m_bar[j] = one[0, j]
-    for i in range(n):
-        for j in range(n):
-            one[i, j] = start.M[i, n + j]
-    multiply(P_bar, False, one, False, two)
+                PA[i, j] = _down(P_bar[i], A, j, reach[j, 0], n)
+            for j in range(reach[i, 1]):
+                value = 2 * _dot(PA[i], start.P[level, j], 0, n) + m_bar[i] * start.m[level, j]
+                value += _dot(A_bar[i], A[j], 0, reach[j, 1])
+                for p in range(reach[i, 0], n):
+                    value += A[p, i] * A_bar[p, j]
+                before[i, j] = value
+        for i in range(n):
+            for j in range(reach[i, 1]):
+                A_bar[i, j] = before[i, j]
+            before[i, 0] = _down(m_bar, A, i, reach[i, 0], n)
+            for j in range(i + 1):
+                value = P_bar[i, j]
+                for p in range(reach[i, 0], n):
+                    value += A[p, i] * PA[p, j]
+                P_bar[i, j] = P_bar[j, i] = value
+        for i in range(n):
+            m_bar[i] += before[i, 0]
     for i in range(n):
         start.M_bar[i, 2 * n] = m_bar[i]
         for j in range(n):
-            start.M_bar[i, j], start.M_bar[i, n + j] = A_bar[i, j], 2 * two[i, j]
+            start.M_bar[i, j], start.M_bar[i, n + j] = (
+                A_bar[i, j],
+                2 * _down(P_bar[i], M, n + j, 0, n),
+            )
 
 
 @kernel

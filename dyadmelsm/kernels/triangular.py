@@ -4,7 +4,7 @@ import math
 from typing import Any
 
 from dyadmelsm.kernels.compiling import inlined, kernel
-from dyadmelsm.kernels.records import Floats1, flat
+from dyadmelsm.kernels.records import Floats1, Floats2, flat
 
 
 @kernel
@@ -55,17 +55,15 @@ def solve_upper(root: Any, inverse: Any, x: Any, first: int, n: int) -> None:
 
 
 @kernel
-def multiply(a: Any, transpose_a: bool, b: Any, transpose_b: bool, out: Any) -> None:
+def multiply(a: Floats2, transpose_a: bool, b: Floats2, transpose_b: bool, out: Floats2) -> None:
     """Of square matrices."""
-    n = len(out)
-    left, right = a[0], b[0]
-    a_row, a_inner = (1, n) if transpose_a else (n, 1)
-    b_inner, b_column = (1, n) if transpose_b else (n, 1)
-    for i in range(n):
-        for j in range(n):
-            value = left[i * a_row] * right[j * b_column]
-            for p in range(1, n):
-                value += left[i * a_row + p * a_inner] * right[p * b_inner + j * b_column]
+    for i in range(len(out)):
+        for j in range(len(out)):
+            value = 0.0
+            for p in range(len(out)):
+                value += (a[p, i] if transpose_a else a[i, p]) * (
+                    b[j, p] if transpose_b else b[p, j]
+                )
             out[i, j] = value
 
 

@@ -16,8 +16,8 @@ from dyadmelsm.kernels.masses import softplus
 from dyadmelsm.kernels.rows import known_terms, known_terms_backward
 from dyadmelsm.kernels.terms import latent_terms, latent_terms_backward
 
-# What the way forward saves of each occasion. The first five have a place for each member.
-SEEN_Z, Z, SIGMA, INVERSE_SIGMA, FORECAST, RHO, ROOT, HISTORY = 0, 2, 4, 6, 8, 10, 11, 12
+# An occasion's scales. The first two have a place for each member; ROOT is sqrt(1 - rho²).
+SIGMA, INVERSE_SIGMA, RHO, ROOT, INVERSE_ROOT, SCALES = 0, 2, 4, 5, 6, 7
 _FAR = 150.0  # stands for an infinite end, in SDs; its exponentials stay normal numbers
 _NORMAL_SLOPE = 1.6  # of the logistic curve that is nearest the normal distribution function
 
@@ -83,64 +83,143 @@ def _into_interval(noise: Lanes, low: Lanes, high: Lanes, slope: float) -> tuple
 
 @inlined
 def _ends(
-    rows: RowsRecord, saved: Any, t: int, member: int, sampled: Lanes, centre: Lanes, sd: Lanes
+    rows: RowsRecord, t: int, member: int, sampled: Lanes, centre: Lanes, inverse_sd: Lanes
 ) -> tuple[Lanes, Lanes]:
     """Of a sampled value, in SDs of its forecast given the partner's. A missed answer has none."""
     answered = sampled * if_less(rows.y[t, member], math.inf, 1.0, 0.0)
-    forecast, inverse_sigma = saved[FORECAST + member], saved[INVERSE_SIGMA + member]
-    low = ((rows.known[t, member] - forecast) * inverse_sigma - centre) / sd
-    high = ((rows.known[t, 2 + member] - forecast) * inverse_sigma - centre) / sd
+    low = (rows.known[t, member] - centre) * inverse_sd
+    high = (rows.known[t, 2 + member] - centre) * inverse_sd
     low, high = if_less(low, -_FAR, -_FAR, low), if_less(_FAR, high, _FAR, high)
     return if_less(answered, 0.5, -_FAR, low), if_less(answered, 0.5, _FAR, high)
 
 
-@inlined
-def _given_partner(saved: Any, member: int, seen2: Lanes, has1: Lanes) -> tuple[Lanes, Lanes]:
-    """The partner's residual that a member's is drawn given, and 1 where there is one.
+@kernel
+def _noise_in_interval(
+    model: ModelRecord,
+    outcome: OutcomeRecord,
+    t: int,
+    step: int,
+    member: int,
+    centre: Lanes,
+    sd: Lanes,
+) -> tuple[Any, Lanes, Lanes]:
+    """`_into_interval` for a residual of this centre and SD, with the ends."""
+    p, scales = model.process[0], outcome.scales[step * outcome.scale_varies]
+    sampled = _states(p, outcome, t, member)[1]
+    mean = outcome.forecast[step, member] + scales[SIGMA + member] * centre
+    low, high = _ends(model.rows, t, member, sampled, mean, scales[INVERSE_SIGMA + member] / sd)
+    slope = 1.0 if outcome.is_logistic else _NORMAL_SLOPE
+    return _into_interval(p.epsilon[step, outcome.series + member], low, high, slope), low, high
 
-    The first is drawn given a second that is seen, and then the second given the first.
-    """
-    return (saved[Z], has1) if member else (saved[SEEN_Z + 1], seen2)
+
+@kernel
+def _set_scales(model: ModelRecord, outcome: OutcomeRecord, t: int, step: int) -> None:
+    rows, p, scales = model.rows, model.process[0], outcome.scales[step * outcome.scale_varies]
+    for member in range(2):
+        scales[SIGMA + member] = exp(_slot(rows, p, outcome, t, step, outcome.sigma + member))
+        scales[INVERSE_SIGMA + member] = 1 / scales[SIGMA + member]
+    rho = 1 - 2 / (exp(2 * _slot(rows, p, outcome, t, step, outcome.rho)) + 1)
+    scales[RHO], scales[ROOT] = rho, math.sqrt(1 - rho * rho)
+    scales[INVERSE_ROOT] = 1 / scales[ROOT]
 
 
 @kernel
 def fill(model: ModelRecord, outcome: OutcomeRecord, first: int, begin: int, end: int) -> None:
-    """Sets the outcome's deviations on these steps of the batch that starts at occasion `first`."""
+    """Sets the outcome's deviations on these steps of the batch that starts at occasion `first`.
+
+    The first member is drawn given a second that is seen, and then the second given the first.
+    """
     rows, p = model.rows, model.process[0]
-    slope = 1.0 if rows.logistic else _NORMAL_SLOPE
     for step in range(begin, end):
-        t, saved = first + step, outcome.history[step]
+        t, scales, z = first + step, outcome.scales[step * outcome.scale_varies], outcome.z[step]
         if outcome.scale_varies or step == begin:
-            for member in range(2):
-                saved[SIGMA + member] = exp(
-                    _slot(rows, p, outcome, t, step, outcome.sigma + member)
-                )
-                saved[INVERSE_SIGMA + member] = 1 / saved[SIGMA + member]
-            saved[RHO] = 1 - 2 / (exp(2 * _slot(rows, p, outcome, t, step, outcome.rho)) + 1)
-            saved[ROOT] = math.sqrt(1 - saved[RHO] * saved[RHO])
-        else:
-            for i in (SIGMA, SIGMA + 1, INVERSE_SIGMA, INVERSE_SIGMA + 1, RHO, ROOT):
-                saved[i] = outcome.history[begin, i]
-        (seen1, sampled1), (seen2, _) = _states(p, outcome, t, 0), _states(p, outcome, t, 1)
+            _set_scales(model, outcome, t, step)
         for member in range(outcome.members):
             series = outcome.series + member
             y, push = p.y[t, series], _slot(rows, p, outcome, t, step, outcome.push + member)
             forecast = _slot(rows, p, outcome, t, step, outcome.mean + member) + push
-            residual = (y - forecast) * saved[INVERSE_SIGMA + member]
-            saved[FORECAST + member] = forecast
-            saved[SEEN_Z + member] = if_less(y, math.inf, residual, 0.0)
-            saved[Z + member] = push
+            z[member] = if_less(y, math.inf, (y - forecast) * scales[INVERSE_SIGMA + member], 0.0)
+            p.deviation[step, series] += if_less(-math.inf, y, push, 0.0)
+            if outcome.is_coarse:
+                outcome.forecast[step, member] = forecast
+        given = _states(p, outcome, t, 1)[0]
         for member in range(outcome.members):
             series, (seen, sampled) = outcome.series + member, _states(p, outcome, t, member)
-            other, given = _given_partner(saved, member, seen2, seen1 + sampled1)
-            centre, sd = saved[RHO] * other, 1 + given * (saved[ROOT] - 1)
+            centre, sd = scales[RHO] * z[1 - member], 1 + given * (scales[ROOT] - 1)
             noise = p.epsilon[step, series]
             if outcome.is_coarse:
-                low, high = _ends(rows, saved, t, member, sampled, centre, sd)
-                noise = _into_interval(noise, low, high, slope)[0]
-            push, z = saved[Z + member], saved[SEEN_Z + member] + sampled * (centre + sd * noise)
-            saved[Z + member] = z
-            p.deviation[step, series] += (seen + sampled) * (push + saved[SIGMA + member] * z)
+                noise = _noise_in_interval(model, outcome, t, step, member, centre, sd)[0][0]
+            z[member] += sampled * (centre + sd * noise)
+            p.deviation[step, series] += scales[SIGMA + member] * z[member]
+            given = seen + sampled
+
+
+@inlined
+def _pair_density(
+    outcome: OutcomeRecord, nu: float, z: Any, scales: Any, has1: Lanes, has2: Lanes
+) -> tuple[Lanes, ...]:
+    """Of the residuals, without their scales; its slopes in each, in Fisher's z and in log nu."""
+    if outcome.is_logistic:
+        (cumulant1, below1), (cumulant2, below2) = softplus(z[0]), softplus(z[1])
+        value = has1 * (z[0] - 2 * cumulant1) + has2 * (z[1] - 2 * cumulant2)
+        return value, has1 * (1 - 2 * below1), has2 * (1 - 2 * below2), lanes(0.0), lanes(0.0)
+    both = has1 * has2
+    rho, precision = (
+        both * scales[RHO],
+        1 + both * (scales[INVERSE_ROOT] * scales[INVERSE_ROOT] - 1),
+    )
+    slope1, slope2 = (z[0] - rho * z[1]) * precision, (z[1] - rho * z[0]) * precision
+    value, weight, by_nu = tails(nu, slope1 * z[0] + slope2 * z[1], has1 + has2)
+    by_fisher_z = both * weight * slope1 * slope2 * scales[ROOT] * scales[ROOT]
+    return value, -weight * slope1, -weight * slope2, by_fisher_z, by_nu
+
+
+@inlined
+def _member_backward(
+    model: ModelRecord,
+    outcome: OutcomeRecord,
+    t: int,
+    step: int,
+    member: int,
+    z_bar: Lanes,
+    other: Lanes,
+    given: Lanes,
+) -> tuple[Lanes, ...]:
+    """Back through one member's value, which is drawn given the `other` residual.
+
+    Returns the log Jacobian, and the gradients of the push, the forecast, log sigma, Fisher's z
+    and that other residual.
+    """
+    p, scales = model.process[0], outcome.scales[step * outcome.scale_varies]
+    series, (seen, sampled) = outcome.series + member, _states(p, outcome, t, member)
+    z, rho, root = outcome.z[step, member], scales[RHO], scales[ROOT]
+    push_bar = (seen + sampled) * p.deviation_bar[step, series]
+    z_bar += push_bar * scales[SIGMA + member]
+    log_sigma_bar = (push_bar * scales[SIGMA + member] - seen * z_bar) * z - seen
+    shift, centre_bar, sd = seen * z_bar, sampled * z_bar, 1 + given * (root - 1)
+    noise_bar, sd_bar, log_jacobian = (
+        centre_bar * sd,
+        centre_bar * p.epsilon[step, series],
+        lanes(0.0),
+    )
+    if outcome.is_coarse:
+        mapped, low, high = _noise_in_interval(model, outcome, t, step, member, rho * other, sd)
+        value, log_slope, by_noise, by_low, by_high, log_by_noise, log_by_low, log_by_high = mapped
+        low_bar = (noise_bar * by_low + sampled * log_by_low) / sd
+        high_bar = (noise_bar * by_high + sampled * log_by_high) / sd
+        noise_bar, log_jacobian = noise_bar * by_noise + sampled * log_by_noise, sampled * log_slope
+        stretch = low_bar * low + high_bar * high
+        sd_bar = centre_bar * value - stretch
+        shift += low_bar + high_bar
+        centre_bar -= low_bar + high_bar
+        log_sigma_bar -= (low_bar + high_bar) * rho * other + stretch * sd
+        if len(model.rows.cuts):
+            model.rows.known[t, member] = low_bar * scales[INVERSE_SIGMA + member]
+            model.rows.known[t, 2 + member] = high_bar * scales[INVERSE_SIGMA + member]
+    p.epsilon_bar[step, series] += noise_bar
+    fisher_z_bar = (centre_bar * other * root - sd_bar * given * rho) * root
+    forecast_bar = -shift * scales[INVERSE_SIGMA + member]
+    return log_jacobian, push_bar, forecast_bar, log_sigma_bar, fisher_z_bar, rho * centre_bar
 
 
 @kernel
@@ -150,89 +229,45 @@ def fill_backward(
     """Returns the log density of the outcome's values and noise, without its constants."""
     rows, p = model.rows, model.process[0]
     nu = degrees_of_freedom(model) if outcome.is_response else math.inf
-    logistic = outcome.is_response and rows.logistic
-    slope = 1.0 if logistic else _NORMAL_SLOPE
-    result = nu_bar = lanes(0.0)
-    seen_scales, logged = lanes(1.0), 0
+    result = nu_bar = log_sigma1_bar = log_sigma2_bar = fisher_z_bar = lanes(0.0)
+    seen_scales = lanes(1.0)
     for step in range(end - 1, begin - 1, -1):
-        t, saved = first + step, outcome.history[step]
+        t, scales, z = first + step, outcome.scales[step * outcome.scale_varies], outcome.z[step]
         (seen1, sampled1), (seen2, sampled2) = _states(p, outcome, t, 0), _states(p, outcome, t, 1)
-        has1, has2 = seen1 + sampled1, seen2 + sampled2
-        z1, z2, rho, root = saved[Z], saved[Z + 1], saved[RHO], saved[ROOT]
-        if logistic:
-            (cumulant1, below1), (cumulant2, below2) = softplus(z1), softplus(z2)
-            result += has1 * (z1 - 2 * cumulant1) + has2 * (z2 - 2 * cumulant2)
-            z1_bar, z2_bar, fisher_z_bar = (
-                has1 * (1 - 2 * below1),
-                has2 * (1 - 2 * below2),
-                lanes(0.0),
-            )
-        else:
-            both = has1 * has2
-            precision = 1 / (1 - both * rho * rho)
-            slope1, slope2 = (z1 - both * rho * z2) * precision, (z2 - both * rho * z1) * precision
-            log_kernel, weight, nu_slope = tails(nu, slope1 * z1 + slope2 * z2, has1 + has2)
-            result += log_kernel
-            nu_bar += nu_slope
-            z1_bar, z2_bar = -weight * slope1, -weight * slope2
-            fisher_z_bar = both * weight * slope1 * slope2 * root * root + seen1 * seen2 * rho
+        has1 = seen1 + sampled1
+        value, z1_bar, z2_bar, by_fisher_z, by_nu = _pair_density(
+            outcome, nu, z, scales, has1, seen2 + sampled2
+        )
+        nu_bar += by_nu
         # The Jacobian of sampled values cancels their SDs, so only those of seen ones are left.
         # A few occasions share one logarithm.
-        seen_scales *= (1 + seen1 * (saved[SIGMA] - 1)) * (1 + seen2 * (saved[SIGMA + 1] - 1))
-        seen_scales *= 1 + seen1 * seen2 * (root - 1)
-        logged += 1
-        if logged % 4 == 0 or step == begin:
-            result -= log(seen_scales)
+        seen_scales *= (1 + seen1 * (scales[SIGMA] - 1)) * (1 + seen2 * (scales[SIGMA + 1] - 1))
+        seen_scales *= 1 + seen1 * seen2 * (scales[ROOT] - 1)
+        if step % 4 == 0 or step == begin:
+            value -= log(seen_scales)
             seen_scales = lanes(1.0)
 
-        forecast_bar2 = log_sigma_bar2 = push_bar2 = lanes(0.0)
-        for member in range(outcome.members - 1, -1, -1):
-            series, sigma, inverse_sigma = (
-                outcome.series + member,
-                saved[SIGMA + member],
-                saved[INVERSE_SIGMA + member],
-            )
-            seen, sampled = (seen2, sampled2) if member else (seen1, sampled1)
-            push_bar = (seen + sampled) * p.deviation_bar[step, series]
-            z_bar = (z2_bar if member else z1_bar) + push_bar * sigma
-            log_sigma_bar = push_bar * sigma * saved[Z + member] - seen
-            other, given = _given_partner(saved, member, seen2, has1)
-            centre, sd = rho * other, 1 + given * (root - 1)
-            centre_bar, noise = sampled * z_bar, p.epsilon[step, series]
-            noise_bar, sd_bar, forecast_bar = centre_bar * sd, centre_bar * noise, lanes(0.0)
-            if outcome.is_coarse:
-                low, high = _ends(rows, saved, t, member, sampled, centre, sd)
-                mapped = _into_interval(noise, low, high, slope)
-                result += sampled * mapped[1]
-                low_bar = (noise_bar * mapped[3] + sampled * mapped[6]) / sd
-                high_bar = (noise_bar * mapped[4] + sampled * mapped[7]) / sd
-                noise_bar = noise_bar * mapped[2] + sampled * mapped[5]
-                shift, stretch = low_bar + high_bar, low_bar * low + high_bar * high
-                sd_bar = centre_bar * mapped[0] - stretch
-                centre_bar -= shift
-                forecast_bar = -shift * inverse_sigma
-                log_sigma_bar -= shift * centre + stretch * sd
-                if len(rows.cuts):
-                    rows.known[t, member] = low_bar * inverse_sigma
-                    rows.known[t, 2 + member] = high_bar * inverse_sigma
-            p.epsilon_bar[step, series] += noise_bar
-            fisher_z_bar += (centre_bar * other * root - sd_bar * given * rho) * root
-            forecast_bar -= seen * z_bar * inverse_sigma
-            log_sigma_bar -= z_bar * saved[SEEN_Z + member]
-            if member:
-                z1_bar += rho * centre_bar
-                forecast_bar2, log_sigma_bar2, push_bar2 = forecast_bar, log_sigma_bar, push_bar
-                continue
-            forecast_bar2 -= seen2 * rho * centre_bar * saved[INVERSE_SIGMA + 1]
-            log_sigma_bar2 -= rho * centre_bar * saved[SEEN_Z + 1]
-            for own in range(outcome.members):
-                flow = forecast_bar2 if own else forecast_bar
-                _slot_backward(rows, p, outcome, t, step, outcome.mean + own, flow)
-                flow += push_bar2 if own else push_bar
-                _slot_backward(rows, p, outcome, t, step, outcome.push + own, flow)
-                flow = log_sigma_bar2 if own else log_sigma_bar
-                _slot_backward(rows, p, outcome, t, step, outcome.sigma + own, flow)
-        _slot_backward(rows, p, outcome, t, step, outcome.rho, fisher_z_bar)
+        log_jacobian2, push2_bar, forecast2_bar, by_log_sigma2, by_second, to_first = (
+            _member_backward(model, outcome, t, step, 1, z2_bar, z[0], has1)
+        )
+        log_jacobian1, push1_bar, forecast1_bar, by_log_sigma1, by_first, to_second = (
+            _member_backward(model, outcome, t, step, 0, z1_bar + to_first, seen2 * z[1], seen2)
+        )
+        forecast2_bar -= seen2 * to_second * scales[INVERSE_SIGMA + 1]
+        result += value + log_jacobian1 + log_jacobian2
+        log_sigma1_bar += by_log_sigma1
+        log_sigma2_bar += by_log_sigma2 - seen2 * to_second * z[1]
+        fisher_z_bar += by_fisher_z + by_first + by_second + seen1 * seen2 * scales[RHO]
+        for member in range(outcome.members):
+            flow = forecast2_bar if member else forecast1_bar
+            _slot_backward(rows, p, outcome, t, step, outcome.mean + member, flow)
+            flow += push2_bar if member else push1_bar
+            _slot_backward(rows, p, outcome, t, step, outcome.push + member, flow)
+        if outcome.scale_varies or step == begin:
+            _slot_backward(rows, p, outcome, t, step, outcome.sigma, log_sigma1_bar)
+            _slot_backward(rows, p, outcome, t, step, outcome.sigma + 1, log_sigma2_bar)
+            _slot_backward(rows, p, outcome, t, step, outcome.rho, fisher_z_bar)
+            log_sigma1_bar = log_sigma2_bar = fisher_z_bar = lanes(0.0)
     if outcome.is_response and rows.nu >= 0:
         model.hyper.theta_bar[rows.nu] += total(nu_bar)
     return result

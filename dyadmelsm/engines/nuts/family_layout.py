@@ -23,7 +23,7 @@ def kernel_of(design: Design) -> Kernel:
 def family_fields(design: Design, seats: Occasions) -> dict[str, Any]:
     """`seats` are those of the joint design's rows, if there is one."""
     kernel, family, joint = kernel_of(design), design.family, design.joint
-    gamma_terms, has_lags = kernel.gamma_terms, bool(joint and joint.outcome.depth)
+    gamma_terms, has_lags = kernel.gamma_terms, bool(joint and joint.fills_answers)
     if joint and joint.steps:
         line = Timeline.of(design.index)
         seats = seats.take(joint.steps.is_row, line.gap[line.turn, design.index.dyad])

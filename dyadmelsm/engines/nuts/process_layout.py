@@ -9,7 +9,7 @@ from dyadmelsm.kernels import fields
 from dyadmelsm.kernels.lanes import WIDTH
 from dyadmelsm.kernels.records import Scratch
 from dyadmelsm.kernels.stationary import DOUBLINGS
-from dyadmelsm.kernels.unseen import HISTORY
+from dyadmelsm.kernels.unseen import SCALES
 
 
 def process_record(rows: RowsLayout, crossed: bool) -> tuple[fields.ProcessRecord, Integers]:
@@ -40,7 +40,8 @@ def process_record(rows: RowsLayout, crossed: bool) -> tuple[fields.ProcessRecor
         outcomes=[_outcome_record(rows, k, crossed) for k in design.order],
         start=_start_record(rows),
         lead=design.steps.lead,
-        has_density=not design.outcome.depth,
+        has_density=not design.fills_answers,
+        adds_deviation=design.outcome.depth > 0,
         y=seats.pack(y, empty=np.nan),
         term_starts=np.searchsorted(
             [term.slot for term in rows.terms], np.arange(rows.slots.count + 1)
@@ -59,6 +60,8 @@ def process_record(rows: RowsLayout, crossed: bool) -> tuple[fields.ProcessRecor
 def _outcome_record(rows: RowsLayout, k: int, crossed: bool) -> fields.OutcomeRecord:
     design, slots, first = rows.design, rows.slots, Series(k, 0)
     sigma, rho = slots.first("sigma", k), slots.first("rho", k)
+    varies = (crossed and not k) or any(map(rows.varies, (sigma, sigma + 1, rho)))
+    family, longest = design.outcomes[k].family, rows.seats.starts[1]
     return fields.OutcomeRecord(
         series=design.series.index(first),
         members=design.members(k),
@@ -66,12 +69,14 @@ def _outcome_record(rows: RowsLayout, k: int, crossed: bool) -> fields.OutcomeRe
         push=slots.push(first),
         sigma=sigma,
         rho=rho,
-        scale_varies=(crossed and not k) or any(map(rows.varies, (sigma, sigma + 1, rho))),
+        scale_varies=varies,
         level=rows.level(first) if design.outcomes[k].steady else -1,
         sources_end=rows.sources_end(k),
         is_response=not k,
-        is_coarse=design.outcomes[k].family.is_coarse,
-        history=Scratch((rows.seats.starts[1], HISTORY)),
+        is_coarse=family.is_coarse,
+        is_logistic=family.link == "logit" and family.has_residual,
+        **dict.fromkeys(("z", "forecast"), Scratch((longest, 2))),
+        scales=Scratch((longest if varies else 1, SCALES)),
     )
 
 
@@ -79,7 +84,7 @@ def _start_record(rows: RowsLayout) -> fields.StartRecord:
     design, states = rows.design, rows.design.states
     assert design.steps is not None
     position, n = {state: i for i, state in enumerate(states)}, len(states)
-    paths = []
+    owners, paths = [k for k, _, _ in states], []
     for k, member, _ in (state for state in states if not state[2]):
         for line, term in enumerate(rows.terms):
             if term.slot == rows.slots.push(Series(k, member)) and len(term.deviations) == 1:
@@ -90,6 +95,7 @@ def _start_record(rows: RowsLayout) -> fields.StartRecord:
     fresh = rows.seats.pack([(design.steps.before_run.astype(float), design.rows_of(0))])[:, 0]
     return fields.StartRecord(
         states=np.reshape([(2 * k + member, lag) for k, member, lag in states], (-1, 2)),
+        reach=np.reshape([(owners.index(k), n - owners[::-1].index(k)) for k in owners], (-1, 2)),
         outcome_states=[
             [position.get((k, member, 0), -1) for member in (0, 1)] for k in design.order
         ],

@@ -170,7 +170,7 @@ class RowsLayout:
             [self.coefficient(s.target), self.columns[s.basis], *map(self.level, s.levels)]
             for s in self.sources
         ]
-        adds_terms = design.steps is not None and not design.outcome.depth
+        adds_terms = design.steps is not None and not design.fills_answers
         of_process = Scratch((seats.starts[1] if adds_terms else 1, slots.of_family))
         size, rho = self.first_level + len(design.series), slots.first("rho")
         return fields.RowsRecord(
