@@ -293,6 +293,16 @@ class Design:
                 "fit.model.update().fit()."
             )
 
+    @property
+    def predicting_levels(self) -> set[str]:
+        """The predictors whose latent level has a coefficient of its own, as in between(x)."""
+        changing = (
+            {x.name for x in self.joint.outcomes[1:] if not x.steady} if self.joint else set()
+        )
+        return {
+            latent.weights[0][0].variable for latent in self.latents if latent.steady
+        } & changing
+
     def part_of(self, kind: str, outcome: int) -> str:
         return own_part(kind, self.outcomes[outcome].name) if outcome else kind
 

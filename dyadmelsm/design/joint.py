@@ -25,7 +25,7 @@ from dyadmelsm.formula.scope import Levels, Value
 from dyadmelsm.formula.syntax import Node
 from dyadmelsm.probability.parameters import Parameter, ParameterTable, coefficient_name
 
-MAX_STATES = 48
+MAX_LAG, MAX_STATES = 16, 48
 # A predictor's own model leaves out a term that adds less than this share of something new, or that
 # would leave less than this share of the predictor unexplained.
 _LEAST_SHARE = 1e-3
@@ -40,6 +40,11 @@ def joint_design(
 ) -> Design:
     """`blocks` and `tau` are those of the unit's random effects."""
     depths = _depths(design, rows)
+    if max(depths) > MAX_LAG:
+        raise FormulaError(
+            f"A latent lag reaches {MAX_LAG} occasions back at most, not {max(depths)}. Use a shorter "
+            'one; or I(lag(...)) with predictors="observed".'
+        )
     if 2 * sum(depths) > MAX_STATES:
         raise FormulaError(
             f"The lags and latent predictors make {2 * sum(depths)} values that each occasion must "

@@ -80,6 +80,11 @@ class GroupingRecord(Record):
     fold_weights: Lanes2
     B_at: Ints2  # effect and column of each entry of B
     B_weights: Lanes2  # B without tau
+    # A term on a predictor's level, `weight * coef[slope] * coef[level]`, is added to its target's
+    # coefficient here, so that the pilot's quadratic holds at any slope.
+    level_terms: Ints2  # target, slope, level
+    level_weights: Floats1
+    B_slope: Ints1  # the column of the slope that multiplies an entry of B, or -1
     scaled_by: Ints1  # for a column of the mean, its member's column of the log SD
 
     # The pilot: a quadratic approximation to each level's log likelihood around `c_hat`.
@@ -223,7 +228,8 @@ class OutcomeRecord(Record):
 class StartRecord(Record):
     """The stationary start of the state s = A s + c + R e, with M = [A | R | c]."""
 
-    states: Ints2  # series, lag
+    states: Ints2  # series; lag; and at lag 0 the slot of its moving mean, or else -1
+    near: Int  # the doubling whose Cholesky factor D scales the noise
     reach: Ints2  # the first and the end of its own outcome's states. A is 0 beyond the end.
     outcome_states: Ints2  # for each outcome, the states of its members at lag 0, or -1
     shifts: Ints2  # a state, and the one whose value it takes at the next step
@@ -241,6 +247,12 @@ class StartRecord(Record):
     product: Lanes2
     other_product: Lanes2
     L_inverse: Lanes1  # reciprocals of the diagonal of P's Cholesky factor
+    D: Lanes2
+    D_bar: Lanes2
+    D_inverse: Lanes1
+    backcast_bar: Lanes2  # what reaches A through the centre
+    w: Lanes1
+    v: Lanes1
 
 
 class ProcessRecord(Record):

@@ -115,6 +115,9 @@ def standardise(model: ModelRecord, g: GroupingRecord, batch: int, for_density: 
     for f in range(len(g.folds)):
         place = g.folds[f, 1]
         coef[g.folds[f, 0]] += (h.theta[place] if place >= 0 else 1.0) * g.fold_weights[batch, f]
+    for n in range(len(g.level_terms)):
+        term = g.level_terms[n]
+        coef[term[0]] += g.level_weights[n] * coef[term[1]] * coef[term[2]]
     for c in range(len(coef)):
         g.d[c] = g.c_hat[batch, c] - coef[c] - shift[c]
 
@@ -126,6 +129,8 @@ def standardise(model: ModelRecord, g: GroupingRecord, batch: int, for_density: 
         g.tau[i] = exp(g.tau[i])
     for a in range(len(g.B_at)):
         g.B[a] = g.B_weights[batch, a] * g.tau[g.B_at[a, 0]]
+        if g.B_slope[a] >= 0:
+            g.B[a] *= coef[g.B_slope[a]]
 
     result = lanes(0.0)
     for stage in range(0 if g.n_location < k else 1, 2 if g.n_location > 0 else 1):
@@ -259,6 +264,16 @@ def standardise_backward(model: ModelRecord, g: GroupingRecord, batch: int) -> N
     for c in range(len(g.d)):
         shift_bar[c] = -g.d_bar[c]
         extra_bar[c] = g.is_unit * g.c_bar[c] - g.d_bar[c]
+    for a in range(len(g.B_at)):
+        if g.B_slope[a] >= 0:
+            extra_bar[g.B_slope[a]] += g.B_bar[a] * g.B_weights[batch, a] * g.tau[g.B_at[a, 0]]
+    for n in range(len(g.level_terms)):
+        target, slope, level = g.level_terms[n, 0], g.level_terms[n, 1], g.level_terms[n, 2]
+        flow = g.level_weights[n] * extra_bar[target]
+        extra_bar[slope] += flow * (
+            g.c_hat[batch, level] - g.d[level] - _of_batch(g.shift, batch)[level]
+        )
+        extra_bar[level] += flow * g.coef[batch, slope]
     for f in range(len(g.folds)):
         if g.folds[f, 1] >= 0:
             h.theta_bar[g.folds[f, 1]] += total(extra_bar[g.folds[f, 0]] * g.fold_weights[batch, f])

@@ -1,8 +1,13 @@
 """The start of each run, drawn from the stationary distribution of the linear part of the process.
 
 The state follows s = A s + c + R e. Five doublings give its mean m and covariance P after 32 steps
+from dyadmelsm.kernels.lanes import Lanes, exp, if_less, lanes, log, total
+from dyadmelsm.kernels.triangular import clear_all, factorise, factorise_backward, solve_lower, solve_upper
 from dyadmelsm.kernels.records import Lanes1, Lanes2
-from 0, which stay finite and smooth where an inertia passes 1. Then s = m + L epsilon, with P = L L'.
+from 0, which stay finite and smooth where an inertia passes 1. So s is normal with P = L L'.
+
+The sampler moves it as s = A' d + D epsilon, where d are the deviations seen on the first occasion
+and D D' is the covariance after a step or two. That is about its distribution given d, at any inertia.
 """
 
 import math
@@ -10,11 +15,17 @@ import math
 from dyadmelsm.kernels.compiling import inlined, kernel
 from dyadmelsm.kernels.continuous import degrees_of_freedom
 from dyadmelsm.kernels.fields import ModelRecord, OutcomeRecord, RowsRecord, StartRecord
-from dyadmelsm.kernels.lanes import Lanes, exp, lanes, total
+from dyadmelsm.kernels.lanes import Lanes, exp, if_less, lanes, log, total
 from dyadmelsm.kernels.records import Ints1, Lanes1, Lanes2
 from dyadmelsm.kernels.rows import known_terms, known_terms_backward
 from dyadmelsm.kernels.terms import COEFFICIENT, COLUMN
-from dyadmelsm.kernels.triangular import clear_all, factorise, factorise_backward
+from dyadmelsm.kernels.triangular import (
+    clear_all,
+    factorise,
+    factorise_backward,
+    solve_lower,
+    solve_upper,
+)
 
 DOUBLINGS = 5
 # Keeps P positive in floating point, where a series explodes.
@@ -147,7 +158,10 @@ def _moments(start: StartRecord) -> None:
                 start.P[level + 1, i, j] = start.P[level + 1, j, i] = value
     for i in range(n):
         start.P[DOUBLINGS, i, i] *= _JITTER
+        for j in range(i + 1):
+            start.D[i, j] = start.P[start.near, i, j]
     factorise(start.P[DOUBLINGS], start.L_inverse, n)
+    factorise(start.D, start.D_inverse, n)
 
 
 @kernel
@@ -156,6 +170,7 @@ def _moments_backward(start: StartRecord) -> None:
     A_bar, P_bar, m_bar = start.A_bar, start.P_bar, start.m_bar
     PA, before = start.product, start.other_product  # P_bar A, and A_bar before this doubling
     factorise_backward(start.P[DOUBLINGS], start.L_inverse, P_bar, n)
+    factorise_backward(start.D, start.D_inverse, start.D_bar, n)
     clear_all(A_bar)
     for level in range(DOUBLINGS - 1, -1, -1):
         A = start.A[level]
@@ -179,13 +194,21 @@ def _moments_backward(start: StartRecord) -> None:
                 P_bar[i, j] = P_bar[j, i] = value
         for i in range(n):
             m_bar[i] += before[i, 0]
+            for j in range(n if level == start.near else 0):
+                P_bar[i, j] += start.D_bar[i, j]
     for i in range(n):
         start.M_bar[i, 2 * n] = m_bar[i]
         for j in range(n):
-            start.M_bar[i, j], start.M_bar[i, n + j] = (
-                A_bar[i, j],
-                2 * _down(P_bar[i], M, n + j, 0, n),
-            )
+            start.M_bar[i, j] = A_bar[i, j] + start.backcast_bar[i, j]
+            start.M_bar[i, n + j] = 2 * _down(P_bar[i], M, n + j, 0, n)
+
+
+@inlined
+def _first_deviation(model: ModelRecord, t: int, state: Ints1) -> tuple[Lanes, Lanes]:
+    """1 where a state's series is seen on occasion t, and its deviation there."""
+    y = model.process[0].y[t, state[0]]
+    deviation = y - known_terms(model.rows, t, state[2])
+    return if_less(y, math.inf, 1.0, 0.0), if_less(y, math.inf, deviation, 0.0)
 
 
 @kernel
@@ -194,37 +217,62 @@ def draw_starts(model: ModelRecord, batch: int) -> None:
     start, first = p.start, rows.starts[batch]
     _transition(model, first)
     _moments(start)
-    L, states = start.P[DOUBLINGS], start.states
+    states = start.states
     for step in range(rows.starts[batch + 1] - first):
         fresh = start.fresh[first + step]
         for i in range(len(states) if total(fresh) > 0 else 0):
-            own = p.epsilon[step - states[i, 1], states[i, 0]]
-            value = start.m[DOUBLINGS, i] + own / start.L_inverse[i]
+            value = p.epsilon[step - states[i, 1], states[i, 0]] / start.D_inverse[i]
             for j in range(i):
-                value += L[i, j] * p.epsilon[step - states[j, 1], states[j, 0]]
+                value += start.D[i, j] * p.epsilon[step - states[j, 1], states[j, 0]]
+            for j in range(start.reach[i, 0], start.reach[i, 1]):
+                if states[j, 2] >= 0:
+                    value += (
+                        start.A[0, j, i] * _first_deviation(model, first + step + 1, states[j])[1]
+                    )
             p.deviation[step - states[i, 1], states[i, 0]] += fresh * value
 
 
 @kernel
 def starts_backward(model: ModelRecord, batch: int) -> Lanes:
-    """Returns the log density of the starts' noise."""
-    rows, p, result = model.rows, model.process[0], lanes(0.0)
+    """Returns the log density of the starts, with the Jacobian."""
+    rows, p, result, runs = model.rows, model.process[0], lanes(0.0), lanes(0.0)
     start, first = p.start, rows.starts[batch]
-    L, states = start.P[DOUBLINGS], start.states
-    clear_all(start.P_bar)
+    L, states, n, w, v = start.P[DOUBLINGS], start.states, len(start.states), start.w, start.v
+    L_bar, D_bar = start.P_bar, start.D_bar
+    for matrix in (L_bar, D_bar, start.backcast_bar):
+        clear_all(matrix)
     clear_all(start.m_bar)
     for step in range(rows.starts[batch + 1] - first):
-        fresh = start.fresh[first + step]
-        for i in range(len(states) if total(fresh) > 0 else 0):
-            at, series = step - states[i, 1], states[i, 0]
-            flow, own = fresh * p.deviation_bar[at, series], fresh * p.epsilon[at, series]
-            result -= 0.5 * own * own
-            start.m_bar[i] += flow
-            start.P_bar[i, i] += flow * own
-            p.epsilon_bar[at, series] += flow / start.L_inverse[i] - own
-            for j in range(i):
-                start.P_bar[i, j] += flow * p.epsilon[step - states[j, 1], states[j, 0]]
-                p.epsilon_bar[step - states[j, 1], states[j, 0]] += flow * L[i, j]
+        fresh, t = start.fresh[first + step], first + step + 1
+        if total(fresh) == 0:
+            continue
+        runs += fresh
+        for i in range(n):
+            w[i] = fresh * (p.deviation[step - states[i, 1], states[i, 0]] - start.m[DOUBLINGS, i])
+        solve_lower(L, start.L_inverse, w, 0, n)
+        for i in range(n):
+            v[i] = w[i]
+            result -= 0.5 * w[i] * w[i]
+        solve_upper(L, start.L_inverse, v, 0, n)
+        for i in range(n):
+            flow = fresh * p.deviation_bar[step - states[i, 1], states[i, 0]] - v[i]
+            start.m_bar[i] += v[i]
+            for j in range(i + 1):
+                at, series = step - states[j, 1], states[j, 0]
+                L_bar[i, j] += v[i] * w[j]
+                D_bar[i, j] += flow * p.epsilon[at, series]
+                p.epsilon_bar[at, series] += (
+                    flow * start.D[i, j] if j < i else flow / start.D_inverse[i]
+                )
+            for j in range(start.reach[i, 0], start.reach[i, 1]):
+                if states[j, 2] >= 0:
+                    seen, deviation = _first_deviation(model, t, states[j])
+                    start.backcast_bar[j, i] += flow * deviation
+                    known_terms_backward(rows, t, states[j, 2], -seen * flow * start.A[0, j, i])
+    for i in range(n):
+        result += runs * log(start.L_inverse[i] / start.D_inverse[i])
+        L_bar[i, i] -= runs * start.L_inverse[i]
+        D_bar[i, i] += runs * start.D_inverse[i]
     _moments_backward(start)
     _transition_backward(model, first)
     return result

@@ -13,6 +13,7 @@ from dyadmelsm.probability.distributions import Distribution
 from dyadmelsm.probability.links import inverse_link
 
 _INERTIA_SD = 0.5
+_USUAL_LEVEL_SD = 0.45  # of the predictor's whole SD
 
 
 def system_of(design: Design, priors: Priors) -> tuple[Design, Priors]:
@@ -119,7 +120,12 @@ class _JointResolver:
         )
         noise = variance_of_mean(joint, k, self.start, 0, counts[counts > 0]).mean()
         between = np.sqrt(max(_sd(self.means[k]) ** 2 - noise, 0.01 * total**2))
-        self._put(effect.sd, np.log(between), "HalfStudentT", nu=4, sigma=total)
+        if joint.outcomes[k].name not in self.design.predicting_levels:
+            self._put(effect.sd, np.log(between), "HalfStudentT", nu=4, sigma=total)
+            return
+        # Levels that hardly differ could have any slope, so these are kept from an SD of 0.
+        centre = np.log(_USUAL_LEVEL_SD * total)
+        self._put(effect.sd, np.log(between), "LogNormal", mu=centre, sigma=0.5)
 
 
 def _sd(values: Floats) -> float:

@@ -142,6 +142,10 @@ class _Resolver:
         within = column.lags or any(piece.is_call("within") for piece in lags[0].walk())
         return self._within_sd if within else self.y_sd
 
+    def _has_latent_level(self, column: Column) -> bool:
+        levels = self.design.predicting_levels
+        return any(x.steady and x.weights[0][0].variable in levels for x in column.latents)
+
     def coefficients(self, part: str) -> None:
         reduced = reduced_fixed(self.design, part)
         basis, spread = reduced.centring()
@@ -161,7 +165,11 @@ class _Resolver:
                 self._default(place, "Normal", sigma=0.5)
             elif kind == "coef":
                 inertia = self._inertia_of_one(part, column)
-                self._default(place, "Normal", sigma=(0.5 * inertia if inertia else slope) / rms)
+                sd = 0.5 * inertia if inertia else slope
+                if self._has_latent_level(column):
+                    # A level is known only roughly, and a slope beyond this could pass for any effect.
+                    sd = min(sd, self.unit[part])
+                self._default(place, "Normal", sigma=sd / rms)
             elif kind == "sd":
                 self._default(place, "HalfStudentT", nu=4, sigma=2.5 * self.y_sd)
                 self.weights[place] = np.arange(len(self.weights)) == place

@@ -1,12 +1,12 @@
 """A couple's own columns: the few that remain once all that is steady is folded into coefficients."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass, field
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from dyadmelsm._util.arrays import Floats, Mask
-from dyadmelsm.design.design import Design, Effect, Slot
+from dyadmelsm.design.design import Design, Effect, Series, Slot
 from dyadmelsm.formula.coding import Column, Latent
 
 
@@ -76,3 +76,35 @@ def summed[Key](terms: Iterator[tuple[Key, Floats]]) -> dict[Key, Floats]:
         totals[key] = totals.get(key, 0) + weights
         sizes[key] = sizes.get(key, 0) + float(np.abs(weights).max())
     return {key: total for key, total in totals.items() if np.abs(total).max() > 1e-11 * sizes[key]}
+
+
+@dataclass(frozen=True)
+class LevelTerm:
+    """Part of a column that holds a predictor's level: `weight * slope * level` adds to `target`."""
+
+    target: Basis
+    slope: Basis
+    level: Series
+    weight: float
+
+
+def level_terms(
+    design: Design, bases: Collection[Basis], random: Collection[Basis]
+) -> list[LevelTerm]:
+    """Those of the outcome's mean, whose slope has no random effect. `random` are those that have."""
+    terms, number = [], {outcome.name: k for k, outcome in enumerate(design.outcomes)}
+    for basis in bases:
+        levels = [latent for latent in basis.latents if latent.steady]
+        if basis.slot.part != "mu" or len(levels) != 1 or basis in random:
+            continue
+        target = replace(basis, latents=tuple(x for x in basis.latents if not x.steady))
+        for unknown, weight in levels[0].weights:
+            outcome = design.outcomes[k := number[unknown.variable]]
+            member = 0 if outcome.of_couple else (basis.slot.member or 0) ^ unknown.of_partner
+            if target in bases and not outcome.steady:
+                terms.append(LevelTerm(target, basis, Series(k, member), weight))
+    return terms
+
+
+def intercept_of(design: Design, series: Series) -> Basis:
+    return Basis(Slot(design.part_of("mu", series.outcome), series.member))

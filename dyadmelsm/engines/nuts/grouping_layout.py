@@ -1,5 +1,6 @@
 """A grouping's tables and scratch space as a record."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -31,15 +32,16 @@ def grouping_record(
     grouping: Grouping,
     batches: Batches,
     folds: dict[tuple[int, int], Floats],
-    links: dict[tuple[int, int], Floats],
+    links: dict[tuple[int, int, int], Floats],
     curved: np.ndarray,
     scaled_by: list[int],
     transfers: list[list[tuple[Any, ...]]],
+    level_terms: Sequence[tuple[tuple[int, int, int], float]] = (),
 ) -> fields.GroupingRecord:
     """`curved` marks the pairs of columns that the pilot keeps; `scaled_by` covers the mean's."""
     k, n_columns, n_batches, n_links = len(grouping.effects), len(curved), len(batches), len(links)
-    link_table = np.reshape(list(links), (-1, 2)).astype(int)
-    effect, column = link_table.T
+    link_table = np.reshape(list(links), (-1, 3)).astype(int)
+    effect, column, slope = link_table.T
     entries = np.argwhere(curved & np.isin(np.arange(n_columns), column)[:, None])
     entry = np.full(curved.shape, -1)
     entry[*entries.T] = np.arange(len(entries))
@@ -78,7 +80,10 @@ def grouping_record(
         spread_values=batches.pack_columns([values for _, values in spreads]),
         folds=np.reshape(list(folds), (-1, 2)),
         fold_weights=batches.pack_columns(list(folds.values())),
-        B_at=link_table,
+        B_at=link_table[:, :2],
+        B_slope=slope,
+        level_terms=np.reshape([columns for columns, _ in level_terms], (-1, 3)),
+        level_weights=[weight for _, weight in level_terms],
         B_weights=batches.pack_columns(list(links.values())),
         scaled_by=[*scaled_by, *[-1] * (n_columns - location)],
         c_hat=np.zeros((n_batches, n_columns, WIDTH)),

@@ -64,6 +64,8 @@ class _Builder:
             dict.fromkeys(found), key=lambda b: (not _is_location(b), self.slots.number[b.slot])
         )
         self.column = {basis: c for c, basis in enumerate(self.bases)}
+        random = {basis for _, basis in self.links[design.groupings[0]]}
+        self.level_terms = columns.level_terms(design, self.column, random) if design.steps else []
 
     def _folds_in(self, grouping: Grouping) -> bool:
         """rho has one coefficient for both members, so its levels must be the couple's."""
@@ -78,7 +80,7 @@ class _Builder:
         groupings = [self._unit(), *map(self._other, range(1, len(batches)), batches[1:])]
         others = sum(len(grouping.place) for grouping in groupings[1:])
         hyper = hyper_record(design, self.priors, others * (others <= _MOST_WHITENED_EFFECTS))
-        rows = RowsLayout(design, self.slots, self.occasions, self.column)
+        rows = RowsLayout(design, self.slots, self.occasions, self.column, self.level_terms)
         crossed = any(grouping not in self.links for grouping in design.groupings)
         records, order = [], np.empty(0, np.intp)
         if design.steps:
@@ -115,6 +117,18 @@ class _Builder:
         design, unit = self.design, self.design.groupings[0]
         side = [_is_location(basis) for basis in self.bases]
         member = [basis.slot.member or 0 for basis in self.bases]
+        links = {(e, self.column[b], -1): weights for (e, b), weights in self.links[unit].items()}
+        lines = []
+        for term in self.level_terms:
+            level, target, slope = (
+                columns.intercept_of(design, term.level),
+                self.column[term.target],
+                self.column[term.slope],
+            )
+            lines.append(((target, slope, self.column[level]), term.weight))
+            for (effect, basis), weights in self.links[unit].items():
+                if basis == level:
+                    links[effect, target, slope] = term.weight * weights
         heavy_tails = design.family.is_continuous and not design.family.is_normal
         linked = "rho" in design.predictors or design.has_latent_terms or heavy_tails
         return grouping_record(
@@ -122,10 +136,11 @@ class _Builder:
             unit,
             self.occasions.batches,
             folds={(self.column[b], p): weights for (b, p), weights in self.folds.items()},
-            links={(e, self.column[b]): weights for (e, b), weights in self.links[unit].items()},
+            links=dict(sorted(links.items())),
             curved=np.equal.outer(side, side) & (linked | np.equal.outer(member, member)),
             scaled_by=[self._log_sd_column(b.slot) for b in self.bases if _is_location(b)],
             transfers=[],
+            level_terms=lines,
         )
 
     def _log_sd_column(self, mean: Slot) -> int:
@@ -143,7 +158,7 @@ class _Builder:
             grouping,
             batches,
             folds=_projections(design, grouping, values),
-            links={(e, e): np.ones(n) for e in range(k)},
+            links={(e, e, -1): np.ones(n) for e in range(k)},
             curved=np.ones((k, k), bool),
             scaled_by=[],
             transfers=transfers,

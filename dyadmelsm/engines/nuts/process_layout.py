@@ -94,7 +94,14 @@ def _start_record(rows: RowsLayout) -> fields.StartRecord:
     shifts = [(i, position[k, member, lag - 1]) for (k, member, lag), i in position.items() if lag]
     fresh = rows.seats.pack([(design.steps.before_run.astype(float), design.rows_of(0))])[:, 0]
     return fields.StartRecord(
-        states=np.reshape([(2 * k + member, lag) for k, member, lag in states], (-1, 2)),
+        states=np.reshape(
+            [
+                (2 * k + m, lag, -1 if lag else rows.slots.first("mu", k) + m)
+                for k, m, lag in states
+            ],
+            (-1, 3),
+        ),
+        near=min(max(design.steps.lead - 1, 0).bit_length(), DOUBLINGS - 1),
         reach=np.reshape([(owners.index(k), n - owners[::-1].index(k)) for k in owners], (-1, 2)),
         outcome_states=[
             [position.get((k, member, 0), -1) for member in (0, 1)] for k in design.order
@@ -105,6 +112,9 @@ def _start_record(rows: RowsLayout) -> fields.StartRecord:
         **dict.fromkeys(("M", "M_bar"), Scratch((n, 2 * n + 1))),
         **dict.fromkeys(("A", "P"), Scratch((DOUBLINGS + 1, n, n))),
         m=Scratch((DOUBLINGS + 1, n)),
-        **dict.fromkeys(("A_bar", "P_bar", "product", "other_product"), Scratch((n, n))),
-        **dict.fromkeys(("m_bar", "L_inverse"), Scratch(n)),
+        **dict.fromkeys(
+            ("A_bar", "P_bar", "product", "other_product", "D", "D_bar", "backcast_bar"),
+            Scratch((n, n)),
+        ),
+        **dict.fromkeys(("m_bar", "L_inverse", "D_inverse", "w", "v"), Scratch(n)),
     )

@@ -1,7 +1,7 @@
 """From the unit's columns to the slots of each occasion, as the record of rows and of the process."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import product
 from math import prod
 from typing import Any
@@ -10,7 +10,7 @@ import numpy as np
 
 from dyadmelsm._util.arrays import Floats, Integers
 from dyadmelsm.design.design import Design, Series, kind_of
-from dyadmelsm.engines.nuts.basis import Basis, slot_rows
+from dyadmelsm.engines.nuts.basis import Basis, LevelTerm, intercept_of, slot_rows
 from dyadmelsm.engines.nuts.batches import Occasions
 from dyadmelsm.engines.nuts.family_layout import family_fields
 from dyadmelsm.families.parts import PARTS
@@ -36,6 +36,7 @@ class _Source:
     basis: Basis
     weight: float
     levels: tuple[Series, ...]
+    intercept: Series | None = None  # a further factor: that series' own column of the unit
 
 
 class Slots:
@@ -61,12 +62,28 @@ class Slots:
 
 class RowsLayout:
     def __init__(
-        self, design: Design, slots: Slots, seats: Occasions, columns: Mapping[Basis, int]
+        self,
+        design: Design,
+        slots: Slots,
+        seats: Occasions,
+        columns: Mapping[Basis, int],
+        level_terms: Sequence[LevelTerm],
     ) -> None:
         self.design, self.slots, self.seats, self.columns = design, slots, seats, columns
-        self.sources = sorted(
-            (source for basis in columns for source in self._sources(basis)), key=self._turn
-        )
+        self.sources = [source for basis in columns for source in self._sources(basis)]
+        # The unit's coefficients hold these already.
+        for term in level_terms:
+            self.sources += [
+                replace(
+                    source,
+                    basis=term.slope,
+                    weight=-term.weight * source.weight,
+                    intercept=term.level,
+                )
+                for source in self._sources(term.target)
+            ]
+        self.sources.sort(key=self._turn)
+        self.intercepts = list(dict.fromkeys(term.level for term in level_terms))
         targets = list(dict.fromkeys(source.target for source in self.sources))
         self.terms = sorted((t for t in targets if t.deviations), key=lambda target: target.slot)
         self.x: list[tuple[Floats, np.ndarray]] = []
@@ -82,7 +99,7 @@ class RowsLayout:
         for target in self.terms:
             if target.column:
                 self._add_column(target, target.column)
-        # The coefficients: each slot's intercept, each column's, each term's, each steady value.
+        # The coefficients: each slot's intercept, each column's, each term's, each series'.
         self.first_term = slots.count + len(self.x)
         self.first_level = self.first_term + len(self.terms)
 
@@ -155,21 +172,29 @@ class RowsLayout:
     def level(self, series: Series) -> int:
         """The coefficient that holds a series' level."""
         if self.design.outcomes[series.outcome].steady:
-            return self.first_level + self.design.series.index(series)
+            return self._of_series(series)
         return self.slots.first("mu", series.outcome) + series.member
+
+    def _of_series(self, series: Series) -> int:
+        return self.first_level + self.design.series.index(series)
+
+    def _lines(self) -> Iterator[list[int]]:
+        for series in self.intercepts:
+            yield [self._of_series(series), self.columns[intercept_of(self.design, series)]]
+        for source in self.sources:
+            factors = [*map(self.level, source.levels)]
+            if source.intercept:
+                factors.append(self._of_series(source.intercept))
+            yield [self.coefficient(source.target), self.columns[source.basis], *factors]
 
     def sources_end(self, outcome: int) -> int:
         last = outcome or len(self.design.outcomes)
-        return sum(self._turn(source)[0] <= last for source in self.sources)
+        return len(self.intercepts) + sum(self._turn(source)[0] <= last for source in self.sources)
 
     def record(self, public: Design, crossed: bool) -> fields.RowsRecord:
         design, seats, slots = self.design, self.seats, self.slots
         steps, packed = seats.starts[-1], seats.pack(self.x)
         modulated = list(dict.fromkeys(column for column, _, _ in self.modulations))
-        lines = [
-            [self.coefficient(s.target), self.columns[s.basis], *map(self.level, s.levels)]
-            for s in self.sources
-        ]
         adds_terms = design.steps is not None and not design.fills_answers
         of_process = Scratch((seats.starts[1] if adds_terms else 1, slots.of_family))
         size, rho = self.first_level + len(design.series), slots.first("rho")
@@ -180,8 +205,9 @@ class RowsLayout:
             n_slots=slots.count,
             x=Scratch(packed) if modulated else packed,
             slot_starts=self.slot_starts,
-            sources=padded(lines),
-            source_weights=[source.weight for source in self.sources],
+            sources=padded(list(self._lines())),
+            source_weights=[1.0] * len(self.intercepts)
+            + [source.weight for source in self.sources],
             mean_columns=self._mean_columns(),
             paired=public.index.member.any(),
             has_rho="rho" in design.predictors,
