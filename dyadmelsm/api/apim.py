@@ -1,8 +1,10 @@
 """The actor–partner interdependence model."""
 
 import warnings
-from typing import Any
+from collections.abc import Mapping
+from typing import Any, Self
 
+from dyadmelsm.analysis.resolved_model import ResolvedModel
 from dyadmelsm.api.model import Model
 from dyadmelsm.data.dyad_data import DyadData
 from dyadmelsm.design.apim_formula import write_apim
@@ -47,6 +49,19 @@ class APIM(Model):
         for doubt in written.doubts:
             warnings.warn(doubt, stacklevel=2)
         super().__init__(written.formula, data, family, **options)
+
+    @property
+    def _written(self) -> tuple[Mapping[str, str], tuple[str, ...]]:
+        """What a saved fit needs to be an APIM again."""
+        return self.variables, tuple(self._notes)
+
+    @classmethod
+    def _restored(
+        cls, resolved: ResolvedModel, variables: Mapping[str, str], notes: tuple[str, ...]
+    ) -> Self:
+        model = cls._around(resolved)
+        model.variables, model._notes = dict(variables), list(notes)
+        return model
 
     def __repr__(self) -> str:
         kinds = [f"{name}: {kind}" for name, kind in self.variables.items()]

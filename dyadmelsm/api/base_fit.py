@@ -7,8 +7,9 @@ from dyadmelsm.display.sections import Displayed, Section
 from dyadmelsm.output.files import PathLike, checked_target
 from dyadmelsm.output.plots.fit_plots import Plots
 from dyadmelsm.output.reported import Reported
+from dyadmelsm.output.storage.kept_columns import Keep
 from dyadmelsm.output.tables.build import Options, sheets_of
-from dyadmelsm.output.tables.collection import ENDINGS, Tables
+from dyadmelsm.output.tables.collection import Tables, checked_table_target
 from dyadmelsm.output.text import equations, title
 
 
@@ -23,6 +24,16 @@ class BaseFit[M](Displayed):
     def _sections(self) -> list[Section]:
         results, design = self._results, self._design
         return [Section(title(design), results.overview, equations(results.spec.formula, design))]
+
+    def save(self, path: PathLike, keep: Keep = None) -> None:
+        """Writes the fit as one netCDF file (``.nc``), which :func:`load` reads.
+
+        Of the data it holds the keys and the columns that the model uses. `keep` names others.
+        """
+        from dyadmelsm.output.storage.fit_files import write_fit
+        from dyadmelsm.output.storage.saved_fit import SavedFit
+
+        write_fit(path, SavedFit.of(self._results, getattr(self.model, "_written", None)), keep)
 
     def table(
         self,
@@ -58,7 +69,7 @@ class BaseFit[M](Displayed):
         """
         options = Options(which, scale, digits, labels or {})
         if path is not None:
-            checked_target(path, ENDINGS)
+            checked_table_target(path)
         tables = Tables(sheets_of(Reported.of(self._results, prob, ddf), options))
         if path is not None:
             tables.save(path)

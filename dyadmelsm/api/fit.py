@@ -17,7 +17,7 @@ from dyadmelsm.analysis.posterior_results import PosteriorResults, Rope
 from dyadmelsm.api.base_fit import BaseFit
 from dyadmelsm.data.dyad_data import DyadData
 from dyadmelsm.io.readers import Source
-from dyadmelsm.output import checks, storage
+from dyadmelsm.output import checks
 from dyadmelsm.output.plots.fit_plots import Plots
 from dyadmelsm.output.text import title
 
@@ -191,7 +191,12 @@ class Fit[M](BaseFit[M]):
         return self._results.kfold(k, progressbar)
 
     def second_stage(
-        self, formula: str, prob: float = 0.95, random_seed: Seed = None, progressbar: bool = True
+        self,
+        formula: str,
+        prob: float = 0.95,
+        random_seed: Seed = None,
+        progressbar: bool = True,
+        data: Source | DyadData | None = None,
     ) -> pd.DataFrame:
         """A later outcome, regressed on each person's own effects with their uncertainty.
 
@@ -199,19 +204,10 @@ class Fit[M](BaseFit[M]):
         ``mu(x)`` is their slope on x, and ``partner(sigma)`` the partner's log SD. For example,
         ``"later ~ mu + sigma + baseline"``. With covariates the diary's model is fitted again, with
         them as predictors of these effects, since their coefficients would be biased otherwise.
+
+        `data` holds columns that the fit lacks, as after :func:`load`. It has the columns that name
+        the couple or the person, and one row or many for each.
         """
         from dyadmelsm.analysis.second_stage.two_stages import second_stage
 
-        return second_stage(self._results, formula, prob, random_seed, progressbar)
-
-    def save(self, path: storage.PathLike) -> None:
-        """Writes one netCDF file, which holds the data too. :func:`load` reads it."""
-        results = self._results
-        storage.save_fit(
-            path,
-            results.spec,
-            results.design,
-            results.priors,
-            results.chains,
-            self.diagnostics.verdict,
-        )
+        return second_stage(self._results, formula, prob, random_seed, progressbar, data)

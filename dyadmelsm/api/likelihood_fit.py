@@ -14,8 +14,6 @@ from dyadmelsm.analysis.likelihood.results import LikelihoodResults
 from dyadmelsm.api.base_fit import BaseFit
 from dyadmelsm.data.dyad_data import DyadData
 from dyadmelsm.io.readers import Source
-from dyadmelsm.output import storage
-from dyadmelsm.output.likelihood_storage import estimate_group
 from dyadmelsm.output.plots.fit_plots import Plots
 
 
@@ -205,11 +203,3 @@ class LikelihoodFit[M](BaseFit[M]):
         model against another, pass ``bootstrap=`` to :func:`compare`.
         """
         return self._results.bootstrap(replicates, prob, random_seed, cores, progressbar)
-
-    def save(self, path: storage.PathLike) -> None:
-        """Writes one netCDF file, which holds the data too. :func:`load` reads it."""
-        groups = {
-            "model": storage.model_group(self._results.spec, self._design, self._results.priors),
-            "estimate": estimate_group(self._design, self._results.estimate),
-        }
-        storage.write_groups(path, groups, self.diagnostics.verdict)

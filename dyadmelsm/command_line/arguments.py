@@ -13,7 +13,7 @@ _OF_METHOD = {
     "ml": ("ddf", "points"),
     "gee": ("correlation",),
 }
-_OF_PAIRS = ("partner", "person", "day", "beep", "time", "duplicates", "join", "query")
+_OF_PAIRS = ("partner", "day", "beep", "time", "tz", "day_starts", "duplicates", "join", "query")
 _EXIT_CODES = "Exit codes: 0 done, 1 an error, 2 wrong options, 3 the fit has not converged."
 
 
@@ -30,7 +30,7 @@ def parse(arguments: Sequence[str] | None) -> Namespace:
     _add_estimation(fit)
     _add_output(fit)
     args = parser.parse_args(arguments)
-    for problem in filter(None, [_data_problem(args), _method_problem(args)]):
+    if problem := _data_problem(args) or _method_problem(args) or _output_problem(args):
         commands.choices[args.command].error(problem)
     return args
 
@@ -54,12 +54,14 @@ def _add_data(parser: ArgumentParser) -> None:
     for word, meaning in {
         "dyad": "the couple",
         "partner": "the role that tells members apart",
-        "person": "the member, where there is no role",
+        "person": "the member, where there is no role; without --dyad, the individual",
         "day": "the day, as whole numbers or dates",
         "beep": "the prompt within a day",
-        "time": "the scheduled timestamp, in place of day and beep",
+        "time": "when a prompt was due, sent or answered, in place of day and beep",
     }.items():
         add(f"--{word}", metavar="COLUMN", help=meaning)
+    add("--tz", metavar="ZONE", help="the study's time zone, such as America/New_York")
+    add("--day-starts", type=_code, metavar="HOUR", help="when a day starts, as 4 or 04:30")
     add(
         "--wide",
         action="append",
@@ -122,7 +124,8 @@ def _add_output(parser: ArgumentParser) -> None:
     add = parser.add_argument_group("output").add_argument
     add("--report", metavar="FILE.html", help="one page with the whole analysis")
     add("--table", action="append", metavar="FILE", help=".docx, .xlsx, .tex, .html or .md")
-    add("--save", metavar="FILE.nc", help="the fit with its data, for dm.load in Python")
+    add("--save", metavar="FILE.nc", help="the fit and its model's columns, for dm.load")
+    add("--keep", action="extend", nargs="+", metavar="COLUMN", help="more columns for --save")
     add("--prob", type=float, default=0.95, metavar="P", help="of the intervals (0.95)")
     add("--scale", default="log-sd", help="log-sd (default), sd-ratio or log-variance")
     add("--digits", type=int, default=2, metavar="N", help="decimals in tables (2)")
@@ -153,8 +156,9 @@ def _data_problem(args: Namespace) -> str:
             return "--wide names the members itself. Leave out --partner and --person."
         if len({"=" in pattern for pattern in args.wide}) > 1:
             return "Give each --wide a role, as in woman=W_{var}, or none of them."
-    elif not args.dyad:
-        needing = [_flag(name) for name in (*_OF_PAIRS, "apim") if getattr(args, name, None)]
+    elif not (args.dyad or args.person):
+        needing = [_flag(name) for name in _OF_PAIRS if getattr(args, name) is not None]
+        needing += ["--apim"] * getattr(args, "apim", False)
         needing += ["describe"] * (args.command == "describe")
         if needing:
             return f"{needing[0]} needs the couples. Name their column with --dyad."
@@ -167,4 +171,10 @@ def _method_problem(args: Namespace) -> str:
         for name in names:
             if getattr(args, name) is not None and name not in _OF_METHOD[args.method]:
                 return f"{_flag(name)} goes with --method {method}, not {args.method}."
+    return ""
+
+
+def _output_problem(args: Namespace) -> str:
+    if args.command == "fit" and args.keep and not args.save:
+        return "--keep names columns for the saved fit. Give --save as well."
     return ""

@@ -1,6 +1,7 @@
 """Each command as calls of the package. It returns whether its result is sound."""
 
 from argparse import Namespace
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -8,8 +9,10 @@ from typing import Any
 import pandas as pd
 
 import dyadmelsm as dm
+from dyadmelsm._util.sources import remember_source
 from dyadmelsm.command_line.arguments import SAMPLER
 from dyadmelsm.output.files import checked_target
+from dyadmelsm.output.storage.kept_columns import kept_names
 
 
 def describe(args: Namespace) -> bool:
@@ -22,22 +25,36 @@ def fit(args: Namespace) -> bool:
     _check_outputs(args)
     options = _given(args, "family", "link", "bounds", "step", "priors", "distinguishable")
     model = (dm.APIM if args.apim else dm.Model)(dm.Formula(*args.formula), _data(args), **options)
+    kept_names(model._spec, args.keep)
     if not args.quiet:
         print(model, end="\n\n", flush=True)
     fitted = _estimated(model, args)
-    if args.save:
-        fitted.save(args.save)
+    # The fit is saved first, so that no later failure can lose it.
+    failures = _failures([args.save], partial(fitted.save, keep=args.keep))
     shown = _given(args, "prob", "scale", "digits", "ddf")
     tables = fitted.table(**shown)
-    for path in args.table or ():
-        tables.save(path)
-    if args.report:
-        fitted.report(args.report, **shown)
-    if not args.quiet:
+    failures |= _failures(args.table or [], tables.save)
+    failures |= _failures([args.report], partial(fitted.report, **shown))
+    if failures or not args.quiet:
         print(fitted, tables, sep="\n\n")
         for path in _outputs(args):
-            print(f"Wrote {path}")
+            if path not in failures:
+                print(f"Wrote {path}")
+    if failures:
+        raise OSError(" ".join(failures.values()))
     return fitted.diagnostics.ok
+
+
+def _failures(paths: list[str | None], write: Callable[[str], None]) -> dict[str, str]:
+    """Writes each file that can be written, and says why the others cannot."""
+    found = {}
+    for path in filter(None, paths):
+        try:
+            write(path)
+        except (OSError, ValueError) as error:
+            named = Path(path).name in str(error)
+            found[path] = str(error) if named else f'Cannot write "{path}": {error}'
+    return found
 
 
 def _given(args: Namespace, *names: str) -> dict[str, Any]:
@@ -46,10 +63,11 @@ def _given(args: Namespace, *names: str) -> dict[str, Any]:
 
 def _data(args: Namespace) -> Any:
     reading = _given(args, "sheet", "decimal")
-    if not (args.dyad or args.wide):
+    if not (args.dyad or args.person or args.wide):
         return dm.read_table(args.file, args.missing, **reading)
     source: str | pd.DataFrame = dm.read_table(args.file, **reading) if reading else args.file
     keys = _given(args, "dyad", "partner", "person", "day", "beep", "time", "missing", "duplicates")
+    keys |= _given(args, "tz", "day_starts")
     read: Any = partial(dm.DyadData.from_wide, **_members(args.wide)) if args.wide else dm.DyadData
     data = read(source, **keys)
     for other in args.join or ():
@@ -82,17 +100,18 @@ def _check_outputs(args: Namespace) -> None:
     """Before the fit, which may be long."""
     from dyadmelsm._util.draws import check_probability
     from dyadmelsm.output.report import page
+    from dyadmelsm.output.storage import fit_files
     from dyadmelsm.output.tables import build, collection
 
     check_probability(args.prob)
     build.Options(scale=args.scale, digits=args.digits)
-    endings = [(args.save, (".nc",)), (args.report, page.ENDINGS)]
-    endings += [(path, collection.ENDINGS) for path in args.table or ()]
-    inputs = [Path(path).expanduser() for path in (args.file, *(args.join or ()))]
+    for path in (args.file, *(args.join or ())):
+        remember_source(Path(path).expanduser())
+    endings = [(args.save, fit_files.ENDINGS), (args.report, page.ENDINGS)]
+    targets = [checked_target(path, known) for path, known in endings if path is not None]
+    targets += map(collection.checked_table_target, args.table or ())
     seen = set()
-    for target in (checked_target(path, known) for path, known in endings if path is not None):
-        if target.exists() and any(path.exists() and target.samefile(path) for path in inputs):
-            raise ValueError(f'"{target}" holds your data, and would be lost. Choose another name.')
+    for target in targets:
         if target.resolve() in seen:
             raise ValueError(f'"{target}" is named for two outputs. Give each its own file.')
         seen.add(target.resolve())

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from dyadmelsm.analysis.posterior_results import PosteriorResults
 from dyadmelsm.api.fit import Fit
@@ -16,8 +17,10 @@ from dyadmelsm.display.canvas import Target
 from dyadmelsm.display.sections import Displayed, Section
 from dyadmelsm.errors import DataError, FormulaError
 from dyadmelsm.formula.formula import Formula
+from dyadmelsm.output.files import PathLike, checked_target
 from dyadmelsm.output.plots.comparison import Comparison
-from dyadmelsm.output.storage import PathLike, same_model
+from dyadmelsm.output.storage.fingerprint import same_model
+from dyadmelsm.output.storage.kept_columns import Keep, kept_names
 from dyadmelsm.workflow.compare import cross_validate, loo_table, presented
 
 _PAPERS_WIDTH = 0.5
@@ -86,7 +89,11 @@ class MELSMSequence(Displayed):
                 seen.append(step._design.names)
 
     def fit(
-        self, folder: PathLike | None = None, unit: str | None = None, **options: Any
+        self,
+        folder: PathLike | None = None,
+        unit: str | None = None,
+        keep: Keep = None,
+        **options: Any,
     ) -> SequenceFit:
         """Fits each model from where the last one ended; MELSM 3 takes its priors from the last.
 
@@ -97,34 +104,46 @@ class MELSMSequence(Displayed):
             formulas, priors or options changed, or that did not converge.
         unit
             As in :meth:`Fit.loo`.
+        keep
+            As in :meth:`Fit.save`: the columns that the folder's files hold beside the models' own.
         options
             As in :meth:`Model.fit`.
         """
         asked = {
             key: repr(value) for key, value in options.items() if key not in _NO_EFFECT_ON_DRAWS
         }
-        if folder is not None:
-            Path(folder).expanduser().mkdir(parents=True, exist_ok=True)
+        paths = self._paths(folder)
+        if keep is not None and not paths:
+            raise ValueError("keep= names columns for the files of folder=. Pass folder= as well.")
+        columns = kept_names(next(iter(self.models.values()))._spec, keep)
         fits: dict[str, Fit] = {}
         reused = []
         for name, model in self.models.items():
             if fits:
                 model = _following(model, list(fits.values())[-1], informed=name == "MELSM 3")
-            path = (
-                None
-                if folder is None
-                else Path(folder).expanduser() / f"{name.replace(' ', '_').lower()}.nc"
-            )
-            if path and (kept := _kept(path, model, asked)):
-                fits[name] = kept
+            fit = _kept(paths[name], model, asked) if paths else None
+            if fit:
                 reused.append(name)
-                continue
-            fit = model.fit(**options)
+            # A fit that is reused is written again if its file holds other columns than asked.
+            is_saved = fit is not None and set(_columns(fit.model)) == set(columns)
+            fit = fit or model.fit(**options)
             chains = replace(fit._draws, record={**fit.sampling, "asked": asked})
             fits[name] = Fit(model, PosteriorResults(model._resolved, chains, fit.diagnostics))
-            if path:
-                fits[name].save(path)
+            if paths and not is_saved:
+                fits[name].save(paths[name], columns)
         return SequenceFit(fits, _table(fits, unit), tuple(reused))
+
+    def _paths(self, folder: PathLike | None) -> dict[str, Path]:
+        if folder is None:
+            return {}
+        place = Path(folder).expanduser()
+        if place.is_file():
+            raise NotADirectoryError(f'"{place}" is a file. Name a folder.')
+        place.mkdir(parents=True, exist_ok=True)
+        return {
+            name: checked_target(place / f"{name.replace(' ', '_').lower()}.nc")
+            for name in self.models
+        }
 
     def _sections(self) -> list[Section]:
         return [Section(name, code=model.formula.texts) for name, model in self.models.items()]
@@ -174,6 +193,11 @@ def _following(model: Model, earlier: Fit, informed: bool) -> Model:
     return Model._of(model._spec, design, replace(model._priors, start=start))
 
 
+def _columns(model: Model) -> pd.Index:
+    data = model.data
+    return (data if isinstance(data, pd.DataFrame) else data.frame).columns
+
+
 def _kept(path: Path, model: Model, asked: dict[str, str]) -> Fit | None:
     try:
         fit = load(path)
@@ -183,7 +207,9 @@ def _kept(path: Path, model: Model, asked: dict[str, str]) -> Fit | None:
         raise DataError(
             f'"{path}" is not from a sequence, and would be overwritten. Choose another folder.'
         )
-    same = same_model(model._design, model._priors, fit._design, fit.model._priors)
+    same = model._spec.rules == fit.model._spec.rules and same_model(
+        model._design, model._priors, fit._design, fit.model._priors
+    )
     return fit if same and fit.sampling["asked"] == asked and fit.diagnostics.ok else None
 
 

@@ -3,6 +3,7 @@
 import subprocess
 import sys
 from importlib.metadata import entry_points
+from pathlib import Path
 
 import pandas as pd
 import pytest
@@ -109,6 +110,8 @@ def test_an_unconverged_fit_has_its_own_exit_code(folder, capsys):
         (["--report", "absent/r.html"], "There is no folder"),
         (["--save", "diary.csv"], ".nc"),
         (["--table", "t.md", "--table", "./t.md"], "two outputs"),
+        (["--save", "fit.xlsx"], ".nc"),
+        (["--save", "fit.nc", "--keep", "stres"], 'Did you mean "stress"'),
         (["--scale", "ratio"], "sd-ratio"),
         (["--prob", "95"], "between 0 and 1"),
     ],
@@ -119,6 +122,40 @@ def test_an_error_is_one_line_and_comes_before_the_fit(options, message, capsys,
     (line,) = capsys.readouterr().err.splitlines()
     assert line.startswith("dyadmelsm: error: ")
     assert message in line
+
+
+@pytest.mark.parametrize("quiet", [[], ["--quiet"]])
+def test_a_locked_table_loses_nothing_else(quiet, folder, capsys, monkeypatch):
+    replace = Path.replace
+
+    def unless_locked(path, target):
+        if target.name == "open.docx":
+            raise PermissionError(13, "Permission denied")
+        return replace(path, target)
+
+    monkeypatch.setattr(Path, "replace", unless_locked)
+    outputs = ["--table", "open.docx", "--table", "t.md", "--save", "fit.nc", "--keep", "na"]
+    assert main([*FIT, "--method", "reml", *outputs, *quiet]) == 1
+    printed, expected = capsys.readouterr(), model(DATA, FORMULA).fit_reml()
+    assert repr(expected.table()) in printed.out
+    assert "Wrote t.md" in printed.out
+    assert "open.docx" not in printed.out
+    assert 'Cannot write "open.docx"' in printed.err
+    assert_saved(expected)
+    assert "na" in dm.load("fit.nc").model.data.frame
+    assert {path.name for path in folder.iterdir()} == {"diary.csv", "t.md", "fit.nc"}
+
+
+def test_the_clock_s_settings_and_individuals_reach_the_data(capsys):
+    women = DIARY.query("gender == 'woman'")
+    sent = pd.Timestamp("2024-05-01 02:00", tz="UTC") + pd.to_timedelta(women["day"], "D")
+    women.assign(sent=sent).to_csv("women.csv", index=False)
+    keys = ["--person", "couple", "--time", "sent", "--tz", "America/Chicago", "--day-starts", "3"]
+    assert main(["describe", "women.csv", *keys]) == 0
+    data = dm.DyadData(
+        "women.csv", person="couple", time="sent", tz="America/Chicago", day_starts=3
+    )
+    assert repr(data) in capsys.readouterr().out
 
 
 def test_the_input_is_never_overwritten(folder, capsys):
@@ -136,6 +173,7 @@ def test_the_input_is_never_overwritten(folder, capsys):
         ([*FIT, "--ddf", "satterthwaite"], "--ddf goes with --method reml"),
         (["fit", "diary.csv", "--day", "day", "--formula", FORMULA], "--dyad"),
         (["describe", "diary.csv"], "--dyad"),
+        ([*FIT, "--keep", "na"], "Give --save"),
         ([*FIT, "--wide", "w_{var}"], "Leave out --partner"),
     ],
 )

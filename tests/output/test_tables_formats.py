@@ -123,7 +123,7 @@ def test_a_failed_write_leaves_the_earlier_file_whole(fit, tmp_path, monkeypatch
     before = path.read_bytes()
 
     def fail_halfway(_, partial):
-        partial.write_text("half")
+        partial.write(b"half")
         raise OSError("The disk is full.")
 
     monkeypatch.setattr(openpyxl.Workbook, "save", fail_halfway)

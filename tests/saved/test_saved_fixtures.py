@@ -39,9 +39,12 @@ def assert_answers(fit, name):
         )
 
 
-AWAIT_MIGRATION = ("binned", "_ids", "midnight", "seconds", "no_roles", "utc", "probit_rho")
-
-
-@pytest.mark.parametrize("name", [n for n in NAMES if not any(w in n for w in AWAIT_MIGRATION)])
-def test_a_saved_fit_gives_its_answers_again(name, tmp_path):
-    assert_answers(opened(name, tmp_path), name)
+@pytest.mark.parametrize("name", NAMES)
+def test_a_saved_fit_gives_its_answers_again_and_after_saving_anew(name, tmp_path):
+    fit = opened(name, tmp_path)
+    assert_answers(fit, name)
+    fit.save(tmp_path / "again.nc")
+    again = dm.load(tmp_path / "again.nc")
+    assert_answers(again, name)
+    assert repr(again) == repr(fit)
+    assert b"example.org" not in (tmp_path / "again.nc").read_bytes()

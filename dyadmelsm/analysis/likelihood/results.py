@@ -53,16 +53,25 @@ class LikelihoodResults(Results):
     is_bayesian = False
     diagnostics: LikelihoodDiagnostics
 
-    def __init__(self, model: ResolvedModel, estimate: Estimate) -> None:
+    def __init__(
+        self,
+        model: ResolvedModel,
+        estimate: Estimate,
+        diagnostics: LikelihoodDiagnostics | None = None,
+    ) -> None:
         super().__init__(model)
         self.estimate, self.method = estimate, estimate.method
         # A correlation with an effect that does not vary is undefined, and makes no difference.
         values = np.nan_to_num(estimate.values)
         self.draws = PooledDraws(values[None], [each[None] for each in estimate.effects])
+        self.diagnostics = diagnostics or self._diagnosed()
+
+    def _diagnosed(self) -> LikelihoodDiagnostics:
+        estimate = self.estimate
         # Where a variance has gone to zero, any negative correlation is the likely cause.
         alpha = 1.0 if estimate.singular else LIBERAL_ALPHA
         negative = "" if self.method == "GEE" else negative_dependence(self.design, alpha)
-        self.diagnostics = LikelihoodDiagnostics(
+        return LikelihoodDiagnostics(
             estimate.problems,
             estimate.singular,
             estimate.singular_terms,

@@ -75,6 +75,12 @@ class SecondStage:
         rest = [term for term in side.terms if term not in (*named, INTERCEPT)]
         return cls(formula.outcome, [_named(term, design) for term in named], rest)
 
+    @property
+    def names(self) -> list[str]:
+        """Every name that may stand for a column, the outcome's first."""
+        nodes = [self.outcome, *(factor for term in self.covariates for factor in term.factors)]
+        return list(dict.fromkeys(p.value for node in nodes for p in node.walk() if p.is_name))
+
     def check(self, spec: Specification, design: Design) -> tuple[Design, bool]:
         """The design of the outcome and covariates, and whether the outcome is the couple's."""
         formula = Formula(

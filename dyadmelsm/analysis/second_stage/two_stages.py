@@ -9,20 +9,29 @@ import pandas as pd
 from dyadmelsm._util.seeds import Seed
 from dyadmelsm.analysis.posterior_results import PosteriorResults
 from dyadmelsm.analysis.resolved_model import ResolvedModel
+from dyadmelsm.analysis.second_stage.later_columns import with_later_columns
 from dyadmelsm.analysis.second_stage.regressors import SecondStage
 from dyadmelsm.analysis.summary import dropped_rows, sample_size
+from dyadmelsm.data.dyad_data import DyadData
 from dyadmelsm.display.tables import ResultTable
 from dyadmelsm.errors import DataError, listing
 from dyadmelsm.formula.formula import Formula
+from dyadmelsm.io.readers import Source
 
 
 def second_stage(
-    fit: PosteriorResults, formula: str, prob: float, seed: Seed, progressbar: bool
+    fit: PosteriorResults,
+    formula: str,
+    prob: float,
+    seed: Seed,
+    progressbar: bool,
+    data: Source | DyadData | None = None,
 ) -> pd.DataFrame:
     stage, rng = SecondStage.of(formula, fit.design), np.random.default_rng(fit.seed_or_own(seed))
-    stage.check(fit.spec, fit.design)
+    spec, joined = with_later_columns(fit.spec, fit.design, stage.names, data)
+    stage.check(spec, fit.design)
     notes = ["mu is the person's level, sigma the log of their SD, and rho the couple's Fisher z."]
-    model, added = _with_covariates(fit.model, stage)
+    model, added = _with_covariates(replace(fit.model, spec=spec), stage)
     if added:
         fit = PosteriorResults.sample(model, rng, progressbar)
         notes.append(f"The diary's model was fitted again with {listing(added, 12)}.")
@@ -31,7 +40,7 @@ def second_stage(
         fit.diagnostics.warning
         or "NOT CONVERGED. The effects are too uncertain to tell apart; use fewer." * (not settled)
     )
-    notes += [f"{sample_size(persons)}.", *dropped_rows(persons)]
+    notes += [f"{sample_size(persons)}.", *dropped_rows(persons), *joined]
     return ResultTable.of(table, warning, notes, hidden=["kind", "term", "partner"])
 
 

@@ -9,7 +9,7 @@ from dyadmelsm.analysis.likelihood.diagnostics import criteria_line
 from dyadmelsm.analysis.likelihood.results import LikelihoodResults
 from dyadmelsm.analysis.summary import standing_notes
 from dyadmelsm.engines.nuts.diagnostics import MAX_R_HAT, MIN_ESS, Diagnostics
-from dyadmelsm.output.files import PathLike, replacing
+from dyadmelsm.output.files import PathLike, write_file
 from dyadmelsm.output.report.methods import methods, model_name
 from dyadmelsm.output.report.sections import Image, checks_of, sample_lines, variables_sheet
 from dyadmelsm.output.reported import Reported
@@ -76,8 +76,7 @@ def write_report(
         saved_by=saved_by,
         width=whole_width,
     )
-    with replacing(path) as partial:
-        partial.write_text(page, "utf-8", errors="replace")
+    write_file(path, lambda: page.encode(errors="replace"))
 
 
 def _health(diagnostics: Diagnostics) -> dict[str, str]:

@@ -3,8 +3,7 @@
 from collections.abc import Sequence
 from itertools import accumulate
 from math import ceil, isfinite
-from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 from openpyxl import Workbook
 from openpyxl.styles import Alignment, Border, Font, Side
@@ -17,13 +16,13 @@ _LEFT, _CENTRE, _RIGHT = map(Alignment, ("left", "center", "right"))
 _NUMBER_WIDTH, _WIDEST = 10, 70
 
 
-def write_excel(sheets: Sequence[Sheet], path: Path) -> None:
+def write_excel(sheets: Sequence[Sheet], file: BinaryIO) -> None:
     book = Workbook()
     book.remove(book.active)
     book.properties.creator = None
     for number, sheet in enumerate(sheets, 1):
         _Worksheet(book.create_sheet(f"{number} {sheet.name}"), sheet).write(number)
-    book.save(path)
+    book.save(file)
 
 
 class _Worksheet:

@@ -1,8 +1,7 @@
 """Tables as a Word document, with rules and notes as the APA has them."""
 
 from collections.abc import Sequence
-from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import docx
 from docx.enum.section import WD_ORIENT
@@ -20,7 +19,7 @@ _LARGEST_TYPE, _NOTE_TYPE = 11, 10
 _TWIPS = 20
 
 
-def write_word(sheets: Sequence[Sheet], path: Path) -> None:
+def write_word(sheets: Sequence[Sheet], file: BinaryIO) -> None:
     document = docx.Document()
     document.core_properties.author = document.core_properties.comments = ""
     normal = document.styles["Normal"]
@@ -34,7 +33,7 @@ def write_word(sheets: Sequence[Sheet], path: Path) -> None:
         width, section.page_height = (_LONG, _SHORT) if page.turned else (_SHORT, _LONG)
         section.page_width, section.left_margin, section.right_margin = width, _MARGIN, _MARGIN
         _add_page(document, number, page, (width - 2 * _MARGIN) / Pt(1))
-    document.save(str(path))
+    document.save(file)
 
 
 def _add_page(document: Any, number: int, page: Page, room: float) -> None:

@@ -1,0 +1,57 @@
+"""All that a file holds of a fit."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, Self, cast
+
+from dyadmelsm.analysis.likelihood.diagnostics import LikelihoodDiagnostics
+from dyadmelsm.analysis.likelihood.results import LikelihoodResults
+from dyadmelsm.analysis.posterior_results import PosteriorResults
+from dyadmelsm.analysis.resolved_model import ResolvedModel
+from dyadmelsm.analysis.results import Results
+from dyadmelsm.design.design import Design
+from dyadmelsm.design.priors.resolve import Priors
+from dyadmelsm.design.specification import Specification
+from dyadmelsm.engines.likelihood.estimate import Estimate
+from dyadmelsm.engines.nuts.diagnostics import Diagnostics
+from dyadmelsm.engines.nuts.draws import Draws
+
+
+@dataclass(frozen=True, eq=False)
+class SavedFit:
+    """Format 1 recorded no diagnostics, separation or remarks, so there they are None."""
+
+    spec: Specification
+    design: Design
+    priors: Priors
+    result: Draws | Estimate
+    diagnostics: Diagnostics | LikelihoodDiagnostics | None = None
+    separation: str | None = None
+    remarks: tuple[str, ...] | None = None
+    apim: tuple[Mapping[str, str], tuple[str, ...]] | None = None  # an APIM's variables and notes
+    version: str = ""  # of the package that wrote the file
+    sources: tuple[str, ...] = ()  # the marks of the files that data came from
+
+    @classmethod
+    def of(cls, results: Results, apim: Any = None) -> Self:
+        model, fitted = results.model, cast(PosteriorResults | LikelihoodResults, results)
+        return cls(
+            model.spec,
+            model.design,
+            model.priors,
+            fitted.chains if isinstance(fitted, PosteriorResults) else fitted.estimate,
+            results.diagnostics,
+            model.separation,
+            tuple(model.remarks),
+            apim,
+        )
+
+    def results(self) -> PosteriorResults | LikelihoodResults:
+        model = ResolvedModel(self.spec, self.design, self.priors)
+        if self.remarks is not None:
+            # These fill the cached properties, so that the data are not checked again.
+            vars(model).update(separation=self.separation, remarks=list(self.remarks))
+        diagnostics: Any = self.diagnostics
+        if isinstance(self.result, Draws):
+            return PosteriorResults(model, self.result, diagnostics)
+        return LikelihoodResults(model, self.result, diagnostics)
