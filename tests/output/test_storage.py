@@ -287,6 +287,16 @@ def test_a_second_stage_takes_its_columns_as_data(with_later, tmp_path):
             loaded.second_stage("later ~ mu", data=data)
 
 
+def test_a_plain_table_s_second_stage_is_that_of_its_individuals(with_later, tmp_path):
+    frame = with_later[0].query("role == 'F'")
+    fit(frame, "y ~ (1 | dyad)").save(tmp_path / "fit.nc")
+    plain = dm.load(tmp_path / "fit.nc").second_stage("later ~ mu", data=frame).loc["mu"]
+    individuals = fit(dm.DyadData(frame, person="dyad", day="day"), "y ~ (1 | person)")
+    expected = individuals.second_stage("later ~ mu").loc["mu"]
+    assert abs(plain["estimate"] - expected["estimate"]) < 0.25 * expected["std_error"]
+    assert plain["std_error"] == pytest.approx(expected["std_error"], rel=0.2)
+
+
 @pytest.mark.filterwarnings("ignore::dyadmelsm.errors.ConvergenceWarning")
 def test_a_sequence_s_folder_holds_only_what_is_kept(tmp_path):
     data = couples(diary(0, couples=20, days=12, scale_sd=0.4).assign(email="secret@example.org"))

@@ -236,7 +236,9 @@ def _persons(formula: Formula, spec: Specification, design: Design) -> tuple[Dya
     same = table.groupby(table.index // 2).agg(["nunique", "count"])
     outcome = table.columns[0]
     of_couples = bool((same[outcome, "count"] == 2).any() and same[outcome, "nunique"].max() == 1)
-    table = table.assign(**{_COUPLE: index.dyads[table.index // 2], _MEMBER: members})
+    # As categories the ids stay as they are. Text such as "7" would be read as a number.
+    couples = pd.Categorical.from_codes(table.index // 2, index.dyads)
+    table = table.assign(**{_COUPLE: couples, _MEMBER: members})
     if not of_couples:
         return DyadData(table, dyad=_COUPLE, partner=_MEMBER), False
     for name in (name for name in table.columns[:-2] if same[name, "nunique"].max() > 1):
