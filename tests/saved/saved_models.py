@@ -1,6 +1,6 @@
 """The models whose saved fits are kept as fixtures, and what is recorded of each. All data are simulated.
 
-It uses only calls that version 0.1 has, so that every format's fixtures come from the same list.
+Every format's fixtures come from this list. A version leaves out the models that it refuses.
 """
 
 import numpy as np
@@ -40,7 +40,8 @@ def diary(couples=10, days=8, beeps=1, gaps=0.12):
 
 
 def couples(frame, **keys):
-    return dm.DyadData(frame, **{"dyad": "couple", "partner": "role", "day": "day"} | keys)
+    """A function that makes the data, since a version may refuse them."""
+    return lambda: dm.DyadData(frame, **{"dyad": "couple", "partner": "role", "day": "day"} | keys)
 
 
 def stamped(frame, hours, zone=None, seconds=0):
@@ -59,7 +60,7 @@ def models():
     row = np.arange(len(d))
 
     def model(data, *formulas, **options):
-        return dm.Model(dm.Formula(*formulas), data, **options)
+        return dm.Model(dm.Formula(*formulas), data() if callable(data) else data, **options)
 
     def bayes(*arguments, **options):
         return lambda: model(*arguments, **options).fit(**SHORT)
@@ -122,9 +123,9 @@ def models():
             .on_rows_of(model(holes, "y ~ x + place + (1 | person)"))
             .fit(**SHORT)
         ),
-        "apim": lambda: dm.APIM("y ~ x", cross).fit(**SHORT),
-        "apim_diary_reml": lambda: dm.APIM("y ~ x + years", data).fit_reml(),
-        "apim_gee": lambda: dm.APIM("yes ~ x", cross, family="bernoulli").fit_gee(),
+        "apim": lambda: dm.APIM("y ~ x", cross()).fit(**SHORT),
+        "apim_diary_reml": lambda: dm.APIM("y ~ x + years", data()).fit_reml(),
+        "apim_gee": lambda: dm.APIM("yes ~ x", cross(), family="bernoulli").fit_gee(),
         "within_between_reml": reml(data, parted),
         "missing_predictors_ml": ml(holes, "y ~ x * place + (1 | person)"),
         "ar_reml": reml(data, "y ~ x + ar(1) + (1 | person)", "sigma ~ x"),
@@ -179,6 +180,16 @@ def models():
             ),
             LEVEL,
         ),
+        # Version 0.1 had none of the next five.
+        "binomial": bayes(
+            with_columns(n=d["count"] + 3), "p(count, n) ~ x + (1 | person)", family="binomial"
+        ),
+        "offset_ml": ml(data, "count ~ x + offset(log(age)) + (1 | dyad)", family="poisson"),
+        "hurdle_gamma": bayes(
+            with_columns(y=d["count"] * d["age"] / 7), LEVEL, "zero ~ x", family="hurdle_gamma"
+        ),
+        "hurdle_counts": bayes(data, "count ~ x + (1 | person)", family="hurdle_negativebinomial"),
+        "individuals": lambda: model(dm.DyadData(d, person="id", day="day"), *MELSM).fit(**SHORT),
         "mixed_ids_plain": reml(d.assign(couple=mixed), "y ~ x + (1 | couple)"),
     }
 

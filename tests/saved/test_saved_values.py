@@ -1,6 +1,7 @@
 """Columns of every dtype, and the objects of a design, come back as they were."""
 
 import datetime as dt
+import io
 import json
 import uuid
 from decimal import Decimal
@@ -15,6 +16,7 @@ from support import couples, model
 import dyadmelsm as dm
 from dyadmelsm.data.keys import Keys
 from dyadmelsm.formula.coding import Column, Latent, is_ones, ones
+from dyadmelsm.output.storage import format1
 from dyadmelsm.output.storage.graph import decode, encode
 
 _SIZES = [f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)]
@@ -107,6 +109,23 @@ def test_fits_of_frames_with_every_dtype_come_back(seed, tmp_path):
         pd.testing.assert_frame_equal(found, whole[list(found)], check_exact=True)
         pd.testing.assert_frame_equal(loaded.summary(), built.summary(), check_exact=True)
         pd.testing.assert_frame_equal(loaded.predict(), built.predict(), check_exact=True)
+
+
+def test_format_1_s_table_is_read_whatever_it_could_be_written_with():
+    usable, others = distinct_values()
+    written = 0
+    for name, values in (usable | others).items():
+        frame, buffer = pd.DataFrame({"y": [1.0, 2.0, 3.0], "unused": values}), io.BytesIO()
+        try:
+            frame.set_axis([5, 3, 4]).to_feather(buffer)
+        except (pa.ArrowException, TypeError, OverflowError):
+            continue
+        written += 1
+        found = format1.stored_frame(buffer.getvalue())
+        assert found["y"].to_dict() == {5: 1, 3: 2, 4: 3}, name
+        if name in usable:
+            assert list(map(str, found["unused"])) == list(map(str, values)), name
+    assert written > 45
 
 
 def again(value):

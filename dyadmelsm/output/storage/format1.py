@@ -47,7 +47,7 @@ def _model(group: xr.Dataset, said: dict[str, Any]) -> tuple[Specification, Desi
     bounds = said["family"]["bounds"]
     spec = Specification(
         Formula(*said["formulas"]),
-        stored := _frame(group["data"].to_numpy().tobytes()),
+        stored := stored_frame(group["data"].to_numpy().tobytes()),
         FamilyOptions(**{**said["family"], "bounds": bounds and tuple(bounds)}),
         said["distinguishable"],
         {name: Stated(**_with_distribution(stated)) for name, stated in said["stated"].items()},
@@ -71,35 +71,38 @@ def _model(group: xr.Dataset, said: dict[str, Any]) -> tuple[Specification, Desi
     )
 
 
-def _frame(content: bytes) -> pd.DataFrame:
-    """pandas cannot read back categories that are intervals or periods, so those are read apart."""
-    table = feather.read_table(io.BytesIO(content))
+def stored_frame(content: bytes) -> pd.DataFrame:
+    """pandas cannot read back all that it writes, such as the categories of `pd.cut`."""
+    # Under another key, Arrow leaves extension types as the plain types that they are stored in.
+    plain = content.replace(b"ARROW:extension:name", b"ARROW:extension:kind")
+    table = feather.read_table(io.BytesIO(plain))
     table.validate(full=True)
     apart = {}
     for place, field in enumerate(table.schema):
-        if pa.types.is_dictionary(field.type) and (labels := _labels(table, field)) is not None:
-            codes = table.column(place).combine_chunks().indices
+        settings = (field.metadata or {}).get(b"ARROW:extension:metadata")
+        if settings and pa.types.is_dictionary(field.type):
+            values = table.column(place).combine_chunks()
+            labels = _labels(values.dictionary, json.loads(settings))
+            codes = values.indices.fill_null(-1)
             apart[field.name] = pd.Categorical.from_codes(
-                codes.fill_null(-1).to_numpy(), labels, field.type.ordered
+                codes.to_numpy(), labels, field.type.ordered
             )
             table = table.set_column(place, field.name, codes)
-    frame = table.to_pandas()
+    described = table.schema.pandas_metadata
+    for column in described["columns"]:
+        try:
+            pd.api.types.pandas_dtype(column["numpy_type"])
+        except (TypeError, ValueError, NotImplementedError):  # such as Arrow's lists
+            column["numpy_type"] = "object"
+    frame = table.replace_schema_metadata({"pandas": json.dumps(described)}).to_pandas()
     return frame.assign(**{name: values for name, values in apart.items() if name in frame})
 
 
-def _labels(table: pa.Table, field: pa.Field) -> pd.Index | None:
-    labels = table.column(field.name).combine_chunks().dictionary
-    if isinstance(labels, pa.ExtensionArray):
-        labels, settings = labels.storage, labels.type.__arrow_ext_serialize__()
-    else:
-        settings = (field.metadata or {}).get(b"ARROW:extension:metadata")
-    if settings is None:
-        return None
-    said = json.loads(settings)
-    if "freq" in said:
-        return pd.PeriodIndex.from_ordinals(labels.to_numpy(), freq=said["freq"])
-    left, right = (labels.field(end).to_pandas() for end in ("left", "right"))
-    return pd.IntervalIndex.from_arrays(left, right, said["closed"])
+def _labels(stored: pa.Array, settings: dict[str, str]) -> pd.Index:
+    if "freq" in settings:
+        return pd.PeriodIndex.from_ordinals(stored.to_numpy(), freq=settings["freq"])
+    left, right = (stored.field(end).to_pandas() for end in ("left", "right"))
+    return pd.IntervalIndex.from_arrays(left, right, settings["closed"])
 
 
 def _readings(frame: pd.DataFrame, names: list[str]) -> Iterator[pd.DataFrame]:

@@ -19,7 +19,7 @@ def kept_names(spec: Specification, keep: Keep) -> list[Hashable]:
     """The keys, the columns that the model reads, and those of `keep`, which must exist."""
     data = spec.data
     frame = data.frame if isinstance(data, DyadData) else data
-    names = [keep] if isinstance(keep, str) else [] if keep is None else list(keep)
+    names: list[Hashable] = [keep] if isinstance(keep, str) else [] if keep is None else list(keep)
     absent = [name for name in names if name not in frame.columns]
     if absent:
         raise DataError(f'There is no column "{absent[0]}" to keep. {suggestion(absent[0], frame)}')
