@@ -37,7 +37,7 @@ def lag_factors(
         return {}, list(lagging)
 
     if not is_numbers(data.frame[name]) or (
-        design.family.is_binary and design.family.labels != ("0", "1")
+        design.family.is_binary and design.family.labels not in ((), ("0", "1"))
     ):
         return {}, list(lagging)
     linear = {}

@@ -71,8 +71,11 @@ def model_rows(
     lacks = _lacks(scope, formulas, unwanted, gaps, groups)
     trials = None
     if formula.trials is not None:
-        trials = numeric(scope, formula.trials).take(scope.slots)
+        trials = _trials(scope, formula.trials)
         lacks.setdefault(str(formula.trials), trials.missing)
+        if wanted is None:
+            # Successes without trials stay in, for the family to refuse.
+            lacks[f"trials ({formula.trials} = 0)"] = (trials.data == 0) & (y.data == 0)
     kept, dropped = _complete(lacks, count_first=wanted is None)
 
     unit, spanning = None, {}
@@ -106,6 +109,17 @@ def model_rows(
         dropped,
         scope.learned,
     )
+
+
+def _trials(scope: Scope, node: Node) -> Value:
+    trials = numeric(scope, node).take(scope.slots)
+    given = trials.data[~trials.missing]
+    if (bad := given[(given < 0) | (given % 1 != 0)]).size:
+        raise DataError(
+            f'"{node}" holds {bad[0]:g}, which is no number of trials. Write p(successes, trials) '
+            "with whole numbers."
+        )
+    return trials
 
 
 def _outcome(scope: Scope, node: Node, family: type[Family]) -> Value:

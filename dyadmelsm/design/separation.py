@@ -13,10 +13,18 @@ _TINY = 1e-7
 
 def separation(design: Design) -> str:
     """The cause and the remedy in words, or nothing if the outcome is not separated."""
-    extremes = design.family.extremes(design.outcome.answers)
-    if extremes is None or not design.predictors["mu"].columns:
+    name, extremes = f'"{design.outcome.name}"', design.family.extremes(design.outcome.answers)
+    found = "" if extremes is None else _of_part(design, "mu", extremes, name)
+    if not found and "zero" in design.predictors:
+        is_zero = np.where(design.outcome.values == 0, 1, -1)
+        found = _of_part(design, "zero", is_zero, f"whether {name} is 0")
+    return found
+
+
+def _of_part(design: Design, part: str, extremes: Integers, what: str) -> str:
+    if not design.predictors[part].columns:
         return ""
-    places, x = parameter_matrix(design, "mu")
+    places, x = parameter_matrix(design, part)
     basis = np.linalg.qr(x)[0] * np.sqrt(len(x))
     binary = extremes.all()
     if (
@@ -35,7 +43,7 @@ def separation(design: Design) -> str:
             needed = fewer
     names = [f'"{design.names[places[j]]}"' for j in needed if j in terms]
     return (
-        f'Separation: "{design.outcome.name}" is predicted without error by {listing(names)} in '
+        f"Separation: {what} is predicted without error by {listing(names)} in "
         f"{'all' if foretold == len(x) else 'some of the'} {len(x):,} rows, so the likelihood has no "
         "maximum. Remove the term, merge its rare levels, or use fit(), where the prior alone "
         "limits its coefficient."

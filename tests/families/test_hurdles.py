@@ -107,3 +107,9 @@ def test_answers_without_a_hurdle_are_refused(family, answers, message):
 def test_likelihood_fits_point_to_fit(family, method):
     with pytest.raises(dm.FormulaError, match=r"Use fit\(\)"):
         getattr(model(FRAME, "drinks ~ x + (1 | id)", family=family), method)()
+
+
+def test_a_predictor_that_foretells_the_zeros_is_named():
+    frame = FRAME.assign(out=1 * ((FRAME["drinks"] > 0) & (FRAME["day"] == 1)))
+    with pytest.warns(UserWarning, match='whether "drinks" is 0 is predicted .* by "zero~out"'):
+        model(frame, "drinks ~ x", "zero ~ x + out", family="hurdle_negativebinomial")
