@@ -62,7 +62,9 @@ class Probabilities:
     @classmethod
     def of(cls, design: Design, at: Mapping[str, Any] | None, within: bool) -> "Probabilities":
         if not design.family.is_binary:
-            raise ValueError('Probabilities are for family="bernoulli". Use fit.predict().')
+            raise ValueError(
+                "Probabilities are for binary and binomial outcomes. Use fit.predict()."
+            )
         if any(effect.spreads for g in design.groupings for effect in g.effects):
             raise ValueError("With tau_mu each couple has its own spread. Use fit.predict().")
         pieces = {piece.factor: piece for c in design.columns("mu") for piece in c.pieces}

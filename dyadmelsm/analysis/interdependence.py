@@ -175,8 +175,10 @@ def negative_dependence(design: Design, alpha: float = LIBERAL_ALPHA) -> str:
     ]
     if not (design.dyadic and shared) or len(first) < _FEWEST_PAIRS:
         return ""
-    x = parameter_matrix(design, "mu")[1]
-    residual = design.outcome.values - x @ np.linalg.lstsq(x, design.outcome.values)[0]
+    x = np.column_stack([parameter_matrix(design, "mu")[1], design.offset()])
+    y, trials = design.outcome.values, design.outcome.trials
+    y = y if trials is None else y / trials
+    residual = y - x @ np.linalg.lstsq(x, y)[0]
     pairs = residual[np.column_stack([first, index.partner_row[first]])]
     r = _correlation(pairs, by_role=False) if np.ptp(pairs) else 0.0
     if r >= 0 or 2 * ndtr(r * np.sqrt(len(pairs))) > alpha:

@@ -44,10 +44,9 @@ class Model(Displayed):
     data
         A :class:`DyadData`, or a plain DataFrame, for which the formula means what it does in lme4.
     family
-        ``"gaussian"``, ``"t"``, ``"bernoulli"``, ``"cumulative"``, ``"poisson"`` or
-        ``"negativebinomial"``.
+        The outcome's distribution: ``"gaussian"``, or another of those in :doc:`equations`.
     link
-        For binary and ordinal outcomes ``"logit"`` (the default) or ``"probit"`` (with ``rho``).
+        For binary, binomial and ordinal outcomes ``"logit"`` (the default) or ``"probit"`` (with ``rho``).
     priors
         A dict from terms or parameters' names to ``dm.Prior``, or ``"rast-ferrer"``.
     distinguishable
@@ -254,7 +253,7 @@ class Model(Displayed):
         return LikelihoodFit(self, LikelihoodResults.optimise(self._resolved, "REML"))
 
     def fit_ml(self, points: int | None = None) -> "LikelihoodFit[Self]":
-        """Fits a gaussian, bernoulli or poisson model by maximum likelihood.
+        """Fits by maximum likelihood, if the family has it; the error says which do.
 
         Parameters
         ----------

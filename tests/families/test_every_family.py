@@ -8,10 +8,12 @@ from family_support import FAMILIES_AND_LINKS, example_model
 from scipy import stats
 from scipy.special import expit, ndtr
 
+import dyadmelsm as dm
 from dyadmelsm.density.predictors import observed
 from dyadmelsm.engines.likelihood.integrated import responses_of
 from dyadmelsm.families import FAMILIES
 from dyadmelsm.families.base import Family, Predicted, Responses
+from dyadmelsm.families.parts import PARTS
 from dyadmelsm.families.poisson import Counts, Poisson
 
 DRAWS = 2000
@@ -127,3 +129,18 @@ def test_responses_restate_the_density_with_its_derivatives_and_moments(name, li
     mean, _, variance = responses.moments(eta)
     assert mean == pytest.approx((shares * counts).sum(axis=0))
     assert variance == pytest.approx((shares * (counts - mean) ** 2).sum(axis=0))
+
+
+@pytest.mark.filterwarnings("ignore::dyadmelsm.errors.ConvergenceWarning")
+@pytest.mark.parametrize("name", FAMILIES)
+def test_each_family_has_the_whole_workflow(name, tmp_path):
+    built = example_model(name)
+    built.fit(draws=100, chains=2, random_seed=1, progressbar=False).save(tmp_path / "fit.nc")
+    fitted, rows = dm.load(tmp_path / "fit.nc"), built._design.n_rows
+    for unit in ("observation", "occasion", "dyad"):
+        assert np.isfinite(fitted.loo(unit).elpd)
+    assert ("share of zeros" in fitted.ppc(100).table.index) == ("zero" in FAMILIES[name].parts)
+    assert fitted.predict()["estimate"].count() == rows
+    assert built.simulate(fitted.summary()["estimate"], random_seed=1).frame["y"].count() == rows
+    assert all(PARTS[part].title in str(fitted.table()) for part in built._design.predictors)
+    assert any("against x" in caption for caption, _ in fitted.plot._gallery())

@@ -73,8 +73,13 @@ def statistics(design: Design, series: Floats) -> pd.DataFrame:
         )
     features["skew"] = _dot(squares, deviation) / len(y) / squares.mean(axis=0) ** 1.5
     half_step = usual_step(design.outcome.values) / 2
-    features["share at floor"] = (y < design.outcome.values.min() + half_step).mean(axis=0)
-    features["share at ceiling"] = (y > design.outcome.values.max() - half_step).mean(axis=0)
+    if "zero" in design.predictors:
+        features["share of zeros"] = (y == 0).mean(axis=0)
+    else:
+        features["share at floor"] = (y < design.outcome.values.min() + half_step).mean(axis=0)
+    trials = design.outcome.trials
+    ceiling = design.outcome.values.max() if trials is None else trials[:, None]
+    features["share at ceiling"] = (y > ceiling - half_step).mean(axis=0)
     return pd.DataFrame(features)
 
 
@@ -130,6 +135,7 @@ def advice(design: Design, statistic: str) -> str:
             "try ar(1)": family.is_continuous and unlagged,
         },
         "skew": ends | {"transform the outcome": family.is_continuous},
+        "share of zeros": {"check the formula of zero": True},
         "share at floor": ends,
         "share at ceiling": ends,
         LOO_PIT: tails | scale,

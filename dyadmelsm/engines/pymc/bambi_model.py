@@ -86,7 +86,7 @@ def _check(design: Design) -> None:
         "latent means (use within(lag(y)))": design.has_latent_terms,
         "ar(1)": bool(design.ar),
         "these thresholds, steps or ends": design.family.is_coarse and not design.family.is_binary,
-        f'the family "{design.family.name}"': not (
+        f'this parameterisation of "{design.family.name}"': not (
             design.family.bambi_mean or design.family.is_coarse
         ),
         "an alpha for each role": any(
