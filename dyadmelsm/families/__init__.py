@@ -5,6 +5,7 @@ from math import inf
 from dyadmelsm.errors import FormulaError, suggestion
 from dyadmelsm.families.base import Family, FamilyOptions
 from dyadmelsm.families.bernoulli import Bernoulli
+from dyadmelsm.families.binomial import Binomial
 from dyadmelsm.families.cumulative import Cumulative
 from dyadmelsm.families.gaussian import Gaussian
 from dyadmelsm.families.hurdle_gamma import HurdleGamma
@@ -17,6 +18,7 @@ _REGISTERED: tuple[type[Family], ...] = (
     Gaussian,
     Student,
     Bernoulli,
+    Binomial,
     Cumulative,
     Poisson,
     NegativeBinomial,
