@@ -328,6 +328,25 @@ class Family(ABC):
         return []
 
 
+@dataclass(frozen=True, kw_only=True)
+class WithShape(Family):
+    """A family with a positive shape, `alpha`, for each role."""
+
+    alpha: tuple[int, ...] = ()  # each member's place among the parameters
+
+    def with_parameters(
+        self, table: ParameterTable, roles: Sequence[str | None], intercepts: Sequence[int]
+    ) -> Self:
+        return replace(self, alpha=shape_parameters(table, "alpha", roles))
+
+    def default_priors(self, y: Floats) -> Iterator[DefaultPrior]:
+        for place in self.alpha:
+            yield DefaultPrior(place, Distribution.of("LogNormal", mu=1, sigma=2), 0.0)
+
+    def usual_values(self) -> Mapping[int, float]:
+        return dict.fromkeys(self.alpha, 2.0)
+
+
 def _abstract(kind: type) -> list[str]:
     members = inspect.getmembers(kind)
     return [name for name, member in members if getattr(member, "__isabstractmethod__", False)]

@@ -1,8 +1,8 @@
 """What the hurdles share: `zero` is the log odds of a zero, and `mu` speaks of the other answers."""
 
 from abc import abstractmethod
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
@@ -11,26 +11,20 @@ from dyadmelsm._util.arrays import Floats
 from dyadmelsm.errors import DataError
 from dyadmelsm.families.base import (
     Answers,
-    DefaultPrior,
-    Family,
     FamilyOptions,
     Observed,
     Predicted,
-    shape_parameters,
+    WithShape,
 )
-from dyadmelsm.probability.distributions import Distribution
 from dyadmelsm.probability.links import Array, special
-from dyadmelsm.probability.parameters import ParameterTable
 
 
 @dataclass(frozen=True, kw_only=True)
-class Hurdle(Family):
+class Hurdle(WithShape):
     """A subclass gives the distribution of the positive answers, which has the shape `alpha`."""
 
     links = ("log",)
     parts = ("mu", "zero")
-
-    alpha: tuple[int, ...] = ()  # each member's place among the parameters
 
     @classmethod
     @abstractmethod
@@ -69,22 +63,10 @@ class Hurdle(Family):
             )
         return cls(link=link), y
 
-    def with_parameters(
-        self, table: ParameterTable, roles: Sequence[str | None], intercepts: Sequence[int]
-    ) -> Self:
-        return replace(self, alpha=shape_parameters(table, "alpha", roles))
-
     def typical(self, answers: Answers) -> Mapping[str, float]:
         positive = answers.values[answers.values > 0]
         odds = (len(answers.values) - len(positive)) / len(positive)
         return {"mu": float(np.log(positive.mean())), "zero": float(np.log(odds))}
-
-    def default_priors(self, y: Floats) -> Iterator[DefaultPrior]:
-        for place in self.alpha:
-            yield DefaultPrior(place, Distribution.of("LogNormal", mu=1, sigma=2), 0.0)
-
-    def usual_values(self) -> Mapping[int, float]:
-        return dict.fromkeys(self.alpha, 2.0)
 
     def log_density(self, rows: Predicted, observed: Observed) -> Array:
         xp, log_odds, positive = rows.xp, rows.parts["zero"], observed.y > 0

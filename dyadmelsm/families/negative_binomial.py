@@ -1,8 +1,6 @@
 """Counts that vary more than Poisson ones."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
-from typing import Self
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -10,37 +8,20 @@ from dyadmelsm._util.arrays import Floats
 from dyadmelsm.data.index import Index
 from dyadmelsm.families.base import (
     Answers,
-    DefaultPrior,
     GammaTerm,
     Kernel,
     Observed,
     Predicted,
+    WithShape,
     Wording,
-    shape_parameters,
 )
 from dyadmelsm.families.poisson import MOST_LOG_COUNT, Counts
-from dyadmelsm.probability.distributions import Distribution
 from dyadmelsm.probability.links import Array, special
-from dyadmelsm.probability.parameters import ParameterTable
 
 
 @dataclass(frozen=True, kw_only=True)
-class NegativeBinomial(Counts):
+class NegativeBinomial(Counts, WithShape):
     name = "negativebinomial"
-
-    alpha: tuple[int, ...] = ()  # each member's place among the parameters
-
-    def with_parameters(
-        self, table: ParameterTable, roles: Sequence[str | None], intercepts: Sequence[int]
-    ) -> Self:
-        return replace(self, alpha=shape_parameters(table, "alpha", roles))
-
-    def default_priors(self, y: Floats) -> Iterator[DefaultPrior]:
-        for place in self.alpha:
-            yield DefaultPrior(place, Distribution.of("LogNormal", mu=1, sigma=2), 0.0)
-
-    def usual_values(self) -> Mapping[int, float]:
-        return dict.fromkeys(self.alpha, 2.0)
 
     def log_density(self, rows: Predicted, observed: Observed) -> Array:
         return self.log_probability(rows, observed.y)
