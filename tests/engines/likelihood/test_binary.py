@@ -88,7 +88,7 @@ def test_the_sampler_converges_on_acitelli_and_gives_the_same_tables(acitelli):
 
 
 def test_what_table_3_prints(hcv):
-    at_theirs = replace(hcv._estimate, log_likelihood=-258.536111)
+    at_theirs = replace(hcv._results.estimate, log_likelihood=-258.536111)
     close(list(criteria(hcv._design, at_theirs).values()), [529.1, 529.2, 550.6], atol=0.05)
     table = hcv.summary()
     assert (table["df"][:5] == 264).all()
