@@ -75,6 +75,12 @@ class SecondStage:
         rest = [term for term in side.terms if term not in (*named, INTERCEPT)]
         return cls(formula.outcome, [_named(term, design) for term in named], rest)
 
+    @property
+    def names(self) -> list[str]:
+        """Every name that may stand for a column, the outcome's first."""
+        nodes = [self.outcome, *(factor for term in self.covariates for factor in term.factors)]
+        return list(dict.fromkeys(p.value for node in nodes for p in node.walk() if p.is_name))
+
     def check(self, spec: Specification, design: Design) -> tuple[Design, bool]:
         """The design of the outcome and covariates, and whether the outcome is the couple's."""
         formula = Formula(
@@ -230,7 +236,9 @@ def _persons(formula: Formula, spec: Specification, design: Design) -> tuple[Dya
     same = table.groupby(table.index // 2).agg(["nunique", "count"])
     outcome = table.columns[0]
     of_couples = bool((same[outcome, "count"] == 2).any() and same[outcome, "nunique"].max() == 1)
-    table = table.assign(**{_COUPLE: index.dyads[table.index // 2], _MEMBER: members})
+    # As categories the ids stay as they are. Text such as "7" would be read as a number.
+    couples = pd.Categorical.from_codes(table.index // 2, index.dyads)
+    table = table.assign(**{_COUPLE: couples, _MEMBER: members})
     if not of_couples:
         return DyadData(table, dyad=_COUPLE, partner=_MEMBER), False
     for name in (name for name in table.columns[:-2] if same[name, "nunique"].max() > 1):
