@@ -84,7 +84,7 @@ def _enclosing(
         drawn[:, grouping.level[first], e]
         for grouping, drawn in zip(design.groupings, effects, strict=True)
         for e, other in enumerate(grouping.effects)
-        if grouping.steady and other.member is None
+        if grouping.steady and other is not effect and other.member in (None, effect.member)
         if (other.part, other.column.label) == (effect.part, effect.column.label)
     )
 

@@ -17,6 +17,7 @@ from dyadmelsm.analysis.pooled_draws import PooledDraws
 from dyadmelsm.analysis.prediction import Prediction
 from dyadmelsm.analysis.resolved_model import ResolvedModel
 from dyadmelsm.data.dyad_data import DyadData
+from dyadmelsm.design.aliasing import notes_on_aliases
 from dyadmelsm.display.tables import ResultTable
 from dyadmelsm.engines.nuts.diagnostics import Diagnostics
 from dyadmelsm.io.readers import Source
@@ -131,7 +132,8 @@ class Results(ABC):
     def table(
         self, frame: pd.DataFrame, notes: Iterable[str] = (), hidden: Iterable[str] = ()
     ) -> pd.DataFrame:
-        return ResultTable.of(frame, self.diagnostics.warning, [*notes, *self.notes], hidden)
+        notes = [*notes, *notes_on_aliases(self.design), *self.notes]
+        return ResultTable.of(frame, self.diagnostics.warning, notes, hidden)
 
     def odds_ratios(self, prob: float) -> pd.DataFrame:
         table, note = binary.odds_ratios(self.design, self.summary(prob), self.has_effects_in_mean)

@@ -34,10 +34,9 @@ def posterior_summary(
 def sample_size(design: Design) -> str:
     index = design.index
     if design.dyadic:
-        units = [
-            counted(len(index.dyads), "couple"),
-            counted(len(np.unique(index.person)), "person"),
-        ]
+        units = [counted(index.n_persons, "person")]
+        if not index.individuals:
+            units.insert(0, counted(len(index.dyads), "couple"))
     else:
         units = [f"{len(g.levels):,} levels of {g.name}" for g in design.groupings if g.effects]
     return ", ".join([*units, counted(len(index), "row")])

@@ -86,7 +86,7 @@ def _add_model(parser: ArgumentParser) -> None:
         help='the mean, as in "y ~ x + (1 | person)"; then again for sigma, rho, tau_mu, tau_sigma',
     )
     add("--apim", action="store_true", help="add the partner terms and the dependence")
-    add("--family", help="gaussian (default), t, bernoulli, cumulative, poisson, negativebinomial")
+    add("--family", help="the outcome's distribution, as in dm.Model; gaussian by default")
     add("--link", help="logit or probit, for binary and ordinal outcomes")
     add("--bounds", nargs=2, type=_end, metavar=("LOW", "HIGH"), help="censor there; or none")
     add("--step", type=float, help="the distance between a scale's answers, or 0 for exact ones")

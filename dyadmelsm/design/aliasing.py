@@ -7,7 +7,7 @@ import numpy as np
 
 from dyadmelsm._util.arrays import Floats, Mask
 from dyadmelsm.data.index import Index
-from dyadmelsm.design.design import Alias, Predictor
+from dyadmelsm.design.design import Alias, Design, Predictor
 from dyadmelsm.design.matrices import TOLERANCE, decomposed
 from dyadmelsm.errors import listing
 from dyadmelsm.formula.algebra import Term
@@ -120,3 +120,7 @@ def note_on_aliases(part: str, predictor: Predictor) -> str:
             "have no overall test."
         )
     return note
+
+
+def notes_on_aliases(design: Design) -> list[str]:
+    return [note_on_aliases(part, own) for part, own in design.predictors.items() if own.aliases]

@@ -67,7 +67,7 @@ class Labels:
         text = {c: self.by_code.get(c) or (c if isinstance(c, str) else f"{c:g}") for c in codes}
         if len(set(text.values())) < len(text):
             text = {code: f"{label} ({code})" for code, label in text.items()}
-        return values.map(text).astype(pd.CategoricalDtype(list(text.values())))
+        return values.map(text).astype(pd.CategoricalDtype(list(text.values()), ordered=True))
 
 
 def _evenly_spaced(steps: Mapping[object, str]) -> bool:

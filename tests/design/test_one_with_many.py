@@ -139,3 +139,12 @@ def test_one_person_in_two_couples_among_many_is_said_and_left():
 def test_the_first_rules_know_no_focal_person():
     old = replace(model(DATA, "y ~ (1 | person)")._spec, rules=1).design()
     assert [grouping.name for grouping in old.groupings] == ["dyad"]
+
+
+def test_a_persons_level_in_a_dyad_holds_the_focal_effect():
+    data = BY_OWN_IDS.query("dyad != 5")
+    fitted = model(data, "y ~ (1 | person)").fit_reml()
+    own = fitted.effects().query("group == 'person:dyad'").sort_values(["dyad", "partner"])
+    predicted = fitted.predict().groupby(["dyad", "role"])["estimate"].first()
+    assert own["estimate"].tolist() == pytest.approx(predicted.tolist())
+    assert f"{data.frame['who'].nunique()} persons" in repr(fitted.summary())

@@ -50,6 +50,11 @@ class SecondStage:
 
     @classmethod
     def of(cls, text: str, design: Design) -> "SecondStage":
+        if design.index.identity is not None and len(design.groupings) > 1:
+            raise FormulaError(
+                "A second stage takes couples as independent, and here persons are in several. "
+                "Put the later outcome in the model as a predictor."
+            )
         formula = Formula(text)
         side = formula.parts["mu"]
         if (

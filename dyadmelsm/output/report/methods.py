@@ -2,8 +2,6 @@
 
 from collections.abc import Iterable, Iterator
 
-import numpy as np
-
 from dyadmelsm.analysis.likelihood.results import LikelihoodResults
 from dyadmelsm.data.dyad_data import DyadData
 from dyadmelsm.design.design import Grouping
@@ -166,7 +164,7 @@ def model_sentences(wording: TableWords) -> Iterator[str]:
 def _sample(fitted: Reported) -> Iterator[str]:
     design, index, data = fitted.design, fitted.design.index, fitted.results.spec.data
     if design.dyadic:
-        persons = counted(len(np.unique(index.person)), "person")
+        persons = counted(index.n_persons, "person")
         units = f" from {persons} in {counted(len(index.dyads), 'couple')}"
     else:
         levels = [f"{len(g.levels):,} levels of {g.name}" for g in design.groupings if g.effects]

@@ -16,7 +16,13 @@ def same_model(a: Design, a_priors: Priors, b: Design, b_priors: Priors) -> bool
         and np.array_equal(a.outcome.values, b.outcome.values)
         and np.array_equal(fingerprint(a), fingerprint(b))
         and all(map(_same_prior, a_priors.each, b_priors.each))
+        and _joint_values(a) == _joint_values(b)
     )
+
+
+def _joint_values(design: Design) -> list[tuple[str, bytes]]:
+    outcomes = design.joint.outcomes if design.joint else ()
+    return [(outcome.name, outcome.values.tobytes()) for outcome in outcomes]
 
 
 def _same_prior(a: Prior, b: Prior) -> bool:

@@ -53,6 +53,7 @@ def _model(group: xr.Dataset, said: dict[str, Any]) -> tuple[Specification, Desi
         {name: Stated(**_with_distribution(stated)) for name, stated in said["stated"].items()},
         said["rows_of"] and Formula(*said["rows_of"]),
         rules=1,
+        predictors="observed",
     )
     keys, then = said["keys"] or {}, group["fingerprint"].to_numpy()
     names = [*keys.values(), *spec.formula.names]

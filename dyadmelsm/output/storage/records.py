@@ -13,15 +13,17 @@ from dyadmelsm.analysis.likelihood.diagnostics import LikelihoodDiagnostics
 from dyadmelsm.data.index import Index
 from dyadmelsm.data.keys import Keys
 from dyadmelsm.design import design
+from dyadmelsm.design.latent import LatentPlan, Modelled
 from dyadmelsm.design.priors.resolve import Prior, Priors, Stated
 from dyadmelsm.design.specification import Specification
 from dyadmelsm.engines.likelihood.estimate import Estimate, Reference
 from dyadmelsm.engines.nuts.diagnostics import Diagnostics
-from dyadmelsm.engines.nuts.draws import Draws
+from dyadmelsm.engines.nuts.draws import Draws, JointDraws
 from dyadmelsm.families import FAMILIES
 from dyadmelsm.families.base import FamilyOptions
 from dyadmelsm.formula import algebra, coding
 from dyadmelsm.formula.formula import Formula
+from dyadmelsm.formula.one_sided import OneSided
 from dyadmelsm.formula.syntax import Node
 from dyadmelsm.output.storage.saved_fit import SavedFit
 from dyadmelsm.probability.distributions import Distribution
@@ -38,6 +40,13 @@ RECORDS: dict[str, type] = {
     "Bracket": algebra.Bracket,
     "RightSide": algebra.RightSide,
     "Latent": coding.Latent,
+    "Unknown": coding.Unknown,
+    "LatentPlan": LatentPlan,
+    "Modelled": Modelled,
+    "OneSided": OneSided,
+    "Alias": design.Alias,
+    "Steps": design.Steps,
+    "JointDraws": JointDraws,
     "Piece": coding.Piece,
     "Column": coding.Column,
     "Design": design.Design,

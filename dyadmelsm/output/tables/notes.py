@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable, Iterator
 
 from dyadmelsm.analysis.binary import odds_ratios
+from dyadmelsm.design.aliasing import notes_on_aliases
 from dyadmelsm.design.design import Design
 from dyadmelsm.formula.coding import RUN_START
 from dyadmelsm.output.reported import Reported
@@ -97,7 +98,8 @@ def reference_levels(design: Design) -> list[str]:
 
 
 def _of_terms(design: Design) -> list[str]:
-    return [*reference_levels(design), *filter(_LATENT.search, design.notes)]
+    latent = filter(_LATENT.search, design.notes)
+    return [*reference_levels(design), *notes_on_aliases(design), *latent]
 
 
 def _odds(fitted: Reported) -> list[str]:

@@ -177,6 +177,8 @@ def _from_pilot(fit: Results, predictors: Mapping[str, Any], model: Mapping[str,
     family, options, y = design.family, spec.family, design.outcome.values
     if family.is_numeric:
         answers = pd.Series(all_different(y.mean(), y.std(), family.bounds))
+    elif family.has_trials:
+        answers = pd.Series(family.examples(options))
     else:
         examples = design.rows[np.unique(design.outcome.values, return_index=True)[1]]
         answers = spec.data.frame[outcome_column(spec.formula.outcome)].iloc[examples]
