@@ -4,11 +4,21 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 
+import numpy as np
+
 from dyadmelsm.design.design import Design
 from dyadmelsm.design.priors.resolve import Priors, Stated, resolve_priors
 from dyadmelsm.design.priors.stated import carried
 from dyadmelsm.design.separation import separation
-from dyadmelsm.design.specification import PREDICTED, Specification
+from dyadmelsm.design.specification import Specification
+from dyadmelsm.design.true_means import (
+    ALIKE,
+    BY_ROLE,
+    PREDICTED,
+    has_between,
+    is_centred,
+    true_means_of,
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,12 +43,35 @@ class ResolvedModel:
 
     def for_likelihood(self) -> "ResolvedModel":
         """On complete rows, with each person's best predicted level in place of a latent one."""
-        if self.design.joint is None or self.design.has_latent_mean:
+        spec, design = self.spec, self.design
+        if not self._can_predict_levels or spec.predictors in PREDICTED:
             return self
-        return ResolvedModel.of(replace(self.spec, predictors=PREDICTED))
+        formulas = filter(None, (spec.formula, spec.rows_of))
+        if design.joint is None and not any(map(has_between, formulas)):
+            return self
+        return ResolvedModel.of(replace(spec, predictors=BY_ROLE if design.roles else ALIKE))
+
+    def with_levels_of(self, larger: "ResolvedModel") -> "ResolvedModel":
+        """Predicted levels depend on the whole model, so one nests in another only with its levels."""
+        spec, theirs = self.spec, larger.spec
+        centred = any(map(is_centred, spec.formula.factors))
+        if not (centred and self._can_predict_levels and true_means_of(larger.design)):
+            return self
+        rows_of = theirs.rows_of or theirs.formula
+        if (spec.rows_of or spec.formula, spec.predictors) == (rows_of, theirs.predictors):
+            return self
+        other = ResolvedModel.of(replace(spec, rows_of=rows_of, predictors=theirs.predictors))
+        return other if np.array_equal(other.design.rows, self.design.rows) else self
+
+    @property
+    def _can_predict_levels(self) -> bool:
+        spec, design = self.spec, self.design
+        if spec.predictors == "observed" or spec.rules == 1 or not design.dyadic:
+            return False
+        return not (design.conditional or design.has_latent_mean)
 
     def for_sampling(self) -> "ResolvedModel":
-        if self.spec.predictors != PREDICTED:
+        if self.spec.predictors not in PREDICTED:
             return self
         return ResolvedModel.of(replace(self.spec, predictors="latent"))
 

@@ -13,6 +13,7 @@ from dyadmelsm.design.calendar_terms import person_means
 from dyadmelsm.design.design import Design
 from dyadmelsm.design.latent import Modelled, Planner, with_stand_in
 from dyadmelsm.design.real_persons import across_dyads
+from dyadmelsm.design.true_means import BY_ROLE, PREDICTED, TrueMeans, true_means
 from dyadmelsm.errors import DataError, counted, listing
 from dyadmelsm.families.base import Answers, Family
 from dyadmelsm.formula.algebra import Term
@@ -22,7 +23,7 @@ from dyadmelsm.formula.one_sided import one_sided
 from dyadmelsm.formula.outcome import uses
 from dyadmelsm.formula.scope import RULES, Levels, Scope, Value
 from dyadmelsm.formula.syntax import Node
-from dyadmelsm.formula.transforms import arguments, evaluate, is_steady, numeric
+from dyadmelsm.formula.transforms import PREDICTED_LEVELS, arguments, evaluate, is_steady, numeric
 from dyadmelsm.io.columns import column
 
 _UNITS_WITHOUT_GROUPS = 16
@@ -68,6 +69,10 @@ def model_rows(
     if isinstance(data, DyadData) and not fitted and rules > 1:
         learned |= one_sided(formulas, data)
     scope, order = _scope(formula, data, learned)
+    if predictors in PREDICTED and (found := true_means(formulas, scope, predictors == BY_ROLE)):
+        scope.learned.update(found.as_learned())
+    if means := TrueMeans.among(scope.learned):
+        (scope.learned[PREDICTED_LEVELS],) = means.levels(scope, [means.model])
     nodes = dict.fromkeys(factor for each in formulas for factor in each.factors)
     y = _outcome(scope, formula.outcome, family).take(scope.slots)
     factors = {node: evaluate(scope, node).take(scope.slots) for node in nodes}

@@ -1,7 +1,7 @@
 """What a user said about a model: enough to build it again."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import pandas as pd
 
@@ -10,13 +10,11 @@ from dyadmelsm.design.builder import build_design
 from dyadmelsm.design.design import Design
 from dyadmelsm.design.priors.resolve import Stated
 from dyadmelsm.design.rows import Rows, model_rows
+from dyadmelsm.design.true_means import true_means_of
 from dyadmelsm.families import FAMILIES
 from dyadmelsm.families.base import FamilyOptions
 from dyadmelsm.formula.formula import Formula
 from dyadmelsm.formula.scope import RULES
-
-# What `predictors="latent"` becomes in a likelihood fit.
-PREDICTED = "predicted"
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,7 +29,7 @@ class Specification:
     predictors: str = "latent"
 
     def design(self) -> Design:
-        return build_design(
+        design = build_design(
             self.formula,
             self.data,
             self.family,
@@ -40,6 +38,8 @@ class Specification:
             self.rules,
             self.predictors,
         )
+        means = true_means_of(design)
+        return replace(design, notes=(*design.notes, means.note)) if means else design
 
     def rows(self) -> Rows:
         """The rows of `design()`, with the values of their factors."""

@@ -32,6 +32,8 @@ _OPERATORS: dict[str, Callable[..., Any]] = {
 }
 KEY_WORDS = ("dyad", "partner", "person", "day", "beep")
 MAX_COLUMNS = 500
+# Among what a scope has learned: for some variables, the persons' levels to use in place of means.
+PREDICTED_LEVELS = "predicted levels"
 _BLOCK = 32768
 _ELEMENTWISE = ("log", "log1p", "log2", "log10", "exp", "sqrt", "abs", "sin", "cos")
 
@@ -214,7 +216,7 @@ def _lag(scope: Scope, call: Node, x: Node, steps: Node | None = None) -> Value:
 
 def _person_means(scope: Scope, call: Node, x: Node) -> tuple[Value, Floats, Floats]:
     value, person = numeric(scope, x), scope.persons(call)
-    means = scope.by_person(group_means(value, person))
+    means = scope.by_person(_levels(scope, x, group_means(value, person)))
     fitted = scope.learn(call, lambda: means)
     if fitted is not means:
         # New data may hold the same ids as text.
@@ -222,6 +224,21 @@ def _person_means(scope: Scope, call: Node, x: Node) -> tuple[Value, Floats, Flo
         means = fitted.rename(index=str).reindex(means.index).fillna(means)
     known = fitted.to_numpy().ravel()
     return value, np.append(means, np.nan).take(person), known[~np.isnan(known)]
+
+
+def _levels(scope: Scope, x: Node, observed: Floats) -> Floats:
+    """Predicted levels, if all the variables of x have them."""
+    levels = scope.learned.get(PREDICTED_LEVELS)
+    if not levels:
+        return observed
+    form = linear_form(x, scope.learned).level()
+    if not form.weights or any(reading.variable not in levels for reading in form.weights):
+        return observed
+    total = np.where(np.isnan(observed), np.nan, form.constant)
+    for reading, weight in form.weights.items():
+        own = levels[reading.variable]
+        total += weight * (_swapped(own) if reading.of_partner else own)
+    return np.where(np.isnan(total), observed, total)
 
 
 def _within(scope: Scope, call: Node, x: Node) -> Value:

@@ -3,10 +3,13 @@
 from collections.abc import Callable, Iterator
 
 from dyadmelsm.design.design import Design
+from dyadmelsm.design.true_means import true_means_of
 from dyadmelsm.errors import listing
 
 
 def has_true_means(design: Design) -> bool:
+    if true_means_of(design):
+        return True
     return design.joint is not None and any(not x.steady for x in design.joint.outcomes[1:])
 
 
@@ -37,6 +40,14 @@ def latent_sentences(design: Design, term: Callable[[str], str]) -> Iterator[str
         yield f"We centred {listing(lags, 100)} on the latent person mean."
     if means := [term(latent.label) for latent in of_outcome if not latent.is_lag]:
         yield f"For {listing(means, 100)} we used the latent person mean, not the observed one."
+    if predicted := true_means_of(design):
+        variables = listing((term(str(x)) for x in predicted.inputs.predicted), 100)
+        yield (
+            f"We replaced each person's true level of {variables} by its best linear prediction "
+            "(regression calibration), allowing for the number of answers, a lag-1 autoregression "
+            "and the other predictors. Any other variable was centred on its observed mean. "
+            "Standard errors include the uncertainty of the prediction's weights, by a jackknife."
+        )
     joint = design.joint
     if joint is None:
         return

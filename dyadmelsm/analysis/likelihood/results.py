@@ -23,6 +23,7 @@ from dyadmelsm.analysis.likelihood.intervals import (
     profile_table,
     variance_table,
 )
+from dyadmelsm.analysis.likelihood.level_error import level_shifts, widened, with_level_error
 from dyadmelsm.analysis.likelihood.prediction import blup_table, prediction_table, shrinkage_table
 from dyadmelsm.analysis.likelihood.wald import Wald, anova_table
 from dyadmelsm.analysis.pooled_draws import PooledDraws
@@ -31,6 +32,7 @@ from dyadmelsm.analysis.resolved_model import ResolvedModel
 from dyadmelsm.analysis.results import InverseLink, Quantities, Results
 from dyadmelsm.analysis.summary import scale_notes, standing_notes
 from dyadmelsm.design.design import LABELS, Design
+from dyadmelsm.design.true_means import true_means_of
 from dyadmelsm.engines.likelihood.estimate import Estimate
 from dyadmelsm.engines.likelihood.kenward_roger import kenward_roger
 from dyadmelsm.engines.likelihood.marginal import Marginal
@@ -71,11 +73,13 @@ class LikelihoodResults(Results):
         # Where a variance has gone to zero, any negative correlation is the likely cause.
         alpha = 1.0 if estimate.singular else LIBERAL_ALPHA
         negative = "" if self.method == "GEE" else negative_dependence(self.design, alpha)
+        means = true_means_of(self.design)
+        weak = means.warning if means else ""
         return LikelihoodDiagnostics(
             estimate.problems,
             estimate.singular,
             estimate.singular_terms,
-            (negative,) if negative else (),
+            tuple(filter(None, (negative, weak))),
         )
 
     @classmethod
@@ -86,6 +90,9 @@ class LikelihoodResults(Results):
         if model.separation:
             raise DataError(model.separation)
         estimate, objective = estimate_by(model.design, method, points, correlation)
+        estimate = with_level_error(
+            estimate, level_shifts(model.spec, model.design, estimate.values)
+        )
         if model.spec.stated:
             warnings.warn(_PRIORS_UNUSED, stacklevel=3)
         results = cls(model, estimate)
@@ -131,6 +138,8 @@ class LikelihoodResults(Results):
         notes = [*self.estimate.notes, *self.diagnostics.notes]
         if self.spec.stated:
             notes.append(_PRIORS_UNUSED)
+        if means := true_means_of(self.design):
+            notes.append(means.note)
         if self.design.conditional:
             notes.append(_COUNTED_TWICE)
         return [*notes, *standing_notes(self.design)]
@@ -184,11 +193,13 @@ class LikelihoodResults(Results):
     def _kenward_roger(self) -> Wald:
         marginal = self.linear("Kenward–Roger")
         point = marginal.point_of(self.estimate.values)
-        return Wald(self.design, self.estimate, kenward_roger(marginal, point))
+        reference = widened(kenward_roger(marginal, point), self.design, self.estimate)
+        return Wald(self.design, self.estimate, reference)
 
     @property
     def _plain_wald(self) -> Wald:
-        return Wald(self.design, self.estimate, self.estimate.reference)
+        reference = widened(self.estimate.reference, self.design, self.estimate)
+        return Wald(self.design, self.estimate, reference)
 
     def summary(self, prob: float) -> pd.DataFrame:
         wald, note = self._tests
@@ -280,6 +291,12 @@ class LikelihoodResults(Results):
         values = bootstrap_values(
             self.linear("bootstrap"), self.estimate, replicates, seed, cores, progressbar
         )
+        # The replicates hold the predictors fixed, so the predicted levels' share is added.
+        shifts = level_shifts(self.spec, self.design, self.estimate.values)
+        if len(shifts):
+            values += (
+                np.random.default_rng(seed).standard_normal((len(values), len(shifts))) @ shifts
+            )
         note = (
             f"{100 * prob:g}% percentile intervals from {replicates:,} parametric bootstrap "
             f"replicates, of which {np.isnan(values).all(axis=1).sum():,} did not converge."

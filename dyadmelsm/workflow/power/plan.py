@@ -14,6 +14,7 @@ import pandas as pd
 
 from dyadmelsm._util.replicates import Folder, check_count, run_tasks
 from dyadmelsm._util.seeds import Seed, whole_seed
+from dyadmelsm.analysis.resolved_model import ResolvedModel
 from dyadmelsm.analysis.results import Results
 from dyadmelsm.analysis.simulation import Attendance, DataSimulator
 from dyadmelsm.api.base_fit import BaseFit
@@ -114,11 +115,12 @@ def power(
         plan = _from_pilot(fit, predictors or {}, model)
     else:
         plan = _planned(as_formula(formula), predictors or {}, **model)
-    design = _checked_design(plan, sizes, attendance)
+    source = _checked_source(plan, sizes, attendance)
+    design = source.design
     assumed = assumed_values(design, effects, icc, rho, pilot)
 
     stated = fit.spec.stated if fit and priors is None else stated_priors(design, priors)
-    method = chosen_method(design, method or ("nuts" if priors else None))
+    method = chosen_method(ResolvedModel.of(source.spec), method or ("nuts" if priors else None))
     values, tested = assumed["value"].to_dict(), _tested(design, effects, test)
     study = Study(plan, values, attendance, stated, method, tested, 1 - alpha)
     lines = _assumptions(study, design, sizes)
@@ -192,7 +194,7 @@ def _observed_lags(formula: Formula) -> list[Any]:
     return [f for f in formula.factors if any(uses(f, y)) and not latent_use(f, y)]
 
 
-def _checked_design(plan: Plan, sizes: list[Size], attendance: Attendance) -> Design:
+def _checked_source(plan: Plan, sizes: list[Size], attendance: Attendance) -> DataSimulator:
     """Builds every design once, so that a fault is an error now and not a run of failures."""
     rng = np.random.default_rng(0)
     sources = [plan.source(*size, rng) for size in reversed(sizes)]
@@ -209,7 +211,7 @@ def _checked_design(plan: Plan, sizes: list[Size], attendance: Attendance) -> De
             raise FormulaError(
                 f'Only some of these designs have "{wrong[0]}". Run them one by one.'
             )
-    return sources[0].design
+    return sources[0]
 
 
 def _tested(design: Design, effects: Mapping[str, float], test: Any) -> list[str]:

@@ -9,11 +9,11 @@ import numpy as np
 import pandas as pd
 
 from dyadmelsm._util.arrays import Floats
+from dyadmelsm.analysis.resolved_model import ResolvedModel
 from dyadmelsm.analysis.simulation import Attendance, DataSimulator
 from dyadmelsm.api.model import Model
 from dyadmelsm.data.dyad_data import DyadData
 from dyadmelsm.density.parameter_values import whole_values
-from dyadmelsm.design.design import Design
 from dyadmelsm.design.priors.resolve import Stated
 from dyadmelsm.design.specification import Specification
 from dyadmelsm.engines.likelihood.generalised import integrated
@@ -100,10 +100,11 @@ class Study:
         return table, "The sampler diverged" if run.divergences else problem, False
 
 
-def chosen_method(design: Design, asked: str | None) -> str:
+def chosen_method(model: ResolvedModel, asked: str | None) -> str:
     """The fastest method that can fit the model."""
     if asked is not None and asked not in METHODS:
         raise ValueError(f"There is no method {asked!r}. {suggestion(asked, METHODS)}")
+    design = model.for_likelihood().design
     method = asked or ("ml" if design.family.engine == "generalised" else "reml")
     try:
         if method == "ml" and design.family.engine == "generalised":

@@ -1,0 +1,357 @@
+"""Regression calibration: what stands for the true level behind `between(x)` in a likelihood fit."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import reduce
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from dyadmelsm._util.arrays import Floats, Integers
+from dyadmelsm.data.index import Index
+from dyadmelsm.design.calendar_terms import calendar_rule, person_means
+from dyadmelsm.design.design import Design
+from dyadmelsm.design.level_moments import LevelModel, Moments, ratio
+from dyadmelsm.errors import listing
+from dyadmelsm.formula.formula import Formula
+from dyadmelsm.formula.outcome import uses
+from dyadmelsm.formula.scope import Scope, Value
+from dyadmelsm.formula.syntax import Node
+from dyadmelsm.formula.transforms import arguments, evaluate, is_steady, linear_form, numeric
+
+# What `predictors="latent"` becomes in a likelihood fit: predicted for both members alike, or not.
+ALIKE, BY_ROLE = PREDICTED = ("predicted", "predicted by role")
+TRUE_MEANS = "true means"  # its key among what a design has learned
+_JACKKNIFE_GROUPS = 20
+
+type Product = tuple[Node, ...]
+type Levels = dict[Node, Floats]  # for each of the couples' members
+
+
+@dataclass(frozen=True, eq=False)
+class Remembering(Scope):
+    """Reads and checks each column once, for terms that are evaluated many times."""
+
+    read: dict[tuple[Node, bool], Value] = field(default_factory=dict)
+
+    @classmethod
+    def like(cls, scope: Scope) -> "Remembering":
+        """What it learns stays its own."""
+        return cls(scope.frame, scope.keys, scope.index, learned=dict(scope.learned))
+
+    def variable(self, node: Node, as_categories: bool = False) -> Value:
+        if (node, as_categories) not in self.read:
+            self.read[node, as_categories] = super().variable(node, as_categories)
+        return self.read[node, as_categories]
+
+
+@dataclass(frozen=True, eq=False)
+class Inputs:
+    """What levels are predicted from, and how any table is read for it."""
+
+    variables: tuple[Node, ...]  # first those that are `predicted`, then other changing predictors
+    predicted: tuple[Node, ...]
+    places: Integers  # (variables, 2): each member's series. A couple's variable has one.
+    steady: tuple[Product, ...]
+    calendar: tuple[Product, ...]
+    categories: Mapping[Node, tuple[str, ...]]
+    # The series whose means in a person's other couples are covariates, each with that member.
+    across: tuple[tuple[int, int], ...] = ()
+    trends: Floats | None = None  # (calendar columns, series)
+    # The centre and the SD of the columns, in the fitted data.
+    of_calendar: Floats | None = None
+    of_steady: Floats | None = None
+
+    @property
+    def other(self) -> Integers:
+        """For each series, the partner's."""
+        other = np.empty(self.places.max() + 1, np.intp)
+        other[self.places] = self.places[:, ::-1]
+        return other
+
+    def columns(self, scope: Scope, products: Sequence[Product]) -> Floats:
+        """(slots, columns), with NaN."""
+
+        def coded(factor: Node) -> Floats:
+            value = evaluate(scope, factor)
+            if factor not in self.categories:
+                return value.data.reshape(scope.n_slots, -1)
+            own = np.array(value.levels)[:, None] == np.array(self.categories[factor][1:], str)
+            return np.vstack([own, np.full(own.shape[1], np.nan)])[value.codes]
+
+        def times(a: Floats, b: Floats) -> Floats:
+            return (a[:, :, None] * b[:, None]).reshape(len(a), -1)
+
+        each = (reduce(times, map(coded, product)) for product in products)
+        return np.column_stack([np.empty((scope.n_slots, 0)), *each])
+
+    def values(self, scope: Scope) -> Floats:
+        """(occasions, series)."""
+        values = np.full((scope.n_slots // 2, self.places.max() + 1), np.nan)
+        for variable, places in zip(self.variables, self.places, strict=True):
+            for own, place in zip(_counted(scope, variable).reshape(-1, 2).T, places, strict=True):
+                values[:, place] = np.fmax(values[:, place], own)
+        return values
+
+    def calendar_of_series(self, scope: Scope) -> Floats:
+        """(occasions, series, columns): each series' own member's, or else the partner's."""
+        pairs = self.columns(scope, self.calendar).reshape(scope.n_slots // 2, 2, -1)
+        pairs = np.where(np.isnan(pairs), pairs[:, ::-1], pairs)
+        member = (self.other < np.arange(len(self.other))).astype(int)
+        return _standardised(pairs[:, member], self.of_calendar)
+
+    def of_persons(self, scope: Scope) -> Floats:
+        """(persons, columns) of the steady covariates, with NaN."""
+        grid = _grid(scope)
+        each = [person_means(column, grid) for column in self.columns(scope, self.steady).T]
+        return np.reshape(each, (len(each), grid.members.size)).T
+
+    def moments(self, scope: Scope) -> Moments:
+        grid, values = _grid(scope), self.values(scope)
+        if self.trends is not None:
+            values -= np.einsum("tac,ca->ta", self.calendar_of_series(scope), self.trends)
+        dyad, clock = grid.dyad[::2], grid.clock[::2]
+        if grid.has_beeps and np.ptp(grid.day):
+            # A day's mean holds the day's own level and whatever carries over between its prompts.
+            days = pd.DataFrame(values).groupby([dyad, grid.day[::2]]).mean()
+            values, (dyad, clock) = days.to_numpy(), days.index.to_frame().to_numpy().T
+        return Moments.of(values, dyad, clock)
+
+    def covariates(self, scope: Scope, moments: Moments, swapped: bool = False) -> Floats:
+        """(couples, columns): 1, both members' steady covariates, and the means `across`."""
+        grid = _grid(scope)
+        couples = len(grid.dyads)
+        own = _standardised(self.of_persons(scope), self.of_steady).reshape(couples, 2, -1)
+        columns = [np.ones(couples), own[:, int(swapped)], own[:, 1 - swapped]]
+        for series, member in self.across:
+            place = self.other[series] if swapped else series
+            columns.append(_in_other_couples(grid, moments, place, member ^ swapped))
+        return np.column_stack(columns)
+
+    def by_variable(self, levels: Floats, grid: Index) -> Levels:
+        present = np.where(pd.isna(grid.members), np.nan, 0.0)
+        own = zip(self.predicted, self.places, strict=False)
+        return {variable: (levels[:, places] + present).ravel() for variable, places in own}
+
+
+@dataclass(frozen=True, eq=False)
+class TrueMeans:
+    inputs: Inputs
+    model: LevelModel
+    jackknife: tuple[LevelModel, ...]  # each without one group of couples
+
+    def as_learned(self) -> dict[object, object]:
+        """In plain containers, which saved fits hold: the fields' names must not change."""
+        return {TRUE_MEANS: tuple(map(vars, (self.inputs, self.model, *self.jackknife)))}
+
+    @classmethod
+    def among(cls, learned: Mapping[object, Any]) -> "TrueMeans | None":
+        if TRUE_MEANS not in learned:
+            return None
+        inputs, model, *jackknife = learned[TRUE_MEANS]
+        return cls(Inputs(**inputs), LevelModel(**model), tuple(LevelModel(**x) for x in jackknife))
+
+    def levels(self, scope: Scope, models: Sequence[LevelModel]) -> list[Levels]:
+        """By each of these models, for the fitted persons or for others."""
+        inputs, moments = self.inputs, self.inputs.moments(scope)
+        covariates = inputs.covariates(scope, moments)
+        return [inputs.by_variable(m.levels(moments, covariates), _grid(scope)) for m in models]
+
+    @property
+    def note(self) -> str:
+        return (
+            f"For {listing(self.inputs.predicted, 100)}, a person's level is the latent person mean "
+            "as the diary predicts it, and not the observed mean."
+        )
+
+    @property
+    def warning(self) -> str:
+        own = zip(self.inputs.predicted, self.inputs.places, strict=False)
+        weak = [variable for variable, places in own if self.model.is_weak(np.unique(places))]
+        if not weak:
+            return ""
+        return (
+            f"Persons' or partners' means of {listing(weak)} differ little more than daily noise "
+            "would make them. The between() coefficients are then only partly corrected, and can "
+            "lean towards the within() ones. Do not interpret them, or use fit()."
+        )
+
+
+def true_means_of(design: Design) -> TrueMeans | None:
+    return TrueMeans.among(design.learned)
+
+
+def true_means(formulas: Sequence[Formula], scope: Scope, by_role: bool) -> TrueMeans | None:
+    """From the terms of all these formulas. None if no `between` has a level to predict."""
+    # The observed means that are learned on the way must not be kept.
+    scope = Remembering.like(scope)
+    inputs = _inputs(formulas, scope)
+    if inputs is None:
+        return None
+    grid, other = _grid(scope), inputs.other
+    exchangeable = not by_role and not grid.individuals
+    inputs = replace(inputs, of_steady=_centre_and_sd(inputs.of_persons(scope)))
+    inputs = _with_trends(inputs, scope, exchangeable)
+    inputs = replace(inputs, across=_across(inputs, scope, exchangeable))
+    moments = inputs.moments(scope)
+    covariates, group = inputs.covariates(scope, moments), _groups(grid, moments)
+    answered = moments.counts.any(axis=1)
+    copies = 2 if exchangeable else 1
+    if exchangeable:
+        covariates = np.vstack([covariates, inputs.covariates(scope, moments, swapped=True)])
+        moments = moments.with_swapped(other)
+
+    def without(left_out: int) -> LevelModel:
+        kept = answered & (group != left_out)
+        return LevelModel.of(moments, covariates, np.tile(kept, copies), int(answered.sum()))
+
+    groups = np.unique(group[answered])
+    return TrueMeans(inputs, without(-1), tuple(map(without, groups if len(groups) > 1 else ())))
+
+
+def has_between(formula: Formula) -> bool:
+    return any(piece.is_call("between") for f in formula.factors for piece in f.walk())
+
+
+def is_centred(factor: Node) -> bool:
+    return any(piece.is_call("within", "between") for piece in factor.walk())
+
+
+def _grid(scope: Scope) -> Index:
+    assert scope.index is not None
+    return scope.index.grid
+
+
+def _counted(scope: Scope, variable: Node) -> Floats:
+    value = numeric(scope, variable)
+    return np.where(value.counts, value.data, np.nan)
+
+
+def _inputs(formulas: Sequence[Formula], scope: Scope) -> Inputs | None:
+    grid = _grid(scope)
+    every = {
+        f: evaluate(scope, f)
+        for formula in formulas
+        for f in formula.factors
+        if not any(uses(f, formula.outcome))
+    }
+    factors = list(every)
+    calls = [piece for f in factors for piece in f.walk() if piece.is_call("between")]
+
+    def changing(nodes: Sequence[Node]) -> dict[Node, None]:
+        """The variables that enter with their levels, and have noise around those."""
+        forms = (linear_form(node, scope.learned).level() for node in nodes)
+        found = dict.fromkeys(reading.variable for form in forms for reading in form.weights)
+        plain = (variable for variable in found if not is_centred(variable))
+        return dict.fromkeys(x for x in plain if _kind(numeric(scope, x), grid) == "changing")
+
+    predicted = changing([arguments(call)["x"] for call in calls])
+    if not predicted:
+        return None
+    values = {factor: value for factor, value in every.items() if not is_centred(factor)}
+    kinds = {factor: _kind(value, grid) for factor, value in values.items()}
+    numbers = [f for f, value in values.items() if value.levels is None and value.data.ndim == 1]
+    variables = predicted | changing([f for f in numbers if kinds[f] == "changing"])
+    of_couple = [_is_of_couple(_counted(scope, variable), grid) for variable in variables]
+    last = np.cumsum([1 if shared else 2 for shared in of_couple]) - 1
+    terms = [term for each in formulas for side in each.parts.values() for term in side.terms]
+
+    def products(kind: str) -> tuple[Product, ...]:
+        each = (tuple(f for f in term.factors if kinds.get(f) == kind) for term in terms)
+        return tuple(filter(None, dict.fromkeys(each)))
+
+    # The level of what never changes is itself.
+    fixed = [arguments(call)["x"] for call in calls]
+    fixed = [x for x in fixed if not is_centred(x) and _kind(numeric(scope, x), grid) == "steady"]
+    return Inputs(
+        tuple(variables),
+        tuple(predicted),
+        np.column_stack([last - np.logical_not(of_couple), last]),
+        (*products("steady"), *((x,) for x in fixed)),
+        products("calendar"),
+        {factor: value.levels for factor, value in values.items() if value.levels},
+    )
+
+
+def _kind(value: Value, grid: Index) -> str:
+    data = value.data if value.data.ndim == 1 else value.data[:, 0]
+    if is_steady(replace(value, data=data), grid.person):
+        return "steady"
+    return "calendar" if calendar_rule(data, grid) else "changing"
+
+
+def _is_of_couple(values: Floats, grid: Index) -> bool:
+    gaps = np.abs(values[::2] - values[1::2])
+    if not np.isfinite(gaps).any():
+        return grid.individuals
+    return bool(np.nanmax(gaps) <= 1e-12 * np.nanmax(np.abs(values)))
+
+
+def _centre_and_sd(columns: Floats) -> Floats:
+    table = pd.DataFrame(columns)
+    return np.nan_to_num([table.mean(), table.std()])
+
+
+def _standardised(columns: Floats, by: Floats | None) -> Floats:
+    """What is missing stands at the centre."""
+    return columns if by is None else np.nan_to_num(ratio(columns - by[0], by[1]))
+
+
+def _with_trends(inputs: Inputs, scope: Scope, exchangeable: bool) -> Inputs:
+    """A trend or a cycle that the model allows for is no noise in a person's mean."""
+    if not inputs.calendar:
+        return inputs
+    inputs = replace(inputs, of_calendar=_centre_and_sd(inputs.columns(scope, inputs.calendar)))
+    values, calendar = inputs.values(scope), inputs.calendar_of_series(scope)
+    dyad, sums = _grid(scope).dyad[::2], []
+    for a, seen in enumerate(~np.isnan(values.T)):
+        table = pd.DataFrame(np.column_stack([values[seen, a], calendar[seen, a]]))
+        deviations = (table - table.groupby(dyad[seen]).transform("mean")).to_numpy()
+        sums.append(deviations.T @ deviations)
+    pooled = np.array(sums) + (np.array(sums)[inputs.other] if exchangeable else 0)
+    trends = [np.linalg.lstsq(each[1:, 1:], each[1:, 0], rcond=1e-10)[0] for each in pooled]
+    return replace(inputs, trends=np.transpose(trends))
+
+
+def _across(inputs: Inputs, scope: Scope, exchangeable: bool) -> tuple[tuple[int, int], ...]:
+    """Not where a person gives one answer for all their couples, whose noise is then the same."""
+    grid, values, found = _grid(scope), inputs.values(scope), []
+    if grid.identity is None:
+        return ()
+    for member in grid.shared_members:
+        occasions = pd.DataFrame(values).groupby(
+            [grid.identity[grid.dyad[::2], member], grid.clock[::2]]
+        )
+        copied = (occasions.count().max() > 1) & (occasions.nunique().max() == 1)
+        found += [(int(series), member) for series in np.flatnonzero(~copied)]
+    mirrored = [(int(inputs.other[series]), 1 - member) for series, member in found]
+    return tuple(dict.fromkeys(found + mirrored if exchangeable else found))
+
+
+def _in_other_couples(grid: Index, moments: Moments, series: int, member: int) -> Floats:
+    """Whether this member has other couples, and the series' mean in those."""
+    if grid.identity is None:
+        return np.zeros((len(grid.dyads), 2))
+    person = grid.identity[:, member]
+    seen = (moments.counts[:, series] > 0) & (person >= 0)
+    totals, counts = (
+        (np.bincount(person + 1, own)[person + 1] - own) * (person >= 0)
+        for own in (moments.means[:, series] * seen, seen.astype(float))
+    )
+    return np.column_stack([counts > 0, ratio(totals, counts)])
+
+
+def _groups(grid: Index, moments: Moments) -> Integers:
+    """The jackknife's group of each couple. It follows from their values, and not from their ids."""
+    spread = np.einsum("iaa->ia", moments.products)
+    keys = [(each / (each.max() or 1)).sum(axis=1).round(9) for each in (moments.steps, spread)]
+    rank = np.argsort(np.lexsort([moments.counts.sum(axis=1), *keys]))
+    if grid.identity is not None:
+        # Couples that share a person are left out together, if that leaves enough groups.
+        person = grid.identity[:, grid.shared_members[0] if grid.shared_members else 0]
+        together = pd.Series(rank).groupby(person).transform("min").to_numpy()
+        if len(np.unique(together)) >= _JACKKNIFE_GROUPS / 2:
+            rank = np.unique(together, return_inverse=True)[1]
+    # Shuffled, since groups that were dealt in order would be more alike than chance makes them.
+    return np.random.default_rng(0).permutation(rank.max() + 1)[rank] % _JACKKNIFE_GROUPS
