@@ -2,12 +2,16 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from math import prod
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
 from dyadmelsm._util.arrays import Floats, Integers, Mask
 from dyadmelsm._util.draws import describe_draws
+from dyadmelsm.analysis.pooled_draws import PooledDraws
+from dyadmelsm.density.process import Process
 from dyadmelsm.design.design import Design, Effect, Grouping
 from dyadmelsm.probability.links import link
 
@@ -24,8 +28,9 @@ class OwnCoefficients:
 
 
 def own_coefficients(
-    design: Design, values: Floats, effects: Sequence[Floats]
+    design: Design, values: Floats, effects: Sequence[Floats], persons: Process | None = None
 ) -> Iterator[OwnCoefficients]:
+    """`persons` holds each draw's latent levels, as `latent_levels` gives them."""
     for grouping, drawn in zip(design.groupings, effects, strict=True):
         for e, effect in enumerate(grouping.effects):
             # An effect common to both partners adds to two different fixed effects.
@@ -34,7 +39,9 @@ def own_coefficients(
                 rows = design.rows_of(member)
                 levels = np.unique(grouping.level[rows])
                 deviation = drawn[:, levels, e]
-                total = deviation + _fixed(design, grouping, effect, member, values)[:, levels]
+                total = (
+                    deviation + _fixed(design, grouping, effect, member, values, persons)[:, levels]
+                )
                 if effect.member is not None and grouping is design.groupings[0]:
                     total += _enclosing(design, effect, rows, effects)
                 labels = _labels(design, grouping, effect, member, levels)
@@ -42,21 +49,41 @@ def own_coefficients(
 
 
 def effects_table(
-    design: Design, values: Floats, effects: Sequence[Floats], prob: float
+    design: Design,
+    values: Floats,
+    effects: Sequence[Floats],
+    prob: float,
+    persons: Process | None = None,
 ) -> pd.DataFrame:
     tables = [
         own.labels.assign(
             **describe_draws(own.coefficient, prob), deviation=own.deviation.mean(axis=0)
         )
-        for own in own_coefficients(design, values, effects)
+        for own in own_coefficients(design, values, effects, persons)
     ]
     if not tables:
         raise ValueError("The model has no random effects. Add a bracket such as (1 | person).")
     return pd.concat(tables, ignore_index=True)
 
 
+def latent_levels(design: Design, draws: PooledDraws) -> Process | None:
+    return draws.first_occasion(design.joint) if design.joint and draws.joint else None
+
+
+def fixed_coefficients(design: Design, draws: PooledDraws) -> Floats:
+    """(draws, couples, effects): what each of the unit's random effects is added to."""
+    unit, persons = design.groupings[0], latent_levels(design, draws)
+    each = [_fixed(design, unit, e, e.member, draws.values, persons) for e in unit.effects]
+    return np.stack(each, axis=-1)
+
+
 def _fixed(
-    design: Design, grouping: Grouping, effect: Effect, member: int | None, values: Floats
+    design: Design,
+    grouping: Grouping,
+    effect: Effect,
+    member: int | None,
+    values: Floats,
+    persons: Process | None,
 ) -> Floats:
     """The term's fixed effect at each level's own values of the time-invariant predictors that moderate it."""
     rows, own, size = design.rows_of(member), effect.column, len(grouping.levels)
@@ -67,11 +94,17 @@ def _fixed(
         changing = tuple(latent for latent in column.latents if not latent.steady)
         moderates = (column.key, changing) == (own.key, own.latents) and (own.steady == 1).all()
         if moderates or column.label == own.label:
-            steady = column.steady_observed[rows] if moderates else np.ones(len(level))
-            weight = np.bincount(level, steady, size) / np.maximum(
-                np.bincount(level, minlength=size), 1
+            steady = column.steady if persons else column.steady_observed
+            shares = (steady[rows] if moderates else 1) / np.bincount(level)[level]
+            by_person = sparse.csr_array(
+                (shares, (design.index.person[rows], level)), (design.index.members.size, size)
             )
-            total += np.outer(link(design.parameters[coef].link, values[:, coef], np), weight)
+            factor = np.ones((1, by_person.shape[0]))
+            if persons and moderates:
+                factor = prod((persons.value(x) for x in column.latents if x.steady), start=factor)
+            total += link(design.parameters[coef].link, values[:, [coef]], np) * (
+                factor @ by_person
+            )
     return total
 
 

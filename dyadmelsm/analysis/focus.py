@@ -147,11 +147,10 @@ class Focus:
             f: 0 * design.outcome.values if latents[f].is_lag else v for f, v in estimated.items()
         }
         held[RUN_START] = 0 * design.outcome.values
-        held |= {
-            f: v.observed
-            for f, v in rows.factors.items()
-            if isinstance(v, Latent) and f not in held
+        of_predictors = {
+            f: v for f, v in rows.factors.items() if isinstance(v, Latent) and f not in held
         }
+        held |= {f: _estimate(fit, latent) for f, latent in of_predictors.items()}
         plain = {factor: Value.of_numbers(values) for factor, values in held.items()}
         needed = [variable, *(other for f in moving for other in _beside(f, variable))]
         known = (
@@ -159,6 +158,8 @@ class Focus:
             if is_latent
             else {node: _without_gaps(_observed(fit, node), design) for node in needed}
         )
+        # A person's effects go with their latent level, not with their observed mean.
+        known |= {f: plain[f] for f, v in of_predictors.items() if v.steady and f in known}
         rows = replace(rows, factors={**rows.factors, **plain})
         design = replace(design, joint=None)
         is_linear = _is_linear(design, variable, moving, columns)
@@ -221,14 +222,19 @@ def _is_linear(
     )
 
 
+def _estimate(fit: Results, latent: Latent) -> Floats:
+    own = (x for x in fit.estimated_design.latents if x.label == latent.label)
+    return next(own, latent).observed
+
+
 def _latent_values(fit: Results, latent: Latent) -> Floats:
     """The person's estimated level; or an earlier answer's distance from it, where there is one."""
-    design, ((unknown, _),) = fit.design, latent.weights
+    design, ((unknown, _),) = fit.estimated_design, latent.weights
     level = Coefficients(design, *fit.centre, np).level("mu")
     if not latent.is_lag:
         return level + latent.constant
     if not design.family.is_numeric:
-        return latent.observed
+        return _estimate(fit, latent)
     deviations = np.append(design.outcome.values - level, np.nan)
     return deviations[design.index.earlier_row(unknown.lag or 0, unknown.of_partner)]
 

@@ -2,13 +2,15 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
 from dyadmelsm._util.arrays import Floats, Integers, Mask
 from dyadmelsm._util.draws import pooled, thinned
+from dyadmelsm.density.filters import Filter
 from dyadmelsm.density.predictors import predicted
-from dyadmelsm.density.process import Process, completed
+from dyadmelsm.density.process import Process
 from dyadmelsm.density.process_simulation import (
     effects_given_predictors,
     new_answers,
@@ -17,12 +19,14 @@ from dyadmelsm.density.process_simulation import (
 from dyadmelsm.density.simulation import Simulated, draw_effects, feed_slopes, walk
 from dyadmelsm.design.design import Design
 from dyadmelsm.design.feedback import Feed
-from dyadmelsm.design.other_rows import Part
+from dyadmelsm.design.other_rows import Part, subset, with_latent_values
 from dyadmelsm.design.priors.joint import with_predictor_models
 from dyadmelsm.engines.nuts.draws import Draws, JointDraws
 from dyadmelsm.families.base import Predicted
 
 type Rng = np.random.Generator
+
+_PARTICLES = 8
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,6 +70,18 @@ class PooledDraws:
         """At most so many draws, evenly spaced."""
         return self.take(thinned(len(self), most))
 
+    def averaged(self) -> "PooledDraws":
+        """One draw, with everything at its mean."""
+        values, *effects = (x.mean(axis=0, keepdims=True) for x in (self.values, *self.effects))
+        if (joint := self.joint) is None:
+            return PooledDraws(values, effects)
+        every, unit, deviations = (
+            x.mean(axis=0, keepdims=True) for x in (joint.values, joint.effects, joint.deviations)
+        )
+        return PooledDraws(
+            values, effects, JointDraws(joint.draws[:1], every, unit, joint.cells, deviations)
+        )
+
     def __len__(self) -> int:
         return len(self.values)
 
@@ -79,7 +95,9 @@ class PooledDraws:
                 )
         if joint and design.joint:
             joint = replace(joint, effects=joint.effects[:, part.levels[0]])
-            if rng and (new := part.levels[0] < 0).any():
+            new = part.levels[0] < 0
+            joint.effects[:, new] = 0
+            if rng and new.any():
                 drawn = effects_given_predictors(design.joint, joint.values, effects[1:], rng)
                 joint.effects[:, new] = drawn[:, new]
                 effects[0] = joint.effects[..., design.effects_in_joint]
@@ -89,7 +107,11 @@ class PooledDraws:
         """Of fitted rows, given the real answers before each."""
         if design.joint is None:
             return predicted(design, self.values, self.effects)
-        return replace(self._process(design.joint, None).answers(), values=self.values)
+        if design.joint.outcome.depth and design.family.is_normal:
+            rows = Filter(self.process(design.joint)).kalman()
+        else:
+            rows = self._completed(design.joint).answers()
+        return replace(rows, values=self.values)
 
     def simulated(
         self,
@@ -108,29 +130,54 @@ class PooledDraws:
             feed_slopes(design, self.values, self.effects, feeds),
             rng if with_noise else None,
         )
-        if design.joint is None or (self._has_cells_of(design.joint) and answered is not None):
+        if design.joint is None:
             return walk(design, self.predicted(design), noise, slopes, answered, with_mean)
-        return new_answers(
-            design, self._process(design.joint, rng), noise, slopes, answered, with_mean
-        )
+        process = self.process(design.joint, rng)
+        if answered is None or feeds or not design.joint.outcome.depth:
+            return new_answers(design, process, noise, slopes, answered, with_mean)
+        past, family = Filter(process, answered), design.family
+        if family.is_normal or (family.is_continuous and not with_noise):
+            rows = past.kalman()
+        else:
+            rows = past.particles(_PARTICLES, rng or np.random.default_rng(0))[0]
+        series = walk(design, rows, noise, with_mean=with_mean)
+        return replace(series, scale=past.unlagged.sigma[:, past.rows])
 
-    def _has_cells_of(self, joint: Design) -> bool:
-        assert self.joint is not None and joint.steps is not None
-        return joint.steps.fitted_rows is not None and (
-            len(self.joint.cells) > 0 or not joint.sampled.any()
-        )
-
-    def _process(self, joint: Design, rng: Rng | None) -> Process:
-        """With the values that were sampled for fitted rows, and with new ones for other rows."""
-        assert self.joint is not None and joint.steps is not None
+    def process(self, joint: Design, rng: Rng | None = None) -> Process:
+        """With the predictors' unseen values: those that the fit sampled, and new ones elsewhere."""
+        assert self.joint is not None
         values, effects = self.joint.values, [self.joint.effects, *self.effects[1:]]
-        if joint.steps.fitted_rows is None or not self._has_cells_of(joint):
-            return with_predictors(joint, values, effects, rng or np.random.default_rng(0))
-        row, outcome = np.nonzero(joint.sampled)
-        cells = joint.steps.fitted_rows[row] * len(joint.outcomes) + outcome
-        return completed(
-            joint,
-            values,
-            effects,
-            self.joint.deviations[:, np.searchsorted(self.joint.cells, cells)],
+        kept = partial(self._kept, joint)
+        return with_predictors(joint, values, effects, rng or np.random.default_rng(0), kept)
+
+    def first_occasion(self, joint: Design) -> Process:
+        """It has one row for each person, which holds all that never changes."""
+        return self.process(subset(joint, joint.index.first_rows, keep_levels=True).design)
+
+    def imputed(self, design: Design) -> Design:
+        """With the first draw's latent factors in place of their stand-ins."""
+        if design.joint is None or self.joint is None:
+            return design
+        process = self.take(np.arange(1))._completed(design.joint)
+        shape, rows = (1, design.joint.n_rows), process.steps.is_row
+        return with_latent_values(
+            design, lambda latent: np.broadcast_to(process.value(latent), shape)[0, rows]
         )
+
+    def _completed(self, joint: Design) -> Process:
+        """For fitted rows, with the outcome's unseen values too."""
+        process = self.process(joint)
+        if joint.outcome.depth:
+            process.complete(0, self._kept(joint, 0)[1])
+        return process
+
+    def _kept(self, joint: Design, outcome: int) -> tuple[Mask, Floats]:
+        assert self.joint is not None and joint.steps is not None
+        held, deviations = np.zeros(joint.n_rows, bool), np.zeros((len(self), joint.n_rows))
+        if (origin := joint.steps.fitted_rows) is not None:
+            cells = origin * len(joint.outcomes) + outcome
+            place = np.searchsorted(self.joint.cells, cells)
+            held = joint.sampled[:, outcome] & (origin >= 0)
+            held &= np.append(self.joint.cells, -1)[place] == cells
+            deviations[:, held] = self.joint.deviations[:, place[held]]
+        return held, deviations

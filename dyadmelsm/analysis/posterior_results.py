@@ -1,7 +1,7 @@
 """The results of sampling: every table is a summary of draws."""
 
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, Self
@@ -14,16 +14,17 @@ from dyadmelsm._util.draws import check_probability, describe_draws, p_direction
 from dyadmelsm._util.seeds import Seed
 from dyadmelsm.analysis import apim, effect_sizes
 from dyadmelsm.analysis.contrasts import Contrast, Function
-from dyadmelsm.analysis.effects import effects_table
+from dyadmelsm.analysis.effects import effects_table, latent_levels
 from dyadmelsm.analysis.loo import cross_validation
 from dyadmelsm.analysis.loo.cross_validation import CrossValidation
 from dyadmelsm.analysis.pooled_draws import PooledDraws
 from dyadmelsm.analysis.prediction import Prediction
 from dyadmelsm.analysis.resolved_model import ResolvedModel
 from dyadmelsm.analysis.results import InverseLink, Quantities, Results
+from dyadmelsm.analysis.stationarity import stationarity_notes
 from dyadmelsm.analysis.summary import posterior_summary, scale_notes, standing_notes
 from dyadmelsm.analysis.synchrony import implied_slopes
-from dyadmelsm.design.design import LABELS
+from dyadmelsm.design.design import LABELS, Design
 from dyadmelsm.display.tables import number
 from dyadmelsm.engines.nuts.diagnostics import Diagnostics, diagnose
 from dyadmelsm.engines.nuts.draws import Draws
@@ -38,6 +39,7 @@ type Rope = float | tuple[float, float] | None
 # Shares of variance take as many draws as keep draws times rows under this.
 _CELLS = 20_000_000
 _LEAST_DRAWS = 1000
+_IMPUTATIONS = 25
 _DEFAULT_REQUEST = Request(None, None, chains=4, cores=None, target_accept=None, max_treedepth=10)
 
 
@@ -89,13 +91,17 @@ class PosteriorResults(Results):
 
     @property
     def notes(self) -> list[str]:
-        return [*self.model.remarks, *standing_notes(self.design)]
+        return [*self.model.remarks, *self._unsettled, *standing_notes(self.design)]
+
+    @cached_property
+    def _unsettled(self) -> list[str]:
+        return stationarity_notes(self.design, self.draws_for_rows)
 
     @property
     def overview(self) -> list[str]:
         record = self.sampling
         run = f"{record['chains']} chains of {record['draws']:,} draws, seed {record['seed']}."
-        return [*standing_notes(self.design), run, self.diagnostics.verdict]
+        return [*self._unsettled, *standing_notes(self.design), run, self.diagnostics.verdict]
 
     @property
     def has_effects_in_mean(self) -> bool:
@@ -138,25 +144,34 @@ class PosteriorResults(Results):
         return self.table(table, notes, apim.LABELS)
 
     def effects(self, prob: float) -> pd.DataFrame:
-        table = effects_table(self.design, self.draws.values, self.draws.effects, prob)
+        design, draws = self.design, self.draws_for_rows
+        table = effects_table(
+            design, draws.values, draws.effects, prob, latent_levels(design, draws)
+        )
         return self.table(table, hidden=["dyad", "person"])
 
     def icc(self, prob: float, by: str | None = None) -> pd.DataFrame:
         if by not in (None, "person"):
             raise ValueError(f'by is None or "person", not {by!r}.')
-        draws = self._draws_for_shares()
-        shares = effect_sizes.icc(self.design, draws.values)
-        if by:
-            labels, own = effect_sizes.icc_by_person(self.design, draws.values, draws.effects)
-            shares = pd.DataFrame(own, columns=labels)
-        return self.table(named_draws_table(shares, prob))
+        shares = []
+        for design, draws in self._imputations():
+            own = effect_sizes.icc(design, draws.values)
+            if by:
+                labels, each = effect_sizes.icc_by_person(design, draws.values, draws.effects)
+                own = pd.DataFrame(each, columns=labels)
+            shares.append(own)
+        return self.table(named_draws_table(pd.concat(shares), prob))
 
     def r2(self, prob: float) -> pd.DataFrame:
-        shares = effect_sizes.r2(self.design, self._draws_for_shares().values)
-        return self.table(named_draws_table(shares, prob))
+        shares = [effect_sizes.r2(design, draws.values) for design, draws in self._imputations()]
+        return self.table(named_draws_table(pd.concat(shares), prob))
 
-    def _draws_for_shares(self) -> PooledDraws:
-        return self.draws.thinned(max(_LEAST_DRAWS, _CELLS // self.design.n_rows))
+    def _imputations(self) -> Iterator[tuple[Design, PooledDraws]]:
+        """Sets of draws, each with one draw of the latent factors: stand-ins have other variances."""
+        draws = self.draws_for_rows.thinned(max(_LEAST_DRAWS, _CELLS // self.design.n_rows))
+        sets = min(_IMPUTATIONS, len(draws)) if draws.joint else 1
+        for own in map(draws.take, np.array_split(np.arange(len(draws)), sets)):
+            yield own.imputed(self.design), own
 
     def interval(self, linked: Function, back: InverseLink, prob: float) -> Floats:
         check_probability(prob)
@@ -188,7 +203,7 @@ class PosteriorResults(Results):
         if refit and result.warning:
             points = np.flatnonzero(~(result.pareto_k <= result.good_k))
             return cross_validation.with_refits(
-                result, design, priors, points, self._refit(progressbar)
+                result, design, priors, self.chains, points, self._refit(progressbar)
             )
         return result
 

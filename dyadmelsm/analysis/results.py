@@ -18,6 +18,7 @@ from dyadmelsm.analysis.prediction import Prediction
 from dyadmelsm.analysis.resolved_model import ResolvedModel
 from dyadmelsm.data.dyad_data import DyadData
 from dyadmelsm.design.aliasing import notes_on_aliases
+from dyadmelsm.design.design import Design
 from dyadmelsm.display.tables import ResultTable
 from dyadmelsm.engines.nuts.diagnostics import Diagnostics
 from dyadmelsm.io.readers import Source
@@ -59,6 +60,11 @@ class Results(ABC):
     def centre(self) -> tuple[Floats, list[Floats]]:
         """The parameters and the effects at their estimates."""
         return self.draws.values.mean(axis=0), [each.mean(axis=0) for each in self.draws.effects]
+
+    @cached_property
+    def estimated_design(self) -> Design:
+        """With each latent factor at its estimate, in place of an observed stand-in."""
+        return self.draws_for_rows.averaged().imputed(self.design)
 
     @property
     def sampling(self) -> dict[str, Any]:

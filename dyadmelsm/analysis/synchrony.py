@@ -44,7 +44,7 @@ def _typical(design: Design, part: str, member: int | None, values: Floats) -> F
 
 def rho_by_couple(fit: Results, prob: float) -> pd.DataFrame:
     """Each couple's rho, at the mean Fisher z of the occasions that both answered."""
-    design = fit.design
+    design = fit.estimated_design
     if "rho" not in design.predictors:
         raise NotApplicable(
             'The model has no rho. Synchrony needs DyadData and "rho ~ 1 + (1 | dyad)", without '

@@ -127,7 +127,7 @@ class Process:
     def start(self) -> tuple[Array, Array]:
         """For each couple, the mean and Cholesky factor of the states before a run."""
         xp, n = self.xp, len(self.design.states)
-        M = self._transition()
+        M = self.transition()
         A, R, mean = M[..., :n], M[..., n:-1], M[..., -1:]
         P = R @ xp.swapaxes(R, -1, -2)
         for _ in range(DOUBLINGS):
@@ -135,7 +135,25 @@ class Process:
         P = P * (1 + 1e-10 * np.eye(n))
         return mean[..., 0], _cholesky(P) if xp is np else xp.linalg.cholesky(P)
 
-    def _transition(self) -> Array:
+    def starts(self, rng: np.random.Generator | None) -> dict[int, Floats]:
+        """Each outcome's deviations before its runs, given those that have been filled in.
+
+        Without `rng` they are at their means. Each array has a spare column at the end.
+        """
+        joint, (mean, root), (couple, cells) = self.design, self.start, self.start_cells
+        starts = {k: np.zeros((len(mean), joint.n_rows + 1)) for k, _, _ in joint.states}
+        noise = np.zeros((len(mean), len(couple), len(cells)))
+        for i, ((k, _, _), rows) in enumerate(zip(joint.states, cells, strict=True)):
+            own = root[:, couple, i]
+            expected = mean[:, couple, i] + (own * noise).sum(axis=-1)
+            if k in self.deviations:
+                noise[..., i] = (self.deviations[k][:, rows] - expected) / own[..., i]
+            elif rng:
+                noise[..., i] = rng.standard_normal(expected.shape)
+            starts[k][:, rows] = expected + own[..., i] * noise[..., i]
+        return starts
+
+    def transition(self) -> Array:
         """[A | R | c] of s = A s + c + R e: the process near deviations of 0, on the first occasion."""
         design, xp, states = self.design, self.xp, self.design.states
         first = design.index.first_rows

@@ -1,6 +1,6 @@
 """Running a joint design forward: unseen predictors, the start of each run, and new answers."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -13,25 +13,35 @@ from dyadmelsm.design.design import Design
 from dyadmelsm.design.priors.joint import variance_of_mean
 
 type Rng = np.random.Generator
+# For an outcome: the rows whose deviation is given, and (draws, rows) deviations.
+type Kept = Callable[[int], tuple[Mask, Floats]]
 
 
-def with_predictors(joint: Design, values: Floats, effects: Sequence[Floats], rng: Rng) -> Process:
-    """Each predictor's unseen values, drawn given its past and the partner's value."""
-    process = _with_steady_predictors(joint, values, effects, rng)
-    changing = [k for k in joint.order if k and not joint.outcomes[k].steady]
-    starts = _starts(process, rng) if changing else {}
-    for k in changing:
-        _run(process, k, starts[k], rng, joint.seen(k))
-    return process
-
-
-def _with_steady_predictors(
-    joint: Design, values: Floats, effects: Sequence[Floats], rng: Rng
+def with_predictors(
+    joint: Design, values: Floats, effects: Sequence[Floats], rng: Rng, kept: Kept | None = None
 ) -> Process:
+    """Each predictor's unseen values: those `kept`, and else drawn given its past and the partner's."""
     process = Process(joint, values, effects)
-    for k in (k for k in joint.order if joint.outcomes[k].steady):
-        _run(process, k, np.zeros((len(values), joint.n_rows + 1)), rng, joint.seen(k))
+    for k in range(1, len(joint.outcomes)):
+        _fill(process, k, rng, kept)
     return process
+
+
+def _fill(process: Process, k: int, rng: Rng, kept: Kept | None = None) -> None:
+    joint = process.design
+    deviations, held = (
+        np.zeros((len(process.values), joint.n_rows + 1)),
+        np.zeros(joint.n_rows, bool),
+    )
+    if kept:
+        held, given = kept(k)
+        deviations[:, :-1] = given
+    if (held == joint.sampled[:, k]).all():
+        process.complete(k, deviations[:, :-1])
+        return
+    if not joint.outcomes[k].steady:
+        deviations = np.where(np.append(held, False), deviations, process.starts(rng)[k])
+    _run(process, k, deviations, rng, joint.seen(k), held=held)
 
 
 def effects_given_predictors(
@@ -40,16 +50,18 @@ def effects_given_predictors(
     """New effects of the unit, given each person's mean of each predictor that has a level."""
     unit, index = joint.groupings[0], joint.index
     effects = draw_effects(joint, unit, values, rng)
-    process = _with_steady_predictors(joint, values, [effects, *others], rng)
     if not unit.effects:
         return effects
+    steady = Process(joint, values, [effects, *others])
+    for k in (k for k in joint.order if joint.outcomes[k].steady):
+        _fill(steady, k, rng)
     scales = level_scales(joint, unit, values, np)
     matrix = covariance(unit, values)[:, None] * scales[..., None] * scales[..., None, :]
     # A draw from the prior, moved by its regression on each noisy mean, is a posterior draw.
-    before = effects.copy()
-    for e, effect in enumerate(unit.effects):
-        if not (k := joint.predictors[effect.part].outcome):
-            continue
+    outcomes = [joint.predictors[effect.part].outcome for effect in unit.effects]
+    for k, e in sorted((k, e) for e, k in enumerate(outcomes) if k):
+        effect, process = unit.effects[e], Process(joint, values, [effects, *others])
+        process.deviations = steady.deviations
         rows = np.flatnonzero(joint.seen(k) & (index.member == (effect.member or 0)))
         couples, first, counts = np.unique(index.dyad[rows], return_index=True, return_counts=True)
         if not len(couples):
@@ -57,7 +69,6 @@ def effects_given_predictors(
         deviations = joint.outcomes[k].values[rows] - process.level(k)[:, rows]
         noise = variance_of_mean(joint, k, values, effect.member or 0, counts)
         surprise = np.add.reduceat(deviations, first, axis=1) / counts
-        surprise += before[:, couples, e] - effects[:, couples, e]
         surprise -= np.sqrt(noise) * rng.standard_normal(surprise.shape)
         own = matrix[:, couples, e]
         gain = own / (own[..., e] + noise)[..., None]
@@ -90,24 +101,8 @@ def new_answers(
         for part, source, slope in slopes
     ]
     known = None if answered is None else on_grid(answered, False)
-    series = _run(process, 0, _starts(process, rng)[0], rng, known, slopes, with_mean)
+    series = _run(process, 0, process.starts(rng)[0], rng, known, slopes, with_mean)
     return Simulated(*(each[..., rows] for each in vars(series).values()))
-
-
-def _starts(process: Process, rng: Rng | None) -> dict[int, Floats]:
-    """Each outcome's deviations before its runs, given those that the process has already."""
-    joint, (mean, root), (couple, cells) = process.design, process.start, process.start_cells
-    starts = {k: np.zeros((len(mean), joint.n_rows + 1)) for k, _, _ in joint.states}
-    noise = np.zeros((len(mean), len(couple), len(cells)))
-    for i, ((k, _, _), rows) in enumerate(zip(joint.states, cells, strict=True)):
-        own = root[:, couple, i]
-        expected = mean[:, couple, i] + (own * noise).sum(axis=-1)
-        if k in process.deviations:
-            noise[..., i] = (process.deviations[k][:, rows] - expected) / own[..., i]
-        elif rng:
-            noise[..., i] = rng.standard_normal(expected.shape)
-        starts[k][:, rows] = expected + own[..., i] * noise[..., i]
-    return starts
 
 
 def _run(
@@ -118,13 +113,14 @@ def _run(
     answered: Mask | None,
     slopes: Slopes = (),
     with_mean: bool = False,
+    held: Mask | bool = False,
 ) -> Simulated:
     joint, outcome = process.design, process.design.outcomes[k]
     own = process.coefficients.slopes(joint.part_of("mu", k), outcome.name)
     lags = Lags(
         process.moving_mean(k),
         [(outcome.source_rows(unknown), slope) for unknown, slope in own.items()],
-        process.steps.is_start & (not outcome.steady),
+        held | (process.steps.is_start & (not outcome.steady)),
         deviations,
     )
     alone = replace(joint, outcomes=(outcome,), ar=())

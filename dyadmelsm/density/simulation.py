@@ -32,7 +32,7 @@ class Lags:
 
     moving_mean: Floats
     slopes: Sequence[tuple[Integers, Floats]]  # each row's source, and its slope in that deviation
-    is_start: Mask
+    is_given: Mask  # the rows whose deviation stays as it is, such as a run's start
     deviations: Floats  # with a spare column at the end
 
 
@@ -117,7 +117,7 @@ def walk(
             )
             for at, own, residual in zip(turn, members, residuals, strict=True):
                 deviation = own.mu + own.sigma * residual - lags.moving_mean[..., at]
-                deviations[..., at] = np.where(lags.is_start[at], deviations[..., at], deviation)
+                deviations[..., at] = np.where(lags.is_given[at], deviations[..., at], deviation)
         for member, (at, own) in enumerate(zip(turn, members, strict=True)):
             latent[..., at], scale[..., at] = own.mu + own.sigma * before[member], own.sigma
             if with_mean or not rng:

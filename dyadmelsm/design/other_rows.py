@@ -6,9 +6,10 @@ from functools import cache
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
-from dyadmelsm._util.arrays import Floats, Integers
-from dyadmelsm.design.design import Design, Steps
+from dyadmelsm._util.arrays import Floats, Integers, Mask
+from dyadmelsm.design.design import Design, Predictor, Steps
 from dyadmelsm.design.grid import on_grid
 from dyadmelsm.design.rows import Rows
 from dyadmelsm.errors import DataError
@@ -39,12 +40,18 @@ def _mapped(
 ) -> Design:
     convert = cache(convert)
     of_spread = cache(of_spread) if of_spread else convert
+
+    def used(part: str, predictor: Predictor) -> Mask:
+        if design.steps:
+            return ~np.isnan(fields["outcomes"][predictor.outcome].values)
+        return paired if part == "rho" else np.ones(len(paired), bool)
+
     predictors = {
         part: replace(
             predictor,
             columns=tuple(convert(part, column) for column in predictor.columns),
             offsets=tuple(convert(part, column) for column in predictor.offsets),
-            used=paired if part == "rho" else np.ones(len(paired), bool),
+            used=used(part, predictor),
         )
         for part, predictor in design.predictors.items()
     }
@@ -164,8 +171,35 @@ def on_rows(design: Design, rows: Rows) -> Part:
         rows=rows.positions,
     )
     if design.joint and design.joint.steps:
-        moved = replace(moved, joint=on_grid(design.joint, moved, rows, design.joint.steps.lead))
+        joint = on_grid(design.joint, moved, rows, design.joint.steps.lead)
+        moved = replace(moved, joint=_with_fitted_rows(joint, design.joint, known[0]))
     return Part(moved, rows.positions, tuple(known))
+
+
+def _with_fitted_rows(joint: Design, fitted: Design, couples: Integers) -> Design:
+    """`couples` says which fitted couple each one is, or -1."""
+    assert joint.steps is not None
+    own, index = joint.index, fitted.index
+    cells = pd.MultiIndex.from_arrays([index.person, index.clock])
+    origin = cells.get_indexer(
+        pd.MultiIndex.from_arrays([2 * couples[own.dyad] + own.member, own.clock])
+    )
+    return replace(joint, steps=replace(joint.steps, fitted_rows=origin))
+
+
+def with_latent_values(design: Design, values: Callable[[Latent], Floats]) -> Design:
+    """With these values in place of its latent factors' stand-ins."""
+
+    @cache
+    def latent(before: Latent) -> Latent:
+        return replace(before, observed=values(before))
+
+    return _mapped(
+        design,
+        lambda _, column: replace(column, latents=tuple(map(latent, column.latents))),
+        [Levels(grouping.level, grouping.levels) for grouping in design.groupings],
+        design.index.partner_row >= 0,
+    )
 
 
 def _check_estimable(design: Design, rows: Rows) -> None:

@@ -128,7 +128,7 @@ def test_each_unit_agrees_with_exact_refitting(melsm, unit, ar):
     # Units that matter more than most. The very top have a high k, which a low estimate may hide.
     points = np.argsort(found.pointwise["p"].to_numpy())[int(0.75 * len(found.pointwise)) :][:4]
     exact = cross_validation.with_refits(
-        found, fitted._design, priors, points, refitter(priors, fitted._draws, False)
+        found, fitted._design, priors, fitted._draws, points, refitter(priors, fitted._draws, False)
     )
     p = found.pointwise["p"].to_numpy()[points]
     # The log density varies by about p over the draws; each estimate has some 1,000 effective ones.

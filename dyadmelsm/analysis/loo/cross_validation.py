@@ -13,6 +13,7 @@ from scipy.special import logsumexp
 
 from dyadmelsm._util.arrays import Floats, Integers, nests
 from dyadmelsm._util.replicates import run_tasks
+from dyadmelsm.analysis.loo.latent_couples import couple_likelihoods
 from dyadmelsm.analysis.loo.pointwise import (
     log_likelihood,
     over_chunks,
@@ -143,7 +144,9 @@ def check_unit(design: Design, unit: str) -> None:
 def loo(design: Design, priors: Priors, draws: Draws, unit: str) -> CrossValidation:
     check_unit(design, unit)
     pooled = PooledDraws.with_unseen(draws)
-    if unit == "dyad" and not _is_one_step(design):
+    if unit == "dyad" and design.joint:
+        chunks = [_leave_out(*couple_likelihoods(design, pooled, _seeds(draws)))]
+    elif unit == "dyad":
         from dyadmelsm.engines.nuts.couple_likelihood import CoupleLikelihood
 
         # Two independent estimates: noise in the weights then cancels instead of biasing the mean.
@@ -156,11 +159,6 @@ def loo(design: Design, priors: Priors, draws: Draws, unit: str) -> CrossValidat
             lambda part: _leave_out(log_likelihood(part, pooled, unit)),
         )
     return _result(design, unit, "PSIS-LOO", np.vstack(chunks), len(pooled))
-
-
-def _is_one_step(design: Design) -> bool:
-    """Whether a couple's likelihood, given its latent predictors, has nothing to integrate out."""
-    return bool(design.joint and not design.joint.outcome.depth and not design.groupings[0].effects)
 
 
 def _seeds(draws: Draws) -> np.random.SeedSequence:
@@ -186,15 +184,22 @@ def _result(
         "lag(" in c.label for part in design.predictors for c in design.columns(part)
     )
     predicts += ", with earlier answers known" if lagged and unit != "dyad" else ""
+    if unit == "dyad" and design.joint and len(design.joint.outcomes) > 1:
+        predicts += ", given its predictors"
     return CrossValidation(unit, predicts, method, pointwise, good_k(draws))
 
 
 def with_refits(
-    result: CrossValidation, design: Design, priors: Priors, points: Integers, refit: "Refit"
+    result: CrossValidation,
+    design: Design,
+    priors: Priors,
+    draws: Draws,
+    points: Integers,
+    refit: "Refit",
 ) -> CrossValidation:
     """The result with these points' estimates made exact."""
     exact, converged = _held_out(
-        design, priors, result.unit, [np.array([p]) for p in points], refit
+        design, priors, draws, result.unit, [np.array([p]) for p in points], refit
     )
     table = result.pointwise.to_numpy(copy=True)
     table[points] = np.column_stack(
@@ -209,15 +214,14 @@ def with_refits(
 
 def kfold(design: Design, priors: Priors, draws: Draws, k: int, refit: "Refit") -> CrossValidation:
     """Folds of whole couples, the same for every model of the same rows."""
-    from dyadmelsm.engines.nuts.couple_likelihood import CoupleLikelihood
-
     check_unit(design, "dyad")
     couples = len(design.index.dyads)
     if not isinstance(k, int) or not 2 <= k <= couples:
         raise ValueError(f"k must be a whole number from 2 to {couples}, not {k!r}.")
     folds = np.array_split(np.random.default_rng(0).permutation(couples), k)
-    exact, converged = _held_out(design, priors, "dyad", folds, refit)
-    within = _log_mean(CoupleLikelihood(design, priors).estimate(draws, 1, _seeds(draws)).T)
+    # First, so that a model whose couples cannot be integrated is refused before any refit.
+    within = _of_couples(design, priors, draws, np.arange(couples), draws)
+    exact, converged = _held_out(design, priors, draws, "dyad", folds, refit)
     estimates = np.column_stack([exact, within - exact, np.zeros(couples)])
     return _flagged(
         _result(design, "dyad", f"{k}-fold cross-validation", estimates, draws.values[..., 0].size),
@@ -237,10 +241,23 @@ def _log_mean(logs: Floats) -> Floats:
     return logsumexp(logs, axis=-1) - np.log(logs.shape[-1])
 
 
+def _of_couples(
+    design: Design, priors: Priors, draws: Draws, couples: Integers, whole: Draws
+) -> Floats:
+    """Their log predictive density under `draws`. `whole` is the posterior given all couples."""
+    if design.joint:
+        own, guide = PooledDraws.with_unseen(draws), PooledDraws.with_unseen(whole)
+        logs = couple_likelihoods(design, own, _seeds(draws), couples, guide)
+        return _log_mean(np.concatenate(logs, axis=1))
+    from dyadmelsm.engines.nuts.couple_likelihood import CoupleLikelihood
+
+    return _log_mean(CoupleLikelihood(design, priors).estimate(draws, 1, _seeds(draws)).T[couples])
+
+
 def _held_out(
-    design: Design, priors: Priors, unit: str, folds: list[Integers], refit: "Refit"
+    design: Design, priors: Priors, whole: Draws, unit: str, folds: list[Integers], refit: "Refit"
 ) -> tuple[Floats, bool]:
-    tasks = [partial(_without, design, priors, unit, fold, refit) for fold in folds]
+    tasks = [partial(_without, design, priors, whole, unit, fold, refit) for fold in folds]
     results = run_tasks(tasks, refit.seed, progressbar=refit.progressbar, description="Refits")
     exact = np.full(point_of_rows(design, unit).max() + 1, np.nan)
     for fold, (elpd, _) in zip(folds, results, strict=True):
@@ -251,21 +268,19 @@ def _held_out(
 def _without(
     design: Design,
     priors: Priors,
+    whole: Draws,
     unit: str,
     fold: Integers,
     refit: "Refit",
     rng: np.random.Generator,
 ) -> tuple[Floats | float, bool]:
     """The elpd of a fold's points under a fit to the others, and whether that converged."""
-    from dyadmelsm.engines.nuts.couple_likelihood import CoupleLikelihood
-
     left_out = np.isin(point_of_rows(design, unit), fold)
     others = subset(design, np.flatnonzero(~left_out), keep_levels=True).design
     draws, converged = refit(others, rng)
     if unit != "dyad":
         return _predicted(design, left_out, draws, unit), converged
-    logs = CoupleLikelihood(design, priors).estimate(draws, 1, _seeds(draws))
-    return _log_mean(logs.T[fold]), converged
+    return _of_couples(design, priors, draws, fold, whole), converged
 
 
 def _predicted(design: Design, left_out: np.ndarray, draws: Draws, unit: str) -> float:
@@ -275,7 +290,8 @@ def _predicted(design: Design, left_out: np.ndarray, draws: Draws, unit: str) ->
     own = log_likelihood(part, pooled, unit)[
         point_of_rows(part.design, unit)[left_out[couple].argmax()]
     ]
-    if not design.ar or left_out[couple].all():
+    filtered = design.joint and design.joint.outcome.depth and design.family.is_normal
+    if not (design.ar or filtered) or left_out[couple].all():
         return float(_log_mean(own))
 
     def whole(rows: Part) -> Floats:

@@ -8,7 +8,7 @@ import pandas as pd
 
 from dyadmelsm._util.arrays import Floats
 from dyadmelsm._util.draws import describe_draws, p_direction, pooled
-from dyadmelsm.analysis.effects import OwnCoefficients, own_coefficients
+from dyadmelsm.analysis.effects import OwnCoefficients, latent_levels, own_coefficients
 from dyadmelsm.analysis.pooled_draws import PooledDraws
 from dyadmelsm.analysis.second_stage import gibbs
 from dyadmelsm.data.dyad_data import DyadData
@@ -110,7 +110,7 @@ class SecondStage:
         couples = design.index.dyads.get_indexer(stage.index.dyads)
         own = {
             (x.effect.part, x.effect.column.label, x.effect.member): x
-            for x in own_coefficients(design, values, effects)
+            for x in own_coefficients(design, values, effects, latent_levels(design, draws))
             if any(x.effect is effect for effect in design.groupings[0].effects)
         }
         labels, x, links = self._regressors(stage, design, set(own), of_couples)
