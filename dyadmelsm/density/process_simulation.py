@@ -5,12 +5,14 @@ from dataclasses import replace
 
 import numpy as np
 
-from dyadmelsm._util.arrays import Floats, Mask
+from dyadmelsm._util.arrays import Floats, Integers, Mask
 from dyadmelsm.density.covariance import covariance, level_scales
 from dyadmelsm.density.process import Process
 from dyadmelsm.density.simulation import Lags, Simulated, Slopes, draw_effects, walk
 from dyadmelsm.design.design import Design
-from dyadmelsm.design.priors.joint import variance_of_mean
+from dyadmelsm.design.priors.joint import inertia_column
+
+_MEMORY = 32  # occasions, after which a predictor has forgotten its past
 
 type Rng = np.random.Generator
 # For an outcome: the rows whose deviation is given, and (draws, rows) deviations.
@@ -67,7 +69,7 @@ def effects_given_predictors(
         if not len(couples):
             continue
         deviations = joint.outcomes[k].values[rows] - process.level(k)[:, rows]
-        noise = variance_of_mean(joint, k, values, effect.member or 0, counts)
+        noise = _variance_of_means(joint, k, values, rows)
         surprise = np.add.reduceat(deviations, first, axis=1) / counts
         surprise -= np.sqrt(noise) * rng.standard_normal(surprise.shape)
         own = matrix[:, couples, e]
@@ -75,6 +77,28 @@ def effects_given_predictors(
         effects[:, couples] += gain * surprise[..., None]
         matrix[:, couples] -= gain[..., None] * own[..., None, :]
     return effects
+
+
+def _variance_of_means(joint: Design, k: int, values: Floats, rows: Integers) -> Floats:
+    """(draws, couples): of a predictor's mean over one member's `rows`, around their level."""
+    mean, member = joint.predictors[joint.part_of("mu", k)], joint.index.member[rows[0]]
+    inertia = np.zeros((len(values), 1))
+    if column := inertia_column(mean):
+        inertia = values[:, [mean.coef[mean.columns.index(column), member]]].clip(-0.95, 0.95)
+    log_sd = values[:, [joint.predictors[joint.part_of("sigma", k)].coef[0, member]]]
+    couple, clock = (
+        np.unique(joint.index.dyad[rows], return_inverse=True)[1],
+        joint.index.clock[rows],
+    )
+    # How many ordered pairs of a person's values lie so many occasions apart.
+    pairs = np.zeros((_MEMORY, couple.max() + 1))
+    pairs[0] = np.bincount(couple)
+    for step in range(1, _MEMORY):
+        gap = clock[step:] - clock[:-step]
+        near = (couple[step:] == couple[:-step]) & (gap < _MEMORY)
+        np.add.at(pairs, (gap[near], couple[step:][near]), 2)
+    correlations = inertia ** np.arange(_MEMORY) @ pairs
+    return np.exp(2 * log_sd) / (1 - inertia**2) * correlations / pairs[0] ** 2
 
 
 def new_answers(

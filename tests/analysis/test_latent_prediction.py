@@ -134,22 +134,31 @@ def test_a_t_forecast_carries_the_last_answer():
     assert stats.kstest(shares[:, ::2].ravel(), "uniform").pvalue > 1e-4
 
 
-def test_a_new_couple_is_predicted_from_its_own_level_of_x():
+@pytest.mark.parametrize("inertia", [0, 0.6])
+def test_a_new_couple_is_predicted_from_its_own_level_of_x(inertia):
     frame = diary(4, couples=150, days=8)
     level = 2 * correlated(np.random.default_rng(1), 0, 150)
     frame["x"] += level[frame["dyad"] - 1, 1 * (frame["role"] == "M")]
     built = model(couples(frame), "y ~ within(x) + between(x)", distinguishable=False)
     draws = draws_at(built, {"within(x)": 0.2, "between(x)": 1, "sigma": 1}, 2000)
-    of_x = {"mu(x)~Intercept": 0, "mu(x)~lag(x)": 0, "sigma(x)~Intercept": 0, "rho(x)~Intercept": 0}
+    of_x = {
+        "mu(x)~Intercept": 0,
+        "mu(x)~lag(x)": inertia,
+        "sigma(x)~Intercept": 0,
+        "rho(x)~Intercept": 0,
+    }
     for name, value in (of_x | {"sd(mu(x)~Intercept | person)": 2}).items():
         draws.joint.values[:, built._design.joint.names.index(name)] = value
     new = frame.query("dyad == 1").assign(dyad=999, x=lambda f: by_role(f, [4.0, -3.0]))
-    x, lacks = new["x"].to_numpy(), (new["day"] == 8).to_numpy()
+    x, lacks = new["x"].to_numpy(), new["day"].isin([2, 3, 6]).to_numpy()
     mean = predicted(built, draws, data=new.drop(columns="y").assign(x=new["x"].mask(lacks)))[1]
-    # Seven values of variance 1, around a level of variance 4. A row without x is at that level.
-    level, variance = x * 7 / 7.25, 1 / 7.25
+    # The mean of five values, around a level of variance 4.
+    noise = stationary(new[~lacks].query("role == 'F'"), [inertia * np.eye(2)], np.eye(2)).mean()
+    level, variance = x * 4 / (4 + noise), 4 * noise / (4 + noise)
     expected = level - frame["x"].mean() + 0.2 * (x - level) * ~lacks
     sd = np.sqrt(np.where(lacks, variance + 0.2**2, 0.8**2 * variance))
+    # Without inertia, a row that lacks x is at the level.
+    mean, expected, sd = (each[..., ~lacks | (inertia == 0)] for each in (mean, expected, sd))
     z = (mean - expected) / sd
     assert np.abs(z.mean(axis=0)).max() < 4.5 / np.sqrt(2000)
     assert np.abs(z.var(axis=0) - 1).max() < 4.5 * np.sqrt(2 / 2000)

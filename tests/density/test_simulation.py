@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from generators import blank
-from scipy import special
+from scipy import linalg, special
 from support import couples, model
 
 import dyadmelsm as dm
@@ -54,10 +54,13 @@ def test_lags_follow_the_simulated_past_through_skipped_days():
     values = {"Intercept": 2, "lag(y)": 0.6, "lag(partner(y))[a]": 0.3, "sigma": 1}
     e = wide(lagged.simulate(values, compliance=0.7, random_seed=1)) - 2
     skipped = np.isnan(e[:, 1, 0])
+    step = np.array([[0.6, 0.3], [0, 0.6]])
+    stationary = linalg.solve_discrete_lyapunov(step, np.eye(2))
     for product, expected in [
-        (e[:, 1, 0] * e[:, 0, 0], 0.6),
-        (e[:, 1, 0] * e[:, 0, 1], 0.3),
-        ((e[:, 2, 0] * e[:, 0, 0])[skipped], 0.6**2),
+        (e[:, 0, 0] ** 2, stationary[0, 0]),
+        (e[:, 1, 0] * e[:, 0, 0], (step @ stationary)[0, 0]),
+        (e[:, 1, 0] * e[:, 0, 1], (step @ stationary)[0, 1]),
+        ((e[:, 2, 0] * e[:, 0, 0])[skipped], (step @ step @ stationary)[0, 0]),
     ]:
         assert_mean(product[~np.isnan(product)], expected)
 
