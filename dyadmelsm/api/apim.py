@@ -8,6 +8,7 @@ from dyadmelsm.analysis.resolved_model import ResolvedModel
 from dyadmelsm.api.model import Model
 from dyadmelsm.data.dyad_data import DyadData
 from dyadmelsm.design.apim_formula import write_apim
+from dyadmelsm.display.sections import printable
 from dyadmelsm.display.tables import wrapped
 from dyadmelsm.errors import DataError
 from dyadmelsm.families import FAMILIES, family_options
@@ -68,4 +69,4 @@ class APIM(Model):
         lines = ["Actor–partner interdependence model", "", "Formula written"]
         lines += [f"  {text}" for text in self.formula.texts]
         lines += ["", "Variables", *wrapped([*kinds, *self._notes], "  ")]
-        return "\n".join([*lines, "", super().__repr__()])
+        return printable("\n".join([*lines, "", super().__repr__()]))

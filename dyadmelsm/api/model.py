@@ -77,8 +77,8 @@ class Model(Displayed):
         predictors: str = "latent",
     ) -> None:
         outcome = family_options(family, link, bounds, step)
-        table = data if isinstance(data, DyadData) else read_table(data)
         formula = as_formula(formula)
+        table = data if isinstance(data, DyadData) else read_table(data, ids=formula.grouping_names)
         names = formula.names
         table = table._respelled(names) if isinstance(table, DyadData) else respelled(table, names)
         if predictors not in ("latent", "observed"):

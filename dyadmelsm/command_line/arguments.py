@@ -60,6 +60,12 @@ def _add_data(parser: ArgumentParser) -> None:
         "time": "when a prompt was due, sent or answered, in place of day and beep",
     }.items():
         add(f"--{word}", metavar="COLUMN", help=meaning)
+    add(
+        "--shared",
+        type=_sharing,
+        metavar="ROLE",
+        help="whether an id of --person in several couples is one person: yes, no, or in this role",
+    )
     add("--tz", metavar="ZONE", help="the study's time zone, such as America/New_York")
     add("--day-starts", type=_code, metavar="HOUR", help="when a day starts, as 4 or 04:30")
     add(
@@ -90,6 +96,7 @@ def _add_model(parser: ArgumentParser) -> None:
     add("--link", help="logit or probit, for binary and ordinal outcomes")
     add("--bounds", nargs=2, type=_end, metavar=("LOW", "HIGH"), help="censor there; or none")
     add("--step", type=float, help="the distance between a scale's answers, or 0 for exact ones")
+    add("--predictors", choices=["latent", "observed"], help="observed takes means as nlme does")
     add("--priors", choices=["rast-ferrer"], help="the paper's priors, in place of the defaults")
     roles = group.add_mutually_exclusive_group()
     for name, meaning in (("distinguishable", "each role has"), ("exchangeable", "both share")):
@@ -139,6 +146,10 @@ def _code(text: str) -> float | str:
         return text
 
 
+def _sharing(text: str) -> bool | str:
+    return {"yes": True, "true": True, "no": False, "false": False}.get(text.lower(), text)
+
+
 def _end(text: str) -> float | None:
     end = _code(text)
     if isinstance(end, str) and end.lower() != "none":
@@ -151,6 +162,8 @@ def _flag(name: str) -> str:
 
 
 def _data_problem(args: Namespace) -> str:
+    if args.shared is not None and not (args.dyad and args.person):
+        return "--shared says how ids are read across couples. Give --dyad and --person."
     if args.wide:
         if args.partner or args.person:
             return "--wide names the members itself. Leave out --partner and --person."

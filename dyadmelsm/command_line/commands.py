@@ -6,8 +6,6 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-import pandas as pd
-
 import dyadmelsm as dm
 from dyadmelsm._util.sources import remember_source
 from dyadmelsm.command_line.arguments import SAMPLER
@@ -24,6 +22,7 @@ def describe(args: Namespace) -> bool:
 def fit(args: Namespace) -> bool:
     _check_outputs(args)
     options = _given(args, "family", "link", "bounds", "step", "priors", "distinguishable")
+    options |= _given(args, "predictors")
     model = (dm.APIM if args.apim else dm.Model)(dm.Formula(*args.formula), _data(args), **options)
     kept_names(model._spec, args.keep)
     if not args.quiet:
@@ -64,10 +63,12 @@ def _given(args: Namespace, *names: str) -> dict[str, Any]:
 def _data(args: Namespace) -> Any:
     reading = _given(args, "sheet", "decimal")
     if not (args.dyad or args.person or args.wide):
-        return dm.read_table(args.file, args.missing, **reading)
-    source: str | pd.DataFrame = dm.read_table(args.file, **reading) if reading else args.file
+        groups = dm.Formula(*args.formula).grouping_names
+        return dm.read_table(args.file, args.missing, ids=groups, **reading)
+    ids = list(_given(args, "dyad", "person").values())
+    source = dm.read_table(args.file, ids=ids, **reading) if reading else args.file
     keys = _given(args, "dyad", "partner", "person", "day", "beep", "time", "missing", "duplicates")
-    keys |= _given(args, "tz", "day_starts")
+    keys |= _given(args, "tz", "day_starts", "shared")
     read: Any = partial(dm.DyadData.from_wide, **_members(args.wide)) if args.wide else dm.DyadData
     data = read(source, **keys)
     for other in args.join or ():

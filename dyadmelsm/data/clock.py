@@ -66,7 +66,9 @@ def with_clock_of(
     stamps = prompts.Stamps(dyad, member, day, hour)
     beep = prompts.numbered(stamps, keys.day_starts or 0, keys.schedule).beep
     was = pd.Series(np.r_[known.beep, np.full(len(index), np.nan)])
-    kept = was.groupby([dyad, day, beep]).transform("first")
+    # A known row keeps its prompt, even where an earlier version gave the partner another.
+    kept = was.groupby([dyad, member, day, hour]).transform("first")
+    kept = kept.fillna(was.groupby([dyad, day, beep]).transform("first"))
     renumbered = (was.notna() & (was != beep)).groupby([dyad, day]).transform("any")
     if (clash := (kept.isna() & renumbered).to_numpy()[new]).any():
         raise DataError(

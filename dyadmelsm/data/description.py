@@ -182,6 +182,8 @@ def describe(
 
 def _is_numeric(values: pd.Series) -> bool:
     if types.is_string_dtype(values.dtype):
+        if values.dtype == object and values.map(types.is_list_like).any():
+            return False
         distinct = without_blanks(pd.Series(values.unique())).dropna()
         return bool(len(distinct) and pd.to_numeric(distinct, errors="coerce").notna().all())
     return types.is_numeric_dtype(values) and bool(values.notna().any())

@@ -14,6 +14,7 @@ from dyadmelsm.data.index import Index
 from dyadmelsm.data.keys import Keys, hour_of_day, with_combined_ids, with_plain_keys
 from dyadmelsm.data.persons import index_of_persons, named_role, sharing_in_words
 from dyadmelsm.data.wide import Patterns, lengthen
+from dyadmelsm.display.sections import printable
 from dyadmelsm.errors import DataError, counted, listing
 from dyadmelsm.io.columns import respellings
 from dyadmelsm.io.readers import RawTable, Source, read_keyed
@@ -81,7 +82,7 @@ class DyadData:
             raise DataError(f'duplicates must be "error", "first" or "last", not {duplicates!r}.')
         role = shared if isinstance(shared, bool | None) else str(shared)
         several = [*dyad] if isinstance(dyad, list | tuple) else []
-        unit = "/".join(map(str, several)) if several else dyad
+        unit: Any = "/".join(map(str, several)) if several else dyad
         keys = Keys(unit, partner, person, day, beep, time, tz, hour_of_day(day_starts), role)
         table = _read(source, keys, missing, several)
         if len(several) > 1:
@@ -128,9 +129,10 @@ class DyadData:
         """
         given = {"dyad": dyad, "day": day, "beep": beep, "time": time}
         declared = {word: name for word, name in given.items() if name is not None}
-        table = read_keyed(source, list(declared.values()), missing=missing)
+        table = read_keyed(source, list(declared.values()), missing=missing, is_wide=True)
         frame, keys, notes = lengthen(table.frame, partners, persons, declared)
-        data = cls(frame, **keys, duplicates=duplicates, tz=tz, day_starts=day_starts)
+        settings: dict[str, Any] = {"duplicates": duplicates, "tz": tz, "day_starts": day_starts}
+        data = cls(frame, **keys, missing=table.other_codes, **settings)
         data.notes = (*table.notes, *notes, *data.notes)
         return data
 
@@ -273,7 +275,7 @@ class DyadData:
         ]
         if self.duplicates_dropped:
             lines.append(f"Dropped: {counted(self.duplicates_dropped, 'duplicate row')}")
-        return "\n".join(filter(None, [*lines, *self.notes]))
+        return printable("\n".join(filter(None, [*lines, *self.notes])))
 
 
 def _read(

@@ -9,6 +9,7 @@ from dyadmelsm.data import dates
 from dyadmelsm.data.keys import Keys, identity, plain_occasions
 from dyadmelsm.errors import DataError, counted, listing
 from dyadmelsm.io.columns import categories, column
+from dyadmelsm.io.missing import trusted, trusted_names
 from dyadmelsm.io.readers import Source, read_keyed
 
 type On = str | Sequence[str] | Mapping[str, str] | None
@@ -49,7 +50,8 @@ def joined(
         notes.append(
             f"Not used: {counted(len(unused), 'row')} of the other table ({listing(unused)})."
         )
-    return pd.concat([frame, added], axis=1), notes
+    whole = pd.concat([frame, added], axis=1)
+    return trusted(whole, [*trusted_names(frame), *trusted_names(added)]), notes
 
 
 def _names(keys: Keys, on: On) -> dict[str, str]:

@@ -4,7 +4,6 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from numbers import Real
-from typing import Any
 from zoneinfo import ZoneInfo
 
 import numpy as np
@@ -34,7 +33,7 @@ class Keys:
     A setting that is None is inferred from the rows. The keys of a `DyadData` hold the result.
     """
 
-    dyad: Any = None  # a column's name, or None for individuals
+    dyad: str | None = None  # None for individuals
     partner: str | None = None
     person: str | None = None
     day: str | None = None

@@ -9,6 +9,7 @@ import pandas as pd
 
 from dyadmelsm.errors import DataError, listing
 from dyadmelsm.io.columns import column, folded, trimmed, unused_name
+from dyadmelsm.io.missing import trusted, trusted_names
 from dyadmelsm.io.readers import check_rows
 
 type Patterns = str | Sequence[str]
@@ -62,7 +63,10 @@ def lengthen(
             where = f" ({member}, day {day})" if days else f" ({member})"
             blocks.append(block.set_axis(wide.index.astype(str) + where))
     left = [name for name in candidates if name not in places]
-    return _stacked(blocks), keys, _notes(variables, days, left, [n for n in left if n in found])
+    kept = trusted_names(wide)
+    doubted = {place.variable for name, place in places.items() if name not in kept}
+    long = trusted(_stacked(blocks), [*kept, *(name for name in variables if name not in doubted)])
+    return long, keys, _notes(variables, days, left, [n for n in left if n in found])
 
 
 def _patterns(

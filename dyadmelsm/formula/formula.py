@@ -31,11 +31,15 @@ class Formula:
         return list(dict.fromkeys(f for side in self.parts.values() for f in side.factors))
 
     @property
+    def grouping_names(self) -> list[str]:
+        groups = (f for side in self.parts.values() for b in side.brackets for f in b.group.factors)
+        return [piece.value for node in groups for piece in node.walk() if piece.is_name]
+
+    @property
     def names(self) -> list[str]:
         """Every name that may stand for a column."""
-        groups = [f for side in self.parts.values() for b in side.brackets for f in b.group.factors]
-        nodes = [self.left, *self.factors, *groups]
-        return [piece.value for node in nodes for piece in node.walk() if piece.is_name]
+        pieces = (piece for node in (self.left, *self.factors) for piece in node.walk())
+        return [*(piece.value for piece in pieces if piece.is_name), *self.grouping_names]
 
     def __repr__(self) -> str:
         return f"Formula({', '.join(map(repr, self.texts))})"

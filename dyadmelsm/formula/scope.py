@@ -222,9 +222,10 @@ class Scope:
         floats = numbers(values)
         if self.key_word(node) in (None, "partner") and self.rules > 1:
             # A few new rows say little about the scale, so the fitted rows' ends count too.
-            own = ends(floats)
-            fitted = self.learn(("ends", node), lambda: own)
-            refuse_undeclared_codes(values, floats, () if fitted == own else fitted)
+            own, fitted = ends(floats), self.learned.get(("ends", node), ())
+            if not (fitted and fitted[0] <= own[0] and own[1] <= fitted[1]):
+                refuse_undeclared_codes(values, floats, fitted)
+            self.learn(("ends", node), lambda: own)
         return floats
 
     def _from_index(self, node: Node) -> pd.Series | None:

@@ -126,7 +126,7 @@ def categories(values: pd.Series) -> pd.Categorical:
             text = text.str.normalize("NFC").str.replace("\u00a0", " ")
         found = pd.Categorical(without_blanks(text)).take(codes, allow_fill=True)
     labels = found.categories
-    if types.is_float_dtype(labels) and np.isfinite(labels).all() and (labels % 1 == 0).all():
+    if types.is_float_dtype(labels) and all(map(float.is_integer, labels.to_numpy(float))):
         # A missing value turns whole numbers into floats; their names should not change.
         return found.rename_categories(labels.astype(np.int64))
     return found

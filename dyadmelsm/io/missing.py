@@ -63,6 +63,10 @@ def trusted(frame: pd.DataFrame, names: Iterable[Hashable]) -> pd.DataFrame:
     return marked
 
 
+def trusted_names(frame: pd.DataFrame) -> list[Hashable]:
+    return [name for name in frame.columns if _mark(name) in frame.attrs]
+
+
 def _is_trusted(values: pd.Series) -> bool:
     # Saved fits hold counts whose true 99 was vouched for by this dtype.
     return _mark(values.name) in values.attrs or values.dtype == "UInt64"

@@ -195,6 +195,8 @@ def _without_empty_rows(frame: pd.DataFrame) -> pd.DataFrame:
         is_blank = values.isna()
         if values.dtype == "str":
             is_blank |= values.str.strip().isin([*EMPTY, NESTED])
+        if not is_blank.any():
+            return frame
         empty = empty[is_blank]
     return frame.drop(index=empty.index)
 

@@ -15,6 +15,7 @@ from dyadmelsm.api.likelihood_fit import LikelihoodFit
 from dyadmelsm.api.model import Model
 from dyadmelsm.design.brackets import alike
 from dyadmelsm.design.design import Design, Effect
+from dyadmelsm.display.sections import printable
 from dyadmelsm.display.tables import ResultTable, wrapped
 from dyadmelsm.engines.likelihood.optimum import ZERO
 from dyadmelsm.errors import ConvergenceWarning, FormulaError
@@ -65,7 +66,7 @@ class Simplification:
     def __repr__(self) -> str:
         lines = wrapped(f"{s.Index}. {s.change}: {s.formula}" for s in self.steps.itertuples())
         fitted = ResultTable.of(self.steps.drop(columns=["change", "formula"]))
-        return "\n".join([*lines, "", repr(fitted), "", repr(self.fixed_effects)])
+        return printable("\n".join([*lines, "", repr(fitted), "", repr(self.fixed_effects)]))
 
 
 def simplify_random_effects(model: Model, ddf: str | None = None) -> Simplification:

@@ -18,6 +18,7 @@ DIARY = DIARY.assign(high=(DIARY["pa"] > 3.5) * 1)
 DATA = dm.DyadData(DIARY, dyad="couple", partner="gender", day="day")
 KEYS = ["--dyad", "couple", "--partner", "gender", "--day", "day"]
 FORMULA = "pa ~ stress + (1 | person)"
+PARTED = "pa ~ within(na) + between(na) + (1 | person)"
 FIT = ["fit", "diary.csv", *KEYS, "--formula", FORMULA]
 
 
@@ -35,6 +36,15 @@ def assert_saved(expected):
 def test_describe_prints_the_description(capsys):
     assert main(["describe", "diary.csv", *KEYS]) == 0
     assert repr(DATA.describe()) in capsys.readouterr().out
+
+
+@pytest.mark.parametrize(("shared", "persons"), [("woman", 33), ("no", 60)])
+def test_shared_says_who_is_one_person(shared, persons, capsys):
+    pairs = DIARY.groupby("couple").ngroup()
+    who = (pairs // 10).where(DIARY["gender"] == "woman", pairs % 10)
+    DIARY.assign(who=who).to_csv("diary.csv", index=False)
+    assert main(["describe", "diary.csv", *KEYS, "--person", "who", "--shared", shared]) == 0
+    assert f"30 couples, {persons} persons" in capsys.readouterr().out
 
 
 def test_fit_writes_what_python_would(folder, capsys):
@@ -62,6 +72,10 @@ def test_fit_writes_what_python_would(folder, capsys):
         (
             [*KEYS, "--formula=high ~ na", "--family=bernoulli", "--link=probit", "--method=gee"],
             lambda: model(DATA, "high ~ na", family="bernoulli", link="probit").fit_gee(),
+        ),
+        (
+            [*KEYS, "--formula", PARTED, "--predictors", "observed", "--method", "reml"],
+            lambda: model(DATA, PARTED, predictors="observed").fit_reml(),
         ),
         (
             ["--formula", "pa ~ na + (1 | couple)", "--method", "reml"],

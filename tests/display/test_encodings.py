@@ -37,7 +37,11 @@ def test_all_our_own_text_is_in_cp1252():
         docstrings = {node.value for node in nodes if isinstance(node, ast.Expr)}
         for node in set(nodes) - docstrings:
             if isinstance(node, ast.Constant) and isinstance(node.value, str):
-                text = spelled(node.value) if name.startswith("output/tables/") else node.value
+                text = (
+                    spelled(node.value)
+                    if name.startswith(("output/tables/", "families/"))
+                    else node.value
+                )
                 if text.encode("cp1252", "ignore").decode("cp1252") != text:
                     lacking[name] = text
     assert lacking == {}
@@ -61,7 +65,9 @@ def test_tables_can_be_written_to_a_cp1252_file(tmp_path):
 )
 def test_users_own_letters_print_and_stay_distinct(encoding, names):
     fitted = fit(couples(FOREIGN), "y ~ `złość` + (1 | person)")
-    for shown in (fitted.model, fitted.summary(), fitted.table(), couples(FOREIGN).describe()):
+    data = couples(FOREIGN)
+    models = (fitted.model, dm.APIM("y ~ `złość`", data))
+    for shown in (data, data.describe(), *models, fitted.summary(), fitted.table()):
         text = printed(lambda shown=shown: print(shown), encoding)
         assert [name for name in names if name not in text] == []
 

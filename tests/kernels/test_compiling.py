@@ -6,6 +6,7 @@ import runpy
 import pytest
 from numba import config
 from numba.core.caching import IndexDataCacheFile
+from support import TESTS
 
 from dyadmelsm.kernels.compiling import announced
 
@@ -60,3 +61,9 @@ def test_a_full_disk_or_an_unreadable_cache_stops_nothing(compiles, monkeypatch,
     monkeypatch.setattr(IndexDataCacheFile, step, fail)
     assert "Compiling" in compiles()
     assert "Compiling" in compiles()
+
+
+def test_nothing_else_asks_numba_for_its_cache():
+    sources = (TESTS.parent / "dyadmelsm").rglob("*.py")
+    asking = [path.name for path in sources if "cache=True" in path.read_text("utf-8")]
+    assert asking == ["compiling.py"]

@@ -180,7 +180,8 @@ def models():
             ),
             LEVEL,
         ),
-        # Version 0.1 had none of the next five.
+        "mixed_ids_plain": reml(d.assign(couple=mixed), "y ~ x + (1 | couple)"),
+        # The rest came with format 2.
         "binomial": bayes(
             with_columns(n=d["count"] + 3), "p(count, n) ~ x + (1 | person)", family="binomial"
         ),
@@ -190,13 +191,30 @@ def models():
         ),
         "hurdle_counts": bayes(data, "count ~ x + (1 | person)", family="hurdle_negativebinomial"),
         "individuals": lambda: model(dm.DyadData(d, person="id", day="day"), *MELSM).fit(**SHORT),
-        "mixed_ids_plain": reml(d.assign(couple=mixed), "y ~ x + (1 | couple)"),
+        "joint": bayes(
+            with_columns(x=d["x"].mask(row % 9 == 0), age=d["age"].mask(d["id"] == 103)),
+            "y ~ lag(y) + within(x) + between(x) + age + (1 | person)",
+        ),
+        "observed_predictors": bayes(holes, parted, predictors="observed"),
+        "one_with_many": bayes(couples(d.assign(id=therapist), person="id"), LEVEL),
+        "aliased": reml(
+            with_columns(place=d["place"].mask(d["arm"] == "ctl", "home")),
+            "y ~ arm * place + (1 | person)",
+        ),
+        "one_sided": bayes(with_columns(x=d["x"].where(d["role"] == "woman")), LEVEL),
+        "one_sided_reml": reml(with_columns(x=d["x"].where(d["role"] == "woman")), LEVEL),
+        "offset": bayes(data, "count ~ x + offset(log(age)) + (1 | person)", family="poisson"),
+        "kept_value": reml(
+            couples(d.assign(x=d["x"].mask(row == 8, 999)), missing={"x": []}), LEVEL
+        ),
     }
 
 
-def answers(fit):
+def answers(fit, predicts=True):
     """The tables that a loaded fit must give again, each as labels and numbers."""
-    tables = {"summary": fit.summary(), "predict": fit.predict(random_seed=1)}
+    tables = {"summary": fit.summary()}
+    if predicts:
+        tables["predict"] = fit.predict(random_seed=1)
     if getattr(fit, "method", "") != "GEE" and " | " in str(fit.model.formula).replace("||", "|"):
         tables["effects"] = fit.effects()
     labels = {"summary": [], "predict": [], "effects": ["term", "partner", "dyad", "person"]}

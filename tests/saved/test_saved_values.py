@@ -150,13 +150,13 @@ def test_unused_levels_of_an_arrow_column_stay_behind():
 
 def test_shared_objects_are_shared_again_and_equal_arrays_are_stored_once():
     values = np.arange(1000.0)
-    latent = Latent("lag(y)", False, 1, values, values.copy(), values.copy())
-    columns = [Column(name, None, ones(10**6), values, latent=latent) for name in "ab"]
+    latent = Latent("lag(y)", (), observed=values.copy())
+    columns = [Column(name, None, ones(10**6), values, latents=(latent,)) for name in "ab"]
     assert sum(array.size for array in encode(columns)[1]) == 1001
     first, second = again(columns)
-    assert first.latent is second.latent
-    assert first.varying is first.latent.weight
-    assert not np.shares_memory(first.latent.weight, first.latent.reference)
+    assert first.latents[0] is second.latents[0]
+    assert first.varying is second.varying
+    assert not np.shares_memory(first.varying, first.latents[0].observed)
     assert is_ones(first.steady)
     assert len(first.steady) == 10**6
 

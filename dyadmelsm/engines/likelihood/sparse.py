@@ -6,17 +6,16 @@ inverse, which yields the whole gradient for the price of one more factorisation
 
 from typing import Any
 
-import numba
 import numpy as np
 from scipy import sparse
 from scipy.linalg import lapack
 
 from dyadmelsm._util.arrays import Floats, Integers
+from dyadmelsm.kernels.compiling import cached
 
 # By rows: pointers and columns. By columns: pointers, rows, and each entry's place in row order.
 type Pattern = tuple[Integers, ...]
 
-_compiled = numba.njit(cache=True, error_model="numpy")
 _WORTH_LAPACK = 48
 
 
@@ -35,7 +34,7 @@ def as_matrix(pattern: Pattern, values: Floats) -> sparse.csr_array:
     )
 
 
-@_compiled
+@cached
 def sandwich(outer: Pattern, c: Floats, inner: Pattern, w: Floats, result: Pattern) -> Floats:
     """C'WC for a symmetric W, on a symmetric pattern that holds all of it."""
     found, work = np.empty(len(result[1])), np.zeros(len(result[0]) - 1)
@@ -51,7 +50,7 @@ def sandwich(outer: Pattern, c: Floats, inner: Pattern, w: Floats, result: Patte
     return found
 
 
-@_compiled
+@cached
 def sandwich_slopes(
     outer: Pattern, c: Floats, inner: Pattern, w: Floats, result: Pattern, slopes: Floats
 ) -> tuple[Floats, Floats]:
@@ -81,7 +80,7 @@ def factor_pattern(symmetric: Pattern) -> tuple[Pattern, Integers]:
     return upper, np.searchsorted(keys, np.minimum(i, j) * size + np.maximum(i, j))
 
 
-@_compiled
+@cached
 def _fill(pointers: Integers, columns: Integers) -> tuple[Integers, Integers]:
     """Climbs the elimination tree twice: to count each row's entries, then to list them."""
     size = len(pointers) - 1
@@ -135,7 +134,7 @@ def selected_inverse(upper: Pattern, dense: int, root: Floats, weights: Floats) 
     return found
 
 
-@_compiled
+@cached
 def _sparse_cholesky(
     upper: Pattern, dense: int, places: Integers, matrix: Floats, ridge: Floats
 ) -> Floats:
@@ -161,7 +160,7 @@ def _sparse_cholesky(
     return root
 
 
-@_compiled
+@cached
 def _takahashi(upper: Pattern, dense: int, root: Floats, weights: Floats, found: Floats) -> None:
     """Fills the rows before `dense`, from the last to the first."""
     starts, columns, work = upper[0], upper[1], np.zeros(len(weights))
@@ -185,7 +184,7 @@ def _takahashi(upper: Pattern, dense: int, root: Floats, weights: Floats, found:
             found[place] += total
 
 
-@_compiled
+@cached
 def solve(upper: Pattern, root: Floats, right: Floats, transposed: bool) -> Floats:
     """U⁻¹ or U⁻ᵀ times a matrix, for the leading block of U that has as many rows."""
     starts, columns = upper[0], upper[1]

@@ -11,6 +11,7 @@ import pandas as pd
 import pyarrow as pa
 
 from dyadmelsm.data.dyad_data import DyadData
+from dyadmelsm.io.missing import trusted, trusted_names
 
 _MASKED = (pd.arrays.IntegerArray, pd.arrays.FloatingArray, pd.arrays.BooleanArray)
 
@@ -36,9 +37,18 @@ def _series(values: Any, index: pd.Index | None = None, name: Any = None) -> pd.
     return pd.Series(values, index, values.dtype, name, copy=False)
 
 
-def _frame(index: pd.Index, names: pd.Index, *columns: Any) -> pd.DataFrame:
+def _columns(frame: pd.DataFrame) -> list[Any]:
+    return [
+        frame.index,
+        frame.columns,
+        trusted_names(frame),
+        *(_values(c) for _, c in frame.items()),
+    ]
+
+
+def _frame(index: pd.Index, names: pd.Index, vouched_for: list[Any], *columns: Any) -> pd.DataFrame:
     frame = pd.DataFrame(dict(enumerate(map(_series, columns))), pd.RangeIndex(len(index)))
-    return frame.set_axis(index).set_axis(names, axis="columns")
+    return trusted(frame.set_axis(index).set_axis(names, axis="columns"), vouched_for)
 
 
 def _categories(values: pd.Categorical) -> tuple[Any, ...]:
@@ -173,9 +183,7 @@ KINDS: dict[str, Kind] = {
         lambda values, name: pd.Index(values, values.dtype, name=name, tupleize_cols=False),
     ),
     "series": Kind(pd.Series, lambda x: [_values(x), x.index, x.name], _series),
-    "frame": Kind(
-        pd.DataFrame, lambda x: [x.index, x.columns, *(_values(c) for _, c in x.items())], _frame
-    ),
+    "frame": Kind(pd.DataFrame, _columns, _frame),
     "dyad data": Kind(
         DyadData, lambda x: [x.frame, x.keys, x.index, x.duplicates_dropped], _dyad_data
     ),
