@@ -41,7 +41,7 @@ def test_describe_prints_the_description(capsys):
 @pytest.mark.parametrize(("shared", "persons"), [("woman", 33), ("no", 60)])
 def test_shared_says_who_is_one_person(shared, persons, capsys):
     pairs = DIARY.groupby("couple").ngroup()
-    who = (pairs // 10).where(DIARY["gender"] == "woman", pairs % 10)
+    who = (pairs // 10).where(DIARY["gender"] == "woman", 10 + pairs % 10)
     DIARY.assign(who=who).to_csv("diary.csv", index=False)
     assert main(["describe", "diary.csv", *KEYS, "--person", "who", "--shared", shared]) == 0
     assert f"30 couples, {persons} persons" in capsys.readouterr().out

@@ -128,7 +128,7 @@ def test_dropped_rows_and_couples_are_reported():
     frame = frame.assign(
         c=frame["c"].mask(frame["dyad"].isin([4, 9])), x=frame["x"].mask(frame.index == 0)
     )
-    printed = repr(model(couples(frame), "y ~ x", "sigma ~ c"))
+    printed = repr(model(couples(frame), "y ~ x", "sigma ~ c", predictors="observed"))
     assert "21 rows dropped: 1 without x and 20 without c." in printed
     assert "2 couples dropped whole: 4 and 9." in printed
 
@@ -164,7 +164,7 @@ def test_lags_cross_neither_a_night_nor_a_missed_prompt():
     )
     timed = frame.assign(when=stamps.dt.tz_localize("Europe/Paris")).drop(columns=["day", "beep"])
     for data in (couples(frame, beep="beep"), couples(timed, day=None, time="when")):
-        design = model(data, "y ~ lag(x)")._design
+        design = model(data, "y ~ lag(x)", predictors="observed")._design
         assert sorted(data.frame["prompt"].iloc[design.rows].unique()) == [2, 3, 4, 8, 10, 11, 12]
 
 

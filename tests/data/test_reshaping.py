@@ -121,7 +121,8 @@ def test_a_query_moves_no_day_and_closes_no_gap():
     for data in (dated, couples(timed, day=None, time="at")):
         kept = data.query("n not in [1, 4]")
         assert np.array_equal(kept.index.clock, data.index.clock[~data.frame["n"].isin([1, 4])])
-        assert set(kept.frame["n"].iloc[model(kept, "y ~ lag(x)")._design.rows]) == {3, 6}
+        rows = model(kept, "y ~ lag(x)", predictors="observed")._design.rows
+        assert set(kept.frame["n"].iloc[rows]) == {3, 6}
         assert_can_be_rebuilt(kept)
 
 

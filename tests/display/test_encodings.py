@@ -15,7 +15,13 @@ from dyadmelsm.output.tables.plain import spelled
 
 PACKAGE = TESTS.parent / "dyadmelsm"
 # Their signs go into figures and LaTeX, or are only looked for.
-NEVER_PRINTED = ("output/plots/", "output/tables/latex.py", "output/tables/layout.py", "io/")
+NEVER_PRINTED = (
+    "output/plots/",
+    "output/tables/latex.py",
+    "output/tables/layout.py",
+    "io/",
+    "output/storage/format1_index.py",
+)
 FRAME = diary(0, couples=20, days=6, slope=-0.4)
 FOREIGN = FRAME.replace({"role": {"F": "女", "M": "男"}}).rename(columns={"x": "złość"})
 

@@ -16,7 +16,7 @@ def terms(text):
 
 def columns(data, text, **options):
     """The mean's columns, under the rows' names in the user's table."""
-    built = model(data, text, **options)
+    built = model(data, text, **options, predictors="observed")
     design, frame = built._design, getattr(built.data, "frame", built.data)
     found = {column.label: column.values for column in design.predictors["mu"].columns}
     return pd.DataFrame(found, frame.index[design.rows]).sort_index()

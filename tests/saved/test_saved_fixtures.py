@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from saved_models import answers
+from saved_models import SHORT, answers
 
 import dyadmelsm as dm
 
@@ -23,6 +23,10 @@ def archived():
 
 
 NAMES = [name.removesuffix(".nc") for name in archived() if name.endswith(".nc")]
+# Their lags began anew after each gap, and that likelihood is gone.
+RETIRED = [
+    f"format1-{n}" for n in ("beeps", "bounds", "latent_lags", "second_lag", "seconds_apart")
+]
 
 
 def opened(name, folder):
@@ -31,7 +35,9 @@ def opened(name, folder):
 
 
 def assert_answers(fit, name):
-    then, now = json.loads(archived()[f"{name}.json"]), answers(fit)
+    then, now = json.loads(archived()[f"{name}.json"]), answers(fit, predicts=name not in RETIRED)
+    if name in RETIRED:
+        del then["predict"]
     for table, expected in then.items():
         assert now[table]["labels"] == expected["labels"], table
         np.testing.assert_allclose(
@@ -48,3 +54,37 @@ def test_a_saved_fit_gives_its_answers_again_and_after_saving_anew(name, tmp_pat
     assert_answers(again, name)
     assert repr(again) == repr(fit)
     assert b"example.org" not in (tmp_path / "again.nc").read_bytes()
+
+
+def test_new_rows_keep_the_prompts_that_stamps_seconds_apart_were_given(tmp_path):
+    data = opened("format1-seconds_apart", tmp_path).model.data
+    again = data._with_rows(data.frame.sample(frac=1, random_state=0))
+    np.testing.assert_array_equal(again.index.clock, data.index.clock)
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda fit: fit.predict(),
+        lambda fit: fit.ppc(),
+        lambda fit: fit.loo(),
+        lambda fit: fit.kfold(2),
+        lambda fit: fit.model.simulate(),
+        lambda fit: fit.model.pymc_model,
+        lambda fit: fit.model.fit(),
+    ],
+)
+def test_what_needs_a_retired_likelihood_names_the_call_that_fits_again(call, tmp_path):
+    with pytest.raises(ValueError, match=r"fit\.model\.update\(\)\.fit\(\)"):
+        call(opened("format1-latent_lags", tmp_path))
+
+
+@pytest.mark.filterwarnings("ignore::dyadmelsm.ConvergenceWarning")
+@pytest.mark.parametrize("name", RETIRED)
+def test_a_retired_fit_says_how_it_was_fitted_and_can_be_fitted_again(name, tmp_path):
+    fit, said = opened(name, tmp_path), "lags that began anew after each missed occasion"
+    again = fit.model.update().fit(**SHORT)
+    for shown in (lambda f: f, lambda f: f.summary(), lambda f: f.table()):
+        assert said in " ".join(str(shown(fit)).split())
+        assert said not in " ".join(str(shown(again)).split())
+    assert np.isfinite(again.predict(random_seed=1)["estimate"]).all()
