@@ -17,6 +17,7 @@ def static():
         couples(FRAME),
         "y ~ within(x) * center(w) + group + (1 | person)",
         "sigma ~ x + (1 | person)",
+        predictors="observed",
     )
 
 
@@ -126,11 +127,12 @@ def test_the_next_days_follow_the_recursion(dynamic):
         for term in ("Intercept", "lag(y)", "lag(partner(y))")
     )
     deviation = FRAME.query("dyad == 3 and day == 15")["y"].to_numpy() - mean - own
+    kept = dynamic._draws.joint.draws
     found = dynamic.predict(days=3).query("dyad == 3").set_index(["day", "role"])
     for day in (16, 17, 18):
         deviation = inertia * deviation + cross * deviation[:, ::-1]
         assert found.loc[day, "estimate"].to_numpy() == pytest.approx(
-            (mean + own + deviation).mean(axis=0)
+            (mean + own + deviation)[kept].mean(axis=0)
         )
     spread = (
         dynamic.predict(days=3, kind="response", random_seed=1).groupby("day")["std_error"].mean()

@@ -61,7 +61,7 @@ def test_loo_equals_arviz_on_the_same_densities(melsm):
 def test_pointwise_densities_equal_pymcs(rho):
     import pymc as pm
 
-    built = model(couples(FRAME), "y ~ x + lag(y) + (1 | person)", "sigma ~ (1 | person)", rho)
+    built = model(couples(FRAME), "y ~ x + I(lag(y)) + (1 | person)", "sigma ~ (1 | person)", rho)
     design, plain = built._design, built.pymc_model
     mode = {"mode": "FAST_COMPILE"}
     drawn = pm.sample_prior_predictive(3, plain, random_seed=1, compile_kwargs=mode)
@@ -160,11 +160,12 @@ def test_compare_prefers_the_true_model_and_refuses_what_differs(melsm):
     assert table.loc["constant", "elpd_diff"] < -2 * table.loc["constant", "dse"]
     assert "by occasion" in repr(table)
 
-    lagged = model(data, "y ~ lag(x) + (1 | person)")
+    lagged = model(data, "y ~ lag(x) + (1 | person)", predictors="observed")
     larger = lagged.fit(random_seed=1, progressbar=False)
     with pytest.raises(dm.DataError, match="on_rows_of"):
         dm.compare({"a": melsm, "b": larger})
-    aligned = melsm.model.on_rows_of(lagged).fit(random_seed=1, progressbar=False)
+    aligned = melsm.model.update(predictors="observed").on_rows_of(lagged)
+    aligned = aligned.fit(random_seed=1, progressbar=False)
     assert len(dm.compare({"a": aligned, "b": larger})) == 2
     conditional = fit(data, "y ~ between(partner(y)) + (1 | person)")
     with pytest.raises(dm.FormulaError, match="joint"):
