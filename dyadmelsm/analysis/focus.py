@@ -150,7 +150,7 @@ class Focus:
         of_predictors = {
             f: v for f, v in rows.factors.items() if isinstance(v, Latent) and f not in held
         }
-        held |= {f: _estimate(fit, latent) for f, latent in of_predictors.items()}
+        held |= {f: _estimate(fit, v) if v.steady else v.observed for f, v in of_predictors.items()}
         plain = {factor: Value.of_numbers(values) for factor, values in held.items()}
         needed = [variable, *(other for f in moving for other in _beside(f, variable))]
         known = (

@@ -82,6 +82,12 @@ class PosteriorResults(Results):
         return PooledDraws.with_unseen(self.chains)
 
     @property
+    def draws_for_effects(self) -> PooledDraws:
+        """All, unless a person's coefficients rest on latent levels, which fewer draws keep."""
+        has_levels = any(latent.steady for latent in self.design.latents)
+        return self.draws_for_rows if has_levels else self.draws
+
+    @property
     def sampling(self) -> dict[str, Any]:
         return dict(self.chains.record)
 
@@ -144,7 +150,7 @@ class PosteriorResults(Results):
         return self.table(table, notes, apim.LABELS)
 
     def effects(self, prob: float) -> pd.DataFrame:
-        design, draws = self.design, self.draws_for_rows
+        design, draws = self.design, self.draws_for_effects
         table = effects_table(
             design, draws.values, draws.effects, prob, latent_levels(design, draws)
         )

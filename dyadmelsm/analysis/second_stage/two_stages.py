@@ -35,7 +35,7 @@ def second_stage(
     if added:
         fit = PosteriorResults.sample(model, rng, progressbar)
         notes.append(f"The diary's model was fitted again with {listing(added, 12)}.")
-    table, persons, settled = stage.fit(model.spec, fit.design, fit.draws_for_rows, prob, rng)
+    table, persons, settled = stage.fit(model.spec, fit.design, fit.draws_for_effects, prob, rng)
     warning = (
         fit.diagnostics.warning
         or "NOT CONVERGED. The effects are too uncertain to tell apart; use fewer." * (not settled)
