@@ -126,7 +126,7 @@ class LevelModel:
         # The second pass gives less weight to the means of few occasions.
         seen = (moments.counts > 0) & kept[:, None]
         _, signal, _ = _levels(moments.means, covariates, noise, seen.astype(float))
-        precision = ratio(1.0 * seen, np.diag(signal).clip(0) + np.einsum("iaa->ia", noise))
+        precision = ratio(seen.astype(float), np.diag(signal).clip(0) + np.einsum("iaa->ia", noise))
         slopes, signal, average = _levels(moments.means, covariates, noise, precision)
         # Few occasions leave the inertia, and so the noise, uncertain too.
         doubt = float(np.sqrt(2 / couples * (1 + 5 / moments.counts[seen].mean())))

@@ -83,7 +83,9 @@ def test_a_diary_has_effects_within_and_between_persons_apart():
         "pa ~ within(stress) + within(partner(stress)) + between(stress) + between(partner(stress)) "
         "+ relsat + partner(relsat) + day + (1 | person)"
     )
-    table = model.fit_reml().apim()
+    # In these data everybody has the same true level of stress.
+    with pytest.warns(UserWarning, match="means of stress differ little more than daily noise"):
+        table = model.fit_reml().apim()
     assert list(table["term"].unique()) == ["within(stress)", "between(stress)", "relsat"]
     row = table.loc["partner: within(stress)[woman]"]
     assert abs(row["estimate"] + 0.06) < 3 * row["std_error"] < 0.06

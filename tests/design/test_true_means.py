@@ -241,6 +241,9 @@ def test_a_saved_fit_keeps_its_levels(tmp_path):
 
 def test_power_fits_true_levels_by_reml():
     effects = {"within(x)": 0.4, "between(x)": 0.0}
-    found = dm.power(OWN, 40, 7, effects, replicates=2, cores=1, random_seed=0, progressbar=False)
+    options = {"replicates": 2, "cores": 1, "random_seed": 0, "progressbar": False}
+    found = dm.power(OWN, 1000, 7, effects, predictors={"x": {"icc": 0.2}}, **options)
     assert found.method == "reml"
-    assert not pd.DataFrame(found.table)["failed"].any()
+    table = pd.DataFrame(found.table)
+    # An interval is about four standard errors wide.
+    assert (table["bias"].abs() < table["width"] / np.sqrt(2)).all()

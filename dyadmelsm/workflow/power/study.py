@@ -16,6 +16,7 @@ from dyadmelsm.data.dyad_data import DyadData
 from dyadmelsm.density.parameter_values import whole_values
 from dyadmelsm.design.priors.resolve import Stated
 from dyadmelsm.design.specification import Specification
+from dyadmelsm.design.true_means import has_between
 from dyadmelsm.engines.likelihood.generalised import integrated
 from dyadmelsm.engines.likelihood.linear import linear_marginal
 from dyadmelsm.engines.nuts.retries import short_run
@@ -50,7 +51,11 @@ class Plan:
         keys = {w: name for w, name in self.sampling.keys.items() if w != "day" or days > 1}
         data = DyadData(frame, **keys)
         spec = Specification(self.formula, data, self.family, self.distinguishable, {})
-        return DataSimulator.of(spec, spec.design())
+        model = ResolvedModel.of(spec)
+        # The true levels are those that the whole diary predicts, before any answer is lost.
+        predicted = model.for_likelihood().design if has_between(self.formula) else model.design
+        whole = predicted.n_rows == model.design.n_rows
+        return DataSimulator.of(spec, predicted if whole else model.design)
 
 
 @dataclass(frozen=True, eq=False)
