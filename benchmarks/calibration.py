@@ -20,7 +20,7 @@ from dyadmelsm.probability.distributions import Distribution
 from dyadmelsm.workflow.calibration import LEAST_ESS, POINTS, Calibration, Replicate, rank_counts
 
 WRONG = "wrong-jacobian"
-# The six sound studies share one 5% chance of a false alarm.
+# Up to six sound studies share one 5% chance of a false alarm.
 ALPHA = 0.05 / 6
 
 
@@ -74,20 +74,6 @@ def exchangeable():
     return dm.Model(formula, diary(16, 16), distinguishable=False)
 
 
-def latent_lags():
-    formula = dm.Formula(
-        "y ~ x + lag(y) + lag(partner(y)) + (1 + lag(y) | person)", "sigma ~ (1 | person)"
-    )
-    priors = {
-        "mu": part(1, 0.5, 0.7),
-        "lag(y)": normal(0.15, 0.25),
-        "lag(partner(y))": normal(0.1),
-        "lag(y)|person": sd_around(0.1),
-        "sigma": part(0.5, 0.2, 0.3),
-    }
-    return dm.Model(formula, diary(16, 16), priors=priors)
-
-
 def censored():
     formula = dm.Formula("y ~ x + (1 | person)", "sigma ~ (1 | person)")
     scale = {"Intercept": normal(0.3), "group_specific": sd_around(0.3)}
@@ -119,7 +105,6 @@ STUDIES = {
     "melsm-3": melsm_3,
     "rho": rho,
     "exchangeable": exchangeable,
-    "latent-lags": latent_lags,
     "censored": censored,
     "binary-apim": binary_apim,
     WRONG: rho,

@@ -1,6 +1,9 @@
-"""Bias and coverage over repeated simulated diaries. Each study takes a few minutes.
+"""Studies that are too long for the tests. Each takes a few minutes.
 
-python benchmarks/recovery.py lags|second-stage [--replicates N]
+python benchmarks/recovery.py second-stage [--replicates N]
+python benchmarks/recovery.py real-ratings
+
+The second reads public data from DYADMELSM_DATA, and exits with 1 if a fit fails its checks.
 """
 
 import argparse
@@ -13,33 +16,19 @@ import pandas as pd
 import dyadmelsm as dm
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
-from generators import diary, with_later_outcome
+from generators import with_later_outcome
+
+# The couple's column, the outcome and a predictor.
+REAL_RATINGS = {
+    "kashy": ("dyad", "satisfaction", "conflict"),
+    "barkalifa": ("couple", "sadness", "anxiety"),
+}
 
 
 def fit(frame, seed, *formulas):
     data = dm.DyadData(frame, dyad="dyad", partner="role", day="day")
     model = dm.Model(dm.Formula(*formulas), data, distinguishable=False)
     return model.fit(random_seed=seed, progressbar=False)
-
-
-def lags(replicates):
-    """Inertia .30 and cross-lag .10, with rho .3, in 200 couples; short diaries more often."""
-    forms = {
-        "latent": ["lag(y)", "lag(partner(y))"],
-        "observed": ["within(lag(y))", "within(lag(partner(y)))"],
-    }
-    rows = []
-    for days in (7, 14, 30):
-        for missing in (0, 0.2):
-            for seed in range(replicates * {7: 5, 14: 2, 30: 1}[days]):
-                frame = diary(
-                    [seed, days], 200, days, inertia=0.3, cross_lag=0.1, rho=0.3, missing=missing
-                )
-                for form, terms in forms.items():
-                    table = fit(frame, seed, f"y ~ {' + '.join(terms)} + (1 | person)").summary()
-                    rows.append((form, days, missing, *table.loc[terms, "estimate"]))
-    found = pd.DataFrame(rows, columns=["form", "days", "missing", "inertia", "cross-lag"])
-    return found.groupby(["form", "days", "missing"]).agg(["mean", "sem"])
 
 
 def second_stage(replicates):
@@ -68,10 +57,26 @@ def second_stage(replicates):
     return found.groupby("method").agg(["mean", "sem"])
 
 
+def real_ratings():
+    """Default fits of real ratings, which some persons never vary."""
+    rows = {}
+    for name, (dyad, y, x) in REAL_RATINGS.items():
+        data = dm.DyadData(dm.load_data(name), dyad=dyad, partner="role", day="day")
+        formula = dm.Formula(f"{y} ~ {x} + (1 | person)", f"sigma ~ {x} + (1 | person)")
+        fitted = dm.Model(formula, data).fit(random_seed=1)
+        ends = fitted.ppc().table.loc[["share at floor", "share at ceiling"], "flagged"]
+        rows[name] = {"converged": fitted.diagnostics.ok, "ends reproduced": not ends.any()}
+    return pd.DataFrame.from_dict(rows, "index")
+
+
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("study", choices=["lags", "second-stage"])
-    parser.add_argument("--replicates", type=int)
+    parser.add_argument("study", choices=["second-stage", "real-ratings"])
+    parser.add_argument("--replicates", type=int, default=60)
     args = parser.parse_args()
-    study, usual = (lags, 8) if args.study == "lags" else (second_stage, 60)
-    print(study(args.replicates or usual).round(3).to_string())
+    if args.study == "second-stage":
+        print(second_stage(args.replicates).round(3).to_string())
+    else:
+        checks = real_ratings()
+        print(checks.to_string())
+        sys.exit(int(not checks.all(axis=None)))

@@ -37,7 +37,8 @@ def columns(design):
 
 
 def test_transforms_agree_with_pandas(frame, file):
-    design = model(couples(file), "y ~ lag(x) + within(partner(x)) + center(w)")._design
+    formula = "y ~ lag(x) + within(partner(x)) + center(w)"
+    design = model(couples(file), formula, predictors="observed")._design
     keys = ["dyad", "day", "role"]
     table = frame.set_index(keys).sort_index()
     swapped = frame.assign(role=frame["role"].map({"F": "M", "M": "F"})).set_index(keys)["x"]

@@ -117,7 +117,8 @@ def test_a_code_or_a_wild_value_is_no_level(term, odd):
     frame.loc[frame.index[::20], "rating"] = odd
     with pytest.raises(dm.DataError, match=re.escape(f'missing={{"rating": [{odd}]}}')):
         model(couples(frame), f"y ~ {term}")
-    assert model(couples(frame, missing={"rating": [odd]}), f"y ~ {term}")._design.dropped
+    declared = couples(frame, missing={"rating": [odd]})
+    assert model(declared, f"y ~ {term}", predictors="observed")._design.dropped
     assert model(couples(frame), "y ~ (1 | rating)")._design.n_rows == len(frame)
 
 

@@ -13,8 +13,13 @@ FINAL = ("y ~ x + (1 | person)", "sigma ~ lag(x) + (1 | person)", "tau_sigma ~ c
 QUIET = {"random_seed": 1, "progressbar": False}
 
 
+def observed_sequence(frame, *formulas):
+    """Its lag of x drops rows, which the earlier steps must then drop too."""
+    return dm.MELSMSequence(model(couples(frame), *formulas, predictors="observed"))
+
+
 def test_the_sequence_keeps_its_fits_and_refits_only_what_changed(tmp_path):
-    sequence = dm.MELSMSequence(model(couples(FRAME), *FINAL))
+    sequence = observed_sequence(FRAME, *FINAL)
     first = sequence.fit(tmp_path, **QUIET)
     assert list(first) == ["empty", "mixed", "MELSM 1", "MELSM 2", "MELSM 3"]
     assert len({fitted._design.n_rows for fitted in first.values()}) == 1
@@ -27,12 +32,10 @@ def test_the_sequence_keeps_its_fits_and_refits_only_what_changed(tmp_path):
     again = sequence.fit(tmp_path, **QUIET)
     assert again.reused == tuple(first)
     pd.testing.assert_frame_equal(again.table, first.table)
-    edited = dm.MELSMSequence(model(couples(FRAME), *FINAL[:2], "tau_sigma ~ w"))
+    edited = observed_sequence(FRAME, *FINAL[:2], "tau_sigma ~ w")
     assert edited.fit(tmp_path, **QUIET).reused == tuple(first)[:4]
     other_x = FRAME.assign(x=FRAME["x"].mask(FRAME.index == 200, 3))
-    assert dm.MELSMSequence(model(couples(other_x), *FINAL)).fit(tmp_path, **QUIET).reused == (
-        "empty",
-    )
+    assert observed_sequence(other_x, *FINAL).fit(tmp_path, **QUIET).reused == ("empty",)
 
 
 def test_the_papers_example_ranks_the_models_as_its_table_1():

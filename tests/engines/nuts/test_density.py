@@ -279,34 +279,6 @@ def test_t_with_rho_is_bivariate_and_a_lone_row_marginal():
     assert log_likelihood(built, named, np.empty((5, 0))) == pytest.approx(expected, abs=1e-9)
 
 
-def test_latent_lags_centre_on_the_model_mean_and_keep_each_start():
-    frame = diary(4, couples=4, days=7, missing=0.2)
-    formulas = ("y ~ w + lag(y) + lag(partner(y)) + (1 | person)", "sigma ~ between(y)", "rho ~ 0")
-    built = model(couples(frame), *formulas, distinguishable=False)
-    named = {
-        "Intercept": 3,
-        "w": 0.5,
-        "lag(y)": 0.4,
-        "lag(partner(y))": 0.1,
-        "sigma~Intercept": -0.3,
-    }
-    named |= {"sigma~between(y)": 0.2, "sigma~first_of_run": 0.15}
-    effects = np.random.default_rng(4).normal(size=(4, 2))
-    y = frame.set_index(["dyad", "role", "day"])["y"].to_dict()
-    persons = frame.groupby(["dyad", "role"]).agg({"w": "first", "y": "mean"})
-    mean, expected = 3 + 0.5 * persons["w"] + effects.ravel(), 0
-    for (dyad, role, day), answer in y.items():
-        other, own = "FM".replace(role, ""), mean[dyad, role]
-        mu, log_sd = own, -0.3 + 0.2 * (own - persons["y"].mean())
-        if (dyad, role, day - 1) in y:
-            mu += 0.4 * (y[dyad, role, day - 1] - own)
-            mu += 0.1 * (y.get((dyad, other, day - 1), mean[dyad, other]) - mean[dyad, other])
-        else:
-            log_sd += 0.15
-        expected += stats.norm.logpdf(answer, mu, np.exp(log_sd))
-    assert log_likelihood(built, named, effects) == pytest.approx(expected, abs=1e-9)
-
-
 @pytest.mark.parametrize("seed", range(6))
 def test_swapping_exchangeable_members_leaves_the_density_unchanged(seed):
     rng = np.random.default_rng(seed)

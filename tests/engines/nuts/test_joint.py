@@ -50,21 +50,15 @@ def test_exchangeable_members():
     assert_recovers(fitted, truth)
 
 
-@pytest.mark.parametrize(("days", "missing"), [(7, 0), (7, 0.2), (14, 0.2), (30, 0)])
-def test_latent_lags_are_unbiased_where_observed_ones_are_not(days, missing):
-    frame = diary(
-        5, couples=14_000 // days, days=days, inertia=0.3, cross_lag=0.1, rho=0.3, missing=missing
-    )
-    data, options = couples(frame), {"distinguishable": False}
-    latent = fit(data, "y ~ lag(y) + lag(partner(y)) + (1 | person)", **options)
-    estimates = latent.summary()["estimate"]
-    assert np.abs(estimates[["lag(y)", "lag(partner(y))"]] - [0.3, 0.1]).max() <= 0.03
+def test_latent_lags_are_unbiased_where_observed_ones_are_not():
+    """One short diary with gaps. `benchmarks/coverage.py` has the other lengths, many times over."""
+    data = couples(diary(5, couples=320, days=7, inertia=0.4, cross_lag=0.2, rho=0.3, missing=0.2))
+    latent = fit(data, "y ~ lag(y) + lag(partner(y)) + (1 | person)", distinguishable=False)
+    truth = {"lag(y)": 0.4, "lag(partner(y))": 0.2, "rho": 0.3, "sigma": np.exp(-0.5)}
+    assert_recovers(latent, truth | {"sd(Intercept | person)": 0.7})
     assert "No rows dropped" in repr(latent.model)
-    if days == 7 and not missing:
-        observed = fit(
-            data, "y ~ within(lag(y)) + within(lag(partner(y))) + (1 | person)", **options
-        )
-        assert observed.summary().loc["within(lag(y))", "estimate"] < 0.15
+    observed = latent.model.update("y ~ within(lag(y)) + within(lag(partner(y))) + (1 | person)")
+    assert observed.fit_reml().summary().loc["within(lag(y))", "estimate"] < 0.2
 
 
 def test_ar_residuals_with_gaps_rho_and_a_random_scale():

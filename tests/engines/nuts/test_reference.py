@@ -35,6 +35,7 @@ def real_fit(mood):
         "sigma ~ within(partner(anxiety)) * (center(csi_pre) + between(partner(anxiety)))"
         " + (1 + within(partner(anxiety)) | person)",
         "tau_sigma ~ csi_pre",
+        predictors="observed",
     )
 
 
