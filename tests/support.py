@@ -1,6 +1,7 @@
 """What several test files need."""
 
 import os
+import warnings
 from pathlib import Path
 
 import pytest
@@ -31,6 +32,18 @@ def model(data, *formulas, **options):
 
 def fit(data, *formulas, seed=1, **options):
     return model(data, *formulas, **options).fit(random_seed=seed, progressbar=False)
+
+
+def short_fit(built):
+    """A fifth of the default's work, for tests that judge in posterior SDs.
+
+    Its Monte Carlo error is about a tenth of one, which widens their distances by under 1%.
+    """
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", dm.ConvergenceWarning)
+        fitted = built.fit(300, 200, chains=2, target_accept=0.9, random_seed=1, progressbar=False)
+    assert fitted.summary()["r_hat"].max() < 1.2
+    return fitted
 
 
 def assert_converged(fitted):

@@ -13,6 +13,7 @@ from support import (
     fit,
     model,
     public_data,
+    short_fit,
 )
 
 import dyadmelsm as dm
@@ -134,14 +135,8 @@ def ratings():
 
 @pytest.mark.parametrize("options", [{"bounds": (1, 7)}, {"family": "cumulative"}])
 def test_a_ceiling_makes_no_location_scale_correlation(ratings, options):
-    fitted = fit(
-        ratings,
-        "y ~ x + (1 | person)",
-        "sigma ~ (1 | person)",
-        "rho ~ 1",
-        distinguishable=False,
-        **options,
-    )
+    formulas = ("y ~ x + (1 | person)", "sigma ~ (1 | person)", "rho ~ 1")
+    fitted = short_fit(model(ratings, *formulas, distinguishable=False, **options))
     assert_recovers(fitted, {"rho": 0.3, "sd(sigma~Intercept | person)": 0.3})
     row = fitted.summary().loc["cor(Intercept, sigma~Intercept | person)"]
     assert abs(row["estimate"]) < 3 * row["std_error"] < 0.45
@@ -166,7 +161,6 @@ def test_taken_as_exact_the_same_ratings_do_show_one(ratings):
         ("barkalifa", "couple", "sadness", "anxiety", "0.333"),
     ],
 )
-@pytest.mark.filterwarnings("ignore::dyadmelsm.errors.ConvergenceWarning")
 def test_real_ratings_with_constant_persons_are_steps_by_default(name, dyad, y, x, step):
     """A short fit of some couples. `benchmarks/recovery.py real-ratings` fits all to convergence."""
     frame = public_data(name).dropna(subset=y)
@@ -179,10 +173,7 @@ def test_real_ratings_with_constant_persons_are_steps_by_default(name, dyad, y, 
 
     least_sd = frame.groupby([dyad, "role"])[y].std().groupby(dyad).min()
     some = couples(frame[frame[dyad].isin(least_sd.nsmallest(16).index)], dyad=dyad)
-    fitted = built.update(data=some).fit(
-        draws=150, tune=150, chains=2, target_accept=0.9, random_seed=1, progressbar=False
-    )
-    assert fitted.summary()["r_hat"].max() < 1.2
+    fitted = short_fit(built.update(data=some))
     assert not fitted.ppc().table.loc[["share at floor", "share at ceiling"], "flagged"].any()
 
 

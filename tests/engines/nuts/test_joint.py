@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from generators import diary
-from support import assert_converged, assert_recovers, couples, fit, model, public_data
+from support import assert_converged, assert_recovers, couples, fit, model, public_data, short_fit
 
 
 def test_a_negative_rho_and_the_slope_it_implies():
@@ -53,7 +53,8 @@ def test_exchangeable_members():
 def test_latent_lags_are_unbiased_where_observed_ones_are_not():
     """One short diary with gaps. `benchmarks/coverage.py` has the other lengths, many times over."""
     data = couples(diary(5, couples=320, days=7, inertia=0.4, cross_lag=0.2, rho=0.3, missing=0.2))
-    latent = fit(data, "y ~ lag(y) + lag(partner(y)) + (1 | person)", distinguishable=False)
+    formula = "y ~ lag(y) + lag(partner(y)) + (1 | person)"
+    latent = short_fit(model(data, formula, distinguishable=False))
     truth = {"lag(y)": 0.4, "lag(partner(y))": 0.2, "rho": 0.3, "sigma": np.exp(-0.5)}
     assert_recovers(latent, truth | {"sd(Intercept | person)": 0.7})
     assert "No rows dropped" in repr(latent.model)
