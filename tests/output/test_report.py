@@ -78,13 +78,19 @@ def test_the_page_has_every_section_and_the_fits_tables(fit, page):
     assert "NOT CONVERGED" not in page.get_text()
 
 
-def test_the_sample_is_that_of_the_rows_used(page):
+def test_the_sample_is_that_of_the_rows_used(page, tmp_path):
+    def methods_after_checking(page, used, roles):
+        row = next(row for row in html_tables(str(page))[0] if row[0] == "pa")
+        expected = used.groupby("gender")["pa"].agg(["mean", "std", "min", "max"]).loc[roles]
+        assert list(map(float, row[1:])) == pytest.approx(expected.to_numpy().ravel(), abs=0.005)
+        methods = page.select_one("#methods").get_text()
+        assert f"{len(used):,} observations from 60 persons in 30 couples" in methods
+        return methods
+
+    assert "We dropped" not in methods_after_checking(page, DIARY, ["woman", "man"])
     both = DIARY[DIARY.groupby(["couple", "day"])["pa"].transform("size") == 2]
-    row = next(row for row in html_tables(str(page))[0] if row[0] == "pa")
-    expected = both.groupby("gender")["pa"].agg(["mean", "std", "min", "max"]).loc[["woman", "man"]]
-    assert list(map(float, row[1:])) == pytest.approx(expected.to_numpy().ravel(), abs=0.005)
-    methods = page.select_one("#methods").get_text()
-    assert f"{len(both)} observations from 60 persons in 30 couples" in methods
+    complete = page_of(model(DATA, "pa ~ partner(stress)").fit_reml(), tmp_path / "report.html")
+    methods = methods_after_checking(complete, both, ["man", "woman"])
     assert f"We dropped {len(DIARY) - len(both)} incomplete rows" in methods
 
 
@@ -107,6 +113,7 @@ def test_the_methods_tell_of_this_fit(fit, page):
         "All correlations among a couple's 4 effects were estimated",
         "For the log scale, the log SDs of the effects by person were predicted by log(years)",
         "allowed to correlate",
+        "Values that were not seen were integrated out",
         "own choice were Normal(mu=0.1, sigma=0.3) for coefficients",
         f"3 chains of {fit.idata.posterior.sizes['draw']:,} draws after 350 warm-up",
         "seed 17",
@@ -114,7 +121,7 @@ def test_the_methods_tell_of_this_fit(fit, page):
         f"{table['ess_bulk'].min():,.0f} (bulk)",
     ):
         assert phrase in methods
-    for phrase in ("exchangeable", "censored", "conditional", "autoregression"):
+    for phrase in ("exchangeable", "censored", "conditional", "Residuals followed"):
         assert phrase not in methods
 
 
