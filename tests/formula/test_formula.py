@@ -134,7 +134,7 @@ def test_transforms_equal_pandas_on_shuffled_data_with_gaps(seed):
         "I(group == 'b')": (frame["group"] == "b") * 1.0,
     }
     for term, values in expected.items():
-        found = columns(couples(frame), f"y ~ {term}", predictors="observed")[term]
+        found = columns(couples(frame), f"y ~ {term}")[term]
         pd.testing.assert_series_equal(found, values.dropna().sort_index(), check_names=False)
 
 
@@ -145,9 +145,7 @@ def test_blank_rows_for_missed_days_change_nothing():
     text = (
         "y ~ within(lag(y)) + within(partner(x)) + between(partner(x)) + center(lag(x)) + center(w)"
     )
-    pd.testing.assert_frame_equal(
-        *(columns(couples(f), text, predictors="observed") for f in (blank, full[~missed]))
-    )
+    pd.testing.assert_frame_equal(*(columns(couples(f), text) for f in (blank, full[~missed])))
     one, other = (model(couples(f), text)._design.joint for f in (blank, full[~missed]))
     assert one.names == other.names
     for ours, theirs in zip(one.outcomes, other.outcomes, strict=True):
@@ -162,9 +160,9 @@ def test_transforms_come_before_incomplete_rows_are_dropped():
 
 def test_a_lag_never_jumps_a_gap():
     frame = diary(3, days=10).query("day <= 6 or day == 10")
-    kept = columns(couples(frame), "y ~ lag(x)", predictors="observed").index
+    kept = columns(couples(frame), "y ~ lag(x)").index
     assert sorted(frame.loc[kept, "day"].unique()) == [2, 3, 4, 5, 6]
-    assert len(columns(couples(frame), "y ~ lag(x)")) == len(frame)
+    assert model(couples(frame), "y ~ lag(x)")._design.n_rows == len(frame)
 
 
 @pytest.mark.parametrize(

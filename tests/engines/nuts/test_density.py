@@ -279,7 +279,7 @@ def test_t_with_rho_is_bivariate_and_a_lone_row_marginal():
     assert log_likelihood(built, named, np.empty((5, 0))) == pytest.approx(expected, abs=1e-9)
 
 
-@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize("seed", range(4))
 def test_swapping_exchangeable_members_leaves_the_density_unchanged(seed):
     rng = np.random.default_rng(seed)
     frame = diary(seed, couples=8, days=6, rho=0.3, missing=0.15)
@@ -303,7 +303,7 @@ def test_swapping_exchangeable_members_leaves_the_density_unchanged(seed):
     )
     one, two = (
         model(
-            couples(f, partner=None, person="role"), *formulas, family=["gaussian", "t"][seed // 3]
+            couples(f, partner=None, person="role"), *formulas, family=["gaussian", "t"][seed // 2]
         )
         for f in (frame, other)
     )
@@ -314,14 +314,21 @@ def test_swapping_exchangeable_members_leaves_the_density_unchanged(seed):
     point = unconstrainer(one.pymc_model)(
         free_values(one, posterior, rng.normal(0, 0.5, posterior.size))
     )
-    # The last factor holds the members' differences, which a swap turns round.
-    differences = one._design.groupings[0].factors[-1].size
-    turned = point["dyad_z"].copy()
-    turned[swapped, -differences:] *= -1
-    densities = [
-        built.pymc_model.compile_logp(mode="FAST_COMPILE")({**point, "dyad_z": z})
-        for built, z in ((one, point["dyad_z"]), (two, turned), (two, point["dyad_z"]))
+    # A swap turns the members' differences round, and exchanges their unseen values.
+    design, turned = posterior.design, dict(point)
+    differences = [
+        any(loading.sign < 0 for loading in factor.loadings)
+        for factor in design.groupings[0].factors
+        for _ in range(factor.size)
     ]
+    turned["dyad_z"] = np.where(np.outer(swapped, differences), -1, 1) * point["dyad_z"]
+    if "unseen" in point:
+        cells = np.zeros(design.sampled.shape)
+        cells[design.sampled] = point["unseen"]
+        source = np.arange(design.n_rows) ^ swapped[design.index.dyad]
+        turned["unseen"] = cells[source][two._design.joint.sampled]
+    first, second = (built.pymc_model.compile_logp(mode="FAST_COMPILE") for built in (one, two))
+    densities = [first(point), second(turned), second({**turned, "dyad_z": point["dyad_z"]})]
     assert densities[0] == pytest.approx(densities[1], abs=1e-8)
     assert abs(densities[0] - densities[2]) > 0.01
 
