@@ -20,7 +20,6 @@ from dyadmelsm.design.other_rows import coder
 from dyadmelsm.design.rows import model_rows
 from dyadmelsm.design.zero_spread import check_groups_vary
 from dyadmelsm.errors import DataError, FormulaError, listing
-from dyadmelsm.families import FAMILIES
 from dyadmelsm.families.base import FamilyOptions
 from dyadmelsm.families.parts import PARTS
 from dyadmelsm.formula import one_sided
@@ -72,13 +71,15 @@ class _Builder:
         self.notes: list[str] = []
         self.table = ParameterTable()
         self._check_needs_pairs()
-        kind = FAMILIES[family.name]
+        kind = outcome_rules.kind_of_family(family.name, formula)
         outcome_rules.check_parts(kind, formula)
         self.rows = model_rows(formula, data, rows_of, kind, rules=rules, predictors=predictors)
         self.index = self.rows.index
         self.roles = self._roles(distinguishable)
         check_outcome_varies(self.rows, self.roles)
-        self.outcome = outcome_rules.read_outcome(family, self.rows, self._asks_for_rho())
+        self.outcome = outcome_rules.read_outcome(
+            kind, family, self.rows, self._asks_for_rho(), self._cross_lag_needs_rho
+        )
         self.family, self.options = self.outcome.family, family
         self.paired = self.index.paired
         self._of_rows, self._of_pairs = coder(self.rows, "mu"), coder(self.rows, "rho")
@@ -158,6 +159,12 @@ class _Builder:
     def _asks_for_rho(self) -> bool:
         side = self.formula.parts.get("rho")
         return side is not None and bool(side.terms or side.brackets)
+
+    @property
+    def _cross_lag_needs_rho(self) -> bool:
+        """Without it, a cross-lag would take up what partners share on one occasion."""
+        unsaid = "rho" not in self.formula.parts and self.index.paired.any()
+        return bool(unsaid) and outcome_rules.has_cross_lag(self.formula)
 
     def _roles(self, distinguishable: bool | None) -> tuple[str, ...]:
         roles = self.index.roles
@@ -279,14 +286,21 @@ class _Builder:
                 )
         elif "rho" in self.sides:
             del self.sides["rho"]
-        elif not self.family.is_numeric:
+        elif not (self.family.has_free_scale or self._cross_lag_needs_rho):
             pass
         elif rivals and self.paired.any():
             self.notes.append(f'rho is off, since "{rivals[0]}" takes its place.')
+        elif self.family.link == "logit":
+            raise FormulaError(
+                "With the logit link partners' residuals cannot correlate, so the lag of the partner "
+                'would take up what they share on one occasion. Use link="probit", add '
+                '(1 | dyad:day), or write "rho ~ 0" if they share nothing.'
+            )
         elif self.paired.any():
             self.sides["rho"] = _CONSTANT
             self.notes.append(
                 "rho ~ 1 is added: partners' residuals on one occasion may correlate."
+                + " That needs the probit link." * (self.family.link == "probit")
             )
         elif self.scope is not None and not self.individuals:
             self.notes.append("rho is off, since no occasion has answers from both partners.")
@@ -294,7 +308,7 @@ class _Builder:
     def _predictor(self, part: str) -> Predictor:
         side, coding = self.sides[part], self._coder(part)
         columns = coding.columns(side.terms)
-        if part == "sigma" and not self.family.is_numeric:
+        if part == "sigma" and not self.family.has_free_scale:
             # A latent scale has no units, so its typical SD is fixed at 1.
             columns = columns[1:]
         if part == "sigma" and self._has_run_starts:

@@ -9,15 +9,26 @@ from dyadmelsm.design.design import Design, Grouping, Outcome
 from dyadmelsm.design.latent import outcome_uses
 from dyadmelsm.design.rows import Rows
 from dyadmelsm.errors import DataError, FormulaError, counted, listing
-from dyadmelsm.families import FAMILIES
+from dyadmelsm.families import FAMILIES, WITH_LAGS
 from dyadmelsm.families.base import Family, FamilyOptions
 from dyadmelsm.families.gaussian import usual_step
 from dyadmelsm.formula.formula import Formula
-from dyadmelsm.formula.outcome import uses
+from dyadmelsm.formula.outcome import latent_use, uses
 
 _GUESSED_ENDS = (
     "The lowest and highest answers are taken as the scale's ends. If it has others, pass bounds=."
 )
+
+
+def kind_of_family(name: str, formula: Formula) -> type[Family]:
+    found = (latent_use(factor, formula.outcome) for factor in formula.parts["mu"].factors)
+    has_lags = any(use and use.lag and not use.mean for use in found)
+    return WITH_LAGS[name] if has_lags and name in WITH_LAGS else FAMILIES[name]
+
+
+def has_cross_lag(formula: Formula) -> bool:
+    found = (latent_use(factor, formula.outcome) for factor in formula.parts["mu"].factors)
+    return any(use and use.lag and use.of_partner for use in found)
 
 
 def check_parts(kind: type[Family], formula: Formula) -> None:
@@ -47,10 +58,14 @@ def check_parts(kind: type[Family], formula: Formula) -> None:
             )
 
 
-def read_outcome(options: FamilyOptions, rows: Rows, with_rho: bool) -> Outcome:
-    kind, answers = FAMILIES[options.name], rows.answers
+def read_outcome(
+    kind: type[Family], options: FamilyOptions, rows: Rows, with_rho: bool, prefers_rho: bool
+) -> Outcome:
+    answers = rows.answers
     correlated = [link for link in kind.links if link != "logit" and "rho" in kind.parts]
-    link = options.link or (correlated if with_rho and correlated else kind.links)[0]
+    link = (
+        options.link or (correlated if (with_rho or prefers_rho) and correlated else kind.links)[0]
+    )
     if with_rho and link not in correlated:
         remedy = f'Use link="{correlated[0]}"' if correlated else "Use (1 | dyad:day) in the mean"
         raise FormulaError(
@@ -67,9 +82,11 @@ def check_terms(family: Family, formula: Formula, rows: Rows, partner_outcomes: 
             f"ar(1) needs answers that are exact numbers. Use lag({y}) in its place."
         )
     for node, use in outcome_uses(formula).items():
-        if not (family.is_numeric if use.mean else family.has_residual):
+        if not (family.is_numeric if use.mean else family.has_residual or family.has_free_scale):
             raise FormulaError(
                 f'"{node}" needs a latent value with a residual, which "{family.name}" lacks.'
+                + f" I({node}) takes the answer as it was given, which biases its slope in a short "
+                "diary with random intercepts." * (not use.mean)
             )
         if use.lag and formula.parts["mu"].ar and rows.learned["rules"] != 1:
             raise FormulaError(

@@ -10,6 +10,7 @@ from dyadmelsm.families.cumulative import Cumulative
 from dyadmelsm.families.gaussian import Gaussian
 from dyadmelsm.families.hurdle_gamma import HurdleGamma
 from dyadmelsm.families.hurdle_negative_binomial import HurdleNegativeBinomial
+from dyadmelsm.families.lagged_counts import LaggedNegativeBinomial, LaggedPoisson
 from dyadmelsm.families.negative_binomial import NegativeBinomial
 from dyadmelsm.families.poisson import Poisson
 from dyadmelsm.families.student import Student
@@ -26,6 +27,10 @@ _REGISTERED: tuple[type[Family], ...] = (
     HurdleNegativeBinomial,
 )
 FAMILIES = {family.name: family for family in _REGISTERED}
+# What stands in for a family that has no latent value of its own, in a model with lags.
+WITH_LAGS: dict[str, type[Family]] = {
+    family.name: family for family in (LaggedPoisson, LaggedNegativeBinomial)
+}
 
 
 def family_options(

@@ -174,6 +174,7 @@ class Family(ABC):
 
     is_numeric: ClassVar[bool] = False  # whether mu and sigma are in the outcome's units
     has_residual: ClassVar[bool] = False  # whether a latent value with a residual decides an answer
+    has_free_scale: ClassVar[bool] = False  # whether answers tell how large sigma is
     has_trials: ClassVar[bool] = False  # whether the outcome is written p(k, n)
     has_rating_scale: ClassVar[bool] = False  # whether it takes bounds= and step=
     reads_categories: ClassVar[bool] = False

@@ -21,7 +21,7 @@ _EXAMPLES = 1009
 class Continuous(Family):
     links = ("identity",)
     parts = ("mu", "sigma", "rho")
-    is_numeric = has_residual = True
+    is_numeric = has_residual = has_free_scale = True
     bambi_mean = "mu"
 
     @classmethod

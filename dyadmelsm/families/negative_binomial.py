@@ -10,7 +10,6 @@ from dyadmelsm.families.base import (
     Answers,
     GammaTerm,
     Kernel,
-    Observed,
     Predicted,
     WithShape,
     Wording,
@@ -23,9 +22,6 @@ from dyadmelsm.probability.links import Array, special
 class NegativeBinomial(Counts, WithShape):
     name = "negativebinomial"
 
-    def log_density(self, rows: Predicted, observed: Observed) -> Array:
-        return self.log_probability(rows, observed.y)
-
     def log_probability(self, rows: Predicted, y: Array) -> Array:
         xp, alpha = rows.xp, rows.own(self.alpha)
         gammaln, odds = special(xp).gammaln, rows.mu - xp.log(alpha)
@@ -33,13 +29,8 @@ class NegativeBinomial(Counts, WithShape):
         return ways + y * odds - (y + alpha) * xp.logaddexp(0, odds)
 
     def up_to(self, rows: Predicted, y: Floats) -> Floats:
-        """The probability of y or fewer."""
         alpha = rows.own(self.alpha)
         return special(np).betainc(alpha, y + 1, alpha / (alpha + np.exp(rows.mu)))
-
-    def share_below(self, rows: Predicted, observed: Observed, rng: np.random.Generator) -> Floats:
-        own = np.exp(self.log_density(rows, observed))
-        return self.up_to(rows, observed.y) - rng.random(len(observed.y)) * own
 
     def draw(self, rows: Predicted, residual: Floats, rng: np.random.Generator) -> Floats:
         mean, alpha = np.exp(np.minimum(rows.mu, MOST_LOG_COUNT)), rows.own(self.alpha)

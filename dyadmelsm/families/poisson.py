@@ -1,5 +1,6 @@
 """Counts whose variance is their mean."""
 
+from abc import abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Self
@@ -57,6 +58,20 @@ class Counts(Family):
     def typical(self, answers: Answers) -> Mapping[str, float]:
         return {"mu": float(np.log(answers.values.mean()))}
 
+    @abstractmethod
+    def log_probability(self, rows: Predicted, y: Array) -> Array: ...
+
+    @abstractmethod
+    def up_to(self, rows: Predicted, y: Floats) -> Floats:
+        """The probability of y or fewer."""
+
+    def log_density(self, rows: Predicted, observed: Observed) -> Array:
+        return self.log_probability(rows, observed.y)
+
+    def share_below(self, rows: Predicted, observed: Observed, rng: np.random.Generator) -> Floats:
+        own = np.exp(self.log_probability(rows, observed.y))
+        return self.up_to(rows, observed.y) - rng.random(len(observed.y)) * own
+
     def mean(self, rows: Predicted) -> Floats:
         return np.exp(rows.mu)
 
@@ -84,13 +99,11 @@ class Poisson(Counts):
     engine = "generalised"
     responses = PoissonResponses
 
-    def log_density(self, rows: Predicted, observed: Observed) -> Array:
-        y = observed.y
+    def log_probability(self, rows: Predicted, y: Array) -> Array:
         return y * rows.mu - rows.xp.exp(rows.mu) - special(rows.xp).gammaln(y + 1)
 
-    def share_below(self, rows: Predicted, observed: Observed, rng: np.random.Generator) -> Floats:
-        own = np.exp(self.log_density(rows, observed))
-        return special(np).pdtr(observed.y, self.mean(rows)) - rng.random(len(observed.y)) * own
+    def up_to(self, rows: Predicted, y: Floats) -> Floats:
+        return special(np).pdtr(y, np.exp(rows.mu))
 
     def draw(self, rows: Predicted, residual: Floats, rng: np.random.Generator) -> Floats:
         return np.asarray(rng.poisson(np.exp(np.minimum(rows.mu, MOST_LOG_COUNT))), float)

@@ -22,6 +22,7 @@ from dyadmelsm.design.priors.joint import system_of
 from dyadmelsm.design.priors.resolve import Priors, partial_shapes
 from dyadmelsm.design.variables import answer_grid, identifier, variables
 from dyadmelsm.families.base import Predicted
+from dyadmelsm.families.lagged_counts import LaggedCounts
 from dyadmelsm.probability.intervals import into_interval
 from dyadmelsm.probability.links import link
 
@@ -48,8 +49,14 @@ def build_pymc_model(design: Design, priors: Priors) -> pm.Model:
             values = values[public.places_in_joint]
             effects = [effects[0][:, public.effects_in_joint], *effects[1:]]
             rows = replace(rows, values=values)
+            if isinstance(public.family, LaggedCounts):
+                latent = process.moving_mean(0) + process.deviations[0]
+                rows = replace(rows, parts={"mu": latent[np.flatnonzero(process.steps.is_row)]})
+                public = replace(
+                    public, outcomes=(replace(public.outcome, family=public.family.plain),)
+                )
             # The observed node below holds the answers' share of the density of a series with lags.
-            of_answers = log_density(public, rows).sum() if design.outcome.depth else 0.0
+            of_answers = log_density(public, rows).sum() if design.fills_answers else 0.0
             pm.Potential("process", process.log_density() - of_answers)
         for variable in labelled.each:
             source = values if variable.grouping is None else effects[variable.grouping].ravel()

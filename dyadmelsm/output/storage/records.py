@@ -19,7 +19,7 @@ from dyadmelsm.design.specification import Specification
 from dyadmelsm.engines.likelihood.estimate import Estimate, Reference
 from dyadmelsm.engines.nuts.diagnostics import Diagnostics
 from dyadmelsm.engines.nuts.draws import Draws, JointDraws
-from dyadmelsm.families import FAMILIES
+from dyadmelsm.families import FAMILIES, WITH_LAGS
 from dyadmelsm.families.base import FamilyOptions
 from dyadmelsm.formula import algebra, coding
 from dyadmelsm.formula.formula import Formula
@@ -60,6 +60,7 @@ RECORDS: dict[str, type] = {
     "Parameter": Parameter,
     "FamilyOptions": FamilyOptions,
     **{f"Family:{name}": family for name, family in FAMILIES.items()},
+    **{f"Family:{name} with lags": family for name, family in WITH_LAGS.items()},
     "Distribution": Distribution,
     "Stated": Stated,
     "Prior": Prior,

@@ -26,8 +26,19 @@ MODELS = {
     "ar": ("y ~ within(x) + partner(z) + ar(1) + (1 | person); rho ~ v", {}),
     "rating": ("rating ~ lag(rating) + x + (1 | person); sigma ~ z", {"bounds": (2, 4)}),
     "censored": ("clipped ~ lag(clipped) + (1 | person)", {"bounds": (2.3, 3.5)}),
-    "binary": ("high ~ lag(high) + lag(partner(high)) + (1 | person)", {"family": "bernoulli"}),
+    "binary": (
+        "high ~ lag(high) + lag(partner(high)) + (1 | person); rho ~ 0",
+        {"family": "bernoulli"},
+    ),
     "ordinal": ("rating ~ lag(rating) + (1 | person); rho ~ 1", {"family": "cumulative"}),
+    "lagged count": (
+        "count ~ lag(count) + lag(partner(count)) + x + (1 | person)",
+        {"family": "poisson"},
+    ),
+    "lagged overdispersed count": (
+        "count ~ lag(count) + (1 | person); sigma ~ w",
+        {"family": "negativebinomial"},
+    ),
     "count": ("count ~ within(x) + partner(z) + (1 | person)", {"family": "poisson"}),
 }
 
