@@ -14,13 +14,14 @@ def pair(sd, rho):
     return np.outer(*[np.broadcast_to(sd, 2)] * 2) * [[1, rho], [rho, 1]]
 
 
-def stationary(rows, lags, noise):
+def stationary(rows, lags, noise, first_series=0):
     """The covariance of these rows' deviations, in a vector autoregression with the matrices `lags`."""
     size = len(noise)
     step = np.eye(size * len(lags), k=-size)
     step[:size] = np.hstack(lags)
     at_once = solve_discrete_lyapunov(step, np.pad(noise, (0, len(step) - size)))
     day, member = rows["day"].to_numpy(), np.searchsorted(ROLES, rows["role"].astype(str))
+    member = member + first_series
     apart = np.array([np.linalg.matrix_power(step, k) @ at_once for k in range(np.ptp(day) + 1)])
     gap = day[:, None] - day
     later = apart[np.abs(gap), member[:, None], member]

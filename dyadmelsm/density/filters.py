@@ -13,6 +13,7 @@ from scipy import special
 from dyadmelsm._util.arrays import Floats, Integers, Mask
 from dyadmelsm.density.process import Process
 from dyadmelsm.families.base import Family, Predicted
+from dyadmelsm.families.lagged_counts import LaggedCounts
 from dyadmelsm.probability.intervals import Ends, from_normal
 from dyadmelsm.probability.residuals import Conditional, Timeline
 
@@ -144,6 +145,8 @@ def _residuals(
     family: Family, members: list[Predicted], turn: _Turn, rng: np.random.Generator
 ) -> tuple[list[Floats], Floats]:
     """Each member's residual, drawn given the answers; and their log weight."""
+    if isinstance(family, LaggedCounts):
+        return family.residuals_given(members, turn.y, turn.known, rng)
     ends = [family.ends(own, y) for own, y in zip(members, turn.y, strict=True)]
     nu = family.degrees_of_freedom(members[0].values)
     scales = sum(

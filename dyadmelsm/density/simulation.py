@@ -12,6 +12,7 @@ from dyadmelsm.density.predictors import Coefficients
 from dyadmelsm.design.design import Design, Grouping
 from dyadmelsm.design.feedback import Feed
 from dyadmelsm.families.base import Family, Predicted
+from dyadmelsm.families.lagged_counts import LaggedCounts
 from dyadmelsm.probability.intervals import draw_within, from_normal
 from dyadmelsm.probability.residuals import Timeline, draw_step, predict_step, update_step
 
@@ -144,9 +145,11 @@ def _with_answers(
     """Both residuals of an occasion. A real answer gives its own, and moves the partner's in `drawn`."""
     if not known.any():
         return [from_normal(each, family.link) for each in drawn]
-    seen = [
-        draw_within(family.ends(*each), family.link, rng) for each in zip(members, y, strict=True)
-    ]
+    if isinstance(family, LaggedCounts):
+        seen, _ = family.residuals_given(members, y, known, rng or np.random.default_rng(0))
+    else:
+        ends = (family.ends(*each) for each in zip(members, y, strict=True))
+        seen = [draw_within(each, family.link, rng) for each in ends]
     surprises = [np.where(known[m] & ~known[1 - m], seen[m] - drawn[m], 0) for m in (0, 1)]
     drawn[:] = [drawn[m] + rho * surprises[1 - m] for m in (0, 1)]
     return [np.where(known[m], seen[m], from_normal(drawn[m], family.link)) for m in (0, 1)]

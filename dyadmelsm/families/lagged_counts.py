@@ -1,13 +1,13 @@
 """Counts whose log mean has a normal residual, so that there is a latent value to carry over."""
 
 from abc import abstractmethod
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from math import pi
 
 import numpy as np
 
-from dyadmelsm._util.arrays import Floats
+from dyadmelsm._util.arrays import Floats, Mask
 from dyadmelsm.families.base import Answers, Observed, Predicted, Wording
 from dyadmelsm.families.negative_binomial import NegativeBinomial
 from dyadmelsm.families.poisson import MOST_LOG_COUNT, Counts, Poisson
@@ -96,6 +96,22 @@ class LaggedCounts(Counts):
         nodes, logs = map(np.array, zip(*self.nodes(rows, y, centre, scale), strict=True))
         chosen = (logs + rng.gumbel(size=logs.shape)).argmax(axis=0)
         return np.take_along_axis(nodes, chosen[None], axis=0)[0], _log_sum(list(logs))
+
+    def residuals_given(
+        self, members: Sequence[Predicted], y: Floats, known: Mask, rng: np.random.Generator
+    ) -> tuple[list[Floats], Floats]:
+        """Each member's residual on one occasion, drawn given the counts; and their log weight."""
+        drawn, total = [], np.zeros(members[0].mu.shape)
+        centre, scale = 0 * total, 1 + 0 * total
+        for own, answer, seen in zip(members, y, known, strict=True):
+            residual, logs = self.residual_given(own, answer, centre, scale, rng)
+            drawn.append(
+                np.where(seen, residual, centre + scale * rng.standard_normal(total.shape))
+            )
+            total += np.where(seen, logs, 0)
+            if own.rho is not None:
+                centre, scale = own.rho * drawn[0], np.sqrt(1 - own.rho**2)
+        return drawn, total
 
     def share_below(self, rows: Predicted, observed: Observed, rng: np.random.Generator) -> Floats:
         """At one draw of the residual, which makes it right on average over the draws."""

@@ -130,6 +130,23 @@ def test_intervals_equal_the_normal_probability_of_their_box(frame, kind):
     assert_estimates(built, draws_at(built, values, DRAWS), expected, error=0.005)
 
 
+@pytest.mark.parametrize("family", ["poisson", "negativebinomial"])
+def test_counts_equal_the_mean_over_whole_latent_diaries(frame, family):
+    counts = couples(frame.assign(y=np.exp(frame["y"] - 2.7).round().clip(0, 5)))
+    built, rng = model(counts, LAG + " + (1 | person)", family=family), np.random.default_rng(1)
+    values = VALUES | LEVELS | {"Intercept": 0.2} | ({} if family == "poisson" else {"alpha": 3})
+
+    def likelihood(rows):
+        cov = stationary(rows, LAGS, pair(0.7, 0.3)) + between(rows, pair(0.6, 0.5))
+        mean = np.exp(0.2 + rng.multivariate_normal(np.zeros(len(rows)), cov, 100_000))
+        each = stats.poisson(mean) if family == "poisson" else stats.nbinom(3, 3 / (3 + mean))
+        each = np.exp(each.logpmf(rows["y"].to_numpy(int)).sum(axis=1))
+        return np.log(each.mean()), stats.sem(each) / each.mean()
+
+    expected, error = np.transpose(list(map(likelihood, each_couple(built))))
+    assert_estimates(built, draws_at(built, values, DRAWS), expected, error)
+
+
 def test_a_t_with_missed_answers_equals_brute_force():
     frame = diary(5, couples=6, days=3, inertia=0.4).query("day != 2 or role == 'M'")
     frame = frame.query("dyad != 1 or day != 2")
