@@ -222,9 +222,9 @@ def compare_likelihood_fits(
         check_count("bootstrap", bootstrap)
     check_comparable({name: fit._design for name, fit in fits.items()})
     _check_likelihoods(fits)
-    fits, notes = _by_one_method(
-        dict(sorted(fits.items(), key=lambda x: x[1]._design.n_free)), method
-    )
+    fits, moved = _on_same_levels(dict(sorted(fits.items(), key=lambda x: x[1]._design.n_free)))
+    fits, notes = _by_one_method(fits, method)
+    notes += moved
     if wrong := [name for name, fit in fits.items() if not fit.diagnostics.ok]:
         name = wrong[0]
         raise ValueError(f'"{name}" has not converged. {fits[name].diagnostics.problems[0]}')
@@ -253,6 +253,21 @@ def _check_likelihoods(fits: Mapping[str, LikelihoodFit]) -> None:
             "The fits approximate their likelihoods differently, and some with too few points. "
             "Fit them all with fit_ml(), without points=."
         )
+
+
+def _on_same_levels(fits: dict[str, LikelihoodFit]) -> tuple[dict[str, LikelihoodFit], list[str]]:
+    *smaller, largest = fits
+    again = {}
+    for name in smaller:
+        fit, own = fits[name], fits[name]._results
+        if (resolved := own.model.with_levels_of(fits[largest]._results.model)) is not own.model:
+            model, points = (
+                fit.model._around(resolved),
+                fit.points if own.estimate.is_rough else None,
+            )
+            again[name] = model.fit_reml() if fit.method == "REML" else model.fit_ml(points)
+    note = f"{listing(again)}: refitted with the persons' levels that {largest} predicts."
+    return fits | again, [note] if again else []
 
 
 def _by_one_method(

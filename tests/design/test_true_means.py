@@ -197,6 +197,18 @@ def test_smaller_models_nest_on_the_larger_one_s_rows():
         assert table.loc["larger", "against"] == "smaller"
 
 
+def test_compare_gives_smaller_models_the_largest_one_s_levels():
+    frame = diary().assign(z=lambda t: np.cos(t["dyad"]))
+    models = {
+        "within": model(frame, "y ~ within(x) + (1 | person)", distinguishable=False),
+        "between": model(frame, OWN, distinguishable=False),
+        "roles": model(frame, OWN),
+        "z": model(frame, f"{OWN} + z"),
+    }
+    table = dm.compare({name: each.fit_reml() for name, each in models.items()})
+    assert table["against"].tolist()[1:] == ["within", "between", "roles"]
+
+
 def test_the_roles_are_compared_on_the_same_levels():
     fit = model(diary(), OWN).fit_ml()
     alike = model(diary(), OWN, distinguishable=False)._resolved.with_levels_of(fit._results.model)
