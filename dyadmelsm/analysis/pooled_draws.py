@@ -20,7 +20,7 @@ from dyadmelsm.density.simulation import Simulated, draw_effects, feed_slopes, w
 from dyadmelsm.design.design import Design
 from dyadmelsm.design.feedback import Feed
 from dyadmelsm.design.other_rows import Part, subset, with_latent_values
-from dyadmelsm.design.priors.joint import with_predictor_models
+from dyadmelsm.design.predictor_estimates import with_predictor_models
 from dyadmelsm.engines.nuts.draws import Draws, JointDraws
 from dyadmelsm.families.base import Predicted
 

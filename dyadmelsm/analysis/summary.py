@@ -89,6 +89,20 @@ def lag_notes(design: Design) -> list[str]:
             f"Biased: {listing(centred)} centres a lag on the observed mean, which pulls its "
             "coefficient down in a short diary."
         )
+    latent = {latent.label for latent in design.latents}
+    as_given = [
+        factor
+        for factor in factors
+        if factor not in centred
+        and str(factor) not in latent
+        and any(use.lag and not use.of_partner for use in uses(factor, outcome))
+    ]
+    has_levels = any(effect.part == "mu" for effect in design.groupings[0].effects)
+    if as_given and has_levels and not design.conditional:
+        notes.append(
+            f"Biased: {listing(as_given)} takes a first answer as unrelated to the person's level, "
+            "which pushes its coefficient up in a short diary."
+        )
     return notes
 
 

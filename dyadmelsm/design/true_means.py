@@ -142,15 +142,11 @@ class TrueMeans:
     jackknife: tuple[LevelModel, ...]  # each without one group of couples
 
     def as_learned(self) -> dict[object, object]:
-        """In plain containers, which saved fits hold: the fields' names must not change."""
-        return {TRUE_MEANS: tuple(map(vars, (self.inputs, self.model, *self.jackknife)))}
+        return {TRUE_MEANS: self}
 
     @classmethod
     def among(cls, learned: Mapping[object, Any]) -> "TrueMeans | None":
-        if TRUE_MEANS not in learned:
-            return None
-        inputs, model, *jackknife = learned[TRUE_MEANS]
-        return cls(Inputs(**inputs), LevelModel(**model), tuple(LevelModel(**x) for x in jackknife))
+        return learned.get(TRUE_MEANS)
 
     def levels(self, scope: Scope, models: Sequence[LevelModel]) -> list[Levels]:
         """By each of these models, for the fitted persons or for others."""

@@ -4,11 +4,13 @@ from abc import abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from math import pi
+from typing import ClassVar
 
 import numpy as np
 
 from dyadmelsm._util.arrays import Floats, Mask
-from dyadmelsm.families.base import Answers, Observed, Predicted, Wording
+from dyadmelsm.data.index import Index
+from dyadmelsm.families.base import Answers, Kernel, Observed, Predicted, Wording
 from dyadmelsm.families.negative_binomial import NegativeBinomial
 from dyadmelsm.families.poisson import MOST_LOG_COUNT, Counts, Poisson
 from dyadmelsm.probability.links import Array
@@ -25,6 +27,7 @@ class LaggedCounts(Counts):
     parts = ("mu", "sigma", "rho")
     engine = bambi_mean = None
     has_free_scale = True
+    usual_overdispersion: ClassVar[float] = 0.0
 
     @property
     @abstractmethod
@@ -128,6 +131,12 @@ class LaggedCounts(Counts):
     def mean(self, rows: Predicted) -> Floats:
         return np.exp(rows.mu + rows.sigma**2 / 2)
 
+    def kernel(self, answers: Answers, index: Index, ar: bool) -> Kernel:
+        """With about what each count says of its latent value, which only guides the sampler."""
+        y = answers.values
+        middle, sd = np.log(y + 0.5), np.sqrt(1 / (y + 0.1) + self.usual_overdispersion)
+        return replace(self.plain.kernel(answers, index, ar), known=[middle - sd, middle + sd])
+
     def wording(self, outcome: str) -> Wording:
         plain = self.plain.wording(outcome)
         return replace(
@@ -162,6 +171,8 @@ class LaggedPoisson(LaggedCounts, Poisson):
 
 @dataclass(frozen=True, kw_only=True)
 class LaggedNegativeBinomial(LaggedCounts, NegativeBinomial):
+    usual_overdispersion = 0.2
+
     @property
     def plain(self) -> NegativeBinomial:
         return NegativeBinomial(link=self.link, alpha=self.alpha)

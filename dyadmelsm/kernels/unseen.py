@@ -1,8 +1,8 @@
 """One outcome's pass through a batch: each value is seen, or follows from the sampler's noise.
 
 An unseen residual is its forecast given the partner's, plus noise in units of the forecast's SD. Where
-an answer says only that it lies in an interval, the noise is first mapped into that. Either way the
-density is that of the completed pair, times the Jacobian.
+an answer says only that it lies in an interval, the noise is first mapped into that, and for a count
+it is drawn towards the count's logarithm. The density is that of the completed pair, times the Jacobian.
 """
 
 import math
@@ -19,6 +19,7 @@ from dyadmelsm.kernels.terms import latent_terms, latent_terms_backward
 # An occasion's scales. The first two have a place for each member; ROOT is sqrt(1 - rho²).
 SIGMA, INVERSE_SIGMA, RHO, ROOT, INVERSE_ROOT, SCALES = 0, 2, 4, 5, 6, 7
 _FAR = 150.0  # stands for an infinite end, in SDs; its exponentials stay normal numbers
+_FAR_FOR_COUNTS = 1e8
 _NORMAL_SLOPE = 1.6  # of the logistic curve that is nearest the normal distribution function
 
 
@@ -81,16 +82,41 @@ def _into_interval(noise: Lanes, low: Lanes, high: Lanes, slope: float) -> tuple
     )
 
 
+@kernel
+def _towards_interval(noise: Lanes, low: Lanes, high: Lanes) -> tuple[Lanes, ...]:
+    """As `_into_interval`, for the posterior after a normal measurement that spans two SDs."""
+    middle, sd = 0.5 * (low + high), 0.5 * (high - low)
+    weight = 1 / (1 + sd * sd)
+    root = math.sqrt(weight)
+    by_sd = weight * (noise * root - 2 * middle * sd * weight)
+    return (
+        middle * weight + noise * sd * root,
+        log(sd * root),
+        sd * root,
+        0.5 * (weight - by_sd),
+        0.5 * (weight + by_sd),
+        lanes(0.0),
+        -0.5 * weight / sd,
+        0.5 * weight / sd,
+    )
+
+
 @inlined
 def _ends(
-    rows: RowsRecord, t: int, member: int, sampled: Lanes, centre: Lanes, inverse_sd: Lanes
+    rows: RowsRecord,
+    t: int,
+    member: int,
+    sampled: Lanes,
+    centre: Lanes,
+    inverse_sd: Lanes,
+    far: float,
 ) -> tuple[Lanes, Lanes]:
     """Of a sampled value, in SDs of its forecast given the partner's. A missed answer has none."""
     answered = sampled * if_less(rows.y[t, member], math.inf, 1.0, 0.0)
     low = (rows.known[t, member] - centre) * inverse_sd
     high = (rows.known[t, 2 + member] - centre) * inverse_sd
-    low, high = if_less(low, -_FAR, -_FAR, low), if_less(_FAR, high, _FAR, high)
-    return if_less(answered, 0.5, -_FAR, low), if_less(answered, 0.5, _FAR, high)
+    low, high = if_less(low, -far, -far, low), if_less(far, high, far, high)
+    return if_less(answered, 0.5, -far, low), if_less(answered, 0.5, far, high)
 
 
 @kernel
@@ -107,9 +133,18 @@ def _noise_in_interval(
     p, scales = model.process[0], outcome.scales[step * outcome.scale_varies]
     sampled = _states(p, outcome, t, member)[1]
     mean = outcome.forecast[step, member] + scales[SIGMA + member] * centre
-    low, high = _ends(model.rows, t, member, sampled, mean, scales[INVERSE_SIGMA + member] / sd)
-    slope = 1.0 if outcome.is_logistic else _NORMAL_SLOPE
-    return _into_interval(p.epsilon[step, outcome.series + member], low, high, slope), low, high
+    far = _FAR_FOR_COUNTS if p.adds_deviation else _FAR
+    low, high = _ends(
+        model.rows, t, member, sampled, mean, scales[INVERSE_SIGMA + member] / sd, far
+    )
+    noise = p.epsilon[step, outcome.series + member]
+    if p.adds_deviation:
+        return _towards_interval(noise, low, high), low, high
+    return (
+        _into_interval(noise, low, high, 1.0 if outcome.is_logistic else _NORMAL_SLOPE),
+        low,
+        high,
+    )
 
 
 @kernel

@@ -53,7 +53,7 @@ def latent_sentences(design: Design, term: Callable[[str], str]) -> Iterator[str
         return
     if lags:
         each = "day's series" if design.index.has_beeps else "series"
-        of_latent = ", with lags of the latent value" if design.family.is_coarse else ""
+        of_latent = ", with lags of the latent value" if not design.family.is_continuous else ""
         yield (
             f"Each {each} started in its stationary distribution and ran through missed "
             f"occasions{of_latent}."

@@ -46,7 +46,7 @@ def test_a_count_given_the_partners_equals_a_sum_over_a_fine_grid(counts, family
 @pytest.fixture(scope="module")
 def fit(counts):
     built = model(counts, LAGS, family="poisson", distinguishable=False)
-    return built.fit(draws=400, chains=2, random_seed=1, progressbar=False)
+    return built.fit(random_seed=1, progressbar=False)
 
 
 def test_the_latent_process_is_recovered(fit):

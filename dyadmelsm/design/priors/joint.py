@@ -7,10 +7,9 @@ import numpy as np
 from dyadmelsm._util.arrays import Floats, Integers
 from dyadmelsm.design.calendar_terms import person_means
 from dyadmelsm.design.design import Design, Effect, Predictor
-from dyadmelsm.design.priors.resolve import DEFAULT, Prior, Priors, resolve_priors
+from dyadmelsm.design.priors.resolve import DEFAULT, Prior, Priors
 from dyadmelsm.formula.coding import Column
 from dyadmelsm.probability.distributions import Distribution
-from dyadmelsm.probability.links import inverse_link
 
 _INERTIA_SD = 0.5
 _USUAL_LEVEL_SD = 0.45  # of the predictor's whole SD
@@ -150,15 +149,3 @@ def variance_of_mean(
         2 * values[..., [joint.predictors[joint.part_of("sigma", k)].coef[0, member]]]
     )
     return variance * np.minimum(1 / (counts * (1 - inertia) ** 2), 1 / (1 - inertia**2))
-
-
-def with_predictor_models(design: Design, values: Floats) -> Floats:
-    """The joint design's parameters: these `values`, and rough estimates for the predictors' models."""
-    joint, joint_priors = system_of(design, resolve_priors(design, {}))
-    extended = np.zeros((len(values), len(joint.parameters)))
-    for place in range(design.n_free, joint.n_free):
-        extended[:, place] = inverse_link(
-            joint.parameters[place].link, joint_priors.start[place], np
-        )
-    extended[:, design.places_in_joint] = values
-    return extended

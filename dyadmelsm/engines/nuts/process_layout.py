@@ -5,6 +5,7 @@ import numpy as np
 from dyadmelsm._util.arrays import Integers
 from dyadmelsm.design.design import Series
 from dyadmelsm.engines.nuts.rows_layout import RowsLayout, padded
+from dyadmelsm.families.lagged_counts import LaggedCounts
 from dyadmelsm.kernels import fields
 from dyadmelsm.kernels.lanes import WIDTH
 from dyadmelsm.kernels.records import Scratch
@@ -41,7 +42,7 @@ def process_record(rows: RowsLayout, crossed: bool) -> tuple[fields.ProcessRecor
         start=_start_record(rows),
         lead=design.steps.lead,
         has_density=not design.fills_answers,
-        adds_deviation=design.outcome.depth > 0,
+        adds_deviation=isinstance(design.family, LaggedCounts),
         y=seats.pack(y, empty=np.nan),
         term_starts=np.searchsorted(
             [term.slot for term in rows.terms], np.arange(rows.slots.count + 1)
@@ -73,8 +74,8 @@ def _outcome_record(rows: RowsLayout, k: int, crossed: bool) -> fields.OutcomeRe
         level=rows.level(first) if design.outcomes[k].steady else -1,
         sources_end=rows.sources_end(k),
         is_response=not k,
-        is_coarse=family.is_coarse,
-        is_logistic=family.link == "logit" and family.has_residual,
+        is_coarse=family.is_coarse or isinstance(family, LaggedCounts),
+        is_logistic=family.link == "logit",
         **dict.fromkeys(("z", "forecast"), Scratch((longest, 2))),
         scales=Scratch((longest if varies else 1, SCALES)),
     )

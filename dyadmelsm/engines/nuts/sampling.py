@@ -13,6 +13,7 @@ from dyadmelsm.engines.nuts.draws import Draws, JointDraws
 from dyadmelsm.engines.nuts.pilot import run_pilot
 from dyadmelsm.engines.nuts.posterior import Posterior
 from dyadmelsm.engines.nuts.settings import Settings
+from dyadmelsm.families.lagged_counts import LaggedCounts
 from dyadmelsm.kernels.compiling import announced
 
 
@@ -22,7 +23,8 @@ def is_sparse(design: Design) -> bool:
     per_person = sum(effect.member in (None, 0) for effect in effects)
     rows = np.unique(design.index.person, return_counts=True)[1]
     few_levels = any(g.effects and len(g.levels) < 20 for g in design.groupings)
-    return bool(np.quantile(rows, 0.1) < 4 * per_person) or few_levels or design.family.is_coarse
+    latent = design.family.is_coarse or isinstance(design.family, LaggedCounts)
+    return bool(np.quantile(rows, 0.1) < 4 * per_person) or few_levels or latent
 
 
 def sample(

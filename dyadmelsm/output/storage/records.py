@@ -12,8 +12,9 @@ from typing import Any
 from dyadmelsm.analysis.likelihood.diagnostics import LikelihoodDiagnostics
 from dyadmelsm.data.index import Index
 from dyadmelsm.data.keys import Keys
-from dyadmelsm.design import design
+from dyadmelsm.design import design, true_means
 from dyadmelsm.design.latent import LatentPlan, Modelled
+from dyadmelsm.design.level_moments import LevelModel
 from dyadmelsm.design.priors.resolve import Prior, Priors, Stated
 from dyadmelsm.design.specification import Specification
 from dyadmelsm.engines.likelihood.estimate import Estimate, Reference
@@ -61,6 +62,9 @@ RECORDS: dict[str, type] = {
     "FamilyOptions": FamilyOptions,
     **{f"Family:{name}": family for name, family in FAMILIES.items()},
     **{f"Family:{name} with lags": family for name, family in WITH_LAGS.items()},
+    "TrueMeans": true_means.TrueMeans,
+    "TrueMeansInputs": true_means.Inputs,
+    "LevelModel": LevelModel,
     "Distribution": Distribution,
     "Stated": Stated,
     "Prior": Prior,
