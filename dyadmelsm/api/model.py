@@ -251,8 +251,12 @@ class Model(Displayed):
         return build_bambi_model(self._design, self._priors)
 
     def on_rows_of(self, larger: "Model") -> "Model":
-        """This model on only the rows that a model with more variables keeps, for comparing them."""
-        return Model._built(replace(self._spec, rows_of=larger._spec.rows_of or larger.formula))
+        """This model on only the rows that a model with more variables keeps, for comparing them.
+
+        It takes that model's `predictors` too, which decide the rows.
+        """
+        rows_of, predictors = larger._spec.rows_of or larger.formula, larger._spec.predictors
+        return Model._built(replace(self._spec, rows_of=rows_of, predictors=predictors))
 
     def fit_reml(self) -> "LikelihoodFit[Self]":
         """Fits a linear mixed model by restricted maximum likelihood."""

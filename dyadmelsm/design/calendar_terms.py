@@ -15,7 +15,7 @@ _EVIDENCE = 10
 type Rule = Callable[[Index], Floats]
 
 
-def calendar_rule(values: Floats, index: Index) -> Rule | None:
+def calendar_rule(values: Floats, index: Index, evidence: int = _EVIDENCE) -> Rule | None:
     """How values that change follow from the calendar, if they do: a trend, a cycle or a phase."""
     known = ~np.isnan(values)
     index, values = index.take(known), values[known]
@@ -27,29 +27,36 @@ def calendar_rule(values: Floats, index: Index) -> Rule | None:
         beeps = index.beep.max() + 1
         keys += [lambda at: at.beep, lambda at: at.clock]
         own_keys.append(lambda at: beeps * at.person + at.beep % beeps)
-    rules = [_look_up(values, index, key, interpolate=True) for key in keys]
-    rules += [_line(values, index), *(_look_up(values, index, key) for key in own_keys)]
+    rules = [_look_up(values, index, key, evidence, interpolate=True) for key in keys]
+    rules += [
+        _line(values, index, evidence),
+        *(_look_up(values, index, key, evidence) for key in own_keys),
+    ]
     return next(filter(None, rules), None)
 
 
 def _look_up(
-    values: Floats, index: Index, key: Callable[[Index], Integers], interpolate: bool = False
+    values: Floats,
+    index: Index,
+    key: Callable[[Index], Integers],
+    evidence: int,
+    interpolate: bool = False,
 ) -> Rule | None:
     keys, first, position = np.unique(key(index), return_index=True, return_inverse=True)
     table = values[first]
     repeats = len(np.unique(position * (index.occasion.max() + 1) + index.occasion)) - len(keys)
-    if repeats < _EVIDENCE or not _agree(table[position], values):
+    if repeats < evidence or not _agree(table[position], values):
         return None
     if interpolate:
         return lambda at: np.interp(key(at), keys, table)
     return lambda at: pd.Series(table, keys).reindex(key(at)).to_numpy()
 
 
-def _line(values: Floats, index: Index) -> Rule | None:
+def _line(values: Floats, index: Index, evidence: int) -> Rule | None:
     """Such as days since each person's own event: one slope, and an origin for each."""
     day, person = index.day.astype(float), index.person
     day_in_person = day - person_means(day, index)[person]
-    if np.count_nonzero(day_in_person) < _EVIDENCE + len(index.person_rows):
+    if np.count_nonzero(day_in_person) < evidence + len(index.person_rows):
         return None
     slope = day_in_person @ values / (day_in_person @ day_in_person)
     origin = person_means(values - slope * day, index)

@@ -72,12 +72,16 @@ class Grid:
             values[::2], values[1::2] = np.fmax(values[::2], values[1::2]), np.nan
         return values
 
-    def values_of_piece(self, piece: Piece) -> Floats:
+    def values_of_piece(self, piece: Piece, on_calendar: frozenset[str]) -> Floats:
         value = self.rows.factors[piece.factor]
         assert isinstance(value, Value)
         by_row = piece.read(value)
         values = self.scattered(by_row)
-        if not piece.steady and (rule := calendar_rule(by_row, self.rows.index)):
+        rule = None if piece.steady else calendar_rule(by_row, self.rows.index)
+        if rule is None and piece.label in on_calendar:
+            # A few new rows cannot show again what the fitted ones did.
+            rule = calendar_rule(by_row, self.rows.index, evidence=0)
+        if rule:
             values = np.where(np.isnan(values), rule(self.index), values)
         return filled(values, self.index)
 
@@ -114,7 +118,7 @@ def on_grid(joint: Design, design: Design, rows: Rows, lead: int) -> Design:
         for piece in column.pieces:
             if isinstance(rows.factors[piece.factor], Latent):
                 continue
-            values = piece_values(piece)
+            values = piece_values(piece, joint.moving)
             if outcomes[joint.predictors[part].outcome].of_couple and rows.index.member.any():
                 values = (values + values[np.arange(n) ^ 1]) / 2
             steady, varying = (

@@ -3,7 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Self
+from typing import ClassVar, Self
 
 import numpy as np
 
@@ -40,8 +40,8 @@ class Counts(Family):
     """What all families of counts share."""
 
     links = ("log",)
-    parts = ("mu",)
-    bambi_mean = "mu"
+    parts: ClassVar[tuple[str, ...]] = ("mu",)
+    bambi_mean: ClassVar[str | None] = "mu"
 
     @classmethod
     def read(cls, answers: Answers, link: str, options: FamilyOptions) -> tuple[Self, Floats]:
@@ -96,7 +96,7 @@ class PoissonResponses(Responses):
 @dataclass(frozen=True, kw_only=True)
 class Poisson(Counts):
     name = "poisson"
-    engine = "generalised"
+    engine: ClassVar[str | None] = "generalised"
     responses = PoissonResponses
 
     def log_probability(self, rows: Predicted, y: Array) -> Array:

@@ -8,6 +8,7 @@ from world import INERTIA_OF_X, World
 
 import dyadmelsm as dm
 from dyadmelsm.analysis.summary import standing_notes
+from dyadmelsm.design.new_data import new_rows
 from dyadmelsm.design.predictor_estimates import with_predictor_models
 
 
@@ -53,6 +54,20 @@ def test_observed_predictors_take_complete_rows_and_count_the_rest(frame):
     assert modelled(built) is None
     assert built._design.n_rows == frame["gappy"].count()
     assert sum(built._design.dropped.values()) == frame["gappy"].isna().sum()
+
+
+def test_a_model_on_the_rows_of_an_observed_one_drops_what_that_drops(frame):
+    larger = model(couples(frame), "y ~ gappy + (1 | person)", predictors="observed")
+    smaller = model(couples(frame), "y ~ (1 | person)").on_rows_of(larger)
+    assert smaller._design.n_rows == larger._design.n_rows
+
+
+def test_a_trend_runs_through_the_missed_days_of_a_few_new_rows(frame):
+    built = model(couples(frame), "y ~ lag(y) * day + (1 | person)")
+    few = frame[(frame["dyad"] == 1) & frame["day"].isin([2, 3, 9])]
+    joint = new_rows(built._spec, built._design, few).part.design.joint
+    day = next(column for column in joint.predictors["mu"].columns if column.label == "day")
+    assert set(day.values[~joint.steps.is_start]) == set(range(few["day"].min(), 10))
 
 
 @pytest.mark.parametrize("term", ["lag(y)", "within(lag(y))", "center(lag(y))", "I(lag(y))"])

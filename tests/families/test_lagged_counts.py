@@ -12,13 +12,13 @@ import dyadmelsm as dm
 from dyadmelsm.families.base import Observed, Predicted
 
 LAGS = "y ~ lag(y) + lag(partner(y)) + (1 | person)"
-WORLD = World(couples=48, days=12, inertia=0.5, cross_lag=0.0, within=0.0, trend=0.0, rho=0.6)
+WORLD = World(couples=48, days=12, inertia=0.5, cross_lag=0.0, within=0.0, trend=0.0, rho=0.3)
 
 
 @pytest.fixture(scope="module")
 def counts():
     frame = WORLD.diary(1)
-    rates = np.exp(0.5 * (frame["y"] - 1))
+    rates = np.exp(0.5 * (frame["y"] + 3))
     return couples(frame.assign(y=np.random.default_rng(1).poisson(rates)))
 
 
@@ -50,7 +50,7 @@ def fit(counts):
 
 
 def test_the_latent_process_is_recovered(fit):
-    truth = {"Intercept": 1, "lag(y)": 0.5, "lag(partner(y))": 0, "sigma": 0.5, "rho": 0.6}
+    truth = {"Intercept": 3, "lag(y)": 0.5, "lag(partner(y))": 0, "sigma": 0.5, "rho": 0.3}
     assert_recovers(fit, truth | {"sd(Intercept | person)": 0.5})
 
 

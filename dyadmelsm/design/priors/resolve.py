@@ -171,7 +171,7 @@ class _Resolver:
                     sd = min(sd, self.unit[part])
                 self._default(place, "Normal", sigma=sd / rms)
             elif kind == "sd":
-                self._default(place, "HalfStudentT", nu=4, sigma=2.5 * self.y_sd)
+                self._default(place, "HalfStudentT", nu=4, sigma=2.5 * self.unit["mu"])
                 self.weights[place] = np.arange(len(self.weights)) == place
             elif kind == "cor":
                 self._default(place, "LKJ", eta=1)
