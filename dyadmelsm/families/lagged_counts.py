@@ -25,7 +25,8 @@ class LaggedCounts(Counts):
     """The methods speak of a count given its past, with the residual integrated out."""
 
     parts = ("mu", "sigma", "rho")
-    engine = bambi_mean = None
+    engine: ClassVar[str | None] = None
+    bambi_mean = None
     has_free_scale = True
     usual_overdispersion: ClassVar[float] = 0.0
 

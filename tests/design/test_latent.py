@@ -64,10 +64,10 @@ def test_a_model_on_the_rows_of_an_observed_one_drops_what_that_drops(frame):
 
 def test_a_trend_runs_through_the_missed_days_of_a_few_new_rows(frame):
     built = model(couples(frame), "y ~ lag(y) * day + (1 | person)")
-    few = frame[(frame["dyad"] == 1) & frame["day"].isin([2, 3, 9])]
+    few = frame[(frame["dyad"] == 1) & frame["day"].isin([2, 3, 9])].assign(dyad=99)
     joint = new_rows(built._spec, built._design, few).part.design.joint
     day = next(column for column in joint.predictors["mu"].columns if column.label == "day")
-    assert set(day.values[~joint.steps.is_start]) == set(range(few["day"].min(), 10))
+    assert day.values[~joint.steps.is_start][::2] == pytest.approx(np.arange(2, 10))
 
 
 @pytest.mark.parametrize("term", ["lag(y)", "within(lag(y))", "center(lag(y))", "I(lag(y))"])

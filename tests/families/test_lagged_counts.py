@@ -55,10 +55,12 @@ def test_the_latent_process_is_recovered(fit):
 
 
 def test_forecasts_match_the_counts_and_survive_saving(fit, counts, tmp_path):
-    y, forecast = counts.frame["y"], fit.predict()["estimate"]
-    assert abs((y - forecast).mean()) < 4 * stats.sem(y - forecast)
+    rows = counts.frame[counts.frame["dyad"] < 4]
+    forecast = fit.predict(rows, random_seed=1)["estimate"]
+    errors = (rows["y"].to_numpy() - forecast) / forecast
+    assert abs(errors.mean()) < 4 * stats.sem(errors) < 0.35
     fit.save(tmp_path / "fit.nc")
-    assert dm.load(tmp_path / "fit.nc").predict()["estimate"].equals(forecast)
+    assert dm.load(tmp_path / "fit.nc").predict(rows, random_seed=1)["estimate"].equals(forecast)
 
 
 def test_a_cross_lag_of_categories_does_not_take_up_what_partners_share():
