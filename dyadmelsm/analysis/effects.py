@@ -13,6 +13,7 @@ from dyadmelsm._util.draws import describe_draws
 from dyadmelsm.analysis.pooled_draws import PooledDraws
 from dyadmelsm.density.process import Process
 from dyadmelsm.design.design import Design, Effect, Grouping
+from dyadmelsm.formula.coding import Latent
 from dyadmelsm.probability.links import link
 
 
@@ -93,6 +94,8 @@ def _fixed(
     for column, coef in zip(predictor.columns, predictor.coef[:, member or 0], strict=True):
         changing = tuple(latent for latent in column.latents if not latent.steady)
         moderates = (column.key, changing) == (own.key, own.latents) and (own.steady == 1).all()
+        if not persons and any(_is_outcomes_mean(design, latent) for latent in column.latents):
+            moderates = False  # The observed mean would be the answers themselves.
         if moderates or column.label == own.label:
             steady = column.steady if persons else column.steady_observed
             shares = (steady[rows] if moderates else 1) / np.bincount(level)[level]
@@ -106,6 +109,10 @@ def _fixed(
                 factor @ by_person
             )
     return total
+
+
+def _is_outcomes_mean(design: Design, latent: Latent) -> bool:
+    return latent.steady and latent.weights[0][0].variable == design.outcome.name
 
 
 def _enclosing(
@@ -128,8 +135,10 @@ def _labels(
     labels: dict[str, object] = {"group": effect.group, "level": grouping.levels[levels].map(str)}
     if design.dyadic:
         of_couple = grouping is design.groupings[0]
-        labels["dyad"] = grouping.levels[levels].astype(object) if of_couple else None
-        labels["partner"] = design.roles[member] if design.roles and member is not None else None
+        if design.has_partners:
+            labels["dyad"] = grouping.levels[levels].astype(object) if of_couple else None
+            has_role = design.roles and member is not None
+            labels["partner"] = design.roles[member or 0] if has_role else None
         labels["person"] = None
         if of_couple and effect.member is not None:
             names = [design.index.person_label(2 * level + effect.member) for level in levels]

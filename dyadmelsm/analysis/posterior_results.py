@@ -40,7 +40,7 @@ type Rope = float | tuple[float, float] | None
 _CELLS = 20_000_000
 _LEAST_DRAWS = 1000
 _IMPUTATIONS = 25
-_DEFAULT_REQUEST = Request(None, None, chains=4, cores=None, target_accept=None, max_treedepth=10)
+_DEFAULT_REQUEST = Request()
 
 
 class PosteriorResults(Results):

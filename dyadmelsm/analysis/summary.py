@@ -49,7 +49,7 @@ def dropped_rows(design: Design) -> list[str]:
     lines = [f"{counted(sum(design.dropped.values()), 'row')} dropped: {reasons}."]
     if len(design.dropped_dyads):
         lost = design.dropped_dyads
-        lines.append(f"{counted(len(lost), 'couple')} dropped whole: {listing(lost)}.")
+        lines.append(f"{counted(len(lost), design.unit_noun)} dropped whole: {listing(lost)}.")
     return lines
 
 

@@ -181,9 +181,12 @@ class Fit[M](BaseFit[M]):
         unit
             What to leave out: an ``"occasion"`` of a couple (the default with ``rho``), one
             ``"observation"`` (otherwise), or a whole ``"dyad"`` (the default for one occasion).
+            For individuals, a whole ``"person"``.
         refit
             Whether to fit again without each unit whose Pareto k is too high.
         """
+        if unit == "person" and self._design.index.individuals:
+            unit = "dyad"
         return self._results.loo(unit, refit, progressbar)
 
     def kfold(self, k: int = 10, progressbar: bool = True) -> CrossValidation:

@@ -139,12 +139,12 @@ class Model(Displayed):
         self,
         draws: int | None = None,
         tune: int | None = None,
-        chains: int = 4,
+        chains: int = Request.chains,
         cores: int | None = None,
         random_seed: int | np.random.Generator | None = None,
         progressbar: bool = True,
         target_accept: float | None = None,
-        max_treedepth: int = 10,
+        max_treedepth: int = Request.max_treedepth,
     ) -> "Fit[Self]":
         """Samples the posterior with NUTS.
 

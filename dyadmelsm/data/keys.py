@@ -155,7 +155,10 @@ def with_combined_ids(table: RawTable, names: Sequence[str]) -> tuple[RawTable, 
     """The table with a column that joins ids which name a couple only together, and its name."""
     parts = [with_plain_keys(table, Keys(name))[0][name] for name in names]
     found = [categories(part) for part in parts]
-    ids, codes = np.unique([each.codes for each in found], axis=1, return_inverse=True)
+    sizes = [len(each.categories) for each in found]
+    joined = np.ravel_multi_index([each.codes for each in found], sizes)
+    distinct, codes = np.unique(joined, return_inverse=True)
+    ids = np.unravel_index(distinct, sizes)
     labels = zip(*(each.categories[row] for each, row in zip(found, ids, strict=True)), strict=True)
     combined = pd.Index(["/".join(map(str, label)) for label in labels])
     if not combined.is_unique:

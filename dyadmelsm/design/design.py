@@ -276,6 +276,15 @@ class Design:
         return list(dict.fromkeys(latent for column in columns for latent in column.latents))
 
     @property
+    def has_partners(self) -> bool:
+        return self.dyadic and not self.index.individuals
+
+    @property
+    def unit_noun(self) -> str:
+        """What one unit of `DyadData` is called."""
+        return "person" if self.index.individuals else "couple"
+
+    @property
     def has_latent_mean(self) -> bool:
         """Whether a term is centred on the outcome's own latent mean."""
         return any(x.weights[0][0].variable == self.outcome.name for x in self.latents)

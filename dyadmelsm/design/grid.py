@@ -31,7 +31,8 @@ class Grid:
             values = [value for v, value in rows.modelled.items() if not v.steady]
             known = (couple >= 0) & ~np.isnan(np.reshape(values, (-1, len(couple)))).all(axis=0)
             seen.append((couple[known], rows.whole.clock[known]))
-        dyad, clock = np.unique(np.hstack(seen), axis=1)
+        occasions = pd.DataFrame(np.hstack(seen).T).drop_duplicates()
+        dyad, clock = occasions.sort_values([0, 1]).to_numpy().T
         apart = (np.diff(dyad) > 0) | (np.diff(clock) > (_LONGEST_GAP + lead if lead else 0))
         first, last = np.flatnonzero(np.r_[True, apart]), np.flatnonzero(np.r_[apart, True])
         lengths = clock[last] - clock[first] + 1 + lead

@@ -53,6 +53,8 @@ def answer_grid(design: Design) -> tuple[tuple[str, ...], np.ndarray]:
         return ("row",), design.outcome.values
     index, coords = design.index, _study_coords(design)
     at = {"dyad": index.dyad, "partner": index.member, "day": index.day, "beep": index.beep}
+    if index.individuals:
+        at = {"person": index.person, **at}
     dims = tuple(dim for dim in at if dim in coords)
     grid = np.full([len(coords[dim]) for dim in dims], np.nan)
     grid[*(np.unique(at[dim], return_inverse=True)[1] for dim in dims)] = design.outcome.values
@@ -68,6 +70,8 @@ def _study_coords(design: Design) -> dict[str, list[object]]:
         "partner": list(index.roles or ("first", "second")),
         "person": [index.person_label(person) for person in np.unique(index.person)],
     }
+    if index.individuals:
+        del coords["dyad"], coords["partner"]
     if index.has_days:
         coords["day"] = np.unique(index.day).tolist()
     if index.has_beeps:
@@ -104,7 +108,7 @@ def _add_effects(design: Design, number: int, grouping: Grouping, found: Variabl
                 x.column.label if x.part == "mu" else f"{x.part}~{x.column.label}" for x in first
             ]
         else:
-            if not (design.dyadic and number == 0):
+            if not (design.has_partners and number == 0):
                 taken = {*found.coords, *(v.name for v in found.each), "chain", "draw", "row"}
                 dim = f"{name}_level" if name in taken else name
                 found.coords[dim] = list(grouping.levels)

@@ -27,7 +27,7 @@ def title(design: Design) -> str:
         if mixed
         else "linear model"
     )
-    words = ["conditional"] * design.conditional + ["dyadic"] * design.dyadic
+    words = ["conditional"] * design.conditional + ["dyadic"] * design.has_partners
     words += filter(None, [design.family.wording(design.outcome.name).adjective, kind])
     name = " ".join(words)
     return f"{name[0].upper()}{name[1:]} of {design.outcome.name}"

@@ -87,4 +87,6 @@ def test_a_retired_fit_says_how_it_was_fitted_and_can_be_fitted_again(name, tmp_
     for shown in (lambda f: f, lambda f: f.summary(), lambda f: f.table()):
         assert said in " ".join(str(shown(fit)).split())
         assert said not in " ".join(str(shown(again)).split())
+    fit.report(tmp_path / "report.html")
+    assert said in (tmp_path / "report.html").read_text("utf-8")
     assert np.isfinite(again.predict(random_seed=1)["estimate"]).all()

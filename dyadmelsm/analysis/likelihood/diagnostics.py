@@ -52,7 +52,9 @@ class LikelihoodDiagnostics(Verdict):
 
 def bic_count(design: Design) -> tuple[int, str]:
     """Couples, as in SAS, for dyadic data; rows, as in lme4, for a plain table."""
-    return (len(design.index.dyads), "couples") if design.dyadic else (design.n_rows, "rows")
+    if design.dyadic:
+        return len(design.index.dyads), f"{design.unit_noun}s"
+    return design.n_rows, "rows"
 
 
 def criteria(design: Design, estimate: Estimate) -> dict[str, float]:

@@ -25,6 +25,7 @@ from dyadmelsm.analysis.pooled_draws import PooledDraws
 from dyadmelsm.design.design import Design
 from dyadmelsm.design.other_rows import Part, subset
 from dyadmelsm.design.priors.resolve import Priors
+from dyadmelsm.display.sections import printable
 from dyadmelsm.display.tables import wrapped
 from dyadmelsm.engines.nuts.draws import Draws
 from dyadmelsm.errors import FormulaError, counted, listing, suggestion
@@ -38,6 +39,11 @@ PREDICTS = {
     "dyad": "all answers of a new couple, with its random effects integrated out",
 }
 _PLAIN = {"observation": "one row of known groups", "dyad": "all rows of a new level of {}"}
+_INDIVIDUALS = {
+    "observation": "one answer of a known person",
+    "occasion": "one answer of a known person",
+    "dyad": "all answers of a new person, with their random effects integrated out",
+}
 _PAIRS_OF_NOISE = 4
 
 
@@ -93,20 +99,24 @@ class CrossValidation:
     def warning(self) -> bool:
         return bool(len(self.high_k))
 
+    @property
+    def unit_noun(self) -> str:
+        return "person" if self.pointwise.index.name == "person" else self.unit
+
     def __repr__(self) -> str:
         lines = [
-            f"{self.method} over {counted(len(self.pointwise), self.unit)}. It predicts {self.predicts}.",
+            f"{self.method} over {counted(len(self.pointwise), self.unit_noun)}. It predicts {self.predicts}.",
             f"elpd {self.elpd:.1f} (SE {self.se:.1f}), effective parameters {self.p:.1f}.",
         ]
         if self.warning:
             keys = self.high_k.index.to_frame().head(5).to_dict("records")
             named = [" ".join(f"{name} {value}" for name, value in key.items()) for key in keys]
             lines.append(
-                f"Pareto k is above {self.good_k:.2f} for {counted(len(self.high_k), self.unit)}, so "
+                f"Pareto k is above {self.good_k:.2f} for {counted(len(self.high_k), self.unit_noun)}, so "
                 f"elpd is too high there. The worst: {listing(named)}; .high_k lists all. Use "
                 "loo(refit=True) to fit again without each, or kfold()."
             )
-        return "\n".join(wrapped([*filter(None, [self.not_converged]), *lines]))
+        return printable("\n".join(wrapped([*filter(None, [self.not_converged]), *lines])))
 
 
 def standard_error(pointwise: Floats) -> float:
@@ -180,6 +190,8 @@ def _result(
 ) -> CrossValidation:
     pointwise = pd.DataFrame(estimates, point_labels(design, unit), ["elpd", "p", "pareto_k"])
     predicts = PREDICTS[unit] if design.dyadic else _PLAIN[unit].format(design.groupings[0].name)
+    if design.index.individuals:
+        predicts = _INDIVIDUALS[unit]
     lagged = design.ar or any(
         "lag(" in c.label for part in design.predictors for c in design.columns(part)
     )

@@ -53,15 +53,16 @@ def point_labels(design: Design, unit: str) -> pd.Index:
             if unit == "dyad"
             else pd.Index(design.rows[first], name="position")
         )
-    labels = {"dyad": index.dyads[index.dyad]}
+    name = "person" if index.individuals else "dyad"
+    labels = {name: index.dyads[index.dyad]}
     if unit != "dyad" and index.has_days:
         labels["day"] = index.day
     if unit != "dyad" and index.has_beeps:
         labels["beep"] = index.beep
-    if unit == "observation":
+    if unit == "observation" and design.has_partners:
         labels["partner"] = index.members.ravel()[index.person]
     return (
         pd.MultiIndex.from_frame(pd.DataFrame(labels))
         if len(labels) > 1
-        else labels["dyad"].rename("dyad")
+        else labels[name].rename(name)
     )

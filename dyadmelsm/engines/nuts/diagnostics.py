@@ -136,8 +136,10 @@ def _mixing_problems(design: Design, draws: Draws, table: pd.DataFrame) -> Itera
     for grouping, effects in zip(design.groupings, draws.effects, strict=True):
         apart = ~(_split_r_hat(effects) <= _MAX_R_HAT_OF_EFFECTS).all(axis=-1)
         if apart.any():
+            is_person = design.index.individuals and grouping is design.groupings[0]
+            name = "person" if is_person else grouping.name
             yield (
-                f"The chains disagree on the random effects of {grouping.name} "
+                f"The chains disagree on the random effects of {name} "
                 f"{listing(grouping.levels[apart], 3)}. Look at their data. {more}"
             )
 

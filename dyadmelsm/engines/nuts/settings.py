@@ -43,12 +43,12 @@ class Settings:
 class Request:
     """The arguments of `fit`. What is None is ours to choose, and to raise if a run needs it."""
 
-    draws: int | None
-    tune: int | None
-    chains: int
-    cores: int | None
-    target_accept: float | None
-    max_treedepth: int
+    draws: int | None = None
+    tune: int | None = None
+    chains: int = 4
+    cores: int | None = None
+    target_accept: float | None = None
+    max_treedepth: int = 10
 
     def __post_init__(self) -> None:
         least = {"draws": 4, "tune": 1, "chains": 1, "cores": 1, "max_treedepth": 1}

@@ -38,7 +38,7 @@ def chosen_couple(design: Design, dyad: object) -> int:
     for place, label in enumerate(index.dyads):
         if label == dyad or str(label) == str(dyad):
             return place
-    raise ValueError(f'The fit has no couple "{dyad}". {suggestion(dyad, index.dyads)}')
+    raise ValueError(f'The fit has no {design.unit_noun} "{dyad}". {suggestion(dyad, index.dyads)}')
 
 
 def draw_diary(

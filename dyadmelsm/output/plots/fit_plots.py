@@ -187,8 +187,10 @@ def contents(fit: Results, words: Words, prob: float) -> Iterator[Entry]:
         caption = f"The SDs of the random effects against {words.factor(x)}, with {interval}s."
         yield caption, "tau", {"x": str(x), **at}
     yield f"Each couple's residual correlation, with its {interval}.", "synchrony", at
-    caption = "The answers and fitted values of the couple with the median number of answers."
-    yield f"{caption} A gap is an occasion that was missed, or lacks a predictor.", "diary", {}
+    if not design.has_retired_lags:
+        whose = f"the {design.unit_noun} with the median number of answers"
+        gaps = "A gap is an occasion that was missed, or lacks a predictor."
+        yield f"The answers and fitted values of {whose}. {gaps}", "diary", {}
     if any(grouping.effects for grouping in design.groupings):
         yield "The first random effect under no, partial and complete pooling.", "shrinkage", {}
 

@@ -143,7 +143,7 @@ def model_sentences(wording: TableWords) -> Iterator[str]:
     family = design.family.wording(design.outcome.name)
     if not (family.adjective and name.startswith(family.adjective)):
         name = name[0].lower() + name[1:]
-    source = " (Rast & Ferrer, 2018)" if design.dyadic and "location scale" in name else ""
+    source = " (Rast & Ferrer, 2018)" if design.has_partners and "location scale" in name else ""
     yield f"We analysed {wording.outcome} with a {name}{source}."
     yield from _sample(fitted)
     yield from family.methods
@@ -164,8 +164,9 @@ def model_sentences(wording: TableWords) -> Iterator[str]:
 def _sample(fitted: Reported) -> Iterator[str]:
     design, index, data = fitted.design, fitted.design.index, fitted.results.spec.data
     if design.dyadic:
-        persons = counted(index.n_persons, "person")
-        units = f" from {persons} in {counted(len(index.dyads), 'couple')}"
+        units = f" from {counted(index.n_persons, 'person')}"
+        if design.has_partners:
+            units += f" in {counted(len(index.dyads), 'couple')}"
     else:
         levels = [f"{len(g.levels):,} levels of {g.name}" for g in design.groupings if g.effects]
         units = f" in {every(levels)}" if levels else ""
@@ -173,7 +174,7 @@ def _sample(fitted: Reported) -> Iterator[str]:
     if design.dropped:
         reasons = every(f"{n:,} without {name}" for name, n in design.dropped.items())
         lost = len(design.dropped_dyads)
-        couples = f", and with them {counted(lost, 'whole couple')}" if lost else ""
+        couples = f", and with them {counted(lost, f'whole {design.unit_noun}')}" if lost else ""
         rows = counted(sum(design.dropped.values()), "incomplete row")
         yield f"We dropped {rows} ({reasons}){couples}."
     else:
@@ -191,7 +192,7 @@ def _roles(wording: TableWords) -> Iterator[str]:
         but = f", except where shared ({every(shared)})" if shared else ""
         roles = every(map(wording.role, design.roles))
         yield f"Members were distinguished by role ({roles}), each with its own coefficients{but}."
-    elif design.dyadic:
+    elif design.has_partners:
         yield "Members were treated as exchangeable, with one set of parameters for both."
 
 
@@ -246,7 +247,7 @@ def _random(grouping: Grouping, wording: TableWords) -> Iterator[str]:
         yield f"There were normally distributed random effects by {group} {by_part}."
     pairs, free = len(effects) * (len(effects) - 1) // 2, int((grouping.cor >= 0).sum()) // 2
     of_couple = design.dyadic and grouping is design.groupings[0]
-    these = f"a couple's {len(effects)} effects" if of_couple else "these effects"
+    these = f"a {design.unit_noun}'s {len(effects)} effects" if of_couple else "these effects"
     if pairs == free == 1:
         yield f"The correlation of {these} was estimated."
     elif pairs and free == pairs:
@@ -271,7 +272,7 @@ def _dependence(wording: TableWords) -> Iterator[str]:
         )
         occasion = " on the same occasion" if design.index.has_days else ""
         yield f"Partners' residuals{occasion} were allowed to correlate{predicted}."
-    elif design.dyadic and design.family.is_numeric:
+    elif design.has_partners and design.family.is_numeric:
         yield "No correlation between partners' residuals was estimated."
     if design.ar:
         yield "Residuals followed a first-order autoregression over calendar time."

@@ -69,7 +69,7 @@ def _method(fitted: Reported, table: str) -> str:
 def _coefficients(wording: TableWords) -> Iterator[str]:
     fitted, design = wording.fitted, wording.fitted.design
     kinds = {(p.kind, p.part) for p in design.parameters if p.group in (None, "residual")}
-    if design.dyadic and not design.roles:
+    if design.has_partners and not design.roles:
         yield "Members are exchangeable, and share all parameters."
     if ("coef", "sigma") in kinds or (("sd", "sigma") in kinds and wording.scale == LOG_VARIANCE):
         yield _SPREAD[wording.scale].format(sigma_in_words(design))
@@ -131,7 +131,7 @@ def _random(wording: TableWords) -> list[str]:
 def _exchangeable(design: Design) -> list[str]:
     return (
         ["Members are exchangeable: swapping them changes nothing."]
-        if design.dyadic and not design.roles
+        if design.has_partners and not design.roles
         else []
     )
 
