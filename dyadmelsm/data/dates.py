@@ -21,6 +21,7 @@ _NUMBERED = r"^([^\W\d]\D*?)((?<= )-\d+|\d+)(\D*?)(?:_arm_\d+)?$"
 _MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)"
 _DIGITS_ONLY = {8: "%Y%m%d", 10: "%Y%m%d%H", 12: "%Y%m%d%H%M", 14: "%Y%m%d%H%M%S"}
 _UNIX_SECONDS = (6e8, 4.2e9)  # from 1989 to 2103
+_SERIAL_DAYS = (36526, 73050)  # from 2000 to 2099
 _UTC = ("UTC", "GMT", "Etc/UTC", "Etc/GMT", "UTC+00:00", "+00:00")
 _REMEDY = (
     "Write dates year first, as 2024-01-31, or convert the column with "
@@ -74,6 +75,15 @@ def plain_dates(values: pd.Series, tz: str | None) -> pd.Series:
         return values
     stamps, in_utc = local_times(values, tz)
     return stamps.dt.tz_localize("UTC") if in_utc else stamps
+
+
+def are_serial(days: pd.Series) -> bool:
+    """Whether these are dates as a spreadsheet counts them, such as 45302."""
+    return types.is_numeric_dtype(days) and bool(days.between(*_SERIAL_DAYS).all())
+
+
+def from_serial(days: pd.Series) -> pd.Series:
+    return pd.to_datetime(days.astype(float), unit="D", origin="1899-12-30").dt.round("s")
 
 
 def _distinct_text(values: pd.Series) -> tuple[np.ndarray, pd.Series]:

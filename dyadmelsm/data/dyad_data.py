@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Self
 import pandas as pd
 
 from dyadmelsm._util.arrays import Integers
-from dyadmelsm.data import clock, derived, joins, layouts
+from dyadmelsm.data import clock, dates, derived, joins, layouts
 from dyadmelsm.data.description import Description, describe, spans_in_words
 from dyadmelsm.data.index import Index
 from dyadmelsm.data.keys import Keys, hour_of_day, with_combined_ids, with_plain_keys
@@ -254,7 +254,10 @@ class DyadData:
 
     def _with_rows(self, source: Source, duplicates: str = "error") -> Self:
         """Other rows, read with these data's settings and set on these data's calendar."""
-        frame, _ = with_plain_keys(_read(source, self.keys), self.keys)
+        table, day = _read(source, self.keys), self.keys.day
+        frame, _ = with_plain_keys(table, self.keys)
+        if day and dates.are_serial(self._frame[day]):
+            frame[day] = table.frame[day]  # A fit of format 1 took them as day numbers.
         index, _ = index_of_persons(frame, self.keys)
         index = clock.with_clock_of(frame, self.keys, index, self._frame, self.index)
         ordered, index = clock.in_order(frame, self.keys, index, duplicates)

@@ -148,6 +148,8 @@ def plain_occasions(values: pd.Series, name: str, keys: Keys) -> pd.Series:
         values = pd.Series(np.asarray(values), values.index, name=values.name)
     if name != keys.time:
         values = dates.plain_counts(values)
+    if name == keys.day and dates.are_serial(values):
+        return dates.from_serial(values)
     return values if name == keys.beep else dates.plain_dates(values, keys.tz)
 
 
