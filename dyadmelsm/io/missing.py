@@ -67,6 +67,11 @@ def trusted_names(frame: pd.DataFrame) -> list[Hashable]:
     return [name for name in frame.columns if _mark(name) in frame.attrs]
 
 
+def trust_marks(frame: pd.DataFrame) -> dict[str, bool]:
+    """Those of the `attrs` that mark its columns. Saved fits hold them, so their wording is fixed."""
+    return {_mark(name): True for name in trusted_names(frame)}
+
+
 def _is_trusted(values: pd.Series) -> bool:
     # Saved fits hold counts whose true 99 was vouched for by this dtype.
     return _mark(values.name) in values.attrs or values.dtype == "UInt64"

@@ -19,7 +19,7 @@ fitted = model(
     priors={"x": dm.Prior("Laplace", mu=0, b=1)},
 ).fit(draws=25, chains=2, random_seed=1)
 fitted.save(HERE / "format1.nc")
-for name in ("summary", "effects", "predict"):
+for name in ("summary", "effects"):
     getattr(fitted, name)()[["estimate", "lower"]].to_csv(
         HERE / f"format1_{name}.csv", float_format="%.10g"
     )

@@ -12,7 +12,7 @@ def test_a_joint_design_is_saved_without_unused_columns(tmp_path):
     frame = diary().assign(income=12345.678)
     frame = frame.assign(x=frame["x"].mask(frame.index % 9 == 0))
     formula = "y ~ lag(y) + within(x) + between(x) + (1 | person)"
-    fit = dm.Model(formula, couples(frame)()).fit(**SHORT)
+    fit = dm.Model(formula, couples(frame)()).fit(**SHORT | {"draws": 50})
     fit.save(tmp_path / "fit.nc")
     fit.save(tmp_path / "more.nc", keep=["income", "email"])
     for trace in (b"income", np.float64(12345.678).tobytes(), b"example.org"):

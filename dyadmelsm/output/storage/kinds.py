@@ -11,7 +11,7 @@ import pandas as pd
 import pyarrow as pa
 
 from dyadmelsm.data.dyad_data import DyadData
-from dyadmelsm.io.missing import trusted, trusted_names
+from dyadmelsm.io.missing import trust_marks
 
 _MASKED = (pd.arrays.IntegerArray, pd.arrays.FloatingArray, pd.arrays.BooleanArray)
 
@@ -41,14 +41,15 @@ def _columns(frame: pd.DataFrame) -> list[Any]:
     return [
         frame.index,
         frame.columns,
-        trusted_names(frame),
+        trust_marks(frame),
         *(_values(c) for _, c in frame.items()),
     ]
 
 
-def _frame(index: pd.Index, names: pd.Index, vouched_for: list[Any], *columns: Any) -> pd.DataFrame:
+def _frame(index: pd.Index, names: pd.Index, marks: dict[Any, bool], *columns: Any) -> pd.DataFrame:
     frame = pd.DataFrame(dict(enumerate(map(_series, columns))), pd.RangeIndex(len(index)))
-    return trusted(frame.set_axis(index).set_axis(names, axis="columns"), vouched_for)
+    frame.attrs = marks
+    return frame.set_axis(index).set_axis(names, axis="columns")
 
 
 def _categories(values: pd.Categorical) -> tuple[Any, ...]:
