@@ -44,8 +44,10 @@ def _look_up(
 ) -> Rule | None:
     keys, first, position = np.unique(key(index), return_index=True, return_inverse=True)
     table = values[first]
+    if not _agree(table[position], values):
+        return None
     repeats = len(np.unique(position * (index.occasion.max() + 1) + index.occasion)) - len(keys)
-    if repeats < evidence or not _agree(table[position], values):
+    if repeats < evidence:
         return None
     if interpolate:
         return lambda at: np.interp(key(at), keys, table)
