@@ -1,7 +1,7 @@
 """Studies that are too long for the tests. Each takes a few minutes.
 
 python benchmarks/recovery.py second-stage [--replicates N]
-python benchmarks/recovery.py real-ratings
+python benchmarks/recovery.py real-diaries
 
 The second reads public data from DYADMELSM_DATA, and exits with 1 if a fit fails its checks.
 """
@@ -18,10 +18,24 @@ import dyadmelsm as dm
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 from generators import with_later_outcome
 
-# The couple's column, the outcome and a predictor.
-REAL_RATINGS = {
-    "kashy": ("dyad", "satisfaction", "conflict"),
-    "barkalifa": ("couple", "sadness", "anxiety"),
+LAGS = "lag(vigor) + lag(partner(vigor))"
+# Some persons never vary their satisfaction or sadness.
+REAL_DIARIES = {
+    "satisfaction": (
+        "kashy",
+        "dyad",
+        ["satisfaction ~ conflict + (1 | person)", "sigma ~ conflict + (1 | person)"],
+    ),
+    "sadness": (
+        "barkalifa",
+        "couple",
+        ["sadness ~ anxiety + (1 | person)", "sigma ~ anxiety + (1 | person)"],
+    ),
+    "vigor": (
+        "barkalifa",
+        "couple",
+        [f"vigor ~ {LAGS} + (1 + {LAGS} | person)", "sigma ~ (1 | person)", "rho ~ (1 | dyad)"],
+    ),
 }
 
 
@@ -57,26 +71,27 @@ def second_stage(replicates):
     return found.groupby("method").agg(["mean", "sem"])
 
 
-def real_ratings():
-    """Default fits of real ratings, which some persons never vary."""
-    rows = {}
-    for name, (dyad, y, x) in REAL_RATINGS.items():
+def real_diaries():
+    """Whether each default fit converges, and a censored one reproduces the shares at the ends."""
+    passed = {}
+    for outcome, (name, dyad, formulas) in REAL_DIARIES.items():
         data = dm.DyadData(dm.load_data(name), dyad=dyad, partner="role", day="day")
-        formula = dm.Formula(f"{y} ~ {x} + (1 | person)", f"sigma ~ {x} + (1 | person)")
-        fitted = dm.Model(formula, data).fit(random_seed=1)
-        ends = fitted.ppc().table.loc[["share at floor", "share at ceiling"], "flagged"]
-        rows[name] = {"converged": fitted.diagnostics.ok, "ends reproduced": not ends.any()}
-    return pd.DataFrame.from_dict(rows, "index")
+        fitted = dm.Model(dm.Formula(*formulas), data).fit(random_seed=1)
+        passed[outcome, "converged"] = fitted.diagnostics.ok
+        if fitted._design.family.is_coarse:
+            ends = fitted.ppc().table.loc[["share at floor", "share at ceiling"], "flagged"]
+            passed[outcome, "ends reproduced"] = not ends.any()
+    return pd.Series(passed)
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("study", choices=["second-stage", "real-ratings"])
+    parser.add_argument("study", choices=["second-stage", "real-diaries"])
     parser.add_argument("--replicates", type=int, default=60)
     args = parser.parse_args()
     if args.study == "second-stage":
         print(second_stage(args.replicates).round(3).to_string())
     else:
-        checks = real_ratings()
+        checks = real_diaries()
         print(checks.to_string())
-        sys.exit(int(not checks.all(axis=None)))
+        sys.exit(int(not checks.all()))

@@ -162,7 +162,7 @@ def test_taken_as_exact_the_same_ratings_do_show_one(ratings):
     ],
 )
 def test_real_ratings_with_constant_persons_are_steps_by_default(name, dyad, y, x, step):
-    """A short fit of some couples. `benchmarks/recovery.py real-ratings` fits all to convergence."""
+    """A short fit of some couples. `benchmarks/recovery.py real-diaries` fits all to convergence."""
     frame = public_data(name).dropna(subset=y)
     built = model(
         couples(frame, dyad=dyad), f"{y} ~ {x} + (1 | person)", f"sigma ~ {x} + (1 | person)"
@@ -204,7 +204,7 @@ def test_ordered_text_and_yes_or_no():
         (["x ~ y"], {"family": "cumulative"}, "takes up to 30"),
         (["y ~ x", "sigma ~ x"], {"family": "poisson"}, "no residual SD"),
         (["y ~ x", "rho ~ 1"], {"family": "cumulative", "link": "logit"}, "probit"),
-        (["y ~ lag(y)"], {"family": "poisson"}, "needs a latent value"),
+        (["p(y, 5) ~ lag(y)"], {"family": "binomial"}, "I\\(lag\\(y\\)\\)"),
         (["y ~ 0 + x"], {"family": "cumulative"}, "thresholds"),
     ],
 )

@@ -97,16 +97,13 @@ def test_hedekers_model_converges():
 
 
 def test_random_inertia_cross_lags_scale_and_synchrony_on_the_real_diary():
-    lags = "lag(vigor) + lag(partner(vigor))"
-    data = couples(public_data("barkalifa"), dyad="couple")
-    assert_converged(
-        fit(
-            data,
-            f"vigor ~ {lags} + (1 + {lags} | person)",
-            "sigma ~ (1 | person)",
-            "rho ~ (1 | dyad)",
-        )
-    )
+    """A short fit of some couples. `benchmarks/recovery.py real-diaries` fits all to convergence."""
+    frame, lags = public_data("barkalifa"), "lag(vigor) + lag(partner(vigor))"
+    data = couples(frame[frame["couple"].isin(frame["couple"].unique()[:16])], dyad="couple")
+    mean = f"vigor ~ {lags} + (1 + {lags} | person)"
+    fitted = short_fit(model(data, mean, "sigma ~ (1 | person)", "rho ~ (1 | dyad)"))
+    inertia = fitted.summary().query("kind == 'coef' and term == 'lag(vigor)'")
+    assert inertia["estimate"].between(0, 0.6).tolist() == [True, True]
 
 
 def test_the_pymc_model_of_ar_1_has_a_gradient():
