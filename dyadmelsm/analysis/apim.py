@@ -8,6 +8,7 @@ import pandas as pd
 
 from dyadmelsm._util.arrays import Floats
 from dyadmelsm.analysis.contrasts import Contrast
+from dyadmelsm.analysis.standardising import Standardiser, is_within
 from dyadmelsm.design.design import Design
 from dyadmelsm.errors import FormulaError, listing
 from dyadmelsm.formula.coding import Column
@@ -40,9 +41,13 @@ def apim_table(
     design: Design,
     describe: Callable[[list[Contrast]], pd.DataFrame],
     prob: float,
+    estimates: Floats,
     draws: Floats | None = None,
 ) -> tuple[pd.DataFrame, list[str]]:
-    """The table and its notes. k comes from the `draws`, or else by Fieller's theorem."""
+    """The table and its notes. k comes from the `draws`, or else by Fieller's theorem.
+
+    `design` has draws of its latent factors.
+    """
     pairs = list(_pairs(design))
     if not pairs:
         raise FormulaError(
@@ -50,10 +55,10 @@ def apim_table(
             'partner effects to compare. dm.APIM("y ~ x", data) adds them.'
         )
     described = describe([pair.contrast(effect) for pair in pairs for effect in _WEIGHTS])
-    pieces = []
+    pieces, standardiser = [], Standardiser(design, estimates)
     for pair in pairs:
         rows = described.loc[[pair.name(effect) for effect in _WEIGHTS]].set_axis(list(_WEIGHTS))
-        unit = pair.column.observed.std() / design.family.unit(design.outcome.values)
+        unit = standardiser.unit(pair.column)
         ratio = pd.DataFrame(_ratio(pair, rows, prob, draws), ["k"])
         rows = pd.concat([rows.assign(standardised=rows["estimate"] * unit), ratio])
         labels = dict(zip(LABELS, (pair.column.label, pair.role, rows.index), strict=True))
@@ -114,8 +119,13 @@ def _notes(design: Design, pairs: list[_Pair], prob: float, fieller: bool) -> It
         f"where the actor effect's {100 * prob:g}% interval holds zero. pattern lists which of "
         "actor-only (k = 0), couple (k = 1) and contrast (k = -1) the intervals allow."
     )
-    outcome = "SDs of the outcome" if design.family.is_numeric else f"{design.family.link} units"
-    yield f"standardised is in {outcome} for one SD of the predictor, over all rows and both roles."
+    outcome = "SDs of the outcome" if design.family.is_continuous else "SDs of the latent value"
+    outcome = outcome if design.family.has_latent_sd else f"{design.family.link} units"
+    yield (
+        f"standardised is in {outcome} for one SD of the predictor, over all rows and both roles."
+        + " For a term within persons, both SDs are within persons."
+        * any(is_within(pair.column) for pair in pairs)
+    )
     interacting = {
         without_partner(factor)
         for column in design.predictors["mu"].columns

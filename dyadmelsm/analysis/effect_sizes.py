@@ -48,7 +48,7 @@ def icc_by_person(
     for part in in_chunks(design, len(values), by_couple=True):
         own = part.design
         within = predicted(own, values, part.effects(effects)).sigma ** 2 * _tails(design, values)
-        rows = _row_variances(own, values)
+        rows = row_variances(own, values)
         between = sum(x for name, x in rows.items() if name.startswith("level"))
         persons, person = np.unique(own.index.person, return_inverse=True)
         add_up = np.equal.outer(person, np.arange(len(persons)))
@@ -77,7 +77,7 @@ def _variances(design: Design, values: Floats) -> Sums:
     members = members or {None: None}
     means: Sums = {role: defaultdict(lambda: np.zeros(len(values))) for role in members}
     for part in in_chunks(design, len(values)):
-        for name, by_row in _row_variances(
+        for name, by_row in row_variances(
             part.design, values, design.outcome.values.mean() * design.family.is_numeric
         ).items():
             for role, member in members.items():
@@ -91,7 +91,7 @@ def _tails(design: Design, values: Floats) -> Floats | float:
     return design.family.residual_sd(values) ** 2
 
 
-def _row_variances(design: Design, values: Floats, origin: float = 0.0) -> dict[str, Floats]:
+def row_variances(design: Design, values: Floats, origin: float = 0.0) -> dict[str, Floats]:
     fixed = Coefficients(design, values, [], np)
 
     def random(part: str, read: Callable[[Column], Floats], group: str | None = None) -> Floats:
@@ -114,10 +114,16 @@ def _row_variances(design: Design, values: Floats, origin: float = 0.0) -> dict[
         "residual": np.exp(2 * log_sd + 2 * random("sigma", lambda c: c.observed))
         * _tails(design, values),
         # What latent lags carry from day to day is variation within the person too.
-        "carried": fixed.fixed("mu", lagged) ** 2 + random("mu", lagged),
+        "carried": explained(design, values, lagged),
     }
     groups = {e.group for grouping in design.groupings for e in grouping.effects if e.part == "mu"}
     return variances | {f"level {group}": random("mu", typical, group) for group in groups}
+
+
+def explained(design: Design, values: Floats, read: Callable[[Column], Floats]) -> Floats:
+    """The variance that the mean's columns add in each row, where `read` gives their deviations."""
+    fixed = Coefficients(design, values, [], np).fixed("mu", read)
+    return sum((_spread(design, g, values, "mu", read, None) for g in design.groupings), fixed**2)
 
 
 def _spread(

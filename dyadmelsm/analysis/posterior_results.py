@@ -146,7 +146,8 @@ class PosteriorResults(Results):
 
     def apim(self, prob: float) -> pd.DataFrame:
         describe = partial(contrast_table, values=self.draws.values, prob=prob, rope=None)
-        table, notes = apim.apim_table(self.design, describe, prob, self.draws.values)
+        design, values = self.draws_for_rows.imputed(self.design), self.draws.values
+        table, notes = apim.apim_table(design, describe, prob, self.centre[0], values)
         return self.table(table, notes, apim.LABELS)
 
     def effects(self, prob: float) -> pd.DataFrame:

@@ -5,6 +5,7 @@ import pandas as pd
 
 from dyadmelsm._util.arrays import Floats
 from dyadmelsm._util.draws import describe_draws, p_direction, pooled
+from dyadmelsm.design.couples_outcome import COUPLES_OUTCOME
 from dyadmelsm.design.design import Design
 from dyadmelsm.errors import counted, listing
 from dyadmelsm.formula.outcome import uses
@@ -33,6 +34,9 @@ def posterior_summary(
 
 def sample_size(design: Design) -> str:
     index = design.index
+    if design.learned.get(COUPLES_OUTCOME):
+        rows = counted(len(index), "row")
+        return f"{counted(len(index.dyads), design.unit_noun)}, {rows}: the members' outcome counts once"
     if design.dyadic:
         units = [counted(index.n_persons, "person")]
         if not index.individuals:

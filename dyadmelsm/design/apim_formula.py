@@ -2,11 +2,13 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from itertools import product
 
 import numpy as np
 
 from dyadmelsm._util.arrays import Floats
 from dyadmelsm.data.dyad_data import DyadData
+from dyadmelsm.design.couples_outcome import is_couples_outcome
 from dyadmelsm.errors import DataError, counted, listing
 from dyadmelsm.formula.algebra import Bracket, Term, right_side, written
 from dyadmelsm.formula.formula import Formula
@@ -109,10 +111,15 @@ class _Writer:
         present = {_meaning(term) for term in terms}
         for term in terms:
             yield term
-            own = [f for f in term.factors if self._has_partner_version(f)]
-            if own and not any(is_of_partner(factor) for factor in term.factors):
-                mirrored = _like(term, [of_partner(f) if f in own else f for f in term.factors])
-                yield from [mirrored] * (_meaning(mirrored) not in present)
+            if any(is_of_partner(factor) for factor in term.factors):
+                continue
+            whose = [
+                [f, of_partner(f)] if self._has_partner_version(f) else [f] for f in term.factors
+            ]
+            for factors in product(*whose):
+                if _meaning(mirrored := _like(term, list(factors))) not in present:
+                    present.add(_meaning(mirrored))
+                    yield mirrored
 
     def _has_partner_version(self, factor: Node) -> bool:
         of_today = any(use.mean or not use.lag for use in uses(factor, self.formula.outcome))
@@ -126,6 +133,9 @@ class _Writer:
         outcomes = [use for f in self.mean.factors for use in uses(f, self.formula.outcome)]
         if grouped or any(use.of_partner and (use.mean or not use.lag) for use in outcomes):
             return (), [], ""
+        if is_couples_outcome(evaluate(self.scope, self.formula.outcome)):
+            brackets = right_side(parse("(1 | dyad)")).brackets * self.is_diary
+            return brackets, [], "(1 | dyad) is added for the couple's level." * self.is_diary
         others = ["rho ~ 1"] * (continuous and rho is None)
         if self.is_diary:
             note = "(1 | person) is added, with partners' effects correlated."

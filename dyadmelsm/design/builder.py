@@ -11,6 +11,7 @@ from dyadmelsm.design import brackets, outcome_rules
 from dyadmelsm.design.aliasing import note_on_aliases, without_aliased
 from dyadmelsm.design.brackets import Placed, alike
 from dyadmelsm.design.checks import check, check_outcome_varies
+from dyadmelsm.design.couples_outcome import COUPLES_OUTCOME
 from dyadmelsm.design.design import Design, Grouping, Predictor
 from dyadmelsm.design.groupings import GroupingBuilder
 from dyadmelsm.design.joint import joint_design
@@ -170,6 +171,8 @@ class _Builder:
         roles = self.index.roles
         if distinguishable not in (None, True, False):
             raise FormulaError(f"distinguishable is True, False or None, not {distinguishable!r}.")
+        if self.rows.learned.get(COUPLES_OUTCOME):
+            return self._without_members(distinguishable)
         if distinguishable and not roles:
             raise DataError(
                 "distinguishable=True needs two roles, one for each member of every couple. Pass "
@@ -186,6 +189,19 @@ class _Builder:
         if self.scope is not None and not self.individuals:
             why = "as asked" if roles else "since no two roles tell them apart in every couple"
             self.notes.append(f"Members are exchangeable, {why}: they share all parameters.")
+        return ()
+
+    def _without_members(self, distinguishable: bool | None) -> tuple[()]:
+        said = f'"{self.formula.outcome}" is the same for both members, so it counts once'
+        if distinguishable or self._asks_for_rho() or outcome_rules.has_cross_lag(self.formula):
+            raise FormulaError(
+                f"{said}. Remove rho, the partner's outcome and distinguishable=True."
+            )
+        self.notes.append(f"{said}.")
+        if roles := self.index.roles:
+            self.notes.append(
+                f"Where they differ, a predictor is {roles[0]}'s, and partner() {roles[1]}'s."
+            )
         return ()
 
     def _partner_outcomes(self, part: str) -> list[str]:
@@ -302,7 +318,7 @@ class _Builder:
                 "rho ~ 1 is added: partners' residuals on one occasion may correlate."
                 + " That needs the probit link." * (self.family.link == "probit")
             )
-        elif self.scope is not None and not self.individuals:
+        elif self.scope and not (self.individuals or self.rows.learned.get(COUPLES_OUTCOME)):
             self.notes.append("rho is off, since no occasion has answers from both partners.")
 
     def _predictor(self, part: str) -> Predictor:

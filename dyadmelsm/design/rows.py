@@ -10,6 +10,13 @@ from dyadmelsm._util.arrays import Floats, Integers, Mask, Selection, renumbered
 from dyadmelsm.data.dyad_data import DyadData
 from dyadmelsm.data.index import Index
 from dyadmelsm.design.calendar_terms import person_means
+from dyadmelsm.design.couples_outcome import (
+    COUPLES_OUTCOME,
+    for_couple,
+    is_couples_outcome,
+    partners_agree,
+    repeats,
+)
 from dyadmelsm.design.design import Design
 from dyadmelsm.design.latent import Modelled, Planner, with_stand_in
 from dyadmelsm.design.real_persons import across_dyads
@@ -74,14 +81,21 @@ def model_rows(
     if means := TrueMeans.among(scope.learned):
         (scope.learned[PREDICTED_LEVELS],) = means.levels(scope, [means.model])
     nodes = dict.fromkeys(factor for each in formulas for factor in each.factors)
-    y = _outcome(scope, formula.outcome, family).take(scope.slots)
-    factors = {node: evaluate(scope, node).take(scope.slots) for node in nodes}
+    y, factors = _outcome(scope, formula.outcome, family), {n: evaluate(scope, n) for n in nodes}
+    pairs = scope.index if scope.rules > 1 else None
+    once = bool(pairs) and scope.learn(COUPLES_OUTCOME, lambda: is_couples_outcome(y))
+    # Only a predictor that the members share can then have a model.
+    models_predictors = not once or all(map(partners_agree, factors.values()))
+    if pairs and once:
+        y = for_couple(formula.outcome, y, pairs)
+        factors = {node: for_couple(node, value, pairs) for node, value in factors.items()}
+    y, factors = y.take(scope.slots), {n: x.take(scope.slots) for n, x in factors.items()}
     words = {term: scope.unit_word(term) for each in formulas for term in _group_terms(each)}
     groups = {term: _levels(scope, term) for term, word in words.items() if not word}
     unwanted = y.missing if wanted is None else ~wanted[order]
     gaps = {node: value.missing for node, value in factors.items()}
     earlier = scope.learned.get("latent")
-    models_predictors = predictors == "latent" and scope.rules > 1 and not earlier
+    models_predictors &= predictors == "latent" and scope.rules > 1 and not earlier
     planners = [Planner(scope, each, factors, groups, models_predictors) for each in formulas]
     spared = [set(earlier.factors) if earlier else planner.never_missing for planner in planners]
     lacks = _lacks(scope, formulas, unwanted, gaps, groups, spared)
@@ -92,7 +106,9 @@ def model_rows(
         if wanted is None:
             # Successes without trials stay in, for the family to refuse.
             lacks[f"trials ({formula.trials} = 0)"] = (trials.data == 0) & (y.data == 0)
-    kept, dropped = _complete(lacks, count_first=wanted is None)
+    if pairs and once:
+        lacks = {COUPLES_OUTCOME: repeats(pairs), **lacks}
+    kept, dropped = _complete(lacks, uncounted=once + (wanted is not None))
 
     complete = ~np.any(list(lacks.values()), axis=0)
     plan = scope.learn("latent", lambda: planners[0].plan(y.data, complete, _paired(scope, lacks)))
@@ -108,6 +124,7 @@ def model_rows(
         kept, index = _plain_index(np.arange(len(order))[kept], groups[unit] if unit else None)
     else:
         index = scope.index.take(kept).without_empty_dyads()
+        index = replace(index, member=0 * index.member) if once else index
         spanning = {term: own.take(kept) for term, own in across_dyads(scope.index).items()}
     y, factors = y.take(kept), {node: value.take(kept) for node, value in factors.items()}
     name = str(formula.outcome)
@@ -249,11 +266,14 @@ def _paired(scope: Scope, lacks: Mapping[str, Mask]) -> Mask:
     return complete & (partner >= 0) & complete[partner]
 
 
-def _complete(lacks: Mapping[str, Mask], count_first: bool) -> tuple[Selection, dict[str, int]]:
-    """The rows that lack nothing; and the others, counted under the first thing that they lack."""
+def _complete(lacks: Mapping[str, Mask], uncounted: int) -> tuple[Selection, dict[str, int]]:
+    """The rows that lack nothing; and the others, counted under the first thing that they lack.
+
+    So many of the first reasons are `uncounted`: they are no loss.
+    """
     incomplete, dropped = np.zeros_like(next(iter(lacks.values()))), {}
     for position, (name, lacking) in enumerate(lacks.items()):
-        if (count := int(np.count_nonzero(lacking & ~incomplete))) and (position or count_first):
+        if (count := int(np.count_nonzero(lacking & ~incomplete))) and position >= uncounted:
             dropped[name] = count
         incomplete |= lacking
     if incomplete.all():

@@ -232,6 +232,11 @@ class Family(ABC):
         return False
 
     @property
+    def has_latent_sd(self) -> bool:
+        """Whether the values that mu is the mean of have an SD."""
+        return self.has_residual or self.has_free_scale or self.is_binary
+
+    @property
     def has_scale(self) -> bool:
         return "sigma" in self.parts
 

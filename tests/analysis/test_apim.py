@@ -47,7 +47,10 @@ def by_role(data, name):
         ("center(x) + partner(center(x))", "center(x) + partner(center(x))"),
         ("x * partner(x)", "x + partner(x) + x:partner(x)"),
         ("x * years", "x + partner(x) + years + x:years + partner(x):years"),
-        ("x * z", "x + partner(x) + z + partner(z) + x:z + partner(x):partner(z)"),
+        (
+            "x * z",
+            "x + partner(x) + z + partner(z) + x:z + x:partner(z) + partner(x):z + partner(x):partner(z)",
+        ),
         ("partner(x) + dyad_mean(z)", "partner(x) + dyad_mean(z)"),
         ("shared(x)", "shared(x) + shared(partner(x))"),
         ("role + x", "role + x + partner(x)"),

@@ -229,7 +229,8 @@ class LikelihoodResults(Results):
 
     def apim(self, prob: float) -> pd.DataFrame:
         wald, note = self._tests
-        table, notes = apim.apim_table(self.design, partial(wald.contrasts, prob=prob), prob)
+        describe = partial(wald.contrasts, prob=prob)
+        table, notes = apim.apim_table(self.design, describe, prob, self.centre[0])
         return self.table(table, [note, *notes], apim.LABELS)
 
     def effects(self, prob: float) -> pd.DataFrame:

@@ -45,7 +45,8 @@ def draw_apim(
         _path(ax, causes[member], outcome, rows.loc["actor"], standardised, colour, 0.5)
         _path(ax, causes[1 - member], outcome, rows.loc["partner"], standardised, colour, 0.68)
     _dependence(ax, summary)
-    scale = "" if design.family.is_numeric else f" on the {design.family.link} scale"
+    in_sds = standardised and design.family.has_latent_sd
+    scale = "" if design.family.is_numeric or in_sds else f" on the {design.family.link} scale"
     kind = "Standardised actor" if standardised else "Actor"
     caption = (
         f"{kind} (straight) and partner (crossing) effects{scale}, with {interval_words(prob)}s"
