@@ -8,7 +8,7 @@ from typing import Any
 import pandas as pd
 
 from dyadmelsm.analysis.likelihood.results import LikelihoodResults
-from dyadmelsm.analysis.loo.cross_validation import default_unit, standard_error
+from dyadmelsm.analysis.loo.cross_validation import standard_error, unit_between_persons
 from dyadmelsm.analysis.posterior_results import PosteriorResults
 from dyadmelsm.analysis.resolved_model import ResolvedModel
 from dyadmelsm.analysis.results import Results
@@ -16,6 +16,7 @@ from dyadmelsm.analysis.summary import standing_notes
 from dyadmelsm.display.tables import ResultTable
 from dyadmelsm.engines.likelihood.bootstrap import SAME_DEVIANCE
 from dyadmelsm.engines.likelihood.nesting import Nesting
+from dyadmelsm.engines.likelihood.robust import RobustTest
 from dyadmelsm.errors import FormulaError, listing
 from dyadmelsm.formula.algebra import INTERCEPT, Term, written
 from dyadmelsm.formula.formula import Formula
@@ -28,20 +29,22 @@ _BLOCKS = (
 )
 
 
-def by_likelihood_ratio(model: ResolvedModel, points: int | None = None) -> pd.DataFrame:
-    def test(smaller: LikelihoodResults, larger: LikelihoodResults, df: int) -> dict[str, float]:
+def by_likelihood_ratio(
+    model: ResolvedModel, points: int | None = None, robust: bool = True
+) -> pd.DataFrame:
+    def test(smaller: LikelihoodResults, larger: LikelihoodResults, df: int) -> dict[str, Any]:
         statistic = smaller.estimate.deviance - larger.estimate.deviance
         if statistic < -SAME_DEVIANCE:
             raise ValueError(
                 "A model with fewer parameters fits better, so a fit stopped at a lesser optimum. "
                 'Simplify the random effects, or pass method="loo".'
             )
-        p_value = Nesting(df, 0).p_value(statistic)
-        return {
-            "deviance": smaller.estimate.deviance,
-            "statistic": max(statistic, 0.0),
-            "p_value": p_value,
-        }
+        plain = Nesting(df, 0)
+        found = smaller.robust_test(larger) if robust else None
+        found = found or RobustTest(
+            max(statistic, 0.0), plain.p_value(statistic), plain.distribution
+        )
+        return {"deviance": smaller.estimate.deviance, **found._asdict()}
 
     note = "Likelihood-ratio tests by ML. A small p value says that the roles differ."
     check_has_roles(model)
@@ -53,7 +56,7 @@ def by_cross_validation(
     full: PosteriorResults, fit: Callable[[ResolvedModel], PosteriorResults]
 ) -> pd.DataFrame:
 
-    unit = default_unit(full.design)
+    unit = unit_between_persons(full.design)
 
     def test(smaller: PosteriorResults, larger: PosteriorResults, df: int) -> dict[str, float]:
         own, other = smaller.loo(unit), larger.loo(unit)
@@ -83,7 +86,7 @@ def check_has_roles(model: ResolvedModel) -> None:
 def _table[F: Results](
     full: F,
     fit: Callable[[ResolvedModel], F],
-    test: Callable[[F, F, int], dict[str, float]],
+    test: Callable[[F, F, int], dict[str, Any]],
     note: str,
 ) -> pd.DataFrame:
     check_has_roles(full.model)

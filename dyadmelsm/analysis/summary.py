@@ -5,10 +5,10 @@ import pandas as pd
 
 from dyadmelsm._util.arrays import Floats
 from dyadmelsm._util.draws import describe_draws, p_direction, pooled
-from dyadmelsm.design.couples_outcome import COUPLES_OUTCOME
 from dyadmelsm.design.design import Design
 from dyadmelsm.errors import counted, listing
 from dyadmelsm.formula.outcome import uses
+from dyadmelsm.formula.scope import COUPLES_OUTCOME
 from dyadmelsm.formula.syntax import parse
 
 _KINDS = ("coef", "sd", "cor", "other")

@@ -50,12 +50,20 @@ class LikelihoodFit[M](BaseFit[M]):
             criteria(results.design, estimate)
         )
 
+    def model_based(self) -> "LikelihoodFit[M]":
+        """This fit with the normal model's own errors and tests, as nlme, SAS and SPSS give them.
+
+        They hold only if all persons of a role have the same SD, which in a diary they never do.
+        """
+        return LikelihoodFit(self.model, self._results.model_based())
+
     def summary(self, prob: float = 0.95, ddf: str | None = None) -> pd.DataFrame:
         """One row for each parameter: estimate, standard error, interval and test, unrounded.
 
         Intervals of SDs and correlations are Wald intervals of their logs and Fisher z's, which are
-        rough with few groups; :meth:`profile` gives better ones. Other parameters outside the mean
-        get z tests, shown as infinite ``df``.
+        rough with few groups; :meth:`profile` gives better ones. In a diary the residuals'
+        parameters have errors that are robust by couple. Others outside the mean get z tests, shown
+        as infinite ``df``.
         """
         return self._results.tested_by(ddf).summary(prob)
 
@@ -138,7 +146,7 @@ class LikelihoodFit[M](BaseFit[M]):
         results = self._results
         results.require_likelihood("likelihood ratio")
         return by_likelihood_ratio(
-            results.model, self.points if results.estimate.is_rough else None
+            results.model, self.points if results.estimate.is_rough else None, results.is_robust
         )
 
     def predict(

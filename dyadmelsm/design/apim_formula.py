@@ -6,7 +6,6 @@ from itertools import product
 
 import numpy as np
 
-from dyadmelsm._util.arrays import Floats
 from dyadmelsm.data.dyad_data import DyadData
 from dyadmelsm.design.couples_outcome import is_couples_outcome
 from dyadmelsm.errors import DataError, counted, listing
@@ -156,7 +155,7 @@ class _Writer:
             yield f"Parted into effects within and between persons: {listing(self.split, 20)}."
         means = (n for f in self.mean.factors for n in f.walk() if n.is_call("dyad_mean"))
         for call in dict.fromkeys(means):
-            first, second = _sides(evaluate(self.scope, arguments(call)["x"]))
+            first, second = evaluate(self.scope, arguments(call)["x"]).pairs
             if differing := int((first != second).sum()):
                 yield (
                     f'Partners disagree on "{arguments(call)["x"]}" in {differing:,} of '
@@ -187,14 +186,8 @@ def _meaning(term: Term) -> frozenset[tuple[Node, bool | None]]:
     return frozenset((without_partner(f), is_of_partner(f)) for f in term.factors)
 
 
-def _sides(value: Value) -> tuple[Floats, Floats]:
-    """The two members' values, on the occasions that have both."""
-    both = ~(value.missing[::2] | value.missing[1::2])
-    return value.data[::2][both], value.data[1::2][both]
-
-
 def _kind(value: Value) -> str:
-    first, second = _sides(value)
+    first, second = value.pairs
     if not len(first):
         return MIXED
     rounding = 1e-9 * np.ptp(np.concatenate([first, second]))
@@ -207,7 +200,7 @@ def _kind(value: Value) -> str:
 
 
 def _nearly_shared(value: Value) -> bool:
-    first, second = _sides(value)
+    first, second = value.pairs
     if not len(first):
         return False
     both = np.concatenate([first, second])

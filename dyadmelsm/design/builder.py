@@ -11,7 +11,6 @@ from dyadmelsm.design import brackets, outcome_rules
 from dyadmelsm.design.aliasing import note_on_aliases, without_aliased
 from dyadmelsm.design.brackets import Placed, alike
 from dyadmelsm.design.checks import check, check_outcome_varies
-from dyadmelsm.design.couples_outcome import COUPLES_OUTCOME
 from dyadmelsm.design.design import Design, Grouping, Predictor
 from dyadmelsm.design.groupings import GroupingBuilder
 from dyadmelsm.design.joint import joint_design
@@ -28,7 +27,7 @@ from dyadmelsm.formula.algebra import INTERCEPT, RightSide, Term
 from dyadmelsm.formula.coding import RUN_START, Coder, Column, Latent
 from dyadmelsm.formula.formula import Formula
 from dyadmelsm.formula.outcome import uses
-from dyadmelsm.formula.scope import RULES, Levels, Scope, Value
+from dyadmelsm.formula.scope import COUPLES_OUTCOME, RULES, Levels, Scope, Value
 from dyadmelsm.probability.parameters import (
     Parameter,
     ParameterTable,

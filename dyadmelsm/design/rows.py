@@ -10,13 +10,7 @@ from dyadmelsm._util.arrays import Floats, Integers, Mask, Selection, renumbered
 from dyadmelsm.data.dyad_data import DyadData
 from dyadmelsm.data.index import Index
 from dyadmelsm.design.calendar_terms import person_means
-from dyadmelsm.design.couples_outcome import (
-    COUPLES_OUTCOME,
-    for_couple,
-    is_couples_outcome,
-    partners_agree,
-    repeats,
-)
+from dyadmelsm.design.couples_outcome import is_couples_outcome, of_first_member, repeats
 from dyadmelsm.design.design import Design
 from dyadmelsm.design.latent import Modelled, Planner, with_stand_in
 from dyadmelsm.design.real_persons import across_dyads
@@ -28,7 +22,7 @@ from dyadmelsm.formula.coding import RUN_START, Latent
 from dyadmelsm.formula.formula import Formula
 from dyadmelsm.formula.one_sided import one_sided
 from dyadmelsm.formula.outcome import uses
-from dyadmelsm.formula.scope import RULES, Levels, Scope, Value
+from dyadmelsm.formula.scope import COUPLES_OUTCOME, RULES, Levels, Scope, Value
 from dyadmelsm.formula.syntax import Node
 from dyadmelsm.formula.transforms import PREDICTED_LEVELS, arguments, evaluate, is_steady, numeric
 from dyadmelsm.io.columns import column
@@ -76,20 +70,22 @@ def model_rows(
     if isinstance(data, DyadData) and not fitted and rules > 1:
         learned |= one_sided(formulas, data)
     scope, order = _scope(formula, data, learned)
+    pairs = scope.index if scope.rules > 1 else None
+    once = bool(pairs) and scope.learn(
+        COUPLES_OUTCOME, lambda: is_couples_outcome(_outcome(scope, formula.outcome, family))
+    )
     if predictors in PREDICTED and (found := true_means(formulas, scope, predictors == BY_ROLE)):
         scope.learned.update(found.as_learned())
     if means := TrueMeans.among(scope.learned):
         (scope.learned[PREDICTED_LEVELS],) = means.levels(scope, [means.model])
     nodes = dict.fromkeys(factor for each in formulas for factor in each.factors)
-    y, factors = _outcome(scope, formula.outcome, family), {n: evaluate(scope, n) for n in nodes}
-    pairs = scope.index if scope.rules > 1 else None
-    once = bool(pairs) and scope.learn(COUPLES_OUTCOME, lambda: is_couples_outcome(y))
-    # Only a predictor that the members share can then have a model.
-    models_predictors = not once or all(map(partners_agree, factors.values()))
+    y = _outcome(scope, formula.outcome, family).take(scope.slots)
+    factors = {node: evaluate(scope, node) for node in nodes}
+    # Beside an outcome of the couple, only predictors that the members share can have a model.
+    models_predictors = not once or all(value.partners_agree for value in factors.values())
     if pairs and once:
-        y = for_couple(formula.outcome, y, pairs)
-        factors = {node: for_couple(node, value, pairs) for node, value in factors.items()}
-    y, factors = y.take(scope.slots), {n: x.take(scope.slots) for n, x in factors.items()}
+        factors = {node: of_first_member(node, value, pairs) for node, value in factors.items()}
+    factors = {node: value.take(scope.slots) for node, value in factors.items()}
     words = {term: scope.unit_word(term) for each in formulas for term in _group_terms(each)}
     groups = {term: _levels(scope, term) for term, word in words.items() if not word}
     unwanted = y.missing if wanted is None else ~wanted[order]

@@ -26,6 +26,7 @@ from dyadmelsm.io.missing import (
 # The version of what formulas mean. It is kept among what a scope has learned, so that new rows are
 # read as the fitted ones were.
 RULES = 2
+COUPLES_OUTCOME = "outcome of the couple"  # whether it is, among what a scope has learned
 
 
 @dataclass(frozen=True)
@@ -60,6 +61,17 @@ class Value:
     def codes(self) -> Integers:
         """Of categories: each slot's position in `levels`, or -1."""
         return np.fmax(self.data, -1).astype(np.intp)
+
+    @property
+    def pairs(self) -> tuple[Floats, Floats]:
+        """The two members' values, on the occasions that have both."""
+        both = ~(self.missing[::2] | self.missing[1::2])
+        return self.data[::2][both], self.data[1::2][both]
+
+    @property
+    def partners_agree(self) -> bool:
+        first, second = self.pairs
+        return bool(len(first)) and np.allclose(first, second, 0, 1e-12 * np.abs(first).max())
 
     def scored(self) -> "Value":
         """A key's codes as the numbers that they are, for arithmetic. Anything else as it is."""
@@ -193,6 +205,10 @@ class Scope:
 
     def look_up(self, node: Node, as_categories: bool = False) -> Value:
         value = self._as_stored(node, as_categories)
+        once = self.learned.get(COUPLES_OUTCOME)
+        if once and self.learn(("shared", node), lambda: value.partners_agree):
+            data = np.repeat(np.fmax(value.data[::2], value.data[1::2]), 2)
+            return replace(value, data=data, counts=~np.isnan(data))
         lent = self.learned.get(("one-sided", self.column_name(node)))
         if lent is None:
             return value

@@ -12,7 +12,7 @@ import pandas as pd
 from dyadmelsm._util.replicates import check_count, run_replicates
 from dyadmelsm._util.seeds import Seed
 from dyadmelsm.analysis.likelihood.diagnostics import bic_count
-from dyadmelsm.analysis.loo.cross_validation import CrossValidation, default_unit, standard_error
+from dyadmelsm.analysis.loo.cross_validation import CrossValidation, comparison_unit, standard_error
 from dyadmelsm.analysis.summary import standing_notes
 from dyadmelsm.api.base_fit import BaseFit
 from dyadmelsm.api.fit import Fit
@@ -71,10 +71,7 @@ def cross_validate(
     fits: Mapping[str, Fit], unit: str | None, refit: bool
 ) -> dict[str, CrossValidation]:
     designs = [fit._design for fit in fits.values()]
-    defaults = {default_unit(design) for design in designs}
-    unit = unit or next(
-        choice for choice in ("dyad", "occasion", "observation") if choice in defaults
-    )
+    unit = unit or comparison_unit(designs)
     if not all(_same_points(designs[0], design, unit) for design in designs):
         raise DataError(
             "The fits do not hold the same rows or groups of one table, so their predictions cannot "
@@ -347,5 +344,8 @@ def _test(name: str, fits: Mapping[str, LikelihoodFit], runs: _Bootstrap) -> dic
                 )
             statistic = max(statistic, 0.0)
             outcome = (other, statistic, nested.df, nested.p_value(statistic), nested.distribution)
+            robust = not nested.zero_variances and smaller._results.robust_test(larger._results)
+            if robust:
+                outcome = (other, robust.statistic, nested.df, robust.p_value, robust.distribution)
             return dict(zip(_NO_TEST, outcome, strict=True)) | runs.test(smaller, larger)
     return dict(_NO_TEST)

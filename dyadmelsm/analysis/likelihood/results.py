@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Callable, Iterable, Sequence
 from copy import copy
+from dataclasses import replace
 from functools import cached_property, partial
 from typing import Self
 
@@ -33,11 +34,17 @@ from dyadmelsm.analysis.results import InverseLink, Quantities, Results
 from dyadmelsm.analysis.summary import scale_notes, standing_notes
 from dyadmelsm.design.design import LABELS, Design
 from dyadmelsm.design.true_means import true_means_of
-from dyadmelsm.engines.likelihood.estimate import Estimate
+from dyadmelsm.engines.likelihood.estimate import Estimate, Reference
 from dyadmelsm.engines.likelihood.kenward_roger import kenward_roger
 from dyadmelsm.engines.likelihood.marginal import Marginal
 from dyadmelsm.engines.likelihood.methods import estimate_by, objective_of
 from dyadmelsm.engines.likelihood.optimum import Objective
+from dyadmelsm.engines.likelihood.robust import (
+    RobustTest,
+    can_be_robust,
+    robust_covariance,
+    robust_ratio,
+)
 from dyadmelsm.errors import ConvergenceWarning, DataError, suggestion
 
 KENWARD_ROGER, SATTERTHWAITE = "kenward-roger", "satterthwaite"
@@ -54,6 +61,7 @@ class LikelihoodResults(Results):
 
     is_bayesian = False
     diagnostics: LikelihoodDiagnostics
+    is_robust = True
 
     def __init__(
         self,
@@ -159,6 +167,44 @@ class LikelihoodResults(Results):
         other._tests = self._chosen_tests(ddf)
         return other
 
+    def model_based(self) -> Self:
+        other = copy(self)
+        other.is_robust = False
+        for cached in ("_tests", "_kenward_roger", "_for_tests"):
+            vars(other).pop(cached, None)
+        return other
+
+    @property
+    def _allows_robust(self) -> bool:
+        """A fit that was saved in format 1 keeps its numbers."""
+        is_linear = self.design.family.engine == "linear"
+        return self.is_robust and self.spec.rules > 1 and is_linear and self.diagnostics.ok
+
+    @cached_property
+    def _for_tests(self) -> tuple[Estimate, tuple[int, ...]]:
+        """The estimate, and the places at which its covariance has been made robust."""
+        if not (self._allows_robust and can_be_robust(marginal := self.linear("robust errors"))):
+            return self.estimate, ()
+        places, covariance = marginal.residual.places, self.estimate.covariance.copy()
+        covariance[places] *= 0
+        covariance[:, places] *= 0
+        covariance[np.ix_(places, places)] = robust_covariance(marginal, self.estimate)
+        return replace(self.estimate, covariance=covariance), tuple(places.tolist())
+
+    def robust_test(self, larger: "LikelihoodResults") -> RobustTest | None:
+        """Against a model that nests this one, if the two differ in their residuals."""
+        if not (self._allows_robust and larger._allows_robust):
+            return None
+        few, many = self.linear("a robust test"), larger.linear("a robust test")
+        same_couples = few.design.index.dyads.equals(many.design.index.dyads)
+        if not (same_couples and few.residual.size < many.residual.size and can_be_robust(many)):
+            return None
+        return robust_ratio((few, self.estimate), (many, larger.estimate))
+
+    def _wald(self, reference: Reference) -> Wald:
+        estimate, robust = self._for_tests
+        return Wald(self.design, estimate, widened(reference, self.design, self.estimate), robust)
+
     @property
     def tests(self) -> str:
         return self._tests[1]
@@ -185,6 +231,9 @@ class LikelihoodResults(Results):
                 f'ddf="{SATTERTHWAITE}".'
             )
         note = f"{self.method} estimates; tests of the mean's coefficients by {_DDF_NAMES[key]}."
+        if self._for_tests[1]:
+            unit = self.design.unit_noun if self.design.dyadic else self.design.groupings[0].name
+            note += f" Standard errors of the residuals' parameters are robust by {unit}."
         if key == KENWARD_ROGER:
             return self._kenward_roger, note
         return self._plain_wald, note
@@ -193,13 +242,11 @@ class LikelihoodResults(Results):
     def _kenward_roger(self) -> Wald:
         marginal = self.linear("Kenward–Roger")
         point = marginal.point_of(self.estimate.values)
-        reference = widened(kenward_roger(marginal, point), self.design, self.estimate)
-        return Wald(self.design, self.estimate, reference)
+        return self._wald(kenward_roger(marginal, point))
 
     @property
     def _plain_wald(self) -> Wald:
-        reference = widened(self.estimate.reference, self.design, self.estimate)
-        return Wald(self.design, self.estimate, reference)
+        return self._wald(self.estimate.reference)
 
     def summary(self, prob: float) -> pd.DataFrame:
         wald, note = self._tests

@@ -28,6 +28,7 @@ class Wald:
     design: Design
     estimate: Estimate
     reference: Reference
+    robust: tuple[int, ...] = ()  # the parameters whose covariance is a jackknife by couple
 
     def summary(self, prob: float) -> pd.DataFrame:
         """SDs and correlations get their intervals on the log and Fisher z scales."""
@@ -105,6 +106,7 @@ class Wald:
         )
         variance[(others[:, np.isnan(np.diag(covariance))] != 0).any(axis=1)] = np.nan
         df = np.where(others.any(axis=1), np.inf, self.reference.df(of_mean))
+        df[others[:, list(self.robust)].any(axis=1)] = len(self.design.index.dyads) - 1
         return np.sqrt(np.where(variance > 0, variance, np.nan)), df
 
     def _linearised(self, function: Callable[[Floats], Floats]) -> tuple[Floats, Floats]:

@@ -3,6 +3,7 @@
 The estimates follow Vehtari, Gelman & Gabry (2017).
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import TYPE_CHECKING
@@ -129,6 +130,39 @@ def default_unit(design: Design) -> str:
     if len(design.index.grid) == 2 * len(design.index.dyads):
         return "dyad"
     return "occasion" if "rho" in design.predictors else "observation"
+
+
+def unit_between_persons(design: Design) -> str:
+    """The couple, where it can be left out. A known couple's own effects hide what sets it apart."""
+    if not design.dyadic:
+        return default_unit(design)
+    try:
+        check_unit(design, "dyad")
+    except ValueError:
+        return default_unit(design)
+    return "dyad"
+
+
+def comparison_unit(designs: Sequence[Design]) -> str:
+    """The smallest unit that can see all that these models differ in."""
+    units = {default_unit(design) for design in designs}
+    if len({_between_persons(design) for design in designs}) > 1:
+        wanted = {unit_between_persons(design) for design in designs}
+        units |= wanted if len(wanted) == 1 else set()
+    return next(choice for choice in ("dyad", "occasion", "observation") if choice in units)
+
+
+def _between_persons(design: Design) -> frozenset[str]:
+    """The parameters for which a known couple's random effects could stand in."""
+    names, effects = set(), design.groupings[0].effects
+    for part, predictor in design.predictors.items():
+        own = [effect.column.key for effect in effects if effect.part == part]
+        for column, places in zip(predictor.columns, predictor.coef, strict=True):
+            if column.key in own:
+                names |= {design.names[place] for place in places}
+    names |= {design.names[spread.slope] for effect in effects for spread in effect.spreads}
+    correlations = design.groupings[0].cor
+    return frozenset(names | {design.names[place] for place in correlations[correlations >= 0]})
 
 
 def check_unit(design: Design, unit: str) -> None:

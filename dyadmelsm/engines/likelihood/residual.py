@@ -35,7 +35,7 @@ class Residual:
         self.log_scale = np.zeros(self.size)  # the scale's log is this times psi
         self.log_scale[: self._ends[0]] = self.sigma.matrix.mean(axis=0)
         self.plain = self.size == 1 and np.ptp(self.sigma.matrix) == 0
-        self.cells = design.n_rows
+        self.cells, self.couple_of_cell = design.n_rows, design.index.dyad
         if self.plain:
             self.pattern = pattern_of(np.arange(self.cells + 1), np.arange(self.cells), self.cells)
         else:
@@ -46,12 +46,15 @@ class Residual:
         cell = np.full((index.occasion[-1] + 1, 2), -1)
         cell[index.occasion, index.member] = np.arange(len(index))
         row = cell.max(axis=1)
+        self._row_of_occasion = row
         self._rho_matrix, self._gap = self.rho.matrix[row], np.zeros(len(row))
         if self.design.ar:
             line = residuals.Timeline.of(index)
             self._gap = line.gap[line.turn[row], index.dyad[row]]
             if len(self.rho.places) or index.member.any():
                 self.cells = cell.size
+                missed = index.dyad[row[np.nonzero(cell < 0)[0]]]
+                self.couple_of_cell = np.append(index.dyad, missed)
                 cell[cell < 0] = np.arange(len(index), self.cells)
             before = np.where(self._gap[:, None] > 0, np.roll(cell, 1, axis=0), -1)
             cell = np.hstack([cell, before])
@@ -73,6 +76,18 @@ class Residual:
         """Its entries on `pattern`, and its log determinant."""
         if self.plain:
             return np.ones(self.cells), 0.0
+        entries, determinant = self._by_occasion(psi)
+        return entries, -np.log(determinant).sum()
+
+    def log_variances(self, psi: Floats) -> Floats:
+        """By row. A couple's sum is the log determinant of its residuals' covariance."""
+        logs = 2 * self._parts(psi)[0]
+        if not self.plain:
+            logs[self._row_of_occasion] += np.log(self._by_occasion(psi)[1])
+        return logs
+
+    def _by_occasion(self, psi: Floats) -> tuple[Floats, Floats]:
+        """The precision's entries, and the determinant of each occasion's standardised covariance."""
         log_sd, coefficients, phi = self._parts(psi)
         rho = np.tanh(self._rho_matrix @ coefficients) * self._whole
         inverse_sd = np.ones(self.cells + 1, psi.dtype)
@@ -87,7 +102,7 @@ class Residual:
         inverse = np.column_stack([var2, -cov, var1]) / determinant[:, None]
         member = np.arange(weight.shape[1]) % 2
         entries = inverse[:, member[:, None] + member] * weight[:, :, None] * weight[:, None, :]
-        return self._collect @ entries.ravel(), -np.log(determinant).sum()
+        return self._collect @ entries.ravel(), determinant
 
     def slope(self, psi: Floats, j: int) -> tuple[Floats, float]:
         """The derivative of both in `psi[j]`, exact by the complex step."""
