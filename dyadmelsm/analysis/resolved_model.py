@@ -46,8 +46,8 @@ class ResolvedModel:
         spec, design = self.spec, self.design
         if not self._can_predict_levels or spec.predictors in PREDICTED:
             return self
-        formulas = filter(None, (spec.formula, spec.rows_of))
-        if design.joint is None and not any(map(has_between, formulas)):
+        # The larger model may keep rows for fit() that a likelihood fit of it drops.
+        if design.joint is None and not spec.rows_of and not has_between(spec.formula):
             return self
         return ResolvedModel.of(replace(spec, predictors=BY_ROLE if design.roles else ALIKE))
 

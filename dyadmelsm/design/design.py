@@ -316,7 +316,9 @@ class Design:
         return own_part(kind, self.outcomes[outcome].name) if outcome else kind
 
     def latent_average(self, latent: Latent) -> Floats:
-        return np.take(latent.average, self.index.member * bool(self.roles))
+        return np.take(
+            latent.average, self.index.member if self.roles else np.full(self.n_rows, -1)
+        )
 
     def moves_mean(self, key: frozenset[str], latents: tuple[Latent, ...]) -> bool:
         """Whether a column that varies is part of the moving mean, rather than a push from it."""

@@ -146,7 +146,9 @@ def on_grid(joint: Design, design: Design, rows: Rows, lead: int) -> Design:
             column = convert(effect.part, effect.column)
             if not grouping.steady:
                 # Nobody knows the level of a crossed grouping on a missed occasion.
-                column = replace(column, varying=column.varying * is_row)
+                # rho is the couple's, so one member's row tells its level for both.
+                known = is_row | is_row[np.arange(n) ^ 1] if effect.part == "rho" else is_row
+                column = replace(column, varying=column.varying * known)
             spreads = tuple(
                 replace(s, column=_spread(s.column, effect.part, design, grid))
                 for s in effect.spreads
@@ -175,7 +177,9 @@ def _spread(column: Column, part: str, design: Design, grid: Grid) -> Column:
 
 def _levels(grouping: Grouping, grid: Grid) -> Integers:
     if not grouping.steady:
-        return grid.scattered(grouping.level.astype(float), 0).astype(np.intp)
+        level = grid.scattered(grouping.level.astype(float))
+        level = np.where(np.isnan(level), level[np.arange(len(level)) ^ 1], level)
+        return np.nan_to_num(level).astype(np.intp)
     # An absent partner takes the level of the member who is there.
     by_person = person_means(grouping.level.astype(float), grid.rows.index)
     by_person = np.where(np.isnan(by_person), by_person[np.arange(len(by_person)) ^ 1], by_person)

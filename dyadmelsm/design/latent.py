@@ -194,14 +194,14 @@ class Planner:
             for unknown in (level, replace(level, lag=reading.lag)) if changes else (level,):
                 weights[unknown] = weights.get(unknown, 0.0) + weight
         weights = {unknown: weight for unknown, weight in weights.items() if weight}
-        average = (0.0, 0.0)
+        average: tuple[float, ...] = (0.0, 0.0)
         if any(unknown.lag is None for unknown in weights):
             values = filled(self.factors[factor].data, self.index)
             first, second = (
                 float(values[kept & own if (kept & own).any() else kept].mean())
                 for own in self.index.member_masks
             )
-            average = (first, second)
+            average = (first, second, float(values[kept].mean()))
         return Latent(str(factor), tuple(weights.items()), form.constant, average)
 
 

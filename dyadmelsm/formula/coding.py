@@ -48,7 +48,7 @@ class Latent:
     label: str
     weights: tuple[tuple[Unknown, float], ...]
     constant: float = 0.0
-    average: tuple[float, float] = (0.0, 0.0)  # in each member's rows, if it changes
+    average: tuple[float, ...] = (0.0, 0.0)  # of each role, and last that of all rows
     observed: Floats = field(default_factory=lambda: np.empty(0))
     is_lag: bool = False  # of the model's own outcome
     in_formula: bool = True  # or else a term of a predictor's own model

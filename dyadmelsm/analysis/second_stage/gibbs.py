@@ -2,7 +2,8 @@
 
 Regressing on draws of the effects would shrink the slopes just as observed values do. Here each
 couple's effects keep their first-stage posterior, taken as normal, as a prior, and are drawn again
-given the later outcome. Each chain holds one draw of the first stage's parameters.
+given the later outcome. That takes a regression on all effects, since the outcome may follow any of
+them; the one that is reported is then fitted to those draws. Each chain holds one draw of the first stage's parameters.
 """
 
 from dataclasses import dataclass
@@ -13,6 +14,7 @@ from dyadmelsm._util.arrays import Floats, Mask
 
 _CHAINS, _WARM_UP, _KEPT, _THINNING = 40, 200, 100, 2
 _PRIOR_WIDTH = 2.5
+_WIDTH_OF_OTHERS = 0.5  # of a slope on an effect that is not reported, in SDs
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,6 +26,7 @@ class Regression:
     loadings: Floats  # (2, coefficients, effects)
     intercepts: Mask
     exchangeable: bool
+    reported: int  # how many of the coefficients, from the first, the user asked for
 
 
 def given_parameters(effects: Floats, parameters: Floats) -> tuple[Floats, Floats]:
@@ -60,15 +63,24 @@ def sample(
     effects = from_first_stage()
     typical = regressors(effects)[0][seen]
     spread = np.array([column[column != 0].std() or 1 for column in typical.T])
-    prior_precision = np.diag(np.where(problem.intercepts, 0, (spread / _PRIOR_WIDTH) ** 2))
-    residual_cov = np.broadcast_to(np.eye(2), (_CHAINS, 2, 2))
-    kept: list[tuple[Floats, Floats]] = []
-    for sweep in range(_WARM_UP + _KEPT * _THINNING):
-        x, precision = regressors(effects), np.linalg.inv(residual_cov)
-        coef = _draw_coefficients(x, y, precision, prior_precision, rng)
+    own = slice(problem.reported)
+    width = np.where(np.arange(len(spread)) < problem.reported, _PRIOR_WIDTH, _WIDTH_OF_OTHERS)
+    prior_precision = np.diag(np.where(problem.intercepts, 0, (spread / width) ** 2))
+
+    def regression(x: Floats, y: Floats, residual_cov: Floats) -> tuple[Floats, Floats, Floats]:
+        """One sweep: the coefficients, the completed outcome and the residuals' covariance."""
+        precision, size = np.linalg.inv(residual_cov), x.shape[-1]
+        coef = _draw_coefficients(x, y, precision, prior_precision[:size, :size], rng)
         fitted = (x @ coef[:, None, :, None])[..., 0]
         y = _with_missing(y, fitted, seen, precision, rng)
-        residual_cov = _draw_covariance(y - fitted, problem.exchangeable, rng)
+        return coef, y, _draw_covariance(y - fitted, problem.exchangeable, rng)
+
+    residual_cov = reported_cov = np.broadcast_to(np.eye(2), (_CHAINS, 2, 2))
+    kept: list[tuple[Floats, Floats]] = []
+    for sweep in range(_WARM_UP + _KEPT * _THINNING):
+        x = regressors(effects)
+        coef, y, residual_cov = regression(x, y, residual_cov)
+        reported, _, reported_cov = regression(x[..., own], y, reported_cov)
 
         # A draw from the prior, moved by the regression of effects on outcomes, is a posterior draw.
         effects = from_first_stage()
@@ -84,7 +96,9 @@ def sample(
             )[..., 0]
         )
         if sweep >= _WARM_UP and sweep % _THINNING == 0:
-            kept.append((coef * unit + centre * problem.intercepts, residual_cov * unit**2))
+            kept.append(
+                (reported * unit + centre * problem.intercepts[own], reported_cov * unit**2)
+            )
     coefs, covariances = zip(*kept, strict=True)
     return np.stack(coefs, axis=1), np.stack(covariances, axis=1)
 

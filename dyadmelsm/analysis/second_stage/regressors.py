@@ -1,7 +1,7 @@
 """A second-stage formula: which effects it names, its other terms, and its table."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -113,7 +113,12 @@ class SecondStage:
             for x in own_coefficients(design, values, effects, latent_levels(design, draws))
             if any(x.effect is effect for effect in design.groupings[0].effects)
         }
-        labels, x, links = self._regressors(stage, design, set(own), of_couples)
+        labels, x, links = self._with_others(design)._regressors(
+            stage, design, set(own), of_couples
+        )
+        # Those that the user asked for go first.
+        asked = self._regressors(stage, design, set(own), of_couples)[0]
+        order = [labels.index(label) for label in dict.fromkeys([*asked, *labels])]
         keys = list(dict.fromkeys(key for _, _, key, _ in links))
         loadings = np.zeros((2, len(labels), len(keys)))
         for member, place, key, weight in links:
@@ -121,14 +126,24 @@ class SecondStage:
         y = np.full((len(couples), 2), np.nan)
         y[stage.index.dyad, stage.index.member] = stage.outcome.values
         intercepts = np.array([term == "Intercept" for term, _ in labels])
-        problem = gibbs.Regression(y, x, loadings, intercepts, not stage.roles)
+        problem = gibbs.Regression(
+            y, x[..., order], loadings[:, order], intercepts[order], not stage.roles, len(asked)
+        )
         drawn = np.stack(
             [_for_couples(own[key], design, effects)[:, couples] for key in keys], axis=-1
         )
         first_stage = gibbs.given_parameters(drawn, values[:, : design.n_free])
         coefs, covariances = gibbs.sample(problem, *first_stage, rng)
-        table, settled = _table(stage, labels, coefs, covariances, prob)
+        table, settled = _table(stage, asked, coefs, covariances, prob)
         return table, stage, settled
+
+    def _with_others(self, design: Design) -> "SecondStage":
+        """With every effect as a predictor, the partner's too."""
+        every = {(x.part, x.label, x.of_partner): x for x in self.effects}
+        for effect in design.groupings[0].effects:
+            key = effect.part, effect.column.label, effect.member == 1
+            every.setdefault(key, Named(f"other {key}", *key))
+        return replace(self, effects=list(every.values()))
 
     def _regressors(
         self,

@@ -77,12 +77,12 @@ def robust_covariance(marginal: Marginal, estimate: Estimate) -> Floats:
     scores = slopes(by_couple.deviances, point)
     scores -= scores.mean(axis=1, keepdims=True)
     moves = (scores.T @ estimate.reference.uncertainty / 2 * marginal.units)[:, marginal.n_theta :]
-    # Those who vary much weigh more in sigma's coefficients, which move further without them.
+    # Those who vary much weigh more in these coefficients, which move further without them.
     first, squares = 0, by_couple.squares(marginal.factor(point))[0][: marginal.n].clip(1e-6)
-    for x, weights in ((residual.sigma.matrix, squares[:, None]), (residual.rho.matrix, 1.0)):
+    for x in (residual.sigma.matrix, residual.rho.matrix):
         own, size = slice(first, first + x.shape[1]), x.shape[1]
         products = np.zeros((len(moves), size, size))
-        np.add.at(products, dyad, (weights * x)[:, :, None] * x[:, None, :])
+        np.add.at(products, dyad, (squares[:, None] * x)[:, :, None] * x[:, None, :])
         leverage = np.linalg.solve(products.sum(axis=0), products)
         kept = np.eye(size) - _MOST_LEVERAGE * leverage
         moves[:, own], first = np.linalg.solve(kept, moves[:, own, None])[..., 0], own.stop

@@ -127,7 +127,7 @@ class RowsLayout:
             slot = self.slots.push(Series(design.predictors[part].outcome, member))
         for weight, levels, deviations in self._multiplied_out(basis.latents, member):
             yield _Source(Target(slot, column, deviations), basis, weight, levels)
-        average = prod(latent.average[member * bool(design.roles)] for latent in changing)
+        average = prod(latent.average[member if design.roles else -1] for latent in changing)
         if slot != mean and column is None and average:
             steady = [latent for latent in basis.latents if latent.steady]
             for weight, levels, _ in self._multiplied_out(steady, member):
