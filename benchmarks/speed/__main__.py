@@ -17,7 +17,7 @@ from pathlib import Path
 
 from runner import Runner
 
-SUITES = ("paper_model", "structures", "calls", "likelihood", "reading")
+SUITES = ("paper_model", "structures", "latent", "calls", "likelihood", "reading")
 
 
 def cell(value):

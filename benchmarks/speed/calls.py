@@ -13,6 +13,7 @@ from runner import timed
 import dyadmelsm as dm
 
 _MEAN = "y ~ (x + partner(x)) * log(years) + (1 + x | person)"
+_OBSERVED = {"predictors": "observed"}
 _MELSM = (_MEAN, "sigma ~ x + (1 | person)", "rho ~ (1 | dyad)", "tau_sigma ~ log(years)")
 _QUIET = {"random_seed": 1, "progressbar": False}
 
@@ -26,10 +27,12 @@ class Given:
 
     data = cached_property(lambda self: couples(self.csv))
     wide = cached_property(lambda self: pd.read_csv(self.folder / "wide.csv"))
-    model = cached_property(lambda self: dm.Model(dm.Formula(*_MELSM), self.data))
-    linear = cached_property(lambda self: dm.Model(_MEAN, self.data))
+    model = cached_property(lambda self: dm.Model(dm.Formula(*_MELSM), self.data, **_OBSERVED))
+    linear = cached_property(lambda self: dm.Model(_MEAN, self.data, **_OBSERVED))
     binary = cached_property(
-        lambda self: dm.Model("event ~ x + partner(x) + (1 | person)", self.data, "bernoulli")
+        lambda self: dm.Model(
+            "event ~ x + partner(x) + (1 | person)", self.data, "bernoulli", **_OBSERVED
+        )
     )
     once = cached_property(lambda self: self.data.query("day == 1"))
     fit = cached_property(lambda self: dm.load(self.folder / "fit.nc"))
@@ -67,8 +70,11 @@ CALLS = {
     ),
     "`pairwise`, `to_xarray`": ("data", lambda data: (data.pairwise(), data.to_xarray())),
     "`interdependence`": ("once", lambda data: dm.interdependence(data, "y")),
-    "`Model`, printed": ("data", lambda data: repr(dm.Model(dm.Formula(*_MELSM), data))),
-    "`APIM`": ("data", lambda data: dm.APIM("y ~ x", data)),
+    "`Model`, printed": (
+        "data",
+        lambda data: repr(dm.Model(dm.Formula(*_MELSM), data, **_OBSERVED)),
+    ),
+    "`APIM`": ("data", lambda data: dm.APIM("y ~ x", data, **_OBSERVED)),
     "`pymc_model`": ("model", lambda model: model.pymc_model),
     "`prior_predictive`": ("model", lambda model: model.prior_predictive(random_seed=1)),
     "`simulate`": ("fit", lambda fit: fit.model.simulate(fit, random_seed=1)),
@@ -168,7 +174,14 @@ def _workers(runner, replicates):
 
 def _commands(runner, folders):
     keys = ["--dyad", "couple", "--partner", "role", "--day", "day"]
-    fit = [*keys, "--seed", 1, *(word for text in _MELSM for word in ("--formula", text))]
+    fit = [
+        *keys,
+        "--seed",
+        1,
+        "--predictors",
+        "observed",
+        *(word for text in _MELSM for word in ("--formula", text)),
+    ]
     commands = {
         "`dyadmelsm describe`": ("describe", keys),
         "`dyadmelsm fit`": ("fit", fit),

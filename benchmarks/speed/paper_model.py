@@ -27,11 +27,6 @@ MODELS = {
     "MELSM 3": (_MEAN, _SCALE, "rho ~ 0", "tau_sigma ~ log_years"),
     "Another predictor": (f"{_MEAN} + day", _SCALE, "rho ~ 0"),
     "Another random slope": (_MEAN.replace("(1 +", "(1 + na_partner +"), _SCALE, "rho ~ 0"),
-    "Joint dynamics": (
-        "pa ~ lag(pa) + lag(partner(pa)) + relsat + (1 + lag(pa) + lag(partner(pa)) | person)",
-        "sigma ~ (1 | person)",
-        "rho ~ (1 | dyad)",
-    ),
 }
 _FORMS = ("centred", "non-centred")
 _ENOUGH_ESS, _SEEDS = 400, 3
@@ -41,8 +36,7 @@ _SHORT, _USUAL, _LONG = 400, 1000, 6000
 
 def model_of(file, name):
     data = dm.DyadData(file, dyad="dyad", partner="role", day="day")
-    priors = None if name == "Joint dynamics" else "rast-ferrer"
-    return dm.Model(dm.Formula(*MODELS[name]), data, priors=priors)
+    return dm.Model(dm.Formula(*MODELS[name]), data, priors="rast-ferrer")
 
 
 def ours(file, name, seed, options=()):
@@ -141,7 +135,7 @@ def _costs(runner, seed):
     others = {
         "MELSM 2": base,
         "On one core": _median(runner, full, "MELSM 2", seed, cores=1),
-        **{name: _median(runner, full, name, seed) for name in ("MELSM 3", "Joint dynamics")},
+        "MELSM 3": _median(runner, full, "MELSM 3", seed),
     }
     for name, size in {"couples": (2740, 90), "days": (274, 900)}.items():
         file = simulated(runner, seed, *size)

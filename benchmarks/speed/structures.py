@@ -15,7 +15,6 @@ STRUCTURES = {
     "`tau`, by couple": ([f"y ~ {_MEAN}", _SCALE, "tau_sigma ~ log(years)"], {}),
     "`tau`, by occasion": ([f"y ~ {_LEVEL}", _SCALE, "tau_mu ~ x"], {}),
     "Random synchrony": ([f"y ~ {_MEAN}", _SCALE, "rho ~ log(years) + (1 | dyad)"], {}),
-    "Latent lags": (["y ~ x + lag(y) + lag(partner(y)) + (1 + lag(y) | person)", _SCALE], {}),
     "`ar(1)`": ([f"y ~ ar(1) + {_MEAN}", _SCALE], {}),
     "Nested and crossed": ([f"y ~ {_MEAN} + (1 | site) + (1 | day)", _SCALE], {}),
     "One person": (["y ~ x + (1 + x | couple)", "sigma ~ x + (1 | couple)"], {}),
@@ -33,7 +32,6 @@ STRUCTURES = {
 
 
 _DAYS = {"partner": "role", "day": "day"}
-_MOODS = "lag(vigor) + lag(partner(vigor))"
 # The example, the arguments of DyadData if it has couples, the formulas and the options.
 REAL = {
     "kashy: ratings at a ceiling": (
@@ -44,11 +42,6 @@ REAL = {
     "barkalifa: 65% zeros": (
         {"dyad": "couple", **_DAYS},
         ["sadness ~ anxiety + (1 | person)", "sigma ~ anxiety + (1 | person)"],
-        {},
-    ),
-    "barkalifa: joint dynamics": (
-        {"dyad": "couple", **_DAYS},
-        [f"vigor ~ {_MOODS} + (1 + {_MOODS} | person)", "sigma ~ (1 | person)", "rho ~ (1 | dyad)"],
         {},
     ),
     "ifit: one person, 6 effects": (
@@ -90,7 +83,7 @@ def model_of(name, size, seed):
         keys, formulas, options = REAL[name]
         frame = dm.load_data(name.partition(":")[0])
         data = dm.DyadData(frame, **keys) if keys else frame
-        return dm.Model(dm.Formula(*formulas), data, **options)
+        return dm.Model(dm.Formula(*formulas), data, predictors="observed", **options)
     formulas, options = STRUCTURES[name]
     n, days = SIZES[size]
     if name.endswith("one occasion"):
@@ -100,7 +93,7 @@ def model_of(name, size, seed):
         data = diary(n, days, seed).query("role == 'woman'")
     else:
         data = couples(diary(n, days, seed))
-    return dm.Model(dm.Formula(*formulas), data, **options)
+    return dm.Model(dm.Formula(*formulas), data, predictors="observed", **options)
 
 
 def ours(name, size, seed):
