@@ -8,6 +8,7 @@ from support import couples, fit, model
 
 import dyadmelsm as dm
 from dyadmelsm.analysis.loo import cross_validation
+from dyadmelsm.analysis.loo.cross_validation import comparison_unit
 from dyadmelsm.analysis.loo.pointwise import log_likelihood
 from dyadmelsm.analysis.loo.psis import smoothed_weights
 from dyadmelsm.analysis.pooled_draws import PooledDraws
@@ -153,12 +154,28 @@ def test_grouped_k_fold_agrees_with_leaving_out_couples():
     assert abs(folded.elpd - left_out.elpd) < left_out.p
 
 
+@pytest.mark.parametrize(
+    ("larger", "options", "unit"),
+    [
+        (["y ~ x + (1 | person)"], {}, "occasion"),
+        (["y ~ (1 | person)", "rho ~ v"], {}, "occasion"),
+        (["y ~ w + (1 | person)"], {}, "dyad"),
+        (["y ~ (1 | person)", "sigma ~ (1 | person)"], {}, "dyad"),
+        (["y ~ (1 | person)"], {"distinguishable": True}, "dyad"),
+    ],
+)
+def test_the_unit_can_see_what_the_models_differ_in(larger, options, unit):
+    data, alike = couples(FRAME), {"distinguishable": False}
+    models = model(data, "y ~ (1 | person)", **alike), model(data, *larger, **alike | options)
+    assert comparison_unit([each._design for each in models]) == unit
+
+
 def test_compare_prefers_the_true_model_and_refuses_what_differs(melsm):
     data = couples(FRAME)
     table = dm.compare({"constant": fit(data, MELSM[0], "rho ~ 0"), "true": melsm})
     assert list(table.index) == ["true", "constant"]
     assert table.loc["constant", "elpd_diff"] < -2 * table.loc["constant", "dse"]
-    assert "by occasion" in repr(table)
+    assert "by dyad" in repr(table)
 
     lagged = model(data, "y ~ lag(x) + (1 | person)", predictors="observed")
     larger = lagged.fit(random_seed=1, progressbar=False)

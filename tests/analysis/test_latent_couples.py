@@ -84,6 +84,7 @@ def test_effects_have_their_prior_given_the_level_of_a_predictor():
     for role, e, level in zip("FM", own, of_x, strict=True):
         values[:, joint.names.index(f"mu(x)~Intercept[{role}]")] = 0
         values[:, unit.cor[e, level]], values[:, unit.effects[level].sd] = 0.4, 1
+    values[:, unit.cor[*of_x]] = 0
     draws.joint.effects[..., of_x] = [0.8, -0.5]
     expected = []
     for rows in each_couple(built):

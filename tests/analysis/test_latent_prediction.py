@@ -146,6 +146,7 @@ def test_a_new_couple_is_predicted_from_its_own_level_of_x(inertia):
         "mu(x)~lag(x)": inertia,
         "sigma(x)~Intercept": 0,
         "rho(x)~Intercept": 0,
+        "cor(mu(x)~Intercept, mu(x)~Intercept[partner] | person)": 0,
     }
     for name, value in (of_x | {"sd(mu(x)~Intercept | person)": 2}).items():
         draws.joint.values[:, built._design.joint.names.index(name)] = value

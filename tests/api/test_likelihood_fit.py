@@ -216,8 +216,9 @@ def test_a_likelihood_without_one_best_point_is_not_called_converged(frame, form
 
 def test_partners_who_copy_each_other_are_reported():
     copies = DIARY.assign(y=DIARY.groupby(["dyad", "day"])["y"].transform("first"))
+    copies["y"] *= np.where(copies["role"] == "F", 1, 2)
     with pytest.warns(dm.ConvergenceWarning, match="rho ran to the end"):
-        model(couples(copies), "y ~ 1", distinguishable=False).fit_reml()
+        model(couples(copies), "y ~ 1").fit_reml()
 
 
 def test_contrasts_equal_the_coefficients_of_a_recoded_model(slopes):

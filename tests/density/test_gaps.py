@@ -11,9 +11,9 @@ from support import couples, model
 from dyadmelsm.density.process import completed
 
 
-def integrated(built, values, effects=0.0):
+def integrated(built, draws):
     """The log density is quadratic in the unseen values, so differences give its integral exactly."""
-    joint, draws = built._design.joint, draws_at(built, values, 1, effects).joint
+    joint = built._design.joint
     n = int(joint.sampled.sum())
     first, second = np.triu_indices(n)
     points = np.vstack([np.zeros(n), np.eye(n), np.eye(n)[first] + np.eye(n)[second]])
@@ -53,7 +53,9 @@ def test_lags_start_stationary_and_run_through_any_gaps(seed):
         )
         for _, rows in frame.groupby("dyad")
     )
-    assert integrated(built, values, [0.5, -0.2]) == pytest.approx(expected, abs=1e-6)
+    assert integrated(built, draws_at(built, values, 1, [0.5, -0.2]).joint) == pytest.approx(
+        expected, abs=1e-6
+    )
 
 
 @pytest.mark.parametrize("seed", range(4))
@@ -64,6 +66,7 @@ def test_a_predictor_carries_over_and_pushes_the_outcome_on_unseen_days(seed):
     values = {"Intercept": 3, "lag(y)": 0.5, "within(x)": 0.6, "sigma": 0.8, "rho": 0.3}
     values |= {"sd(Intercept | person)": 1}
     joint, draws = built._design.joint, draws_at(built, values, 1, 0.0).joint
+    draws.values[:, joint.names.index("mu(x)~lag(x)")] = 0.45
     of_x = dict(zip(joint.names, draws.values[0], strict=True))
     level, inertia = of_x["mu(x)~Intercept"], of_x["mu(x)~lag(x)"]
     noise = pair(np.exp(of_x["sigma(x)~Intercept"]), np.tanh(of_x["rho(x)~Intercept"]))
@@ -77,5 +80,4 @@ def test_a_predictor_carries_over_and_pushes_the_outcome_on_unseen_days(seed):
         is_x = (both["variable"] == "x").to_numpy()
         cov = stationary(both, lags, noise, 2 * is_x)
         expected += stats.multivariate_normal.logpdf(both["value"], np.where(is_x, level, 3), cov)
-    assert abs(inertia) > 0.05
-    assert integrated(built, values) == pytest.approx(expected, abs=1e-6)
+    assert integrated(built, draws) == pytest.approx(expected, abs=1e-6)

@@ -214,7 +214,7 @@ def test_the_roles_are_compared_on_the_same_levels():
     alike = model(diary(), OWN, distinguishable=False)._resolved.with_levels_of(fit._results.model)
     table = fit.distinguishability()
     deviance = dm.Model._around(alike).fit_ml().deviance
-    assert table.loc["overall", "statistic"] == pytest.approx(deviance - fit.deviance, abs=1e-5)
+    assert table.loc["overall", "deviance"] == pytest.approx(deviance, abs=1e-5)
 
 
 @pytest.mark.parametrize("method", ["fit_ml", "fit_gee"])

@@ -23,7 +23,7 @@ each_family = pytest.mark.parametrize(("name", "link"), FAMILIES_AND_LINKS)
 def test_a_family_that_lacks_a_piece_fails_when_it_is_defined():
     with pytest.raises(TypeError, match=r'"bare" lacks links, parts, draw, .*kernel, log_density'):
         type("Bare", (Family,), {"name": "bare"})
-    pieces = ("log_density", "share_below", "draw", "kernel", "wording")
+    pieces = ("log_probability", "up_to", "draw", "kernel", "wording")
     whole = {"name": "new"} | {piece: getattr(Poisson, piece) for piece in pieces}
     type("New", (Counts,), whole)
     for piece in pieces:

@@ -146,7 +146,7 @@ def test_comparisons(fit, reml):
     assert callable(table[["aic"]].plot.bar)
 
     smaller = rough_fit(simple.on_rows_of(fit.model))
-    ax = dm.compare({"simple": smaller, LONG: fit}).plot(Figure())
+    ax = dm.compare({"simple": smaller, LONG: fit}, unit="occasion").plot(Figure())
     gain = fit.loo().elpd_i - smaller.loo().elpd_i
     centre, error = -abs(gain.sum()), gain.std() * np.sqrt(len(gain))
     assert_allclose(drawn(ax, "estimate")[0].get_offsets()[:, 0], [0, centre])

@@ -44,7 +44,7 @@ def fits(data, small, large):
 def test_the_method_and_distribution_follow_from_the_models(
     data, small, large, method, distribution
 ):
-    both = fits(data, small, large)
+    both = {name: fit.model_based() for name, fit in fits(data, small, large).items()}
     row = compare(both).loc["large"]
     assert row["method"] == method
     if distribution is None:

@@ -27,7 +27,7 @@ def test_the_sequence_keeps_its_fits_and_refits_only_what_changed(tmp_path):
     assert len({fitted._design.n_rows for fitted in first.values()}) == 1
     assert first.table["elpd_diff"].tolist()[1:] == pytest.approx(np.diff(first.table["elpd"]))
     assert first.table["deviance"].tolist() == pytest.approx(
-        [-2 * f.loo().elpd for f in first.values()]
+        [-2 * f.loo("dyad").elpd for f in first.values()]
     )
     assert first["MELSM 3"].model.priors.loc["x[F]", "source"] == "earlier fit, same data"
 

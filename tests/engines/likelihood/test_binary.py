@@ -382,7 +382,12 @@ def test_one_row_against_the_rule_is_no_separation():
         (ONCE, ["wide ~ x + (1 + x | dyad)"], "random slope.*repeated occasions"),
         (ONCE, ["wide ~ partner(wide)"], "partner's own outcome"),
         (ONCE, ["wide ~ x + (1 | dyad)", "rho ~ 1"], "specified twice"),  # glmmTMB issue 779
-        (ONCE.assign(wide=ONCE["dyad"] % 2), ["wide ~ x + (1 | dyad)"], "same in all rows of each"),
+        (ONCE.assign(wide=ONCE["dyad"] % 2), ["wide ~ x + (1 | dyad)"], "Each dyad has one row"),
+        (
+            DIARY.assign(daily=DIARY["dyad"] % 2),
+            ["daily ~ x + (1 | dyad)"],
+            "same in all rows of each",
+        ),
         (DIARY, ["daily ~ x + (1 | dyad) + (1 | day)"], r"dyad and day. Use fit\(\)"),
         (DIARY, ["daily ~ x + (1 | person)", "rho ~ 1"], r"rho and random effects. Use fit\(\)"),
     ],

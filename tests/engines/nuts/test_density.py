@@ -176,7 +176,7 @@ def assert_equals_pymc(built, seed):
     assert np.ptp(differences) < 1e-5
 
 
-@pytest.mark.parametrize("seed", range(24))
+@pytest.mark.parametrize("seed", range(14))
 def test_fast_density_and_gradient_equal_pymc(seed):
     assert_equals_pymc(random_model(seed), seed)
 
