@@ -216,7 +216,7 @@ def test_a_likelihood_without_one_best_point_is_not_called_converged(frame, form
 
 def test_partners_who_copy_each_other_are_reported():
     copies = DIARY.assign(y=DIARY.groupby(["dyad", "day"])["y"].transform("first"))
-    copies["y"] *= np.where(copies["role"] == "F", 1, 2)
+    copies["y"] *= np.where(copies["role"] == "m", 1, 2)
     with pytest.warns(dm.ConvergenceWarning, match="rho ran to the end"):
         model(couples(copies), "y ~ 1").fit_reml()
 
