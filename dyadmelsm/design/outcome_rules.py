@@ -11,7 +11,7 @@ from dyadmelsm.design.rows import Rows
 from dyadmelsm.errors import DataError, FormulaError, counted, listing
 from dyadmelsm.families import FAMILIES, WITH_LAGS
 from dyadmelsm.families.base import Family, FamilyOptions
-from dyadmelsm.families.gaussian import usual_step
+from dyadmelsm.families.scale_reading import usual_step
 from dyadmelsm.formula.formula import Formula
 from dyadmelsm.formula.outcome import latent_use, uses
 
@@ -77,7 +77,7 @@ def read_outcome(
 
 def check_terms(family: Family, formula: Formula, rows: Rows, partner_outcomes: list[str]) -> None:
     y = formula.outcome
-    if formula.parts["mu"].ar and not family.is_continuous:
+    if formula.parts["mu"].ar and not family.is_numeric:
         raise FormulaError(
             f"ar(1) needs answers that are exact numbers. Use lag({y}) in its place."
         )
@@ -96,12 +96,23 @@ def check_terms(family: Family, formula: Formula, rows: Rows, partner_outcomes: 
     family.check(formula, partner_outcomes)
 
 
+def _must_be_exact(design: Design) -> bool:
+    """THE ONE CONDITION that keeps t and ar(1) from rating scales, whose densities they lack."""
+    return bool(design.ar) or design.family.name == "t"
+
+
 def with_rating_scale(design: Design, asked: FamilyOptions) -> Design:
     """The design with a rating scale's steps and ends, if it needs them, and with all that said."""
     outcome, family, notes = design.outcome, design.family, []
+    must_be_exact = _must_be_exact(design)
+    if must_be_exact and family.is_numeric and family.is_coarse:
+        raise FormulaError(
+            'bounds= and step= go with family="gaussian" without ar(1). Use '
+            f"lag({outcome.name}) in place of ar(1)."
+        )
     if flat := _never_varying(design) if family.is_numeric else []:
         who = f'"{outcome.name}" never varies for {counted(len(flat), "person")} ({listing(flat)})'
-        if not family.has_rating_scale or design.ar or asked.step == 0:
+        if must_be_exact or asked.step == 0:
             raise DataError(
                 f"{who}. With a random effect in sigma their SD can shrink without end, and the "
                 'posterior is improper. Use family="gaussian" without ar(1) or step=0, which then '

@@ -43,7 +43,7 @@ def family_options(
     if link is not None and link not in family.links:
         raise FormulaError(f'"{name}" has no link "{link}". {suggestion(link, family.links)}')
     if (bounds is not None or step is not None) and not family.has_rating_scale:
-        raise FormulaError(f'bounds= and step= go with family="gaussian", not "{name}".')
+        raise FormulaError(f'bounds= and step= go with family="gaussian" or "t", not "{name}".')
     if step is not None and not 0 <= step < inf:
         raise FormulaError(f"step is the distance between possible answers, or 0, not {step!r}.")
     return FamilyOptions(name, link, None if bounds is None else _ends(bounds), step)

@@ -1,19 +1,33 @@
-"""What the gaussian and t families share: answers that are a mean plus a scaled residual."""
+"""What the gaussian and t families share: a mean plus a scaled residual, maybe on a rating scale."""
 
+from abc import abstractmethod
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import Self
 
 import numpy as np
 
 from dyadmelsm._util.arrays import Floats, Mask
 from dyadmelsm.data.index import Index
-from dyadmelsm.families.base import Answers, Family, FamilyOptions, Kernel, Observed, Predicted
+from dyadmelsm.errors import DataError, listing
+from dyadmelsm.families.base import (
+    Answers,
+    Family,
+    FamilyOptions,
+    Kernel,
+    Observed,
+    Predicted,
+    Wording,
+)
+from dyadmelsm.families.rating_scale import NO_ENDS, RatingScale
+from dyadmelsm.families.scale_reading import usual_step
 from dyadmelsm.probability import residuals
 from dyadmelsm.probability.intervals import Ends
 from dyadmelsm.probability.links import Array, special
 
 _PILE = 0.1
+_MOST_STEPS = 30
+_LATENT = "Rating scale: coefficients are those of the latent value behind its steps and ends."
 _EXAMPLES = 1009
 
 
@@ -21,20 +35,46 @@ _EXAMPLES = 1009
 class Continuous(Family):
     links = ("identity",)
     parts = ("mu", "sigma", "rho")
-    is_numeric = has_residual = has_free_scale = True
+    is_numeric = has_residual = has_free_scale = has_rating_scale = True
     bambi_mean = "mu"
+
+    origin: float = 0.0  # with bounds and step, these are the fields of a RatingScale
+    marks: tuple[float, ...] = ()
 
     @classmethod
     def read(cls, answers: Answers, link: str, options: FamilyOptions) -> tuple[Self, Floats]:
-        return cls(link=link), answers.values
+        y, step = answers.values, 0.0
+        low, high = options.bounds or NO_ENDS
+        if (outside := y[(y < low) | (y > high)]).size:
+            raise DataError(
+                f'"{answers.name}" holds {outside[0]:g}, outside the bounds {options.bounds}. '
+                "Correct the bounds, or declare it with DyadData(missing=[...])."
+            )
+        if options.step is not None:
+            step = float(options.step)
+        elif options.bounds and np.ptp(y) <= _MOST_STEPS * usual_step(y):
+            step = usual_step(y)
+        origin = low if np.isfinite(low) else float(y[0])
+        return cls(link=link, bounds=(low, high), step=step, origin=origin), y
+
+    @property
+    def scale(self) -> RatingScale:
+        return RatingScale(self.bounds, self.step, self.origin, self.marks)
+
+    def on(self, scale: RatingScale) -> Self:
+        return replace(self, **asdict(scale))
 
     @classmethod
     def examples(cls, options: FamilyOptions) -> Floats:
         bounds = options.bounds or (-np.inf, np.inf)
         return all_different(scale_middle(bounds), 1.0, bounds)
 
+    def interval(self, y: Floats) -> tuple[Floats, Floats]:
+        """What an answer says of the latent value. Equal ends mean exactly."""
+        return self.scale.interval(y)
+
     def has_density(self, y: Floats) -> Mask:
-        return np.ones(len(y), bool)
+        return np.equal(*self.interval(y))
 
     def typical(self, answers: Answers) -> Mapping[str, float]:
         return {"mu": float(answers.values.mean())}
@@ -43,7 +83,8 @@ class Continuous(Family):
         return float(y.std())
 
     def ends(self, rows: Predicted, y: Floats) -> Ends:
-        return Ends.of(y, y, np.ones(len(y), bool), rows.mu, rows.sigma, rows.xp)
+        low, high = np.clip(self.interval(y), -1e100, 1e100)
+        return Ends.of(low, high, low == high, rows.mu, rows.sigma, rows.xp)
 
     def log_density(self, rows: Predicted, observed: Observed) -> Array:
         return self._conditional(rows, observed).log_density(rows.xp) - rows.parts["sigma"]
@@ -65,10 +106,22 @@ class Continuous(Family):
         return residuals.conditional(observed.index, z, forecast, nu, observed.given)
 
     def draw(self, rows: Predicted, residual: Floats, rng: np.random.Generator) -> Floats:
-        return rows.mu + rows.sigma * residual
+        return self.scale.answer(rows.mu + rows.sigma * residual)
 
     def mean(self, rows: Predicted) -> Floats:
-        return rows.mu
+        return self.scale.mean(
+            lambda x: self._tail((x - rows.mu) / rows.sigma, rows),
+            lambda x: rows.sigma * self._excess((x - rows.mu) / rows.sigma, rows),
+            rows.mu,
+        )
+
+    @abstractmethod
+    def _tail(self, z: Floats, rows: Predicted) -> Floats:
+        """P(residual > z)."""
+
+    @abstractmethod
+    def _excess(self, z: Floats, rows: Predicted) -> Floats:
+        """E max(residual - z, 0)."""
 
     def kernel(self, answers: Answers, index: Index, ar: bool) -> Kernel:
         from dyadmelsm.kernels import carry_over, continuous
@@ -76,8 +129,33 @@ class Continuous(Family):
         function = carry_over.carried_over if ar else continuous.independent
         return Kernel(function, answers.values, constant=-0.5 * np.log(2 * np.pi))
 
+    def _with_scale(self, wording: Wording) -> Wording:
+        if self.is_continuous:
+            return wording
+        scale, distribution, methods = self.scale, wording.distribution, list(wording.methods)
+        if scale.step:
+            distribution += ", rounded"
+            methods.append(
+                f"Answers were treated as a latent value rounded to {scale.steps_in_words}."
+            )
+        if ends := [f"{end:g}" for end in scale.ends]:
+            distribution += ", censored"
+            methods.append(f"Answers at {listing(ends)} were treated as censored.")
+        return replace(wording, distribution=distribution, methods=methods, standing=[_LATENT])
+
     def notes(self, answers: Answers, random_scale: bool) -> list[str]:
-        y = answers.values
+        y, scale, notes = answers.values, self.scale, []
+        if scale.step:
+            notes.append(
+                f"Answers come in {scale.steps_in_words}: each stands for the values that round to it."
+            )
+        if scale.ends:
+            notes.append(
+                f"Answers at {scale.shares_in_words(y)} are censored: they stand for that or beyond. "
+                "Coefficients are those of the latent value."
+            )
+        if notes:
+            return notes
         return [
             f"{np.mean(y == end):.0%} of the answers are at {end:g}. Near an end of its scale a person has "
             'less room to vary, which by itself links level and SD. Consider bounds= or family="cumulative".'

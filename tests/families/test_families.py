@@ -21,7 +21,7 @@ from dyadmelsm.analysis.loo.pointwise import log_likelihood
 from dyadmelsm.density.predictors import log_density, predicted
 from dyadmelsm.design.other_rows import subset
 from dyadmelsm.engines.nuts.couple_likelihood import CoupleLikelihood
-from dyadmelsm.families.gaussian import usual_step
+from dyadmelsm.families.scale_reading import usual_step
 
 SCALE = "sigma ~ x + (1 | id)"
 BRMS = {

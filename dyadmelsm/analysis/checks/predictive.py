@@ -17,7 +17,7 @@ from dyadmelsm.design.feedback import own_feeds
 from dyadmelsm.design.other_rows import in_chunks, subset
 from dyadmelsm.design.specification import Specification
 from dyadmelsm.errors import listing
-from dyadmelsm.families.gaussian import usual_step
+from dyadmelsm.families.scale_reading import usual_step
 
 _LEAST_ROWS_FOR_AN_SD = 3
 
