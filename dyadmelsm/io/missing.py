@@ -29,6 +29,8 @@ _WILD, _WILD_AMONG_RATINGS = 100, 5
 _MOST_WILD_VALUES, _MOST_WILD_SHARE = 5, 0.1
 _FEWEST_TO_COMPARE = 10
 _TOP_OF_SLIDERS = 100
+# A count with so many answers at one value would have some at the next.
+_WELL_USED = 25
 
 
 def codes_by_column(
@@ -144,7 +146,7 @@ def _refuse(values: pd.Series, floats: Floats, found: list[float], known: Floats
     outlying = np.isin(floats, found)
     low, high = ends(np.append(floats[~outlying], known))
     verdict = "That looks like a code for a missing answer. Pass"
-    if not _is_usual_code(np.array(found)).any():
+    if not (_is_usual_code(np.array(found)) | np.isin(found, (-1, 8, 9))).any():
         verdict = "That looks like a mistake. Correct it, or make it missing: pass"
     codes = [int(value) if value.is_integer() else value for value in found]
     none = declaration(values.name, []).rpartition(" to ")[0]
@@ -166,8 +168,27 @@ def undeclared_codes(values: pd.Series, floats: Floats, seen: Iterable[float] = 
     codes = _outlying_codes(np.setdiff1d(distinct, wild[~_is_usual_code(wild)]))
     rest = ~np.isin(distinct, codes)
     found = np.union1d(codes, _wild_values(distinct[rest], counts[rest], len(known) > 0))
+    if not len(known):
+        found = np.union1d(found, _beside_a_scale(floats[~np.isin(floats, found)]))
     low, high = ends(known)
     return found[(found < low) | (found > high)].tolist()
+
+
+def _beside_a_scale(floats: Floats) -> Floats:
+    """A 9, an 8 or a -1 that an unused step parts from a short scale whose end is well used."""
+    floats = floats[np.isfinite(floats)]
+    if not len(floats) or floats.min() < -1 or floats.max() > 9:
+        return floats[:0]
+    # A person's value that is repeated in each of their rows counts once.
+    distinct, counts = np.unique(floats[np.diff(floats, prepend=np.inf) != 0], return_counts=True)
+    is_step = (distinct >= 0) & (distinct <= 7)
+    steps, answers = distinct[is_step], counts[is_step]
+    if len(steps) < 3 or steps[0] > 1 or (distinct % 1).any() or (np.diff(steps) != 1).any():
+        return floats[:0]
+    below, above = distinct[distinct < 0], distinct[distinct > 7]
+    is_below = steps[0] == 1 and answers[0] >= _WELL_USED
+    is_above = len(above) and above[0] > steps[-1] + 1 and answers[-1] >= _WELL_USED
+    return np.concatenate([below if is_below else [], above if is_above else []])
 
 
 def _is_usual_code(values: Floats) -> Mask:

@@ -161,3 +161,17 @@ def test_honest_tails_pass(kind):
     rng = np.random.default_rng(0)
     samples = [HONEST[kind](rng, n).astype(float) for n in (40, 200, 3000) for _ in range(150)]
     assert np.mean([bool(undeclared_codes(pd.Series(x), x)) for x in samples]) < 0.02
+
+
+@pytest.mark.parametrize(("top", "codes"), [(5, [9]), (7, [9]), (5, [8, 9]), (7, [-1])])
+def test_a_short_code_beside_a_well_used_scale_is_found(top, codes):
+    ratings = np.append(np.random.default_rng(0).integers(1, top + 1, 600), codes)
+    assert undeclared_codes(pd.Series(ratings), ratings.astype(float)) == codes
+
+
+def test_the_gaps_in_a_thin_tail_are_no_sign_of_a_code():
+    rng = np.random.default_rng(0)
+    counts = [rng.negative_binomial(2, p, 1000) for p in rng.uniform(0.5, 0.9, 300)]
+    years = np.repeat([1, 2, 3, 4, 5, 5, 4, 9], 60)
+    for values in (*counts, years, rng.integers(0, 10, 600), rng.integers(-1, 4, 600)):
+        assert undeclared_codes(pd.Series(values), values.astype(float)) == []
