@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from math import prod
 
 import numpy as np
 import pandas as pd
@@ -11,7 +12,7 @@ from dyadmelsm.analysis.contrasts import Contrast
 from dyadmelsm.analysis.standardising import Standardiser, is_within
 from dyadmelsm.design.design import Design
 from dyadmelsm.errors import FormulaError, listing
-from dyadmelsm.formula.coding import Column
+from dyadmelsm.formula.coding import Column, Piece
 from dyadmelsm.formula.partners import is_of_partner, without_partner
 from dyadmelsm.probability.parameters import with_partner
 
@@ -27,14 +28,19 @@ class _Pair:
 
     column: Column
     role: str | None
-    places: tuple[int, int]
+    weights: Floats  # (parameters, 2): what makes the actor and the partner effect
+    is_moderated: bool
 
     def name(self, effect: str) -> str:
         return with_partner(f"{effect}: {self.column.label}", self.role)
 
     def contrast(self, effect: str) -> Contrast:
-        weights = np.array(_WEIGHTS[effect])
-        return Contrast(self.name(effect), lambda values: values[:, self.places] @ weights)
+        return Contrast(self.name(effect), lambda values: self.effects(values) @ _WEIGHTS[effect])
+
+    def effects(self, values: Floats) -> Floats:
+        # A parameter that was not estimated is NaN.
+        used = np.flatnonzero(self.weights.any(axis=1))
+        return values[:, used] @ self.weights[used]
 
 
 def apim_table(
@@ -77,10 +83,30 @@ def _pairs(design: Design) -> Iterator[_Pair]:
             key = without_partner(piece.factor), piece.label.removeprefix(str(piece.factor))
             sides.setdefault(key, {})[is_of_partner(piece.factor)] = j
     for both in (each for each in sides.values() if {False, True} <= set(each)):
-        own, other = both[False], both[True]
+        own, other = mean.columns[both[False]], mean.columns[both[True]]
+        shares = np.array([[_share(c, x.pieces[0]) for x in (own, other)] for c in mean.columns])
+        factors = {own.pieces[0].factor, other.pieces[0].factor}
+        moderated = any(len(c.pieces) > 1 and factors & set(c.term.factors) for c in mean.columns)
         for member, role in enumerate(design.roles or (None,)):
-            places = int(mean.coef[own, member]), int(mean.coef[other, member])
-            yield _Pair(mean.columns[own], role, places)
+            weights = np.zeros((len(design.parameters), 2))
+            np.add.at(weights, mean.coef[:, member], shares)
+            yield _Pair(own, role, weights, moderated)
+
+
+def _share(column: Column, focus: Piece) -> float:
+    """What a column's coefficient adds to the average effect of one of its pieces."""
+    moderators = [piece for piece in column.pieces if piece.label != focus.label]
+    if len(moderators) == len(column.pieces):
+        return 0.0
+    if any(_is_around_zero(piece, column) for piece in moderators):
+        return 0.0
+    return float(np.mean(prod(piece.fitted for piece in moderators)))
+
+
+def _is_around_zero(piece: Piece, column: Column) -> bool:
+    factor = without_partner(piece.factor)
+    is_latent_lag = any(lag.label == piece.label for lag in column.lags)
+    return is_latent_lag or factor.is_call("center", "scale", "within", "between")
 
 
 def _ratio(
@@ -93,7 +119,7 @@ def _ratio(
     if draws is None:
         limits = _fieller(rows)
     else:
-        actor, partner = draws[:, pair.places].T
+        actor, partner = pair.effects(draws).T
         limits = np.quantile(partner / actor, [0.5, (1 - prob) / 2, (1 + prob) / 2])
     fitting = [name for name, effect in _PATTERNS.items() if may_be_zero[effect]]
     ends = dict(zip(("estimate", "lower", "upper"), limits, strict=True))
@@ -119,22 +145,15 @@ def _notes(design: Design, pairs: list[_Pair], prob: float, fieller: bool) -> It
         f"where the actor effect's {100 * prob:g}% interval holds zero. pattern lists which of "
         "actor-only (k = 0), couple (k = 1) and contrast (k = -1) the intervals allow."
     )
+    any_within = any(is_within(pair.column) for pair in pairs)
     outcome = "SDs of the outcome" if design.family.is_continuous else "SDs of the latent value"
     outcome = outcome if design.family.has_latent_sd else f"{design.family.link} units"
     yield (
         f"standardised is in {outcome} for one SD of the predictor, over all rows and both roles."
-        + " For a term within persons, both SDs are within persons."
-        * any(is_within(pair.column) for pair in pairs)
+        + (" For a term within persons, both SDs are within persons." if any_within else "")
     )
-    interacting = {
-        without_partner(factor)
-        for column in design.predictors["mu"].columns
-        for factor in column.term.factors
-        if len(column.pieces) > 1
-    }
-    terms = (pair.column.term for pair in pairs if pair.column.term.factors[0] in interacting)
-    if moderated := list(dict.fromkeys(terms)):
+    if moderated := list(dict.fromkeys(pair.column.term for pair in pairs if pair.is_moderated)):
         yield (
-            f"The effects of {listing(moderated)} hold where their moderators are zero, or at "
-            "their reference levels. fit.slopes() gives them elsewhere."
+            f"The effects of {listing(moderated)} are averages over their moderators. "
+            "fit.slopes() gives them at other values."
         )

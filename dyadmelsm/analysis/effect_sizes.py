@@ -16,6 +16,7 @@ from dyadmelsm.design.other_rows import in_chunks
 from dyadmelsm.formula.coding import Column
 from dyadmelsm.probability.parameters import with_partner
 
+type Reader = Callable[[Column], Floats]
 type Sums = dict[str | None, dict[str, Floats]]
 
 
@@ -94,7 +95,7 @@ def _tails(design: Design, values: Floats) -> Floats | float:
 def row_variances(design: Design, values: Floats, origin: float = 0.0) -> dict[str, Floats]:
     fixed = Coefficients(design, values, [], np)
 
-    def random(part: str, read: Callable[[Column], Floats], group: str | None = None) -> Floats:
+    def random(part: str, read: Reader, group: str | None = None) -> Floats:
         start = np.zeros((len(values), design.n_rows))
         return sum((_spread(design, g, values, part, read, group) for g in design.groupings), start)
 
@@ -120,10 +121,18 @@ def row_variances(design: Design, values: Floats, origin: float = 0.0) -> dict[s
     return variances | {f"level {group}": random("mu", typical, group) for group in groups}
 
 
-def explained(design: Design, values: Floats, read: Callable[[Column], Floats]) -> Floats:
-    """The variance that the mean's columns add in each row, where `read` gives their deviations."""
-    fixed = Coefficients(design, values, [], np).fixed("mu", read)
-    return sum((_spread(design, g, values, "mu", read, None) for g in design.groupings), fixed**2)
+def explained(
+    design: Design, values: Floats, read: Reader, read_changing: Reader | None = None
+) -> Floats:
+    """The variance that the mean's columns add in each row, where `read` gives their deviations.
+
+    `read_changing` takes its place for groupings whose level changes within a person, such as days.
+    """
+    total = Coefficients(design, values, [], np).fixed("mu", read) ** 2
+    for grouping in design.groupings:
+        own = read if grouping.steady else read_changing or read
+        total = total + _spread(design, grouping, values, "mu", own, None)
+    return total
 
 
 def _spread(
@@ -131,7 +140,7 @@ def _spread(
     grouping: Grouping,
     values: Floats,
     part: str,
-    read: Callable[[Column], Floats],
+    read: Reader,
     group: str | None,
 ) -> Floats:
     """The variance that a grouping's effects add to a part in each row."""

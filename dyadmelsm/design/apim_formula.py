@@ -7,6 +7,7 @@ from itertools import product
 import numpy as np
 
 from dyadmelsm.data.dyad_data import DyadData
+from dyadmelsm.design.calendar_terms import calendar_rule
 from dyadmelsm.design.couples_outcome import is_couples_outcome
 from dyadmelsm.errors import DataError, counted, listing
 from dyadmelsm.formula.algebra import Bracket, Term, right_side, written
@@ -16,11 +17,13 @@ from dyadmelsm.formula.outcome import uses
 from dyadmelsm.formula.partners import is_of_partner, of_partner, without_partner
 from dyadmelsm.formula.scope import Scope, Value
 from dyadmelsm.formula.syntax import Node, parse
-from dyadmelsm.formula.transforms import arguments, evaluate, is_steady
+from dyadmelsm.formula.transforms import arguments, evaluate, group_means, is_steady, linear_form
+from dyadmelsm.io.missing import ends
 
 BETWEEN, WITHIN, MIXED = "between-dyad", "within-dyad", "mixed"
 # Agreement beyond chance, and a correlation, that two people's own traits hardly reach.
 _KAPPA, _CORRELATION = 0.8, 0.97
+_LEVELS = ("within", "between")
 
 
 @dataclass(frozen=True)
@@ -56,11 +59,8 @@ class _Writer:
         self.split = [factor for factor in self.predictors if self._is_split(factor)]
 
     def write(self, continuous: bool) -> Written:
-        terms = [part for term in self.mean.terms for part in self._levels(term)]
-        brackets = [
-            replace(bracket, terms=tuple(self._levels(term)[0] for term in bracket.terms))
-            for bracket in self.mean.brackets
-        ]
+        terms = list(dict.fromkeys(part for term in self.mean.terms for part in self._parted(term)))
+        brackets = map(self._slopes, self.mean.brackets)
         added, others, note = self._dependence(continuous)
         mean = replace(
             self.mean, terms=tuple(self._with_partners(terms)), brackets=(*brackets, *added)
@@ -79,32 +79,70 @@ class _Writer:
 
     def _is_split(self, factor: Node) -> bool:
         """Whether it is to be parted into a person's mean and the deviations from it."""
-        value = self.values[factor]
+        value, grid = self.values[factor], self.index.grid
         return (
-            self.kinds[factor] == MIXED
-            and is_of_partner(factor) is not None
-            and value.levels is None
-            and value.data.ndim == 1
+            value.data.ndim == 1
             and not any(node.is_call("within", "between") for node in factor.walk())
             and not list(uses(factor, self.formula.outcome))
-            and not is_steady(value, self.index.grid.person)
+            and not is_steady(value, grid.person)
+            and not calendar_rule(value.data, grid)
+            and (value.levels is None or self._has_indicators(factor))
+            and all(map(self._has_both_parts, self._numbers(factor)))
         )
 
-    def _levels(self, term: Term) -> list[Term]:
-        """The term itself, or its versions within and between persons."""
+    def _has_both_parts(self, number: str) -> bool:
+        """A condition that is balanced within persons has nothing between them."""
+        value, person = evaluate(self.scope, parse(number)), self.index.grid.person
+        low, high = ends(group_means(value, person))
+        return not is_steady(value, person) and high - low > 1e-9 * np.nanstd(value.data)
+
+    def _has_indicators(self, factor: Node) -> bool:
+        """Whether its columns each stand for one level, and so can be written with I(...)."""
+        value = self.values[factor]
+        is_treatment = value.contrast[0] == "Treatment"
+        can_be_quoted = not any('"' in level for level in value.levels or ())
+        has_reference = all(
+            {f for f in term.factors if f != factor} in [set(other.factors) for other in terms]
+            for terms in (self.mean.terms, *(bracket.terms for bracket in self.mean.brackets))
+            for term in terms
+            if factor in term.factors
+        )
+        return is_treatment and can_be_quoted and has_reference
+
+    def _numbers(self, factor: Node) -> list[str]:
+        """The factor itself, or an indicator for each of its levels but the reference."""
+        value = self.values[factor]
+        if value.levels is None:
+            return [str(factor)]
+        present = [value.levels[code] for code in np.unique(value.codes[~value.missing])]
+        reference = value.contrast[1] or present[0]
+        column = arguments(factor)["x"] if factor.is_call("C") else factor
+        return [f'I({column} == "{level}")' for level in present if level != reference]
+
+    def _parted(self, term: Term, levels: tuple[str, ...] = _LEVELS) -> list[Term]:
+        """The term with each factor that is split within persons, and between them."""
         if not set(term.factors) & set(self.split):
             return [term]
-        return [
-            _like(term, [self._at_level(factor, level) for factor in term.factors])
-            for level in ("within", "between")
-        ]
+        each = product(*(self._parts(factor, levels) for factor in term.factors))
+        return [_like(term, list(factors)) for factors in each]
 
-    def _at_level(self, factor: Node, level: str) -> Node:
+    def _parts(self, factor: Node, levels: tuple[str, ...]) -> list[Node]:
         if factor not in self.split:
-            return factor
-        found = parse(f"{level}({factor})")
-        self.kinds.setdefault(found, MIXED)
-        return found
+            return [factor]
+        source = {"within": factor, "between": self._first_with_level_of(factor)}
+        parts = [parse(f"{level}({x})") for level in levels for x in self._numbers(source[level])]
+        for part in parts:
+            self.kinds.setdefault(part, self.kinds[factor])
+        return parts
+
+    def _first_with_level_of(self, factor: Node) -> Node:
+        """x and lag(x) have one level, which can enter only once."""
+        levels = {x: linear_form(x, self.scope.learned).level().weights for x in self.split}
+        return next(other for other in self.split if levels[other] == levels[factor])
+
+    def _slopes(self, bracket: Bracket) -> Bracket:
+        terms = (part for term in bracket.terms for part in self._parted(term, ("within",)))
+        return replace(bracket, terms=tuple(terms))
 
     def _with_partners(self, terms: list[Term]) -> Iterator[Term]:
         present = {_meaning(term) for term in terms}

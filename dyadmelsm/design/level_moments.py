@@ -9,7 +9,7 @@ from typing import Self
 
 import numpy as np
 from scipy.interpolate import CubicSpline
-from scipy.linalg import solve_banded
+from scipy.linalg import orth, solve_banded
 
 from dyadmelsm._util.arrays import Floats, Integers, Mask
 
@@ -143,10 +143,20 @@ class LevelModel:
         gaps = np.linalg.solve(total, (seen * (moments.means - expected))[..., None])
         return np.where(seen, expected + gaps[..., 0] @ self.between, np.nan)
 
-    def is_weak(self, series: Integers) -> bool:
-        """Whether these levels, or a contrast of them, vary by under two standard errors."""
-        block = np.ix_(series, series)
-        return bool(_relative(self.signal[block], self.noise[block])[0].min() < 2 * self.doubt)
+    @property
+    def missed(self) -> Floats:
+        """The covariance of the true levels around the predicted ones, for a typical couple."""
+        ratios, directions = _relative(self.between, self.noise)
+        return directions * (ratios / (1 + ratios)) @ directions.T
+
+    def is_weak(self, sums: Floats) -> bool:
+        """Whether these sums of levels, or a contrast of them, vary by under two standard errors.
+
+        Each row of `sums` holds a weight for each series.
+        """
+        basis = orth(sums.T)
+        signal, noise = (basis.T @ each @ basis for each in (self.signal, self.noise))
+        return bool(basis.size and _relative(signal, noise)[0].min() < 2 * self.doubt)
 
 
 def _inertia(found: float, curve: Floats) -> float:

@@ -15,6 +15,7 @@ from dyadmelsm.design.design import Design
 from dyadmelsm.design.level_moments import LevelModel, Moments, ratio
 from dyadmelsm.errors import listing
 from dyadmelsm.formula.formula import Formula
+from dyadmelsm.formula.linear import LinearForm
 from dyadmelsm.formula.outcome import uses
 from dyadmelsm.formula.scope import Scope, Value
 from dyadmelsm.formula.syntax import Node
@@ -62,6 +63,7 @@ class Inputs:
     # The centre and the SD of the columns, in the fitted data.
     of_calendar: Floats | None = None
     of_steady: Floats | None = None
+    levels: tuple[LinearForm, ...] = ()  # what each `between` of the model stands for
 
     @property
     def other(self) -> Integers:
@@ -69,6 +71,15 @@ class Inputs:
         other = np.empty(self.places.max() + 1, np.intp)
         other[self.places] = self.places[:, ::-1]
         return other
+
+    def weights(self, form: LinearForm, member: int) -> Floats:
+        """Of each series' predicted level, in this member's value of a factor."""
+        weights = np.zeros(self.places.max() + 1)
+        for reading, weight in form.weights.items():
+            if reading.level and reading.variable in self.predicted:
+                places = self.places[self.predicted.index(reading.variable)]
+                weights[places[member ^ reading.of_partner]] += weight
+        return weights
 
     def columns(self, scope: Scope, products: Sequence[Product]) -> Floats:
         """(slots, columns), with NaN."""
@@ -163,15 +174,33 @@ class TrueMeans:
 
     @property
     def warning(self) -> str:
-        own = zip(self.inputs.predicted, self.inputs.places, strict=False)
-        weak = [variable for variable, places in own if self.model.is_weak(np.unique(places))]
-        if not weak:
+        sums = {variable: self._sums_in_model(variable) for variable in self.inputs.predicted}
+        is_weak = self.model.is_weak
+        alike = [x for x in sums if any(is_weak(one[None]) for own in sums[x] for one in own)]
+        in_couples = [x for x in sums if x not in alike and any(map(is_weak, sums[x]))]
+        causes = []
+        if alike:
+            causes.append(f"Persons' means of {listing(alike)} differ")
+        if in_couples:
+            causes.append(f"Given each other's, partners' means of {listing(in_couples)} differ")
+        if not causes:
             return ""
         return (
-            f"Persons' or partners' means of {listing(weak)} differ little more than daily noise "
-            "would make them. The between() coefficients are then only partly corrected, and can "
-            "lean towards the within() ones. Do not interpret them, or use fit()."
+            "".join(f"{cause} little more than daily noise would make them. " for cause in causes)
+            + "The between() coefficients are then only partly corrected, and can lean towards "
+            "the within() ones. Do not interpret them, or use fit()."
         )
+
+    def _sums_in_model(self, variable: Node) -> list[Floats]:
+        """For each member's answers, the sums of this variable's levels that have a coefficient."""
+        inputs = self.inputs
+        forms = [f for f in inputs.levels if any(x.variable == variable for x in f.weights)]
+        return [np.array([inputs.weights(form, member) for form in forms]) for member in (0, 1)]
+
+    def missed_variance(self, form: LinearForm) -> float:
+        """What a factor's variance lacks, since predicted levels stand in for the true ones."""
+        each = (self.inputs.weights(form, member) for member in (0, 1))
+        return float(np.mean([weights @ self.model.missed @ weights for weights in each]))
 
 
 def true_means_of(design: Design) -> TrueMeans | None:
@@ -267,7 +296,16 @@ def _inputs(formulas: Sequence[Formula], scope: Scope) -> Inputs | None:
         (*products("steady"), *((x,) for x in fixed)),
         products("calendar"),
         {factor: value.levels for factor, value in values.items() if value.levels},
+        levels=tuple(form for f in factors for form in _levels_in(f, scope)),
     )
+
+
+def _levels_in(node: Node, scope: Scope) -> list[LinearForm]:
+    """What each `between` in a factor stands for."""
+    if node.is_call("between"):
+        return [linear_form(node, scope.learned)]
+    forms = [form for arg in node.args for form in _levels_in(arg, scope)]
+    return [form.of_partner() for form in forms] if node.is_call("partner") else forms
 
 
 def _kind(value: Value, grid: Index) -> str:

@@ -97,6 +97,53 @@ def test_a_diary_has_effects_within_and_between_persons_apart():
     assert lagged.endswith("(1 + within(stress) | person)")
 
 
+def daily(couples=200, days=7):
+    """Each outcome follows one thing alone: x's level, the couple's level of c, or x by z's level."""
+    rng = np.random.default_rng(3)
+    of_x, of_z, own = rng.normal(size=(3, couples, 1, 2))
+    x, z, noise = rng.normal(size=(3, couples, days, 2))
+    of_c, noise = rng.normal(size=(couples, 1, 1)), noise + own / 2
+    couple, day, member = np.indices(x.shape)
+    columns = {"couple": couple, "day": day, "role": np.array(["man", "woman"])[member]}
+    columns |= {"x": of_x + x, "z": of_z + z, "c": of_c + rng.normal(size=(couples, days, 1))}
+    columns |= {"high": np.where(of_x + x > 0, "yes", "no"), "by_x": of_x + noise}
+    columns |= {"by_c": of_c + noise, "by_both": 0.3 * x * of_z + noise}
+    columns["treated"] = rng.permuted(day[..., :1] < 3, axis=1)
+    frame = pd.DataFrame({k: np.broadcast_to(v, x.shape).ravel() for k, v in columns.items()})
+    return dm.DyadData(frame, dyad="couple", partner="role", day="day")
+
+
+@pytest.mark.parametrize(
+    ("formula", "term", "truth"),
+    [
+        ("by_x ~ high", 'within(I(high == "yes"))', 0),
+        ("by_c ~ c", "within(c)", 0),
+        ("by_c ~ c", "between(c)", 1),
+        ("by_x ~ x + lag(x)", "between(x)", 1),
+        ("by_both ~ x * z", "within(x):between(z)", 0.3),
+    ],
+)
+def test_whatever_changes_in_a_diary_is_parted(formula, term, truth):
+    row = dm.APIM(formula, daily(), distinguishable=False).fit_reml().summary().loc[term]
+    assert abs(row["estimate"] - truth) < 3 * row["std_error"] < 0.3
+
+
+@pytest.mark.parametrize("given", ["treated", "C(day)", "0 + high + partner(high)"])
+def test_what_cannot_be_parted_stays(given):
+    assert "within" not in dm.APIM(f"by_x ~ {given}", daily(20)).formula.texts[0]
+
+
+def test_moderated_effects_do_not_depend_on_origins_or_reference_levels():
+    def effects(formula, data):
+        table = dm.APIM(formula, data).fit_reml().apim()
+        return table.query("term == 'x'")[["estimate", "lower", "upper", "standardised"]]
+
+    moved = DATA.assign(years=lambda frame: frame["years"] + 30)
+    close(effects("y ~ x * years", moved), effects("y ~ x * center(years)", DATA), atol=1e-5)
+    other = effects('y ~ x * C(job, Treatment("c"))', DATA)
+    close(other, effects("y ~ x * job", DATA), atol=1e-5)
+
+
 def test_disagreement_on_a_couples_variable_is_named():
     slipped = DATA.assign(years=lambda frame: frame["years"] + (frame.index == 14))
     with pytest.warns(UserWarning, match=r"disagree on it in 1 couple \(7\).*dyad_mean\(years\)"):

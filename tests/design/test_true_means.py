@@ -165,6 +165,15 @@ def test_levels_that_do_not_vary_give_a_warning_and_wide_intervals():
     assert "daily noise" in repr(fit.summary())
 
 
+def test_partners_equal_levels_matter_only_if_both_have_a_coefficient():
+    frame = diary(icc=0.0)
+    frame["x"] += np.random.default_rng(0).normal(size=80)[frame["dyad"]]
+    for formula in (OWN, "y ~ within(x) + between(dyad_mean(x)) + (1 | person)"):
+        assert "daily noise" not in repr(model(frame, formula).fit_reml().summary())
+    with pytest.warns(UserWarning, match="Given each other's, partners' means of x differ little"):
+        model(frame).fit_reml()
+
+
 def test_standard_errors_match_the_jackknife_of_whole_fits():
     """Without noise in y, all of a between coefficient's error is that of the shrinkage."""
     frame = diary(150, missed=0.0, inertia=0.0)

@@ -24,6 +24,7 @@ from dyadmelsm.families import FAMILIES, WITH_LAGS
 from dyadmelsm.families.base import FamilyOptions
 from dyadmelsm.formula import algebra, coding
 from dyadmelsm.formula.formula import Formula
+from dyadmelsm.formula.linear import LinearForm, Reading
 from dyadmelsm.formula.one_sided import OneSided
 from dyadmelsm.formula.syntax import Node
 from dyadmelsm.output.storage.saved_fit import SavedFit
@@ -64,6 +65,8 @@ RECORDS: dict[str, type] = {
     **{f"Family:{name} with lags": family for name, family in WITH_LAGS.items()},
     "TrueMeans": true_means.TrueMeans,
     "TrueMeansInputs": true_means.Inputs,
+    "LinearForm": LinearForm,
+    "Reading": Reading,
     "LevelModel": LevelModel,
     "Distribution": Distribution,
     "Stated": Stated,
