@@ -12,10 +12,8 @@ from dyadmelsm.output.storage.fit_files import read_fit
 def load(path: PathLike) -> Fit[Model] | LikelihoodFit[Model]:
     """Reads a fit that :meth:`Fit.save` wrote, in this or any earlier version. It runs no code."""
     saved = read_fit(path)
-    results = saved.results()
-    model = (
-        APIM._restored(results.model, *saved.apim) if saved.apim else Model._around(results.model)
-    )
+    written, results = saved.restored()
+    model = APIM._restored(written, *saved.apim) if saved.apim else Model._around(written)
     fit: Fit[Model] | LikelihoodFit[Model] = (
         Fit(model, results)
         if isinstance(results, PosteriorResults)

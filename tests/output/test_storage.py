@@ -97,10 +97,10 @@ def test_an_apim_is_one_again(tmp_path):
     apim.fit_reml().save(tmp_path / "fit.nc")
     loaded = dm.load(tmp_path / "fit.nc").model
     assert loaded.variables == apim.variables
-    # The rest describes the model as REML fitted it, without a model of the predictor.
-    written = repr(apim).partition("Dyadic mixed model")[0]
-    assert "Formula written" in written
-    assert repr(loaded).startswith(f"{written}Dyadic mixed model")
+    # REML fitted predicted levels, but the model is the one that fit() would sample.
+    assert "Predictors' own models" in repr(loaded)
+    assert repr(loaded) == repr(apim)
+    assert loaded.priors.equals(apim.priors)
     assert repr(loaded.update()) == repr(apim.update())
 
 

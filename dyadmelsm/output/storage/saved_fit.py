@@ -1,7 +1,7 @@
 """All that a file holds of a fit."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self, cast
 
 from dyadmelsm.analysis.likelihood.diagnostics import LikelihoodDiagnostics
@@ -31,10 +31,13 @@ class SavedFit:
     apim: tuple[Mapping[str, str], tuple[str, ...]] | None = None  # an APIM's variables and notes
     version: str = ""  # of the package that wrote the file
     sources: tuple[str, ...] = ()  # the marks of the files that data came from
+    # The user's own design and priors, where a likelihood fit took others.
+    as_written: tuple[Design, Priors] | None = None
 
     @classmethod
     def of(cls, results: Results, apim: Any = None) -> Self:
         model, fitted = results.model, cast(PosteriorResults | LikelihoodResults, results)
+        written = model.for_sampling()
         return cls(
             model.spec,
             model.design,
@@ -44,13 +47,25 @@ class SavedFit:
             model.separation,
             tuple(model.remarks),
             apim,
+            as_written=None if written is model else (written.design, written.priors),
         )
 
-    def results(self) -> PosteriorResults | LikelihoodResults:
-        model = ResolvedModel(self.spec, self.design, self.priors)
+    def restored(self) -> tuple[ResolvedModel, PosteriorResults | LikelihoodResults]:
+        """The model as the user wrote it, and the results."""
+        results = self._results()
+        if self.as_written is None:
+            return results.model, results
+        spec = replace(self.spec, predictors="latent")
+        return self._checked(ResolvedModel(spec, *self.as_written)), results
+
+    def _checked(self, model: ResolvedModel) -> ResolvedModel:
         if self.remarks is not None:
             # These fill the cached properties, so that the data are not checked again.
             vars(model).update(separation=self.separation, remarks=list(self.remarks))
+        return model
+
+    def _results(self) -> PosteriorResults | LikelihoodResults:
+        model = self._checked(ResolvedModel(self.spec, self.design, self.priors))
         diagnostics: Any = self.diagnostics
         if isinstance(self.result, Draws):
             return PosteriorResults(model, self.result, diagnostics)
