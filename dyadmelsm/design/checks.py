@@ -150,7 +150,7 @@ def _check_effects(design: Design, grouping: Grouping, effects: list[Effect]) ->
         if effect.column.latents and not grouping.steady:
             raise FormulaError(
                 f'"{effect.column.label}" is centred on a person\'s latent mean, and a person has '
-                f"several levels of {group}. Use the observed version, such as within(lag(y))."
+                f"several levels of {group}. Take it out of that bracket."
             )
 
 
@@ -184,5 +184,5 @@ def _check_tau(design: Design) -> None:
             if spread.by_occasion and part == "mu" and design.has_latent_mean:
                 raise FormulaError(
                     f'With "{label}" in tau_mu a person\'s mean changes by occasion, so there is no '
-                    "latent mean to centre on. Use within(lag(y)), or a steady predictor."
+                    "latent mean to centre on. Use a predictor that never changes."
                 )

@@ -125,8 +125,8 @@ class Column:
     def times(self, other: "Column") -> "Column":
         if self.lags and other.lags:
             raise FormulaError(
-                f'"{self.term}" multiplies two lags that are centred on a latent mean. Use the '
-                "observed version of one, such as within(lag(y))."
+                f'"{self.term}" multiplies two lags that are centred on a latent mean, which '
+                "cannot be fitted. Remove that interaction."
             )
         return Column(
             ":".join(filter(None, [self.label, other.label])),
