@@ -37,9 +37,10 @@ def odds_ratios(design: Design, summary: pd.DataFrame, within: bool) -> tuple[pd
     kept = ["term", "partner", "estimate", "lower", "upper", "p_value", "p_direction"]
     table = rows[[name for name in kept if name in rows]]
     table = table.assign(**{name: np.exp(table[name]) for name in ("estimate", "lower", "upper")})
+    compared = "answers" if design.index.individuals else "people"
     scope = (
-        f"They compare people of the same {_unit(design)}, or with equal random effects, and are "
-        "further from 1 than averages over the population."
+        f"They compare {compared} of the same {_unit(design)}, or with equal random effects, and "
+        "are further from 1 than averages over the population."
         if within
         else "They are averages over the population."
     )
@@ -47,7 +48,7 @@ def odds_ratios(design: Design, summary: pd.DataFrame, within: bool) -> tuple[pd
 
 
 def _unit(design: Design) -> str:
-    return "couple" if design.dyadic else "group"
+    return design.unit_noun if design.dyadic else "group"
 
 
 @dataclass(frozen=True, eq=False)

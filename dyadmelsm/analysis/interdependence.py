@@ -65,6 +65,8 @@ def interdependence(
 def _pairs(data: DyadData, y: str) -> tuple[Floats, str]:
     if not isinstance(data, DyadData):
         raise DataError("Pass dm.DyadData(frame, dyad=..., partner=...), which knows the pairs.")
+    if data.index.individuals:
+        raise DataError("Interdependence is about partners. Pass dyad= to DyadData.")
     if np.bincount(data.index.person).max() > 1:
         raise DataError(
             "These data have several occasions for a person. data.describe() gives partners' "

@@ -14,6 +14,7 @@ _FORMATS = {
     "p_direction": "{:.3f}".format,
 }
 _MOST_ROWS = 200
+_ROLES = ("partner", "partner2")  # empty without roles, and then never shown
 
 
 def number(value: float) -> str:
@@ -48,6 +49,9 @@ class ResultTable(pd.DataFrame):
         frame = pd.DataFrame(self)
         if list(self.columns) == self.attrs.get("columns"):
             frame = frame.drop(columns=[*self.attrs["hidden"], "warning"], errors="ignore")
+        elif frame.shape[1] > 1:
+            unused = [n for n in _ROLES if n in frame.columns and frame[n].isna().all(axis=None)]
+            frame = frame.drop(columns=unused)
         formats = {name: form for name, form in _FORMATS.items() if name in frame.columns}
         return frame, {
             "formatters": formats,

@@ -39,6 +39,14 @@ def test_the_data_and_a_likelihood_fit(tmp_path):
     assert_no_couples([DATA, DATA.describe(), fit.anova(), *texts(fit, tmp_path)])
 
 
+def test_changed_tables_warnings_and_probabilities():
+    with pytest.warns(UserWarning, match="daily noise"):
+        fit = model(DATA, "y ~ within(x) + between(x) + (1 | person)").fit_reml()
+    binary = model(DATA, "I(y > 3) ~ x + (1 | person)", family="bernoulli").fit_ml()
+    changed = fit.summary().reset_index(), fit.anova().assign(checked=True)
+    assert_no_couples([*changed, binary.odds_ratios(), binary.probabilities()])
+
+
 @pytest.mark.filterwarnings("ignore::dyadmelsm.ConvergenceWarning")
 def test_a_bayesian_fit(tmp_path):
     formulas = "y ~ lag(y) + within(x) + between(x) + place + (1 | person)", "sigma ~ (1 | person)"
