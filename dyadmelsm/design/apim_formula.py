@@ -94,7 +94,7 @@ class _Writer:
         """A condition that is balanced within persons has nothing between them."""
         value, person = evaluate(self.scope, parse(number)), self.index.grid.person
         low, high = ends(group_means(value, person))
-        return not is_steady(value, person) and high - low > 1e-9 * np.nanstd(value.data)
+        return not is_steady(value, person) and bool(high - low > 1e-9 * np.nanstd(value.data))
 
     def _has_indicators(self, factor: Node) -> bool:
         """Whether its columns each stand for one level, and so can be written with I(...)."""
