@@ -17,6 +17,7 @@ from dyadmelsm.analysis.contrasts import Contrast, Function
 from dyadmelsm.analysis.effects import effects_table, latent_levels
 from dyadmelsm.analysis.loo import cross_validation
 from dyadmelsm.analysis.loo.cross_validation import CrossValidation
+from dyadmelsm.analysis.missing_brackets import missing_bracket_notes
 from dyadmelsm.analysis.pooled_draws import PooledDraws
 from dyadmelsm.analysis.prediction import Prediction
 from dyadmelsm.analysis.resolved_model import ResolvedModel
@@ -97,7 +98,12 @@ class PosteriorResults(Results):
 
     @property
     def notes(self) -> list[str]:
-        return [*self.model.remarks, *self._unsettled, *standing_notes(self.design)]
+        return [
+            *self.model.remarks,
+            *missing_bracket_notes(self.design),
+            *self._unsettled,
+            *standing_notes(self.design),
+        ]
 
     @cached_property
     def _unsettled(self) -> list[str]:
