@@ -1,6 +1,6 @@
 """How often likelihood fits' tests of the residuals reject a true null, in real diaries.
 
-python benchmarks/variance_tests.py [--nulls N]
+python benchmarks/variance_tests.py [--nulls N] [--couples N] [--rare]
 
 Each null swaps the roles of a random half of the couples, and adds a predictor that is noise.
 """
@@ -14,49 +14,61 @@ import pandas as pd
 import dyadmelsm as dm
 
 DIARIES = {"barkalifa": ("couple", "vigor"), "kashy": ("dyad", "satisfaction")}
-FEW_COUPLES = 20
+DAYS = 14
+RARE_SHARE = 0.2
 
 
-def true_null(frame, couple, outcome, couples, rng):
-    kept = rng.permutation(frame[couple].unique())[:couples]
-    frame = frame[frame[couple].isin(kept)]
-    number, member = pd.factorize(frame[couple])[0], pd.factorize(frame["role"])[0]
-    columns = {"dyad": number, "day": frame["day"].to_numpy(), "y": frame[outcome].to_numpy()}
-    columns["role"] = np.array(["a", "b"])[member ^ rng.integers(2, size=len(kept))[number]]
-    columns["z"] = rng.standard_normal(len(kept))[number]
-    return dm.DyadData(pd.DataFrame(columns), dyad="dyad", partner="role", day="day")
+def first_days(name):
+    frame, (couple, outcome) = dm.load_data(name), DIARIES[name]
+    frame = frame[frame["day"] < frame.groupby(couple)["day"].transform("min") + DAYS]
+    return frame.assign(dyad=frame[couple], y=frame[outcome])[["dyad", "role", "day", "y"]].dropna()
+
+
+def true_null(frame, couples, rare, rng):
+    kept = rng.permutation(frame["dyad"].unique())[:couples]
+    frame = frame[frame["dyad"].isin(kept)]
+    number, member = pd.factorize(frame["dyad"])[0], pd.factorize(frame["role"])[0]
+    role = np.array(["a", "b"])[member ^ rng.integers(2, size=len(kept))[number]]
+    z = rng.standard_normal(len(kept))
+    z = 1.0 * (z < np.quantile(z, RARE_SHARE)) if rare else z
+    return dm.DyadData(frame.assign(role=role, z=z[number]), dyad="dyad", partner="role", day="day")
 
 
 def p_values(data):
-    def fit(*others, **options):
-        options = {"distinguishable": False} | options
-        return dm.Model(dm.Formula("y ~ (1 | person)", *others), data, **options).fit_ml()
+    def fit(*others, distinguishable=False):
+        formula = dm.Formula("y ~ (1 | person)", *others)
+        return dm.Model(formula, data, distinguishable=distinguishable).fit_ml()
 
     fits = {"plain": fit(), "sigma": fit("sigma ~ z"), "rho": fit("rho ~ z")}
     fits["roles"] = fit(distinguishable=True)
+    if not all(each.diagnostics.ok for each in fits.values()):
+        return
     for errors in ("robust", "model-based"):
         own = {name: x if errors == "robust" else x.model_based() for name, x in fits.items()}
         for name in ("sigma", "rho"):
-            yield errors, f"{name} ~ z", own[name].summary().loc[f"{name}~z", "p_value"]
-        yield (
-            errors,
-            "sigma by role",
-            own["roles"].hypothesis("sigma[a] = sigma[b]")["p_value"].item(),
-        )
+            yield errors, f"summary {name}", own[name].summary().loc[f"{name}~z", "p_value"]
+        by_role = own["roles"].hypothesis("sigma[a] = sigma[b]")
+        yield errors, "hypothesis sigma by role", by_role["p_value"].item()
         for name in ("sigma", "rho", "roles"):
             table = dm.compare({"plain": own["plain"], name: own[name]})
             yield errors, f"compare {name}", table.loc[name, "p_value"]
+    for block, p_value in fits["roles"].distinguishability()["p_value"].items():
+        yield "robust", f"distinguishability {block}", p_value
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--nulls", type=int, default=500)
-    nulls, rng, rows = parser.parse_args().nulls, np.random.default_rng(1), []
+    parser.add_argument("--nulls", type=int, default=500, help="for each diary")
+    parser.add_argument("--couples", type=int, help="how many to draw; by default all")
+    parser.add_argument("--rare", action="store_true", help="z is 1 in a fifth of couples, else 0")
+    asked, rng, rows = parser.parse_args(), np.random.default_rng(1), []
     warnings.simplefilter("ignore")
-    for null in range(nulls):
-        name, couples = list(DIARIES)[null % 2], (FEW_COUPLES, None)[null // 2 % 2]
-        data = true_null(dm.load_data(name), *DIARIES[name], couples, rng)
-        rows += [(couples or "all", *row) for row in p_values(data)]
-    results = pd.DataFrame(rows, columns=["couples", "errors", "test", "p"])
+    for name in DIARIES:
+        frame = first_days(name)
+        for _ in range(asked.nulls):
+            data = true_null(frame, asked.couples, asked.rare, rng)
+            rows += [(name, *row) for row in p_values(data)]
+    results = pd.DataFrame(rows, columns=["diary", "errors", "test", "p"])
     rejected = results.assign(p=results["p"] < 0.05)
-    print(rejected.pivot_table("p", "test", ["errors", "couples"], sort=False).round(3))
+    print(rejected.pivot_table("p", "test", ["errors", "diary"], sort=False).round(3).to_string())
+    print("Nulls with a p value:", results.groupby(["diary", "errors", "test"])["p"].count().min())

@@ -9,6 +9,7 @@ import pandas as pd
 
 from dyadmelsm.analysis.likelihood.results import LikelihoodResults
 from dyadmelsm.analysis.loo.cross_validation import standard_error, unit_between_persons
+from dyadmelsm.analysis.missing_brackets import missing_bracket_notes
 from dyadmelsm.analysis.posterior_results import PosteriorResults
 from dyadmelsm.analysis.resolved_model import ResolvedModel
 from dyadmelsm.analysis.results import Results
@@ -46,10 +47,15 @@ def by_likelihood_ratio(
         )
         return {"deviance": smaller.estimate.deviance, **found._asdict()}
 
-    note = "Likelihood-ratio tests by ML. A small p value says that the roles differ."
+    def notes(table: pd.DataFrame) -> list[str]:
+        robust = full.robust_test_notes(table.get("distribution", ()))
+        kind = "Tests of ML fits" if robust else "Likelihood-ratio tests by ML"
+        return [f"{kind}. A small p value says that the roles differ.", *robust]
+
     check_has_roles(model)
     fit = partial(LikelihoodResults.optimise, method="ML", points=points)
-    return _table(fit(model), fit, test, note)
+    full = fit(model)
+    return _table(full, fit, test, notes)
 
 
 def by_cross_validation(
@@ -72,7 +78,7 @@ def by_cross_validation(
         f"PSIS-LOO by {unit}. An elpd_diff more than about two dse below zero says that the roles "
         "differ. high_k counts units whose elpd is unreliable."
     )
-    return _table(full, fit, test, note)
+    return _table(full, fit, test, lambda _: [note, *missing_bracket_notes(full.design)])
 
 
 def check_has_roles(model: ResolvedModel) -> None:
@@ -87,7 +93,7 @@ def _table[F: Results](
     full: F,
     fit: Callable[[ResolvedModel], F],
     test: Callable[[F, F, int], dict[str, Any]],
-    note: str,
+    notes: Callable[[pd.DataFrame], list[str]],
 ) -> pd.DataFrame:
     check_has_roles(full.model)
     fits, rows = {_FULL: full}, {}
@@ -107,7 +113,9 @@ def _table[F: Results](
     )
     order = [name for name in ("overall", "means", "slopes", "variances") if name in rows]
     table = pd.DataFrame([rows[name] for name in order], pd.Index(order, name="block"))
-    return ResultTable.of(table, warning, [f"{note} {_BLOCKS}", *standing_notes(full.design)])
+    return ResultTable.of(
+        table, warning, [" ".join([*notes(table), _BLOCKS]), *standing_notes(full.design)]
+    )
 
 
 def _restricted(model: ResolvedModel) -> Iterator[tuple[str, ResolvedModel, str]]:

@@ -13,6 +13,7 @@ from dyadmelsm._util.replicates import check_count, run_replicates
 from dyadmelsm._util.seeds import Seed
 from dyadmelsm.analysis.likelihood.diagnostics import bic_count
 from dyadmelsm.analysis.loo.cross_validation import CrossValidation, comparison_unit, standard_error
+from dyadmelsm.analysis.missing_brackets import missing_bracket_notes
 from dyadmelsm.analysis.summary import standing_notes
 from dyadmelsm.api.base_fit import BaseFit
 from dyadmelsm.api.fit import Fit
@@ -125,6 +126,8 @@ def presented(
         notes.append(
             "high_k counts units whose elpd is too high. fit.loo() names them, and refit=True mends them."
         )
+    for name, fit in fits.items():
+        notes += [f"{name}: {note}" for note in missing_bracket_notes(fit._design)]
     failed = [name for name, result in results.items() if result.not_converged]
     warning = f"NOT CONVERGED. Do not report this: see {listing(failed)}." if failed else ""
     return Comparison.of_models(table, warning, notes, conditional)
@@ -233,8 +236,13 @@ def compare_likelihood_fits(
     notes.append(f"BIC counts {count:,} {noun}.")
     if untested := list(table.index[1:][table["against"].iloc[1:].isna()]):
         notes.append(f"No smaller model is nested in {listing(untested)}: use AIC or BIC there.")
+    robust = list(fits.values())[-1]._results.robust_test_notes(table["distribution"])
+    notes += robust
+    if robust and bootstrap:
+        notes.append("p_bootstrap takes all persons to have the same SD: prefer a robust p_value.")
     if singular := [name for name, fit in fits.items() if fit.diagnostics.singular]:
-        notes.append(f"Singular: {listing(singular)}. The bootstrap is then the safer test.")
+        advice = "" if robust else " The bootstrap is then the safer test."
+        notes.append(f"Singular: {listing(singular)}.{advice}")
     design = next(iter(fits.values()))._design
     return Comparison.of_models(table, "", [*notes, *standing_notes(design)], design.conditional)
 
@@ -344,8 +352,7 @@ def _test(name: str, fits: Mapping[str, LikelihoodFit], runs: _Bootstrap) -> dic
                 )
             statistic = max(statistic, 0.0)
             outcome = (other, statistic, nested.df, nested.p_value(statistic), nested.distribution)
-            robust = not nested.zero_variances and smaller._results.robust_test(larger._results)
-            if robust:
+            if robust := smaller._results.robust_test(larger._results):
                 outcome = (other, robust.statistic, nested.df, robust.p_value, robust.distribution)
             return dict(zip(_NO_TEST, outcome, strict=True)) | runs.test(smaller, larger)
     return dict(_NO_TEST)

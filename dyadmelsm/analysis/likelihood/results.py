@@ -3,7 +3,6 @@
 import warnings
 from collections.abc import Callable, Iterable, Sequence
 from copy import copy
-from dataclasses import replace
 from functools import cached_property, partial
 from typing import Self
 
@@ -35,17 +34,13 @@ from dyadmelsm.analysis.summary import scale_notes, standing_notes
 from dyadmelsm.design.design import LABELS, Design
 from dyadmelsm.design.true_means import true_means_of
 from dyadmelsm.engines.likelihood.estimate import Estimate, Reference
+from dyadmelsm.engines.likelihood.jackknife import Jackknife, jackknife
 from dyadmelsm.engines.likelihood.kenward_roger import kenward_roger
 from dyadmelsm.engines.likelihood.marginal import Marginal
 from dyadmelsm.engines.likelihood.methods import estimate_by, objective_of
 from dyadmelsm.engines.likelihood.optimum import Objective
-from dyadmelsm.engines.likelihood.robust import (
-    RobustTest,
-    can_be_robust,
-    robust_covariance,
-    robust_ratio,
-)
-from dyadmelsm.errors import ConvergenceWarning, DataError, suggestion
+from dyadmelsm.engines.likelihood.robust import RobustTest, can_be_robust, score_test
+from dyadmelsm.errors import ConvergenceWarning, DataError, listing, suggestion
 
 KENWARD_ROGER, SATTERTHWAITE = "kenward-roger", "satterthwaite"
 _DDF_NAMES = {KENWARD_ROGER: "Kenward–Roger", SATTERTHWAITE: "Satterthwaite"}
@@ -170,7 +165,7 @@ class LikelihoodResults(Results):
     def model_based(self) -> Self:
         other = copy(self)
         other.is_robust = False
-        for cached in ("_tests", "_kenward_roger", "_for_tests"):
+        for cached in ("_tests", "_kenward_roger", "_jackknife"):
             vars(other).pop(cached, None)
         return other
 
@@ -181,29 +176,36 @@ class LikelihoodResults(Results):
         return self.is_robust and self.spec.rules > 1 and is_linear and self.diagnostics.ok
 
     @cached_property
-    def _for_tests(self) -> tuple[Estimate, tuple[int, ...]]:
-        """The estimate, and the places at which its covariance has been made robust."""
-        if not (self._allows_robust and can_be_robust(marginal := self.linear("robust errors"))):
-            return self.estimate, ()
-        places, covariance = marginal.residual.places, self.estimate.covariance.copy()
-        covariance[places] *= 0
-        covariance[:, places] *= 0
-        covariance[np.ix_(places, places)] = robust_covariance(marginal, self.estimate)
-        return replace(self.estimate, covariance=covariance), tuple(places.tolist())
+    def _jackknife(self) -> Jackknife | None:
+        if self._allows_robust and can_be_robust(marginal := self.linear("robust errors")):
+            return jackknife(marginal, self.estimate)
+        return None
+
+    @property
+    def _unit(self) -> str:
+        return self.design.unit_noun if self.design.dyadic else self.design.groupings[0].name
 
     def robust_test(self, larger: "LikelihoodResults") -> RobustTest | None:
         """Against a model that nests this one, if the two differ in their residuals."""
         if not (self._allows_robust and larger._allows_robust):
             return None
         few, many = self.linear("a robust test"), larger.linear("a robust test")
-        same_couples = few.design.index.dyads.equals(many.design.index.dyads)
-        if not (same_couples and few.residual.size < many.residual.size and can_be_robust(many)):
-            return None
-        return robust_ratio((few, self.estimate), (many, larger.estimate))
+        if few.residual.size < many.residual.size and can_be_robust(many):
+            return score_test(few, self.estimate, many)
+        return None
+
+    def robust_test_notes(self, distributions: Iterable[object]) -> list[str]:
+        """For a table of tests against this model, with these reference distributions."""
+        if not any(str(each).startswith("robust") for each in distributions):
+            return []
+        return [
+            f"Robust tests are score tests by {self._unit}, which hold where persons differ in "
+            "their SD. The deviances take no account of that."
+        ]
 
     def _wald(self, reference: Reference) -> Wald:
-        estimate, robust = self._for_tests
-        return Wald(self.design, estimate, widened(reference, self.design, self.estimate), robust)
+        reference = widened(reference, self.design, self.estimate)
+        return Wald(self.design, self.estimate, reference, self._jackknife)
 
     @property
     def tests(self) -> str:
@@ -230,10 +232,10 @@ class LikelihoodResults(Results):
                 "Kenward–Roger is defined for a converged REML fit. Use fit_reml(), or pass "
                 f'ddf="{SATTERTHWAITE}".'
             )
-        note = f"{self.method} estimates; tests of the mean's coefficients by {_DDF_NAMES[key]}."
-        if self._for_tests[1]:
-            unit = self.design.unit_noun if self.design.dyadic else self.design.groupings[0].name
-            note += f" Standard errors of the residuals' parameters are robust by {unit}."
+        note = f"{self.method} estimates"
+        if self._jackknife:
+            note += f", with errors of the residuals' parameters that are robust by {self._unit}"
+        note += f"; tests of the mean's coefficients by {_DDF_NAMES[key]}."
         if key == KENWARD_ROGER:
             return self._kenward_roger, note
         return self._plain_wald, note
@@ -257,6 +259,12 @@ class LikelihoodResults(Results):
         if self.method == "GEE":
             table, intervals = table.dropna(subset="estimate"), f"{100 * prob:g}% intervals."
         notes = [" ".join([note, intervals, *scale_notes(self.design)])]
+        if self._jackknife:
+            errors = table["std_error"][[self.design.names[p] for p in self._jackknife.places]]
+            if alone := list(errors.index[errors.isna()]):
+                notes.append(
+                    f"No standard error for {listing(alone)}: one {self._unit} decides it."
+                )
         return self.table(table, [*notes, criteria_line(self.design, self.estimate)], LABELS)
 
     def anova(self, statements: str | Sequence[str] | None) -> pd.DataFrame:

@@ -15,6 +15,7 @@ from dyadmelsm.analysis.summary import in_reading_order
 from dyadmelsm.design.aliasing import untestable
 from dyadmelsm.design.design import Design
 from dyadmelsm.engines.likelihood.estimate import Estimate, Reference
+from dyadmelsm.engines.likelihood.jackknife import Jackknife
 from dyadmelsm.formula.algebra import INTERCEPT, Term
 from dyadmelsm.formula.coding import Column
 from dyadmelsm.probability.links import inverse_link, link
@@ -23,12 +24,12 @@ from dyadmelsm.probability.parameters import with_partner
 
 @dataclass(frozen=True, eq=False)
 class Wald:
-    """Tests by t and F where only the mean's coefficients are involved, and by z elsewhere."""
+    """Tests by t and F for the mean's coefficients, by t for a jackknife's, and by z elsewhere."""
 
     design: Design
     estimate: Estimate
     reference: Reference
-    robust: tuple[int, ...] = ()  # the parameters whose covariance is a jackknife by couple
+    jackknife: Jackknife | None = None  # in place of the covariance of the residuals' parameters
 
     def summary(self, prob: float) -> pd.DataFrame:
         """SDs and correlations get their intervals on the log and Fisher z scales."""
@@ -97,6 +98,18 @@ class Wald:
 
     def _errors(self, gradients: Floats) -> tuple[Floats, Floats]:
         """The standard error and df of each row's linear function."""
+        if self.jackknife is None:
+            variance, df = self._by_model(gradients)
+        else:
+            robust, rest = gradients[:, self.jackknife.places], gradients.copy()
+            rest[:, self.jackknife.places] = 0
+            (variance, df), rows = self._by_model(rest), robust.any(axis=1)
+            added, df[rows] = self.jackknife.errors(robust[rows])
+            variance[rows] += added
+        return np.sqrt(np.where(variance > 0, variance, np.nan)), df
+
+    def _by_model(self, gradients: Floats) -> tuple[Floats, Floats]:
+        """Each row's variance and df."""
         places, covariance = self.reference.places, self.estimate.covariance
         of_mean, others = gradients[:, places], gradients.copy()
         others[:, places] = 0
@@ -105,9 +118,7 @@ class Wald:
             "ij,ij->i", (2 * gradients - others) @ np.nan_to_num(covariance), others
         )
         variance[(others[:, np.isnan(np.diag(covariance))] != 0).any(axis=1)] = np.nan
-        df = np.where(others.any(axis=1), np.inf, self.reference.df(of_mean))
-        df[others[:, list(self.robust)].any(axis=1)] = len(self.design.index.dyads) - 1
-        return np.sqrt(np.where(variance > 0, variance, np.nan)), df
+        return variance, np.where(others.any(axis=1), np.inf, self.reference.df(of_mean))
 
     def _linearised(self, function: Callable[[Floats], Floats]) -> tuple[Floats, Floats]:
         """The value and gradient of each column; NaN if it needs an undefined correlation."""

@@ -21,9 +21,7 @@ class Simulator:
 
     @classmethod
     def of(cls, marginal: Marginal, values: Floats) -> "Simulator":
-        fixed = marginal.fixed
-        mean = fixed.matrix @ np.linalg.solve(fixed.basis, values[fixed.places])
-        return cls(marginal, marginal.point_of(values), mean + marginal.design.offset())
+        return cls(marginal, marginal.point_of(values), marginal.mean_of(values))
 
     def __call__(self, rng: np.random.Generator) -> Floats:
         return self.marginal.simulate(self.point, self.mean, rng)

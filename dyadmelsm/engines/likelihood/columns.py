@@ -99,10 +99,14 @@ class Random:
         cor = self.grouping.cor
         sd = values[[effect.sd for effect in self.grouping.effects]]
         correlations = np.where(cor >= 0, np.nan_to_num(values[cor]), np.eye(len(sd)))
+        mix = np.linalg.inv(self.basis) * sd
+        return self.theta_of(mix @ correlations @ mix.T)
+
+    def theta_of(self, covariance: Floats) -> Floats:
+        """From the working effects' covariance matrix."""
         # Each row of the triangles that the factors fill, as an orthogonal mix of the effects.
         on_diagonal = self.weight * self.diagonal[self.source]
-        mix = on_diagonal.T @ np.linalg.inv(self.basis) * sd
-        root = on_diagonal @ _semidefinite_root(mix @ correlations @ mix.T)
+        root = on_diagonal @ _semidefinite_root(on_diagonal.T @ covariance @ on_diagonal)
         theta, used = np.zeros(len(self.diagonal)), self.weight != 0
         theta[self.source[used]] = root[used] / self.weight[used]
         return theta

@@ -40,6 +40,11 @@ def kenward_roger(marginal: Marginal, point: Floats) -> Reference:
     )
 
 
+def expected_information(marginal: Marginal, point: Floats) -> Floats:
+    """By ML, of each grouping's directions, relative to the residual scale, and then of `psi`."""
+    return _Operators(marginal, point).traces() / 2
+
+
 def _inner(left: list[Floats], right: list[Floats]) -> Floats:
     """The sum of the elementwise product of each pair."""
     return np.array([[np.vdot(a, b) for b in right] for a in left]).reshape(len(left), len(right))

@@ -227,12 +227,27 @@ class Marginal:
             effects.get(g, np.empty((len(found), len(g.levels), 0))) for g in self.design.groupings
         ]
 
-    def working_covariance(self, at: Factored) -> Floats:
-        """That of the working coefficients, were the variance parameters known."""
+    def _last_block(self, at: Factored) -> Floats:
         block = np.zeros((self.p + 1, self.p + 1))
         block[np.triu_indices(self.p + 1)] = at.root[self._pivots[self.q] :]
-        inverse = np.linalg.inv(block[:-1, :-1]) * np.exp(at.log_scale)
+        return block
+
+    def working_covariance(self, at: Factored) -> Floats:
+        """That of the working coefficients, were the variance parameters known."""
+        inverse = np.linalg.inv(self._last_block(at)[:-1, :-1]) * np.exp(at.log_scale)
         return inverse @ inverse.T
+
+    def residual_weights(self, at: Factored, mean: Floats) -> Floats:
+        """The weights on CΛ that leave the residuals around a mean, in units of the scale."""
+        working = (mean - self.design.offset()) @ self.fixed.matrix / self.n
+        right = np.zeros((len(self._pivots), 1))
+        right[self.q :, 0] = self._last_block(at) @ np.append(self._least_squares - working, 1)
+        return kernels.solve(self.upper, at.root, right, False)[:, 0] * np.exp(-at.log_scale)
+
+    def mean_of(self, values: Floats) -> Floats:
+        """Of each row, without the random effects."""
+        working = np.linalg.solve(self.fixed.basis, values[self.fixed.places])
+        return self.fixed.matrix @ working + self.design.offset()
 
     def simulate(self, point: Floats, mean: Floats, rng: np.random.Generator) -> Floats:
         """A new outcome around a mean, with new random effects and residuals."""

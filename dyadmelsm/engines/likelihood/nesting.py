@@ -66,9 +66,7 @@ def nesting(smaller: Objective, larger: Objective) -> Nesting | None:
     )
     if not _same_distribution(smaller.design, larger.design, order):
         return None
-    vectors = np.random.default_rng(0).standard_normal((smaller.n, 4 + 2000 // smaller.n))
-    few = _side_by_side([each[order] for each in _changes(smaller, vectors)], vectors.size)
-    many = _side_by_side(_changes(larger, vectors[order]), vectors.size)
+    few, many = _probed(smaller, larger, order)
     if df < 1 or not (_holds_mean(larger, smaller, order) and _spans(many, few)):
         return None
     # An ordinary member of the smaller model, with a negative rho, in the larger one's terms.
@@ -80,6 +78,18 @@ def nesting(smaller: Objective, larger: Objective) -> Nesting | None:
     if (variances < -_TOLERANCE).any():
         return None
     return Nesting(df, int((variances < _TOLERANCE).sum()))
+
+
+def embedding(smaller: Objective, larger: Objective) -> Floats:
+    """Each direction of the smaller model's covariance, as a column of weights on the larger's."""
+    few, many = _probed(smaller, larger, row_order(smaller.design, larger.design))
+    return np.linalg.lstsq(many, few)[0]
+
+
+def _probed(smaller: Objective, larger: Objective, order: Integers) -> tuple[Floats, Floats]:
+    vectors = np.random.default_rng(0).standard_normal((smaller.n, 4 + 2000 // smaller.n))
+    few = _side_by_side([each[order] for each in _changes(smaller, vectors)], vectors.size)
+    return few, _side_by_side(_changes(larger, vectors[order]), vectors.size)
 
 
 def _same_distribution(first: Design, second: Design, order: Integers) -> bool:

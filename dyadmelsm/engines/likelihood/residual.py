@@ -66,6 +66,14 @@ class Residual:
         pointers = np.searchsorted(keys, np.arange(self.cells + 1) * self.cells)
         self.pattern = pattern_of(pointers, keys % self.cells, self.cells)
 
+    @property
+    def carry(self) -> Floats:
+        """(rows, carry-over parameters): 1 for the one that a row follows."""
+        count = self.size - self._ends[1]
+        if not count:
+            return np.empty((self.design.n_rows, 0))
+        return np.eye(count)[self._carry_of_member[self.design.index.member]]
+
     def _parts(self, psi: Floats) -> tuple[Floats, Floats, Floats]:
         """Each row's log SD, rho's working coefficients, and each member's carry-over."""
         sigma, rho, carry = np.split(psi, self._ends)

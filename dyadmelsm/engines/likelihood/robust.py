@@ -1,22 +1,22 @@
-"""Errors and tests of the residuals' parameters that hold where persons differ in their SD.
+"""A test of nested models that holds where persons differ in their SD.
 
-They rest on how much couples differ in what they add to the deviance, and not on the normal model.
+Under the smaller model, a couple's score for what the larger one adds is about as likely to have
+either sign; for roles that can be swapped, exactly so. The reference is the statistic's distribution
+over all flips of these signs. Its mean and variance have closed forms, so nothing is simulated.
 """
 
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import fdtrc
+from scipy.special import chdtrc, chdtri, fdtrc
 
-from dyadmelsm._util.arrays import Floats, Integers, nests
+from dyadmelsm._util.arrays import Floats
 from dyadmelsm._util.threads import one_thread
-from dyadmelsm.engines.likelihood import sparse as kernels
 from dyadmelsm.engines.likelihood.estimate import Estimate
-from dyadmelsm.engines.likelihood.marginal import Factored, Marginal
-from dyadmelsm.engines.likelihood.optimum import slopes
+from dyadmelsm.engines.likelihood.marginal import Marginal
+from dyadmelsm.engines.likelihood.scores import added_scores
 
 _LEAST_COUPLES = 5
-_MOST_LEVERAGE = 0.999
 
 
 def can_be_robust(marginal: Marginal) -> bool:
@@ -28,69 +28,6 @@ def can_be_robust(marginal: Marginal) -> bool:
     return repeated and grouped and enough and not marginal.residual.plain
 
 
-class ByCouple:
-    """Effects of groupings that cross the couples are taken as known."""
-
-    def __init__(self, marginal: Marginal) -> None:
-        self.marginal, index = marginal, marginal.design.index
-        self.couples, self.of_cell = len(index.dyads), marginal.residual.couple_of_cell
-        # One spare couple takes the columns that belong to none.
-        owners = [self.of_cell[marginal.n :]]
-        for random in marginal.randoms:
-            level, owner = random.grouping.level, np.full(random.levels, self.couples)
-            if nests(level, index.dyad):
-                owner[level] = index.dyad
-            owners.append(np.repeat(owner, len(random.basis)))
-        self.of_column = np.concatenate(owners)
-
-    def _sums(self, couple: Integers, values: Floats) -> Floats:
-        return np.bincount(couple, values, self.couples + 1)[:-1]
-
-    def squares(self, at: Factored) -> tuple[Floats, Floats]:
-        """What the residual of each cell adds to the deviance, and what each column's effect does."""
-        marginal = self.marginal
-        last = np.zeros((marginal.q + marginal.p + 1, 1))
-        last[-1] = at.root[-1] * np.exp(-at.log_scale)
-        standard = kernels.solve(marginal.upper, at.root, last, False)[:, 0]
-        effects = kernels.as_matrix(marginal.spread, at.spread) @ standard
-        left = kernels.as_matrix(marginal.columns, marginal.data) @ effects
-        weighted = kernels.as_matrix(marginal.residual.pattern, at.precision) @ left
-        return left * weighted, standard[marginal.starts[0] : marginal.q] ** 2
-
-    def deviances(self, point: Floats) -> Floats:
-        """By ML, and without the constant."""
-        marginal, at = self.marginal, self.marginal.factor(point)
-        squares, of_effects = self.squares(at)
-        by_column = 2 * np.log(at.root[marginal.upper[0][: marginal.q]])
-        by_column[marginal.starts[0] :] += of_effects
-        by_row = marginal.residual.log_variances(at.psi)
-        total = self._sums(self.of_cell, squares) + self._sums(self.of_column, by_column)
-        return total + self._sums(self.of_cell[: marginal.n], by_row)
-
-
-@one_thread()
-def robust_covariance(marginal: Marginal, estimate: Estimate) -> Floats:
-    """Of the parameters at `residual.places`: a jackknife by couple, each by one Newton step."""
-    residual, dyad = marginal.residual, marginal.design.index.dyad
-    point = marginal.point_of(estimate.values)
-    by_couple = ByCouple(marginal)
-    scores = slopes(by_couple.deviances, point)
-    scores -= scores.mean(axis=1, keepdims=True)
-    moves = (scores.T @ estimate.reference.uncertainty / 2 * marginal.units)[:, marginal.n_theta :]
-    # Those who vary much weigh more in these coefficients, which move further without them.
-    first, squares = 0, by_couple.squares(marginal.factor(point))[0][: marginal.n].clip(1e-6)
-    for x in (residual.sigma.matrix, residual.rho.matrix):
-        own, size = slice(first, first + x.shape[1]), x.shape[1]
-        products = np.zeros((len(moves), size, size))
-        np.add.at(products, dyad, (squares[:, None] * x)[:, :, None] * x[:, None, :])
-        leverage = np.linalg.solve(products.sum(axis=0), products)
-        kept = np.eye(size) - _MOST_LEVERAGE * leverage
-        moves[:, own], first = np.linalg.solve(kept, moves[:, own, None])[..., 0], own.stop
-    psi = (point * marginal.units)[marginal.n_theta :]
-    moves = (moves - moves.mean(axis=0)) @ slopes(residual.values, psi)
-    return moves.T @ moves * (1 - 1 / len(moves))
-
-
 class RobustTest(NamedTuple):
     statistic: float
     p_value: float
@@ -98,12 +35,32 @@ class RobustTest(NamedTuple):
 
 
 @one_thread()
-def robust_ratio(*nested: tuple[Marginal, Estimate]) -> RobustTest:
-    """A likelihood ratio, over the factor by which couples scatter more than the model expects."""
-    (few, smaller), (many, larger) = nested
-    ratio, df = max(smaller.deviance - larger.deviance, 0.0), many.design.n_free - few.design.n_free
-    losses, own = (ByCouple(m).deviances(m.point_of(e.values)) for m, e in nested)
-    couples = len(own)
-    scatter = couples * ((losses - own) / 2).var(ddof=1)
-    f = ratio**2 / scatter / df if scatter > 0 else 0.0
-    return RobustTest(f, float(fdtrc(df, couples - 1, f)), f"robust F({df}, {couples - 1})")
+def score_test(smaller: Marginal, estimate: Estimate, larger: Marginal) -> RobustTest | None:
+    """From the smaller model's estimate alone."""
+    if (scores := added_scores(smaller, estimate, larger)) is None:
+        return None
+    if not (scores.is_crossed and scores.of_others.size):
+        return sign_flip_test(np.hstack([scores.of_residuals, scores.of_others]))
+    # Couples who share a random effect are not independent in their means, so the model judges those.
+    robust, others = scores.of_residuals.shape[1], scores.of_others.sum(axis=0)
+    p_value = max(sign_flip_test(scores.of_residuals).p_value, np.finfo(float).tiny)
+    statistic, df = float(chdtri(robust, p_value) + others @ others), robust + len(others)
+    return RobustTest(statistic, float(chdtrc(df, statistic)), f"robust chi2({df})")
+
+
+def sign_flip_test(scores: Floats) -> RobustTest:
+    """Whether the rows have a mean of zero. Under the model the columns' sums have variance 1.
+
+    The statistic's share of its upper bound is taken to be a beta variable, and is given as an F.
+    """
+    couples, size = scores.shape
+    # The model's variance counts as one couple for each column, which keeps many columns testable.
+    spread = scores.T @ scores + size / couples * np.eye(size)
+    standard = np.linalg.solve(np.linalg.cholesky(spread), scores.T).T
+    standard /= np.sqrt(couples) * np.linalg.norm(standard, 2)
+    share, own = (standard.sum(axis=0) ** 2).sum(), (standard**2).sum(axis=1)
+    mean, variance = own.sum(), 2 * (((standard.T @ standard) ** 2).sum() - own @ own)
+    total = 2 * (mean * (1 - mean) / max(variance, 1e-12) - 1)
+    above, below = mean * total, (1 - mean) * total
+    f = float(share / max(1 - share, 1e-12) * below / above)
+    return RobustTest(f, float(fdtrc(above, below, f)), f"robust F({above:.2f}, {below:.1f})")
