@@ -31,7 +31,8 @@ formula = dm.Formula(
     "sigma ~ na_partner * (relsat + na_partner_mean) + (1 + na_partner | person)",
     "tau_sigma ~ rel_length",
 )
-model = dm.Model(formula, dm.load_data("rast_ferrer"), priors="rast-ferrer")
+# The paper takes the answers at the scale's ends as exact.
+model = dm.Model(formula, dm.load_data("rast_ferrer"), priors="rast-ferrer", bounds=False)
 steps = dm.MELSMSequence(model).fit(random_seed=1)
 print(steps.table, end="\n\n")
 paper = pd.DataFrame(TABLE_2, ["women", "men"]).T

@@ -8,6 +8,7 @@ from dyadmelsm.analysis.resolved_model import ResolvedModel
 from dyadmelsm.analysis.results import Results
 from dyadmelsm.design.design import Design
 from dyadmelsm.design.matrices import reduced_fixed
+from dyadmelsm.design.outcome_rules import HEAP_THAT_MOVES_MEANS, exact_heaps
 from dyadmelsm.design.priors.resolve import Priors, Stated
 from dyadmelsm.design.priors.stated import USER
 from dyadmelsm.errors import FormulaError
@@ -25,11 +26,26 @@ def informed_by(model: ResolvedModel, earlier: Results, sd: float | None) -> dic
         raise ValueError(
             "That fit has not converged, so it cannot inform priors. See its diagnostics."
         )
+    _check_same_meaning(model.design, earlier.design)
     informed = informed_priors(
         model.design, model.priors, earlier.design, earlier.priors, earlier.draws.values, sd
     )
     stated = model.spec.stated
     return {**stated, **informed, **{k: v for k, v in stated.items() if v.source == USER}}
+
+
+def _check_same_meaning(design: Design, earlier: Design) -> None:
+    """Coefficients of heaped answers are not those of the latent value behind them."""
+    for exact, other in ((earlier, design), (design, earlier)):
+        heaps = exact_heaps(exact)
+        is_heaped = heaps.at_end(exact.outcome.values).mean() >= HEAP_THAT_MOVES_MEANS
+        if is_heaped and exact.family.is_continuous and np.isfinite(other.family.bounds).any():
+            ends = tuple(end if np.isfinite(end) else None for end in other.family.bounds)
+            raise FormulaError(
+                "One of the two models censors the answers that heap at an end, and the other takes "
+                "them as exact, so their coefficients mean different things. Give the "
+                f"{'earlier model' if exact is earlier else 'new model'} bounds={ends}, or both bounds=False."
+            )
 
 
 def informed_priors(

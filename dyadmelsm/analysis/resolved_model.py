@@ -1,6 +1,7 @@
 """A model with everything settled that a fit needs."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -19,6 +20,7 @@ from dyadmelsm.design.true_means import (
     is_centred,
     true_means_of,
 )
+from dyadmelsm.errors import FormulaError
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,7 +44,19 @@ class ResolvedModel:
         return cls(replace(spec, stated=stated), design, resolve_priors(design, stated))
 
     def for_likelihood(self) -> "ResolvedModel":
-        """On complete rows, with each person's best predicted level in place of a latent one."""
+        """On complete rows, with each person's best predicted level in place of a latent one.
+
+        Answers are exact, unless steps or ends were asked for.
+        """
+        return self._with_predicted_levels().with_exact_answers()
+
+    def with_exact_answers(self) -> "ResolvedModel":
+        spec, family = self.spec, self.design.family
+        if not (family.is_numeric and family.is_coarse) or spec.family.bounds or spec.family.step:
+            return self
+        return ResolvedModel.of(replace(spec, family=replace(spec.family, for_likelihood=True)))
+
+    def _with_predicted_levels(self) -> "ResolvedModel":
         spec, design = self.spec, self.design
         if not self._can_predict_levels or spec.predictors in PREDICTED:
             return self
@@ -71,9 +85,39 @@ class ResolvedModel:
         return not (design.conditional or design.has_latent_mean)
 
     def for_sampling(self) -> "ResolvedModel":
-        if self.spec.predictors not in PREDICTED:
+        spec = self.spec
+        if spec.predictors not in PREDICTED and not spec.family.for_likelihood:
             return self
-        return ResolvedModel.of(replace(self.spec, predictors="latent"))
+        predictors = "latent" if spec.predictors in PREDICTED else spec.predictors
+        family = replace(spec.family, for_likelihood=False)
+        return ResolvedModel.of(replace(spec, family=family, predictors=predictors))
+
+    def with_scale_of(self, other: "ResolvedModel") -> "ResolvedModel":
+        """Reading the answers as another model does, unless steps or ends were given for this one."""
+        other = other.for_sampling() if other.spec.family.for_likelihood else other
+        ours, theirs = self.spec.family, other.spec.family
+        own, family = self.design.family, other.design.family
+        if not (own.has_rating_scale and family.has_rating_scale):
+            return self
+        asked_alike = (ours.bounds, ours.step) == (theirs.bounds, theirs.step)
+        same_outcome = self.design.outcome.name == other.design.outcome.name
+        if not (same_outcome and (ours.leaves_scale_open or asked_alike)):
+            return self
+        reads = ours.reads_scale or other.spec.reads_scale
+        options = replace(ours, bounds=theirs.bounds, step=theirs.step, reads_scale=reads)
+        spec = replace(self.spec, family=options)
+        if (own.bounds, own.steps) == (family.bounds, family.steps):
+            return replace(self, spec=spec)
+        # What cannot have steps stays as it is, and compare names the remedy.
+        with suppress(FormulaError):
+            model = ResolvedModel.of(spec)
+            if model.design.family.step or not family.step or ours.for_likelihood:
+                return model
+            # Only the other's brackets show somebody who never varies, or it is of format 1.
+            is_old = 1 in (spec.rules, other.spec.rules)
+            fixed = options.fixed_to(family) if is_old else replace(options, step=family.steps)
+            return ResolvedModel.of(replace(spec, family=fixed))
+        return self
 
     @cached_property
     def separation(self) -> str:

@@ -6,6 +6,7 @@ import pandas as pd
 from dyadmelsm._util.arrays import Floats
 from dyadmelsm._util.draws import describe_draws, p_direction, pooled
 from dyadmelsm.design.design import Design
+from dyadmelsm.design.outcome_rules import heap_notes
 from dyadmelsm.errors import counted, listing
 from dyadmelsm.formula.outcome import uses
 from dyadmelsm.formula.scope import COUPLES_OUTCOME
@@ -65,6 +66,7 @@ def standing_notes(design: Design) -> list[str]:
     return [
         *conditional,
         *design.family.wording(design.outcome.name).standing,
+        *heap_notes(design),
         *lag_notes(design),
         f"{sample_size(design)}.",
         *dropped_rows(design),

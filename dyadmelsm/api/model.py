@@ -1,10 +1,10 @@
 """The model that users build."""
 
 import warnings
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, Literal, Self
 
 import numpy as np
 import pandas as pd
@@ -19,8 +19,7 @@ from dyadmelsm.display.sections import Displayed, Section
 from dyadmelsm.display.tables import ResultTable
 from dyadmelsm.engines.nuts.settings import Request
 from dyadmelsm.errors import FormulaError
-from dyadmelsm.families import family_options
-from dyadmelsm.families.base import FamilyOptions
+from dyadmelsm.families import FAMILIES, family_options
 from dyadmelsm.formula.formula import Formula, as_formula
 from dyadmelsm.io.columns import respelled
 from dyadmelsm.io.readers import read_table
@@ -54,10 +53,12 @@ class Model(Displayed):
         Whether each role has its own parameters. By default it has, if two roles tell the members
         of every couple apart.
     bounds
-        The ends of a rating scale. Answers there are censored.
+        The ends of a rating scale. Answers there are censored. By default, in a model with a
+        ``sigma`` or ``tau_sigma`` formula, :meth:`fit` reads ends and steps from the answers.
+        ``False`` takes answers as exact.
     step
-        The distance between a rating scale's possible answers, or 0 to take answers as exact. By
-        default it is read from the data where a model needs it.
+        The distance between a rating scale's possible answers, or a list of them if it is uneven.
+        0 takes answers between the ends as exact.
     predictors
         With ``"latent"``, ``between(x)`` is a person's true level and ``within(x)`` the deviation
         from it, and :meth:`fit` drops no answer for lack of a numeric predictor. ``"observed"``
@@ -72,8 +73,8 @@ class Model(Displayed):
         link: str | None = None,
         priors: dict[str, Any] | str | None = None,
         distinguishable: bool | None = None,
-        bounds: tuple[float | None, float | None] | None = None,
-        step: float | None = None,
+        bounds: tuple[float | None, float | None] | Literal[False] | None = None,
+        step: float | Sequence[float] | None = None,
         predictors: str = "latent",
     ) -> None:
         outcome = family_options(family, link, bounds, step)
@@ -178,22 +179,25 @@ class Model(Displayed):
     ) -> "Model":
         """A new model, with these arguments of :class:`Model` changed.
 
-        Stated priors are kept, unless ``priors`` is passed, for the parameters that remain.
+        Stated priors are kept, unless ``priors`` is passed, for the parameters that remain. So is
+        a rating scale that this model reads from the answers, even if the ``sigma`` formula goes.
         """
         spec = self._spec
-        # A link, bounds and step belong to their family.
-        kept = spec.family if options.get("family", self.family) == self.family else FamilyOptions()
-        arguments: dict[str, Any] = {
-            "family": kept.name,
-            "link": kept.link,
-            "bounds": kept.bounds,
-            "step": kept.step,
-        }
+        family = family_options(options.get("family", self.family)).name
+        arguments: dict[str, Any] = {"family": family}
+        if family == self.family:
+            arguments["link"] = spec.family.link
+        if FAMILIES[family].has_rating_scale:
+            arguments |= {"bounds": spec.family.bounds, "step": spec.family.step}
         predictors = "observed" if spec.predictors == "observed" else "latent"
         arguments |= {"distinguishable": spec.distinguishable, "predictors": predictors, **options}
         model = Model(formula or spec.formula, spec.data if data is None else data, **arguments)
-        if data is None and spec.rows_of:
-            model = Model._built(replace(model._spec, rows_of=spec.rows_of))
+        kept: dict[str, Any] = {"rows_of": spec.rows_of} if data is None and spec.rows_of else {}
+        same_outcome = model.formula.left == spec.formula.left
+        if same_outcome and spec.reads_scale and not model._spec.reads_scale:
+            kept["family"] = replace(model._spec.family, reads_scale=True)
+        if kept:
+            model = Model._built(replace(model._spec, **kept))
         return model if "priors" in options else model._with(carried(spec.stated, model._design))
 
     def informed_by(self, fit: "Fit", sd: float | None = None) -> "Model":
@@ -240,7 +244,12 @@ class Model(Displayed):
 
         attendance = Attendance(compliance, dropout, absent)
         given = parameters._results if isinstance(parameters, BaseFit) else parameters
-        data, values = simulate(self._resolved, given, attendance, random_seed)
+        # A likelihood fit's estimates are those of exact answers, not of a latent value.
+        is_exact = (
+            isinstance(parameters, BaseFit) and parameters._results.spec.family.for_likelihood
+        )
+        model = self._resolved.with_exact_answers() if is_exact else self._resolved
+        data, values = simulate(model, given, attendance, random_seed)
         return (data, values) if return_parameters else data
 
     def to_bambi(self) -> "bambi.Model":
@@ -248,15 +257,22 @@ class Model(Displayed):
         correlated random effects."""
         from dyadmelsm.engines.pymc.bambi_model import build_bambi_model
 
+        family = self._design.family
+        if family.is_numeric and family.is_coarse and self._spec.family.leaves_scale_open:
+            raise FormulaError(
+                "Bambi cannot express the steps or ends that these answers have. model.pymc_model "
+                "has them; model.update(bounds=False).to_bambi() takes the answers as exact."
+            )
         return build_bambi_model(self._design, self._priors)
 
     def on_rows_of(self, larger: "Model") -> "Model":
         """This model on only the rows that a model with more variables keeps, for comparing them.
 
-        It takes that model's `predictors` too, which decide the rows.
+        It takes that model's `predictors` too, which decide the rows, and its rating scale.
         """
         rows_of, predictors = larger._spec.rows_of or larger.formula, larger._spec.predictors
-        return Model._built(replace(self._spec, rows_of=rows_of, predictors=predictors))
+        model = ResolvedModel.of(replace(self._spec, rows_of=rows_of, predictors=predictors))
+        return Model._around(model.with_scale_of(larger._resolved))
 
     def fit_reml(self) -> "LikelihoodFit[Self]":
         """Fits a linear mixed model by restricted maximum likelihood."""

@@ -94,7 +94,9 @@ def _add_model(parser: ArgumentParser) -> None:
     add("--apim", action="store_true", help="add the partner terms and the dependence")
     add("--family", help="the outcome's distribution, as in dm.Model; gaussian by default")
     add("--link", help="logit or probit, for binary and ordinal outcomes")
-    add("--bounds", nargs=2, type=_end, metavar=("LOW", "HIGH"), help="censor there; or none")
+    ends = group.add_mutually_exclusive_group().add_argument
+    ends("--bounds", nargs=2, type=_end, metavar=("LOW", "HIGH"), help="censor there; or none")
+    ends("--exact", dest="bounds", action="store_const", const=False, help="read no steps or ends")
     add("--step", type=float, help="the distance between a scale's answers, or 0 for exact ones")
     add("--predictors", choices=["latent", "observed"], help="observed takes means as nlme does")
     add("--priors", choices=["rast-ferrer"], help="the paper's priors, in place of the defaults")

@@ -11,13 +11,18 @@ from dyadmelsm.design.rows import Rows
 from dyadmelsm.errors import DataError, FormulaError, counted, listing
 from dyadmelsm.families import FAMILIES, WITH_LAGS
 from dyadmelsm.families.base import Family, FamilyOptions
-from dyadmelsm.families.scale_reading import usual_step
+from dyadmelsm.families.continuous import Continuous
+from dyadmelsm.families.rating_scale import NO_ENDS, RatingScale
+from dyadmelsm.families.scale_reading import Tally, steps_matter, usual_step
 from dyadmelsm.formula.formula import Formula
 from dyadmelsm.formula.outcome import latent_use, uses
 
 _GUESSED_ENDS = (
-    "The lowest and highest answers are taken as the scale's ends. If it has others, pass bounds=."
+    "The scale's ends are read from the answers. If it has others, pass bounds=; bounds=False takes "
+    "all answers as exact."
 )
+_MOST_STEPS = 30  # that bounds= alone takes as steps
+HEAP_THAT_MOVES_MEANS = 0.05
 
 
 def kind_of_family(name: str, formula: Formula) -> type[Family]:
@@ -104,39 +109,136 @@ def _must_be_exact(design: Design) -> bool:
 def with_rating_scale(design: Design, asked: FamilyOptions) -> Design:
     """The design with a rating scale's steps and ends, if it needs them, and with all that said."""
     outcome, family, notes = design.outcome, design.family, []
-    must_be_exact = _must_be_exact(design)
-    if must_be_exact and family.is_numeric and family.is_coarse:
-        raise FormulaError(
-            'bounds= and step= go with family="gaussian" without ar(1). Use '
-            f"lag({outcome.name}) in place of ar(1)."
-        )
-    if flat := _never_varying(design) if family.is_numeric else []:
-        who = f'"{outcome.name}" never varies for {counted(len(flat), "person")} ({listing(flat)})'
-        if must_be_exact or asked.step == 0:
-            raise DataError(
-                f"{who}. With a random effect in sigma their SD can shrink without end, and the "
-                'posterior is improper. Use family="gaussian" without ar(1) or step=0, which then '
-                "takes answers as steps of a scale."
-            )
-        y: Floats = outcome.values
-        ends = asked.bounds or (float(y.min()), float(y.max()))
-        scale = replace(asked, bounds=ends, step=family.step or usual_step(y))
-        family = family.read(outcome.answers, family.link, scale)[0]
-        notes.append(f"{who}, which an exact number would not do. They stay in.")
-        if not asked.bounds:
-            notes.append(_GUESSED_ENDS)
+    if isinstance(family, Continuous):
+        scale, notes = _rating_scale(design, asked)
+        family = family.on(scale)
+    design = replace(design, outcomes=(replace(outcome, family=family),))
     random_scale = any(effect.part == "sigma" for g in design.groupings for effect in g.effects)
     notes += family.notes(outcome.answers, random_scale)
-    outcomes = (replace(outcome, family=family),)
-    return replace(design, outcomes=outcomes, notes=(*design.notes, *notes))
+    if _models_sigma(design):
+        notes += heap_notes(design)
+    return replace(design, notes=(*design.notes, *notes))
 
 
-def _never_varying(design: Design) -> list[str]:
+def _rating_scale(design: Design, asked: FamilyOptions) -> tuple[RatingScale, list[str]]:
+    name, y, must_be_exact = design.outcome.name, design.outcome.values, _must_be_exact(design)
+    if must_be_exact and (asked.bounds or asked.step):
+        raise FormulaError(
+            f'bounds= and step= go with family="gaussian" without ar(1). Use lag({name}) in place of ar(1).'
+        )
+    is_old = design.learned["rules"] == 1
+    reads = asked.reads_scale and not (asked.for_likelihood or must_be_exact or is_old)
+    reads &= asked.bounds is not False
+    guesses_ends = reads and asked.bounds is None
+    tally = Tally.of(y) if reads or asked.bounds or asked.step else None
+    bounds = tally.heaps if tally and guesses_ends else asked.bounds or NO_ENDS
+
+    notes = []
+    if flat := [] if asked.for_likelihood else _never_varying(design, bounds):
+        who = f'"{name}" never varies for {counted(len(flat), "person")} ({listing(flat)})'
+        if must_be_exact or asked.step == 0 or (asked.bounds is False and not asked.step):
+            remedy = "Leave out bounds=False and step=0"
+            remedy = 'Use family="gaussian" without ar(1)' if must_be_exact else remedy
+            raise DataError(
+                f"{who}. With a random effect in sigma their SD can shrink without end, and the "
+                f"posterior is improper. {remedy}: answers are then taken as steps of a scale."
+            )
+        notes.append(f"{who}, which an exact number would not do. They stay in.")
+    if is_old:
+        if flat and not asked.bounds:
+            notes.append(_GUESSED_ENDS)
+        return _scale_of_format_1(y, asked, bool(flat)), notes
+    if tally is None:
+        return RatingScale(), notes
+
+    if asked.step is not None:
+        scale = _asked_steps(asked.step, tally, bounds)
+    elif (
+        flat
+        or (asked.bounds and _has_few_steps(tally))
+        or (reads and steps_matter(tally, y, _persons(design), bounds))
+    ):
+        scale = tally.grid
+    else:
+        scale = RatingScale()
+    if guesses_ends and scale.step and tally.is_discrete:
+        bounds = tally.ends
+    if guesses_ends and bounds != NO_ENDS:
+        notes.append(_GUESSED_ENDS)
+    return replace(scale, bounds=bounds), notes
+
+
+def _asked_steps(
+    step: float | tuple[float, ...], tally: Tally, bounds: tuple[float, float]
+) -> RatingScale:
+    if isinstance(step, tuple):
+        return RatingScale(step=float(np.median(np.diff(step))), origin=step[0], marks=step)
+    if not step:
+        return RatingScale()
+    return RatingScale(step=step, origin=[*RatingScale(bounds).ends, tally.grid.origin][0])
+
+
+def _has_few_steps(tally: Tally) -> bool:
+    grid = tally.grid
+    return bool(
+        tally.is_discrete and grid.step and np.ptp(grid.position(tally.values)) <= _MOST_STEPS + 0.5
+    )
+
+
+def _scale_of_format_1(y: Floats, asked: FamilyOptions, someone_is_flat: bool) -> RatingScale:
+    """Even steps, and a scale of their own accord only if somebody never varies."""
+    bounds, step = asked.bounds or NO_ENDS, asked.step
+    if isinstance(step, tuple):
+        return replace(_asked_steps(step, Tally.of(y), bounds), bounds=bounds)
+    if someone_is_flat:
+        bounds, step = asked.bounds or (float(y.min()), float(y.max())), step or usual_step(y)
+    elif step is None and asked.bounds and np.ptp(y) <= _MOST_STEPS * usual_step(y):
+        step = usual_step(y)
+    return RatingScale(bounds, step or 0.0, bounds[0] if np.isfinite(bounds[0]) else float(y[0]))
+
+
+def _persons(design: Design) -> Integers:
+    """A plain table knows no persons, so its first grouping stands for them."""
+    return design.index.person if design.dyadic else design.groupings[0].level
+
+
+def _models_sigma(design: Design) -> bool:
+    effects = (effect for grouping in design.groupings for effect in grouping.effects)
+    has_terms = "sigma" in design.predictors and len(design.predictors["sigma"].columns) > 1
+    return has_terms or any(effect.part == "sigma" for effect in effects)
+
+
+def exact_heaps(design: Design) -> RatingScale:
+    """The ends at which answers heap and are not censored. Only large heaps move a mean."""
+    if not design.family.is_numeric:
+        return RatingScale()
+    if "heaps" not in design.kept:
+        y, least = design.outcome.values, 0.0 if _models_sigma(design) else HEAP_THAT_MOVES_MEANS
+        (low, high), (floor, ceiling) = Tally.of(y).heaps, design.family.bounds
+        design.kept["heaps"] = (
+            low if floor < y.min() and np.mean(y <= low) >= least else -np.inf,
+            high if ceiling > y.max() and np.mean(y >= high) >= least else np.inf,
+        )
+    return RatingScale(design.kept["heaps"])
+
+
+def heap_notes(design: Design) -> list[str]:
+    heaps, y = exact_heaps(design), design.outcome.values
+    if not heaps.ends:
+        return []
+    harm = "links level and SD" if _models_sigma(design) else "flattens slopes"
+    return [
+        f"Answers heap at {heaps.shares_in_words(y)} and are taken as exact, not censored. Near an "
+        f"end there is less room to vary, which by itself {harm}. fit() can censor them: see bounds=."
+    ]
+
+
+def _never_varying(design: Design, bounds: tuple[float, float]) -> list[str]:
     """Those whose answers are all the same, and who have an SD of their own to shrink."""
     index, found = design.index, []
     for grouping in design.groupings:
         for per_member in {e.member is not None for e in grouping.effects if e.part == "sigma"}:
-            flat = _flat_levels(design, grouping, per_member)
+            flat = _flat_levels(design, grouping, per_member, bounds)
             of_couples = design.dyadic and grouping is design.groupings[0] and per_member
             found += [
                 index.person_label(x) if of_couples else str(grouping.levels[x // 2]) for x in flat
@@ -144,7 +246,9 @@ def _never_varying(design: Design) -> list[str]:
     return found
 
 
-def _flat_levels(design: Design, grouping: Grouping, per_member: bool) -> Integers:
+def _flat_levels(
+    design: Design, grouping: Grouping, per_member: bool, bounds: tuple[float, float]
+) -> Integers:
     """The levels with repeated answers and no change in anybody's, as 2 * level + member."""
     index, y = design.index, design.outcome.values
 
@@ -158,7 +262,7 @@ def _flat_levels(design: Design, grouping: Grouping, per_member: bool) -> Intege
     last = np.full(series.max() + 1, -1)
     last[series] = np.arange(len(y))
     # At a censored end, answers that never vary leave the SD alone.
-    varies = np.isin(y[last], design.family.bounds) & (last >= 0)
+    varies = RatingScale(bounds).at_end(y[last]) & (last >= 0)
     # A few rows show of most that they vary, which spares a pass over all.
     for rows in (slice(None, None, 7), EVERY):
         varies[series[rows][y[rows] != y[last][series[rows]]]] = True

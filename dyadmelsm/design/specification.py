@@ -28,11 +28,16 @@ class Specification:
     rules: int = RULES  # 1 for a fit saved in format 1, whose formulas keep their meaning
     predictors: str = "latent"
 
+    @property
+    def reads_scale(self) -> bool:
+        """Whether a rating scale's steps and ends are read from the answers, unless they are given."""
+        return self.family.reads_scale or bool({"sigma", "tau_sigma"} & set(self.formula.parts))
+
     def design(self) -> Design:
         design = build_design(
             self.formula,
             self.data,
-            self.family,
+            replace(self.family, reads_scale=self.reads_scale),
             self.distinguishable,
             self.rows_of,
             self.rules,

@@ -2,6 +2,8 @@
 
 from math import inf
 
+import numpy as np
+
 from dyadmelsm.errors import FormulaError, suggestion
 from dyadmelsm.families.base import Family, FamilyOptions
 from dyadmelsm.families.bernoulli import Bernoulli
@@ -34,7 +36,7 @@ WITH_LAGS: dict[str, type[Family]] = {
 
 
 def family_options(
-    name: str, link: str | None = None, bounds: object = None, step: float | None = None
+    name: str, link: str | None = None, bounds: object = None, step: object = None
 ) -> FamilyOptions:
     """The user's arguments, checked."""
     if name not in FAMILIES:
@@ -42,11 +44,28 @@ def family_options(
     family = FAMILIES[name]
     if link is not None and link not in family.links:
         raise FormulaError(f'"{name}" has no link "{link}". {suggestion(link, family.links)}')
-    if (bounds is not None or step is not None) and not family.has_rating_scale:
+    is_exact = isinstance(bounds, bool | np.bool_) and not bounds
+    if (not (bounds is None or is_exact) or step is not None) and not family.has_rating_scale:
         raise FormulaError(f'bounds= and step= go with family="gaussian" or "t", not "{name}".')
-    if step is not None and not 0 <= step < inf:
-        raise FormulaError(f"step is the distance between possible answers, or 0, not {step!r}.")
-    return FamilyOptions(name, link, None if bounds is None else _ends(bounds), step)
+    steps = None if step is None else _steps(step)
+    if is_exact:
+        return FamilyOptions(name, link, False, steps)
+    return FamilyOptions(name, link, None if bounds is None else _ends(bounds), steps)
+
+
+def _steps(step: object) -> float | tuple[float, ...]:
+    try:
+        given = np.asarray(step, float)
+    except (TypeError, ValueError):
+        given = np.array(np.nan)
+    if np.isfinite(given).all():
+        if given.ndim == 0 and given >= 0:
+            return float(given)
+        if given.ndim == 1 and len(marks := np.unique(given)) > 1:
+            return tuple(marks.tolist())
+    raise FormulaError(
+        f"step is the distance between possible answers, a list of them, or 0, not {step!r}."
+    )
 
 
 def _ends(bounds: object) -> tuple[float, float]:
@@ -57,6 +76,6 @@ def _ends(bounds: object) -> tuple[float, float]:
         ends = (inf, -inf)
     if not ends[0] < ends[1]:
         raise FormulaError(
-            f"bounds is (lowest, highest), with None for an open end, not {bounds!r}."
+            f"bounds is (lowest, highest), with None for an open end, or False, not {bounds!r}."
         )
     return ends

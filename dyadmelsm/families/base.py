@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from math import inf
-from typing import Any, ClassVar, NamedTuple, Self
+from typing import Any, ClassVar, Literal, NamedTuple, Self
 
 import numpy as np
 
@@ -28,8 +28,20 @@ class FamilyOptions:
 
     name: str = "gaussian"
     link: str | None = None
-    bounds: tuple[float, float] | None = None
-    step: float | None = None
+    bounds: tuple[float, float] | Literal[False] | None = None
+    step: float | tuple[float, ...] | None = None  # a tuple holds the possible answers
+    reads_scale: bool = False  # as a model of sigma does; set for those that derive from one
+    for_likelihood: bool = False  # steps and ends are then only those that were asked for
+
+    @property
+    def leaves_scale_open(self) -> bool:
+        return self.bounds is None and self.step is None
+
+    def fixed_to(self, family: "Family") -> "FamilyOptions":
+        """With this family's steps and ends, whatever other answers would say of them."""
+        if not (family.is_numeric and family.is_coarse):
+            return self
+        return replace(self, bounds=family.bounds, step=family.steps)
 
 
 @dataclass(frozen=True, eq=False)
@@ -221,6 +233,11 @@ class Family(ABC):
     def is_coarse(self) -> bool:
         """Whether an answer may say only that a latent value lies in an interval."""
         return bool(self.labels or self.step or np.isfinite(self.bounds).any())
+
+    @property
+    def steps(self) -> float | tuple[float, ...]:
+        """As `step=` would give them."""
+        return self.step
 
     @property
     def is_continuous(self) -> bool:

@@ -20,14 +20,14 @@ from dyadmelsm.families.base import (
     Wording,
 )
 from dyadmelsm.families.rating_scale import NO_ENDS, RatingScale
-from dyadmelsm.families.scale_reading import usual_step
 from dyadmelsm.probability import residuals
 from dyadmelsm.probability.intervals import Ends
 from dyadmelsm.probability.links import Array, special
 
-_PILE = 0.1
-_MOST_STEPS = 30
 _LATENT = "Rating scale: coefficients are those of the latent value behind its steps and ends."
+_TWO_ANSWERS = (
+    'Two possible answers leave the size of that value to the priors. Use family="bernoulli".'
+)
 _EXAMPLES = 1009
 
 
@@ -43,23 +43,23 @@ class Continuous(Family):
 
     @classmethod
     def read(cls, answers: Answers, link: str, options: FamilyOptions) -> tuple[Self, Floats]:
-        y, step = answers.values, 0.0
+        """With the bounds that were asked for. The steps depend on the rest of the design."""
+        y = answers.values
         low, high = options.bounds or NO_ENDS
         if (outside := y[(y < low) | (y > high)]).size:
             raise DataError(
                 f'"{answers.name}" holds {outside[0]:g}, outside the bounds {options.bounds}. '
                 "Correct the bounds, or declare it with DyadData(missing=[...])."
             )
-        if options.step is not None:
-            step = float(options.step)
-        elif options.bounds and np.ptp(y) <= _MOST_STEPS * usual_step(y):
-            step = usual_step(y)
-        origin = low if np.isfinite(low) else float(y[0])
-        return cls(link=link, bounds=(low, high), step=step, origin=origin), y
+        return cls(link=link, bounds=(low, high)), y
 
     @property
     def scale(self) -> RatingScale:
         return RatingScale(self.bounds, self.step, self.origin, self.marks)
+
+    @property
+    def steps(self) -> float | tuple[float, ...]:
+        return self.marks or self.step
 
     def on(self, scale: RatingScale) -> Self:
         return replace(self, **asdict(scale))
@@ -141,7 +141,10 @@ class Continuous(Family):
         if ends := [f"{end:g}" for end in scale.ends]:
             distribution += ", censored"
             methods.append(f"Answers at {listing(ends)} were treated as censored.")
-        return replace(wording, distribution=distribution, methods=methods, standing=[_LATENT])
+        standing = [_LATENT]
+        if scale.has_one_cut:
+            standing.append(_TWO_ANSWERS)
+        return replace(wording, distribution=distribution, methods=methods, standing=standing)
 
     def notes(self, answers: Answers, random_scale: bool) -> list[str]:
         y, scale, notes = answers.values, self.scale, []
@@ -154,14 +157,7 @@ class Continuous(Family):
                 f"Answers at {scale.shares_in_words(y)} are censored: they stand for that or beyond. "
                 "Coefficients are those of the latent value."
             )
-        if notes:
-            return notes
-        return [
-            f"{np.mean(y == end):.0%} of the answers are at {end:g}. Near an end of its scale a person has "
-            'less room to vary, which by itself links level and SD. Consider bounds= or family="cumulative".'
-            for end in (y.min(), y.max())
-            if random_scale and np.mean(y == end) >= _PILE
-        ]
+        return notes
 
 
 def all_different(mean: float, sd: float, bounds: tuple[float, float]) -> Floats:

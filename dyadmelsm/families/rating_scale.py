@@ -26,6 +26,10 @@ class RatingScale:
     def ends(self) -> list[float]:
         return [end for end in self.bounds if np.isfinite(end)]
 
+    @property
+    def has_one_cut(self) -> bool:
+        return bool(self.step and np.ptp(self.position(np.array(self.bounds))) < 1.5)
+
     def at_end(self, y: Floats) -> Mask:
         return (y <= self.bounds[0]) | (y >= self.bounds[1])
 

@@ -46,7 +46,9 @@ class Replicate:
     def __call__(self, rng: np.random.Generator) -> Floats:
         truth = prior_draw(self.model._resolved, rng)
         try:
-            design = replace(self.model._spec, data=self.source.draw(truth, rng)).design()
+            spec, data = self.model._spec, self.source.draw(truth, rng)
+            family = spec.family.fixed_to(self.model._design.family)
+            design = replace(spec, data=data, family=family).design()
         except DataError:
             # Choosing by the data alone leaves the posterior, and so the ranks, as they are.
             return np.full((len(COLUMNS), len(truth)), np.nan)

@@ -23,6 +23,7 @@ from dyadmelsm.engines.likelihood.bootstrap import SAME_DEVIANCE, Simulator, rep
 from dyadmelsm.engines.likelihood.nesting import nesting, row_order, same_mean
 from dyadmelsm.errors import ConvergenceWarning, DataError, FormulaError, listing
 from dyadmelsm.output.plots.comparison import Comparison
+from dyadmelsm.workflow.same_scale import check_same_scale, on_one_scale
 
 _NO_TEST = {
     "against": None,
@@ -60,11 +61,12 @@ def compare(fits: Mapping[str, BaseFit], **options: Any) -> Comparison:
 def _compare_by_loo(
     fits: Mapping[str, Fit], unit: str | None = None, refit: bool = False
 ) -> Comparison:
+    fits, refitted = on_one_scale(fits)
     check_comparable({name: fit._design for name, fit in fits.items()})
     results = cross_validate(fits, unit, refit)
     ranked = sorted(results, key=lambda name: -results[name].elpd)
     table = loo_table({name: results[name] for name in ranked}, against=[ranked[0]] * len(ranked))
-    legend = "elpd_diff is against the best model, and dse its standard error."
+    legend = "elpd_diff is against the best model, and dse its standard error." + refitted
     return presented(table, fits, results, legend)
 
 
@@ -146,17 +148,7 @@ def check_comparable(designs: Mapping[str, Design]) -> None:
                 "of the partner's outcome, or conditional models among themselves."
             )
         check_same_rows({first: reference, name: design})
-        if _measure(design) != _measure(reference):
-            raise FormulaError(
-                f'"{first}" and "{name}" do not give each answer the same kind of likelihood: a '
-                "density cannot be compared with the probability of a step or a censored end. Give "
-                "both the same bounds= and step=."
-            )
-
-
-def _measure(design: Design) -> bytes:
-    """Which answers have a density, rather than a probability."""
-    return design.family.has_density(np.sort(design.outcome.values)).tobytes()
+        check_same_scale({first: reference, name: design})
 
 
 def check_same_rows(pair: Mapping[str, Design]) -> None:

@@ -73,17 +73,17 @@ class MELSMSequence(Displayed):
     """
 
     def __init__(self, model: Model) -> None:
-        spec = replace(model._spec, rows_of=model._spec.rows_of or model.formula)
-        family = model._design.family
-        if family.is_numeric and family.is_coarse:
-            # The steps and ends that the final model needs hold for all, or LOO could not compare.
-            spec = replace(
-                spec, family=replace(spec.family, bounds=family.bounds, step=family.step)
-            )
+        final = model._resolved
+        final = final.for_sampling() if final.spec.family.for_likelihood else final
+        spec = replace(final.spec, rows_of=final.spec.rows_of or model.formula)
+        has_scale = final.design.family.is_numeric and final.design.family.is_coarse
         self.models: dict[str, Model] = {}
         seen = []
         for name, formula in _steps(model).items():
             step = Model._built(replace(spec, formula=formula))
+            if has_scale:
+                # The steps and ends that the final model needs hold for all, or LOO could not compare.
+                step = Model._around(step._resolved.with_scale_of(final))
             if step._design.names not in seen:
                 self.models[name] = step
                 seen.append(step._design.names)

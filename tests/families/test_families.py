@@ -133,7 +133,7 @@ def ratings():
     return couples(frame.assign(y=latent.round().clip(1, 7)))
 
 
-@pytest.mark.parametrize("options", [{"bounds": (1, 7)}, {"family": "cumulative"}])
+@pytest.mark.parametrize("options", [{}, {"family": "cumulative"}])
 def test_a_ceiling_makes_no_location_scale_correlation(ratings, options):
     formulas = ("y ~ x + (1 | person)", "sigma ~ (1 | person)", "rho ~ 1")
     fitted = short_fit(model(ratings, *formulas, distinguishable=False, **options))
@@ -149,9 +149,11 @@ def test_taken_as_exact_the_same_ratings_do_show_one(ratings):
         "y ~ x + (1 | person)",
         "sigma ~ (1 | person)",
         distinguishable=False,
+        bounds=False,
     )
     assert fitted.summary().loc["cor(Intercept, sigma~Intercept | person)", "upper"] < -0.45
-    assert "Consider bounds=" in " ".join(repr(fitted.model).split())
+    for shown in (fitted.model, fitted.summary(), fitted.icc()):
+        assert "taken as exact, not censored" in " ".join(repr(shown).split())
 
 
 @pytest.mark.parametrize(
@@ -168,7 +170,7 @@ def test_real_ratings_with_constant_persons_are_steps_by_default(name, dyad, y, 
         couples(frame, dyad=dyad), f"{y} ~ {x} + (1 | person)", f"sigma ~ {x} + (1 | person)"
     )
     printed = " ".join(repr(built).split())
-    assert all(phrase in printed for phrase in ("never varies", f"steps of {step}", "are censored"))
+    assert all(phrase in printed for phrase in (f"steps of {step}", "are censored"))
     assert built._design.n_rows == len(frame)
 
     least_sd = frame.groupby([dyad, "role"])[y].std().groupby(dyad).min()
@@ -219,5 +221,5 @@ def test_a_density_is_not_compared_with_a_probability():
         fit(data, "y ~ x", **o) for o in ({}, {"bounds": (1, 4)}, {"family": "cumulative"})
     )
     assert len(dm.compare({"rounded": rounded, "ordinal": ordinal})) == 2
-    with pytest.raises(dm.FormulaError, match="same bounds="):
+    with pytest.raises(dm.FormulaError, match=r"update\(bounds=\(1.0, 4.0\), step=1.0\)"):
         dm.compare({"exact": exact, "rounded": rounded})

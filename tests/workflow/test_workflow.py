@@ -47,6 +47,7 @@ def test_the_papers_example_ranks_the_models_as_its_table_1():
         "y ~ (pa_lag + pa_partner) * (relsat + pa_partner_mean) + (1 + pa_lag + pa_partner | person)",
         "sigma ~ na_partner * (relsat + na_partner_mean) + (1 + na_partner | person)",
         priors="rast-ferrer",
+        bounds=False,
     )
     elpd = dm.MELSMSequence(final).fit(**SHORT).table["elpd"]
     assert elpd["mixed"] < elpd["MELSM 1"] < elpd["MELSM 2"]

@@ -75,9 +75,11 @@ def statistics(design: Design, series: Floats) -> pd.DataFrame:
     if "zero" in design.predictors:
         features["share of zeros"] = (y == 0).mean(axis=0)
     else:
-        features["share at floor"] = (y < design.outcome.values.min() + half_step).mean(axis=0)
+        floor = max(design.outcome.values.min(), design.family.bounds[0])
+        features["share at floor"] = (y < floor + half_step).mean(axis=0)
     trials = design.outcome.trials
-    ceiling = design.outcome.values.max() if trials is None else trials[:, None]
+    highest = min(design.outcome.values.max(), design.family.bounds[1])
+    ceiling = highest if trials is None else trials[:, None]
     features["share at ceiling"] = (y > ceiling - half_step).mean(axis=0)
     return pd.DataFrame(features)
 

@@ -3,7 +3,6 @@
 import hashlib
 import os
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import replace
 from functools import partial
 from itertools import product
 from pathlib import Path
@@ -184,8 +183,7 @@ def _from_pilot(fit: Results, predictors: Mapping[str, Any], model: Mapping[str,
     else:
         examples = design.rows[np.unique(design.outcome.values, return_index=True)[1]]
         answers = spec.data.frame[outcome_column(spec.formula.outcome)].iloc[examples]
-    if family.is_numeric and family.is_coarse:
-        options = replace(options, bounds=family.bounds, step=family.step)
+    options = options.fixed_to(family)
     return Plan(spec.formula, options, bool(design.roles), sampling, answers)
 
 

@@ -21,6 +21,7 @@ from dyadmelsm.engines.likelihood.generalised import integrated
 from dyadmelsm.engines.likelihood.linear import linear_marginal
 from dyadmelsm.engines.nuts.retries import short_run
 from dyadmelsm.errors import DataError, FormulaError, suggestion
+from dyadmelsm.families import FAMILIES
 from dyadmelsm.families.base import FamilyOptions
 from dyadmelsm.formula.formula import Formula
 from dyadmelsm.formula.outcome import outcome_column
@@ -46,7 +47,11 @@ class Plan:
 
     def source(self, dyads: int, days: int, rng: np.random.Generator) -> DataSimulator:
         frame = self.sampling.draw(dyads, days, rng)
-        stand_ins = self.answers.array.take(rng.permutation(len(frame)) % len(self.answers))
+        order = rng.permutation(len(frame))
+        stand_ins = self.answers.array.take(order % len(self.answers))
+        if FAMILIES[self.family.name].is_numeric:
+            # Answers that repeat could be read as a rating scale.
+            stand_ins = stand_ins + (self.answers.mean() - stand_ins) * order / (100 * len(frame))
         frame[str(outcome_column(self.formula.outcome))] = stand_ins
         keys = {w: name for w, name in self.sampling.keys.items() if w != "day" or days > 1}
         data = DyadData(frame, **keys)

@@ -36,6 +36,7 @@ def real_fit(mood):
         " + (1 + within(partner(anxiety)) | person)",
         "tau_sigma ~ csi_pre",
         predictors="observed",
+        bounds=False,
     )
 
 
