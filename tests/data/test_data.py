@@ -88,7 +88,7 @@ def test_a_lag_needs_days(frame):
 
 def test_the_real_constant_persons_are_counted():
     data = couples(public_data("kashy"))
-    built = model(data, "satisfaction ~ (1 | person)", "sigma ~ (1 | person)")
+    built = model(data, "satisfaction ~ (1 | person)", "sigma ~ (1 | person)", bounds=(None, None))
     assert "never varies for 18 persons" in " ".join(repr(built).split())
 
 

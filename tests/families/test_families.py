@@ -25,7 +25,7 @@ from dyadmelsm.families.scale_reading import usual_step
 
 SCALE = "sigma ~ x + (1 | id)"
 BRMS = {
-    "censored": (["clipped ~ x + (1 | id)", SCALE], {"bounds": (2, 3.5)}),
+    "censored": (["clipped ~ x + (1 | id)", SCALE], {"bounds": (2, 3.5), "step": 0}),
     "rounded": (["rating ~ x + (1 | id)", SCALE], {"bounds": (1, 4)}),
     "cumulative": (["rating ~ x + (1 | id)", SCALE], {"family": "cumulative"}),
     "bernoulli": (["high ~ x + (1 | id)"], {"family": "bernoulli", "link": "probit"}),
