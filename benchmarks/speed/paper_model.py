@@ -36,7 +36,8 @@ _SHORT, _USUAL, _LONG = 400, 1000, 6000
 
 def model_of(file, name):
     data = dm.DyadData(file, dyad="dyad", partner="role", day="day")
-    return dm.Model(dm.Formula(*MODELS[name]), data, priors="rast-ferrer")
+    # The peers take answers as exact.
+    return dm.Model(dm.Formula(*MODELS[name]), data, priors="rast-ferrer", bounds=False)
 
 
 def ours(file, name, seed, options=()):

@@ -55,12 +55,12 @@ REAL = {
     "posmood: `tau`": (
         None,
         ["posmood ~ alone + genderf + (1 | id)", "sigma ~ alone + (1 | id)", "tau_mu ~ alone"],
-        {},
+        {"bounds": False},
     ),
     "riesby: six weeks": (
         None,
         ["hamdep ~ week * endog + (1 + week | id)", "sigma ~ week + (1 | id)"],
-        {},
+        {"bounds": False},
     ),
     "saeb: schools": (
         None,

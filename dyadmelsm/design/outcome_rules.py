@@ -108,7 +108,8 @@ def _must_be_exact(design: Design) -> bool:
 
 def with_rating_scale(design: Design, asked: FamilyOptions) -> Design:
     """The design with a rating scale's steps and ends, if it needs them, and with all that said."""
-    outcome, family, notes = design.outcome, design.family, []
+    outcome, family = design.outcome, design.family
+    notes: list[str] = []
     if isinstance(family, Continuous):
         scale, notes = _rating_scale(design, asked)
         family = family.on(scale)

@@ -127,9 +127,9 @@ def usual_step(y: Floats) -> float:
 
 def steps_matter(tally: Tally, y: Floats, person: Integers, bounds: tuple[float, float]) -> bool:
     """Whether some person's SD, or the usual one, is only a few steps."""
-    scale = replace(tally.grid, bounds=bounds)
-    if not (tally.is_discrete and scale.step):
+    if not (tally.is_discrete and tally.grid.step):
         return False
+    scale = replace(tally.grid, bounds=bounds)
     position, n = scale.position(y), np.bincount(person)
     means = np.bincount(person, position) / np.maximum(n, 1)
     squares, df = np.bincount(person, (position - means[person]) ** 2), np.maximum(n - 1, 0)

@@ -204,3 +204,9 @@ def test_help_imports_nothing_heavy():
     assert "argparse" in done.stderr
     assert "numpy" not in done.stderr
     assert entry_points(group="console_scripts")["dyadmelsm"].load() is main
+
+
+def test_exact_stands_for_bounds_false(folder):
+    arguments = [*FIT, "--method=reml", "--exact", "--quiet", "--save=fit.nc"]
+    assert main(arguments) == 0
+    assert dm.load("fit.nc").model._spec.family.bounds is False

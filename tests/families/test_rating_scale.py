@@ -8,13 +8,14 @@ import numpy as np
 import pytest
 from generators import diary
 from scipy import stats
-from support import couples, fit, model
+from support import couples, fit, model, short_fit
 
 import dyadmelsm as dm
 from dyadmelsm.families.base import Predicted
 from dyadmelsm.families.gaussian import Gaussian
 from dyadmelsm.families.rating_scale import RatingScale
 from dyadmelsm.families.student import Student
+from dyadmelsm.workflow.power.plan import _from_pilot
 from dyadmelsm.workflow.same_scale import check_same_scale
 
 MELSM = ("y ~ x + (1 | person)", "sigma ~ (1 | person)")
@@ -213,3 +214,11 @@ def test_the_remedy_for_an_exact_fit_works(outcome, options):
     mended = eval("exact" + re.search(r"\.update\(.*\)(?=\.fit)", str(error.value))[0])
     y = other._design.outcome.values
     assert np.allclose(mended._design.family.interval(y), other._design.family.interval(y))
+
+
+def test_a_study_planned_from_a_pilot_keeps_its_uneven_steps():
+    frame = item().query("day <= 4").assign(y=lambda d: np.log(d["y"]))
+    pilot = short_fit(model(couples(frame), "y ~ x", "sigma ~ x"))
+    source = _from_pilot(pilot._results, {}, {}).source(20, 4, np.random.default_rng(0))
+    assert source.design.family.scale.marks == pytest.approx(LOGS[:5])
+    assert source.design.family.bounds == pytest.approx((0, LOGS[4]))

@@ -93,7 +93,7 @@ def test_a_tau_predictor_that_varies_by_occasion():
 
 def test_hedekers_model_converges():
     parts = ("posmood ~ alone + genderf + (1 | id)", "sigma ~ alone + genderf + (1 | id)")
-    assert_converged(fit(public_data("posmood"), *parts, "tau_mu ~ alone + genderf"))
+    assert_converged(fit(public_data("posmood"), *parts, "tau_mu ~ alone + genderf", bounds=False))
 
 
 def test_random_inertia_cross_lags_scale_and_synchrony_on_the_real_diary():
