@@ -16,8 +16,15 @@ import pandas as pd
 import dyadmelsm as dm
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
-from generators import with_later_outcome
+from generators import correlated, with_later_outcome
 
+# Each formula's true slope on the log SD. Partners' log SDs correlate at .3.
+LATER = {
+    "later ~ mu + sigma": -1,
+    "change ~ sigma + baseline": -1,
+    "crossed ~ sigma": 0.6,
+    "apart ~ sigma": 3,
+}
 LAGS = "lag(vigor) + lag(partner(vigor))"
 # Some persons never vary their satisfaction or sadness.
 REAL_DIARIES = {
@@ -45,11 +52,21 @@ def fit(frame, seed, *formulas):
     return model.fit(random_seed=seed, progressbar=False)
 
 
+def later_outcomes(seed):
+    """Adds an outcome that follows only the partner's log SD, and a binary one of the couple."""
+    frame, rng = with_later_outcome(seed, 100), np.random.default_rng([seed, 2])
+    persons = frame.groupby(["dyad", "role"])[["log_sd"]].first()
+    log_sd = persons.pop("log_sd").to_numpy().reshape(-1, 2) + 0.5
+    persons["crossed"] = (2 * log_sd[:, ::-1] + 0.5 * correlated(rng, 0.6, 100)).ravel()
+    persons["apart"] = np.repeat(3 * log_sd.mean(axis=1) + rng.standard_normal(100) > 0.5, 2)
+    return frame.join(persons, on=["dyad", "role"])
+
+
 def second_stage(replicates):
-    """A later outcome that falls by 1 for each unit of log SD, in 150 couples and 14 days."""
+    """Slopes on the log SD, whose own SD is 0.25, in 100 couples and 14 days."""
     rows = []
     for seed in range(replicates):
-        frame = with_later_outcome(seed, 150)
+        frame = later_outcomes(seed)
         fitted = fit(frame, seed, "y ~ (1 | person)", "sigma ~ (1 | person)")
         persons = frame.groupby(["dyad", "role"], as_index=False).agg(
             later=("later", "first"), mean=("y", "mean"), sd=("y", "std")
@@ -57,18 +74,20 @@ def second_stage(replicates):
         observed = dm.Model(
             "later ~ mean + log(sd)", dm.DyadData(persons, "dyad", "role"), distinguishable=False
         )
-        results = {
-            "second_stage": fitted.second_stage("later ~ mu + sigma").loc["sigma"],
-            "observed SDs": observed.fit_reml().summary().loc["log(sd)"],
-        }
+        results = {"observed SDs": (observed.fit_reml().summary().loc["log(sd)"], -1)}
+        for formula, truth in LATER.items():
+            results[formula] = fitted.second_stage(formula, progressbar=False).loc["sigma"], truth
         rows += [
-            (name, row["estimate"], row["lower"] < -1 < row["upper"])
-            for name, row in results.items()
+            (name, truth, row["estimate"], row["std_error"], row["lower"] < truth < row["upper"])
+            for name, (row, truth) in results.items()
         ]
-    found = pd.DataFrame(rows, columns=["method", "estimate", "covered"]).astype(
-        {"covered": np.float64}
+    found = pd.DataFrame(rows, columns=["method", "truth", "estimate", "std_error", "covered"])
+    return found.groupby(["method", "truth"]).agg(
+        mean=("estimate", "mean"),
+        sd=("estimate", "std"),
+        std_error=("std_error", "mean"),
+        covered=("covered", "sum"),
     )
-    return found.groupby("method").agg(["mean", "sem"])
 
 
 def real_diaries():

@@ -7,6 +7,7 @@ from typing import Any
 import pandas as pd
 import xarray as xr
 
+from dyadmelsm._util.draws import check_probability
 from dyadmelsm._util.seeds import Seed
 from dyadmelsm.analysis import contrasts
 from dyadmelsm.analysis.checks.check import Check
@@ -15,6 +16,7 @@ from dyadmelsm.analysis.inference_data import inference_data
 from dyadmelsm.analysis.loo.cross_validation import CrossValidation
 from dyadmelsm.analysis.posterior_results import PosteriorResults, Rope
 from dyadmelsm.api.base_fit import BaseFit
+from dyadmelsm.api.second_stage_fit import SecondStageFit
 from dyadmelsm.data.dyad_data import DyadData
 from dyadmelsm.io.readers import Source
 from dyadmelsm.output import checks
@@ -200,17 +202,19 @@ class Fit[M](BaseFit[M]):
         random_seed: Seed = None,
         progressbar: bool = True,
         data: Source | DyadData | None = None,
-    ) -> pd.DataFrame:
+    ) -> SecondStageFit:
         """A later outcome, regressed on each person's own effects with their uncertainty.
 
         In the formula ``mu``, ``sigma`` and ``rho`` are the person's level, log SD and Fisher z;
         ``mu(x)`` is their slope on x, and ``partner(sigma)`` the partner's log SD. For example,
-        ``"later ~ mu + sigma + baseline"``. With covariates the diary's model is fitted again, with
-        them as predictors of these effects, since their coefficients would be biased otherwise.
+        ``"later ~ mu + sigma + baseline"``. Interactions and ``shared(...)`` work as elsewhere. An
+        outcome with two values gets a probit model, and one that partners share counts once.
 
         `data` holds columns that the fit lacks, as after :func:`load`. It has the columns that name
         the couple or the person, and one row or many for each.
         """
         from dyadmelsm.analysis.second_stage.two_stages import second_stage
 
-        return second_stage(self._results, formula, prob, random_seed, progressbar, data)
+        check_probability(prob)
+        results = second_stage(self._results, formula, random_seed, progressbar, data)
+        return SecondStageFit._from_results(results, prob)

@@ -1,9 +1,9 @@
-"""The sequence of models, informed priors, the second stage and the way to Bambi."""
+"""The sequence of models, informed priors, and the way to Bambi."""
 
 import numpy as np
 import pandas as pd
 import pytest
-from generators import diary, with_later_outcome
+from generators import diary
 from support import assert_same_posterior, couples, fit, model, public_data
 
 import dyadmelsm as dm
@@ -95,51 +95,6 @@ def test_update_keeps_stated_priors_and_leaves_the_original():
     ) == {"LKJ(eta=5)"}
     assert "nu" in updated.priors.index
     assert repr(original) == printed
-
-
-def test_the_second_stage_recovers_what_observed_sds_shrink():
-    frame = with_later_outcome(2, 500)
-    fitted = fit(couples(frame), "y ~ (1 | person)", "sigma ~ (1 | person)", distinguishable=False)
-    for formula, truth in (
-        ("later ~ mu + sigma + partner(sigma)", {"mu": 0.5, "sigma": -1, "partner(sigma)": 0}),
-        (
-            "change ~ mu + sigma + baseline",
-            {"sigma": -1, "baseline": 0.2, "residual correlation": 0.4},
-        ),
-    ):
-        table = fitted.second_stage(formula, progressbar=False).loc[list(truth)]
-        assert "warning" not in table
-        assert (np.abs(table["estimate"] - list(truth.values())) < 3.5 * table["std_error"]).all()
-        assert table.loc["sigma", "std_error"] < 1 / 3.5
-    persons = (
-        frame.groupby(["dyad", "role"])
-        .agg(mean=("y", "mean"), sd=("y", "std"), later=("later", "first"))
-        .dropna()
-    )
-    naive = np.linalg.lstsq(
-        np.c_[np.log(persons["sd"]), persons["mean"], np.ones(len(persons))], persons["later"]
-    )[0]
-    assert naive[0] > -0.75
-
-
-def test_the_second_stage_by_role_for_a_couples_outcome_and_its_errors():
-    frame = with_later_outcome(3, 80)
-    frame["theirs"] = (
-        frame["level"].where(frame["role"] == "F").groupby(frame["dyad"]).transform("first")
-        + 0.3 * frame["c"]
-    )
-    fitted = fit(couples(frame), "y ~ (1 | person)", "sigma ~ (1 | person)")
-    assert {"sigma[F]", "residual SD[M]"} <= set(fitted.second_stage("later ~ sigma").index)
-    table = fitted.second_stage("theirs ~ mu").loc[["mu[F]", "mu[M]"]]
-    assert (np.abs(table["estimate"] - [1, 0]) < 3.5 * table["std_error"]).all()
-    for formula, message in (
-        ("later ~ baseline", "names no effect"),
-        ("later ~ rho", "no random effect"),
-        ("later ~ mu:sigma", "transforms"),
-        ("x ~ mu", "changes within"),
-    ):
-        with pytest.raises(ValueError, match=message):
-            fitted.second_stage(formula)
 
 
 def test_bambi_gives_the_same_posterior():
