@@ -186,7 +186,7 @@ def test_an_effect_that_is_hardly_measured_is_named(with_roles):
     result = with_roles[1]
     assert result.diagnostics.poorly_measured == ("rho",)
     # Ten days leave a log SD an error variance of 1/18; given the level, the true ones have .07.
-    assert 0.35 < result.loc["sigma", "reliability"] < 0.75
+    assert 0.4 < result.loc["sigma", "reliability"] < 0.75
     for shown in (result, result.hypothesis("rho > 0"), result.table(), result.diagnostics):
         assert "too poorly to predict anything: rho (" in " ".join(repr(shown).split())
 

@@ -18,8 +18,8 @@ from dyadmelsm.display.tables import ResultTable, Verdict
 from dyadmelsm.engines.nuts.diagnostics import MAX_R_HAT, MIN_ESS, Diagnostics
 from dyadmelsm.errors import listing
 
-# Under this, a slope's standard error is nearly twice what exact effects would give.
-MIN_RELIABILITY = 0.3
+# Under this, a slope needs over 2.5 times the sample that exact effects would.
+MIN_RELIABILITY = 0.4
 _LABELS = ["kind", "term", "partner"]
 
 
@@ -60,7 +60,7 @@ class SecondStageDiagnostics(Verdict):
 
     @property
     def poorly_measured(self) -> tuple[str, ...]:
-        """The effects whose reliability is under 0.3. They do not affect `ok`."""
+        """The effects whose reliability is under 0.4. They do not affect `ok`."""
         return tuple(self.reliability.index[self.reliability < MIN_RELIABILITY])
 
     @property
