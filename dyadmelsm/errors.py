@@ -1,6 +1,6 @@
 """The errors and warnings that users see, and the phrases that they share."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from difflib import get_close_matches
 
 
@@ -35,3 +35,14 @@ def suggestion(name: object, known: Iterable[object]) -> str:
     if nearest:
         return f"Did you mean {by_lower[nearest[0]]}?"
     return f"Choose from {listing(by_lower.values(), most=12)}."
+
+
+def under_outcomes(notes: Mapping[str, Iterable[str]]) -> list[str]:
+    """Each outcome's notes, once each. One that does not hold for all names its outcomes."""
+    whose: dict[str, list[str]] = {}
+    for outcome, own in notes.items():
+        for note in dict.fromkeys(own):
+            whose.setdefault(note, []).append(outcome)
+    return [
+        note if len(x) == len(notes) else f"{', '.join(x)}: {note}" for note, x in whose.items()
+    ]

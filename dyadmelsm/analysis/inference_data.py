@@ -21,8 +21,10 @@ def inference_data(design: Design, draws: Draws, status: str) -> xr.DataTree:
             (*SAMPLE, *variable.dims),
             source.reshape(*shape, -1)[..., variable.take],
         )
-    dims, grid = answer_grid(design)
-    name = identifier(design.outcome.name)
+    answers = {}
+    for outcome in design.outcomes:
+        name, (dims, grid) = identifier(outcome.name), answer_grid(design, outcome.values)
+        answers[f"{name}_observed" if name in dims else name] = (dims, grid.copy())
     groups = {
         "/": xr.Dataset(attrs={"status": status}),
         "posterior": xr.Dataset(posterior, {**sample, **labelled.coords}, attrs),
@@ -30,7 +32,7 @@ def inference_data(design: Design, draws: Draws, status: str) -> xr.DataTree:
             {k: (SAMPLE, v) for k, v in draws.statistics.items()}, sample, attrs
         ),
         "observed_data": xr.Dataset(
-            {f"{name}_observed" if name in dims else name: (dims, grid.copy())},
+            answers,
             {dim: labelled.coords[dim] for dim in dims if dim in labelled.coords},
         ),
     }

@@ -17,6 +17,7 @@ from dyadmelsm.density.process_simulation import (
     with_predictors,
 )
 from dyadmelsm.density.simulation import Simulated, draw_effects, feed_slopes, walk
+from dyadmelsm.density.system import System
 from dyadmelsm.design.design import Design
 from dyadmelsm.design.feedback import Feed
 from dyadmelsm.design.other_rows import Part, subset, with_latent_values
@@ -107,7 +108,7 @@ class PooledDraws:
         """Of fitted rows, given the real answers before each."""
         if design.joint is None:
             return predicted(design, self.values, self.effects)
-        if design.joint.outcome.depth and design.family.is_normal:
+        if design.joint.is_filtered:
             rows = Filter(self.process(design.joint)).kalman()
         else:
             rows = self._completed(design.joint).answers()
@@ -126,6 +127,12 @@ class PooledDraws:
 
         Without noise each draw is its mean, which gives the expected series.
         """
+        if design.qualified:
+            assert design.joint is not None and design.joint.focus is not None
+            series = self.simulated_outcomes(
+                design, rng, answered is not None, with_mean, with_noise
+            )
+            return series[design.joint.focus]
         slopes, noise = (
             feed_slopes(design, self.values, self.effects, feeds),
             rng if with_noise else None,
@@ -142,6 +149,39 @@ class PooledDraws:
             rows = past.particles(_PARTICLES, rng or np.random.default_rng(0))[0]
         series = walk(design, rows, noise, with_mean=with_mean)
         return replace(series, scale=past.unlagged.sigma[:, past.rows])
+
+    def simulated_outcomes(
+        self,
+        design: Design,
+        rng: Rng | None,
+        with_answers: bool = False,
+        with_mean: bool = False,
+        with_noise: bool = True,
+    ) -> list[Simulated]:
+        """Each of several outcomes in the rows of `design`, which is all of them or one's equation.
+
+        `with_answers`, later rows follow the real answers and the unseen values that the fit sampled.
+        """
+        joint = design.joint
+        assert joint is not None and joint.steps is not None
+        process, rows = self.process(joint, rng), joint.steps.is_row
+        settled = {k: self._kept(joint, k) for k in joint.responses if with_answers}
+        found = System(process, with_answers).simulated(
+            rng if with_noise else None, settled, with_mean
+        )
+        return [Simulated(*(x[:, rows] for x in vars(found[k]).values())) for k in sorted(found)]
+
+    def of_equation(self, design: Design, equation: Design) -> "PooledDraws":
+        """One of several outcomes' share of the draws."""
+        effects = [self.effects[0][..., equation.effects_in(design)]]
+        return PooledDraws(self.values[:, equation.places_in(design)], effects, self.joint)
+
+    def occasion_likelihoods(self, design: Design, particles: int, rng: Rng) -> Floats:
+        """(draws, occasions) of several outcomes, given the past. See `System.of_occasions`."""
+        assert design.joint is not None
+        process = self._completed(design.joint)
+        completed = dict(process.deviations)
+        return System(self.process(design.joint), True).of_occasions(completed, particles, rng)
 
     def process(self, joint: Design, rng: Rng | None = None) -> Process:
         """With the predictors' unseen values: those that the fit sampled, and new ones elsewhere."""
@@ -165,10 +205,10 @@ class PooledDraws:
         )
 
     def _completed(self, joint: Design) -> Process:
-        """For fitted rows, with the outcome's unseen values too."""
+        """For fitted rows, with the outcomes' unseen values too."""
         process = self.process(joint)
-        if joint.outcome.depth:
-            process.complete(0, self._kept(joint, 0)[1])
+        for k in joint.responses if joint.completes_responses else ():
+            process.complete(k, self._kept(joint, k)[1])
         return process
 
     def _kept(self, joint: Design, outcome: int) -> tuple[Mask, Floats]:

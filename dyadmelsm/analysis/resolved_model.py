@@ -8,6 +8,7 @@ from functools import cached_property
 import numpy as np
 
 from dyadmelsm.design.design import Design
+from dyadmelsm.design.other_rows import equations
 from dyadmelsm.design.priors.resolve import Priors, Stated, resolve_priors
 from dyadmelsm.design.priors.stated import carried
 from dyadmelsm.design.separation import separation
@@ -20,7 +21,7 @@ from dyadmelsm.design.true_means import (
     is_centred,
     true_means_of,
 )
-from dyadmelsm.errors import FormulaError
+from dyadmelsm.errors import FormulaError, under_outcomes
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,6 +43,16 @@ class ResolvedModel:
         cls, spec: Specification, design: Design, stated: Mapping[str, Stated]
     ) -> "ResolvedModel":
         return cls(replace(spec, stated=stated), design, resolve_priors(design, stated))
+
+    @cached_property
+    def each(self) -> list["ResolvedModel"]:
+        """For each outcome. One of several is for reading results alone: it cannot be fitted."""
+        if not self.design.has_several_outcomes:
+            return [self]
+        return [
+            ResolvedModel(spec, design, self.priors.of_equation(self.design, design))
+            for spec, design in zip(self.spec.each, equations(self.design), strict=True)
+        ]
 
     def for_likelihood(self) -> "ResolvedModel":
         """On complete rows, with each person's best predicted level in place of a latent one.
@@ -121,11 +132,14 @@ class ResolvedModel:
 
     @cached_property
     def separation(self) -> str:
-        return separation(self.design)
+        return " ".join(filter(None, map(separation, equations(self.design))))
 
     @cached_property
     def remarks(self) -> list[str]:
         """What the data hold that this model cannot do justice to."""
         from dyadmelsm.analysis.interdependence import negative_dependence
+
+        if self.design.has_several_outcomes:
+            return under_outcomes({own.design.outcome.name: own.remarks for own in self.each})
 
         return [text for text in (self.separation, negative_dependence(self.design)) if text]

@@ -1,7 +1,7 @@
 """The interface that both kinds of fit give to analysis and output."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cached_property
 from typing import Any, ClassVar, Self
 
@@ -19,8 +19,10 @@ from dyadmelsm.analysis.resolved_model import ResolvedModel
 from dyadmelsm.data.dyad_data import DyadData
 from dyadmelsm.design.aliasing import notes_on_aliases
 from dyadmelsm.design.design import Design
+from dyadmelsm.design.other_rows import equations
 from dyadmelsm.display.tables import ResultTable
 from dyadmelsm.engines.nuts.diagnostics import Diagnostics
+from dyadmelsm.errors import listing, suggestion, under_outcomes
 from dyadmelsm.io.readers import Source
 
 type Quantities = Callable[[Floats], pd.DataFrame]  # named functions of (draws, parameters)
@@ -45,6 +47,20 @@ class Results(ABC):
     def __init__(self, model: ResolvedModel) -> None:
         self.model, self.spec = model, model.spec
         self.design, self.priors = model.design, model.priors
+
+    @property
+    def each(self) -> Sequence["Results"]:
+        """For each outcome, as if it were the only one."""
+        return [self]
+
+    def of_outcome(self, name: str | None) -> "Results":
+        """A model of one outcome needs no name."""
+        by_name = {own.design.outcome.name: own for own in self.each}
+        if name is None and len(by_name) > 1:
+            raise ValueError(f"Say which outcome: outcome= is one of {listing(by_name, 8)}.")
+        if name is not None and name not in by_name:
+            raise ValueError(f'There is no outcome "{name}". {suggestion(name, by_name)}')
+        return self.each[0] if name is None else by_name[name]
 
     @property
     def has_effects(self) -> bool:
@@ -138,8 +154,13 @@ class Results(ABC):
     def table(
         self, frame: pd.DataFrame, notes: Iterable[str] = (), hidden: Iterable[str] = ()
     ) -> pd.DataFrame:
-        notes = [*notes, *notes_on_aliases(self.design), *self.notes]
-        return ResultTable.of(frame, self.diagnostics.warning, notes, hidden)
+        return ResultTable.of(frame, self.diagnostics.warning, [*notes, *self.standing], hidden)
+
+    @property
+    def standing(self) -> list[str]:
+        """The notes that `table` adds."""
+        aliases = {own.outcome.name: notes_on_aliases(own) for own in equations(self.design)}
+        return [*under_outcomes(aliases), *self.notes]
 
     def odds_ratios(self, prob: float) -> pd.DataFrame:
         table, note = binary.odds_ratios(self.design, self.summary(prob), self.has_effects_in_mean)

@@ -12,13 +12,12 @@ _DRAWS = 200
 def unsettled_share(design: Design, draws: PooledDraws) -> float:
     """The posterior mean of the share of the fitted persons whose process is not stationary."""
     joint = design.joint
-    if joint is None or draws.joint is None or not joint.outcome.depth:
+    if joint is None or draws.joint is None or not joint.outcomes[0].depth:
         return 0.0
     members = joint.members(0)
-    states = members * joint.outcome.depth
-    transition = draws.thinned(_DRAWS).first_occasion(joint).transition()
-    own = slice(len(joint.states) - states, len(joint.states))
-    lags = transition[..., own, own]
+    own = slice(-sum(k in joint.responses for k, _, _ in joint.states), None)
+    lags = draws.thinned(_DRAWS).first_occasion(joint).transition()
+    lags = lags[..., own, : len(joint.states)][..., own]
     # Cross-lags make one process of both members.
     linked = members == 2 and (lags[..., ::2, 1::2].any() or lags[..., 1::2, ::2].any())
     each = [lags if linked else lags[..., m::members, m::members] for m in range(members)]

@@ -6,8 +6,9 @@ import pandas as pd
 from dyadmelsm._util.arrays import Floats
 from dyadmelsm._util.draws import describe_draws, p_direction, pooled
 from dyadmelsm.design.design import Design
+from dyadmelsm.design.other_rows import equations
 from dyadmelsm.design.outcome_rules import heap_notes
-from dyadmelsm.errors import counted, listing
+from dyadmelsm.errors import counted, listing, under_outcomes
 from dyadmelsm.formula.outcome import uses
 from dyadmelsm.formula.scope import COUPLES_OUTCOME
 from dyadmelsm.formula.syntax import parse
@@ -44,7 +45,11 @@ def sample_size(design: Design) -> str:
             units.insert(0, counted(len(index.dyads), "couple"))
     else:
         units = [f"{len(g.levels):,} levels of {g.name}" for g in design.groupings if g.effects]
-    return ", ".join([*units, counted(len(index), "row")])
+    size = ", ".join([*units, counted(len(index), "row")])
+    if not any(np.isnan(outcome.values).any() for outcome in design.outcomes):
+        return size
+    answers = (f"{np.isfinite(x.values).sum():,} with {x.name}" for x in design.outcomes)
+    return f"{size} ({', '.join(answers)})"
 
 
 def dropped_rows(design: Design) -> list[str]:
@@ -60,6 +65,13 @@ def dropped_rows(design: Design) -> list[str]:
 
 def standing_notes(design: Design) -> list[str]:
     """What must go with any table of a model's results."""
+    if design.has_several_outcomes:
+        own = {x.outcome.name: _notes_on_outcome(x) for x in equations(design)}
+        return [*under_outcomes(own), f"{sample_size(design)}.", *dropped_rows(design)]
+    return [*_notes_on_outcome(design), f"{sample_size(design)}.", *dropped_rows(design)]
+
+
+def _notes_on_outcome(design: Design) -> list[str]:
     conditional = (
         ["Conditional model: each outcome is given the partner's."] if design.conditional else []
     )
@@ -68,8 +80,6 @@ def standing_notes(design: Design) -> list[str]:
         *design.family.wording(design.outcome.name).standing,
         *heap_notes(design),
         *lag_notes(design),
-        f"{sample_size(design)}.",
-        *dropped_rows(design),
     ]
 
 

@@ -19,7 +19,7 @@ from dyadmelsm.display.sections import Displayed, Section
 from dyadmelsm.display.tables import ResultTable
 from dyadmelsm.engines.nuts.settings import Request
 from dyadmelsm.errors import FormulaError
-from dyadmelsm.families import FAMILIES, family_options
+from dyadmelsm.families.by_outcome import kept_arguments, options_by_outcome
 from dyadmelsm.formula.formula import Formula, as_formula
 from dyadmelsm.io.columns import respelled
 from dyadmelsm.io.readers import read_table
@@ -33,6 +33,9 @@ if TYPE_CHECKING:
     from dyadmelsm.api.fit import Fit
     from dyadmelsm.api.likelihood_fit import LikelihoodFit
 
+type Bounds = tuple[float | None, float | None] | Literal[False]
+type Step = float | Sequence[float]
+
 
 class Model(Displayed):
     """A mixed-effects location scale model. It never changes after it is made.
@@ -44,7 +47,9 @@ class Model(Displayed):
     data
         A :class:`DyadData`, or a plain DataFrame, for which the formula means what it does in lme4.
     family
-        The outcome's distribution: ``"gaussian"``, or another of those in :doc:`equations`.
+        The outcome's distribution: ``"gaussian"``, or another of those in :doc:`equations`. With
+        :doc:`several outcomes <several-outcomes>` this, `link`, `bounds` and `step` may be dicts by
+        outcome.
     link
         For binary, binomial and ordinal outcomes ``"logit"`` (the default) or ``"probit"`` (with ``rho``).
     priors
@@ -69,16 +74,16 @@ class Model(Displayed):
         self,
         formula: Formula | str | Any,
         data: DyadData | pd.DataFrame,
-        family: str = "gaussian",
-        link: str | None = None,
+        family: str | Mapping[str, str] = "gaussian",
+        link: str | Mapping[str, str] | None = None,
         priors: dict[str, Any] | str | None = None,
         distinguishable: bool | None = None,
-        bounds: tuple[float | None, float | None] | Literal[False] | None = None,
-        step: float | Sequence[float] | None = None,
+        bounds: Bounds | Mapping[str, Bounds] | None = None,
+        step: Step | Mapping[str, Step] | None = None,
         predictors: str = "latent",
     ) -> None:
-        outcome = family_options(family, link, bounds, step)
         formula = as_formula(formula)
+        outcome = options_by_outcome(formula, family=family, link=link, bounds=bounds, step=step)
         table = data if isinstance(data, DyadData) else read_table(data, ids=formula.grouping_names)
         names = formula.names
         table = table._respelled(names) if isinstance(table, DyadData) else respelled(table, names)
@@ -121,8 +126,10 @@ class Model(Displayed):
         return data if isinstance(data, DyadData) else data.copy(deep=False)
 
     @property
-    def family(self) -> str:
-        return self._spec.family.name
+    def family(self) -> str | dict[str, str]:
+        """By outcome, if several have different ones."""
+        names = {str(own.formula.outcome): own.family.name for own in self._spec.each}
+        return names if len(set(names.values())) > 1 else self._spec.family.name
 
     @property
     def priors(self) -> pd.DataFrame:
@@ -166,10 +173,11 @@ class Model(Displayed):
             NUTS's acceptance rate (0.8, or 0.9 for sparse data) and its limit on doublings.
         """
         request = Request(draws, tune, chains, cores, target_accept, max_treedepth)
-        from dyadmelsm.analysis.posterior_results import PosteriorResults
+        from dyadmelsm.analysis.system_results import posterior_kind
         from dyadmelsm.api.fit import Fit
 
-        return Fit(self, PosteriorResults.sample(self._resolved, random_seed, progressbar, request))
+        kind = posterior_kind(self._design)
+        return Fit(self, kind.sample(self._resolved, random_seed, progressbar, request))
 
     def update(
         self,
@@ -183,15 +191,11 @@ class Model(Displayed):
         a rating scale that this model reads from the answers, even if the ``sigma`` formula goes.
         """
         spec = self._spec
-        family = family_options(options.get("family", self.family)).name
-        arguments: dict[str, Any] = {"family": family}
-        if family == self.family:
-            arguments["link"] = spec.family.link
-        if FAMILIES[family].has_rating_scale:
-            arguments |= {"bounds": spec.family.bounds, "step": spec.family.step}
+        formula = as_formula(formula or spec.formula)
+        arguments = kept_arguments(spec.formula, spec.family, formula, options.get("family"))
         predictors = "observed" if spec.predictors == "observed" else "latent"
         arguments |= {"distinguishable": spec.distinguishable, "predictors": predictors, **options}
-        model = Model(formula or spec.formula, spec.data if data is None else data, **arguments)
+        model = Model(formula, spec.data if data is None else data, **arguments)
         kept: dict[str, Any] = {"rows_of": spec.rows_of} if data is None and spec.rows_of else {}
         same_outcome = model.formula.left == spec.formula.left
         if same_outcome and spec.reads_scale and not model._spec.reads_scale:

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from dyadmelsm._util.arrays import Floats
+from dyadmelsm.density.coupling import reported_matrix
 from dyadmelsm.design.design import CorrelationFactor, Design, Grouping
 from dyadmelsm.design.priors.resolve import Priors
 from dyadmelsm.probability.links import Array, inverse_link
@@ -70,8 +71,12 @@ def reported(design: Design, priors: Priors, theta: Array, roots: FactorRoots, x
         if effect.spreads:
             shift = sum(spread.centre * theta[..., [spread.slope]] for spread in effect.spreads)
             put([effect.log_sd_at_zero], theta[..., [effect.sd]] - shift)
-    for own, values in design.family.reported(theta, xp):
-        put(own, values)
+    for k in design.responses:
+        for own, values in design.outcomes[k].family.reported(theta, xp):
+            put(own, values)
+    if coupling := design.coupling:
+        i, j = np.nonzero(np.tril(coupling.cor >= 0))
+        put(coupling.cor[i, j], reported_matrix(coupling, theta, xp)[..., i, j])
     rest = sorted(set(range(design.n_free)) - set(places))
     for name in ("identity", "log", "atanh"):
         if same := [place for place in rest if design.parameters[place].link == name]:

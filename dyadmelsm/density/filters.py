@@ -8,14 +8,12 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy import special
 
 from dyadmelsm._util.arrays import Floats, Integers, Mask
+from dyadmelsm.density.particles import resampled, residuals_given
 from dyadmelsm.density.process import Process
-from dyadmelsm.families.base import Family, Predicted
-from dyadmelsm.families.lagged_counts import LaggedCounts
-from dyadmelsm.probability.intervals import Ends, from_normal
-from dyadmelsm.probability.residuals import Conditional, Timeline
+from dyadmelsm.families.base import Predicted
+from dyadmelsm.probability.residuals import Timeline
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,7 +41,7 @@ class Filter:
     def __init__(self, process: Process, answered: Mask | None = None) -> None:
         process.deviations.pop(0, None)
         self.process, self.joint = process, process.design
-        self.members, self.unlagged = self.joint.members(0), process.predicted()
+        self.members, self.unlagged = self.joint.members(0), process.predicted(0)
         self.states = self.members * self.joint.outcome.depth
         self.rows = np.flatnonzero(process.steps.is_row)
         self.shape = (len(process.values), len(self.joint.index.dyads))
@@ -55,7 +53,7 @@ class Filter:
         process, joint = self.process, self.joint
         slopes = process.coefficients.slopes("mu", joint.outcome.name)
         y, before_run = np.nan_to_num(joint.outcome.values), process.steps.before_run
-        start_mean, start_root = self._starts()
+        start_mean, start_root = process.response_starts()
         run = np.cumsum(before_run) // 2
         for rows in Timeline.of(joint.index).rows[: self.members].swapaxes(0, 1):
             matrix = np.zeros((self.members, self.states, *self.shape))
@@ -75,13 +73,6 @@ class Filter:
                 start_mean[..., run[rows[0, starting]]],
                 start_root[..., starting],
             )
-
-    def _starts(self) -> tuple[Floats, Floats]:
-        """The mean before each run, given the predictors' values there; and each couple's root."""
-        process, own = self.process, slice(-self.states, None)
-        _, cells = process.start_cells
-        expected = process.starts(None)[0][:, cells[own]]
-        return expected.swapaxes(0, 1), process.start[1][..., own, own].transpose(2, 3, 0, 1)
 
     def kalman(self) -> Predicted:
         """The mean, SD and partners' correlation of the model's rows. Exact for normal answers."""
@@ -125,101 +116,15 @@ class Filter:
                 replace(own, parts={**own.parts, "mu": own.mu + lags})
                 for own, lags in zip(turn.predicted, carried, strict=True)
             ]
-            residuals, logs = _residuals(self.joint.family, members, turn, rng)
+            residuals, logs = residuals_given(self.joint.family, members, turn.y, turn.known, rng)
             latest = []
             for member, (at, own) in enumerate(zip(turn.rows, members, strict=True)):
                 mu[:, at] = own.mu[rng.integers(count)]
                 latest.append(own.mu + own.sigma * residuals[member] - turn.moving_mean[member])
-            state, log_mean = _resampled(
-                np.concatenate([latest, state[: -self.members]]), logs, rng
-            )
+            state, log_mean = resampled(np.concatenate([latest, state[: -self.members]]), logs, rng)
             total += log_mean
             noise = rng.standard_normal(state[..., turn.starting].shape)
             spread = np.einsum("ij...,jk...->ik...", turn.start_root, noise)
             state[..., turn.starting] = turn.start_mean[:, None] + spread
         rows = self.unlagged.take(self.rows)
         return replace(rows, parts={**rows.parts, "mu": mu[:, self.rows]}), total
-
-
-def _residuals(
-    family: Family, members: list[Predicted], turn: _Turn, rng: np.random.Generator
-) -> tuple[list[Floats], Floats]:
-    """Each member's residual, drawn given the answers; and their log weight."""
-    if isinstance(family, LaggedCounts):
-        return family.residuals_given(members, turn.y, turn.known, rng)
-    ends = [family.ends(own, y) for own, y in zip(members, turn.y, strict=True)]
-    nu = family.degrees_of_freedom(members[0].values)
-    scales = sum(
-        np.log(own.sigma) * (end.exact & known)
-        for own, end, known in zip(members, ends, turn.known, strict=True)
-    )
-    if len(members) == 1:
-        alone, logs = _residual(family.link, ends[0], turn.known[0], 0.0, 1.0, nu, rng)
-        return [alone], logs - scales
-    # The answer that says more goes first, so that the other is drawn given it.
-    says = turn.known * (1 + np.array([end.exact for end in ends]))
-    swap = says[1] > says[0]
-
-    def in_order(a: np.ndarray, b: np.ndarray) -> list[np.ndarray]:
-        return [np.where(swap, b, a), np.where(swap, a, b)]
-
-    fields = [in_order(*(getattr(end, name) for end in ends)) for name in ("low", "high", "exact")]
-    ends, known = [Ends(*each) for each in zip(*fields, strict=True)], in_order(*turn.known)
-    first, logs = _residual(family.link, ends[0], known[0], 0.0, 1.0, nu, rng)
-    variance = 1 - turn.rho**2
-    if nu is not None:
-        variance, nu = variance * (nu + first**2) / (nu + 1), nu + 1
-    second, more = _residual(
-        family.link, ends[1], known[1], turn.rho * first, np.sqrt(variance), nu, rng
-    )
-    return in_order(first, second), logs + more - scales
-
-
-def _residual(
-    link: str,
-    ends: Ends,
-    known: Mask,
-    centre: Floats | float,
-    scale: Floats | float,
-    nu: Floats | None,
-    rng: np.random.Generator,
-) -> tuple[Floats, Floats]:
-    low, high = (ends.low - centre) / scale, (ends.high - centre) / scale
-    z, logs = np.empty(low.shape), np.zeros(low.shape)
-    exact, within, size = known & ends.exact, known & ~ends.exact, low[..., ~known].shape
-    free = rng.standard_normal(size) if nu is None else rng.standard_t(nu, size)
-    z[..., ~known], z[..., exact] = from_normal(free, link), low[..., exact]
-    if exact.any():
-        logs += exact * (Conditional(low, 1.0, nu).log_density(np) - np.log(scale))
-    if within.any():
-        z[..., within], logs[..., within] = _truncated(
-            low[..., within], high[..., within], link, rng
-        )
-    return centre + scale * z, logs
-
-
-def _truncated(
-    low: Floats, high: Floats, link: str, rng: np.random.Generator
-) -> tuple[Floats, Floats]:
-    """A residual between these ends, and the log of their probability.
-
-    Four times as fast as on the log scale. Only a particle too unlikely to survive loses digits.
-    """
-    below, quantile = (
-        (special.expit, special.logit) if link == "logit" else (special.ndtr, special.ndtri)
-    )
-    sign = np.where(low + high > 0, -1.0, 1.0)
-    one, other = below(sign * low), below(sign * high)
-    share = np.clip(one + rng.random(one.shape) * (other - one), 1e-300, 1 - 1e-16)
-    return sign * quantile(share), np.log(np.abs(other - one) + 1e-300)
-
-
-def _resampled(state: Floats, logs: Floats, rng: np.random.Generator) -> tuple[Floats, Floats]:
-    """Systematic resampling of the particles, and the log of their mean weight."""
-    count, largest = len(logs), logs.max(axis=0)
-    below = np.cumsum(np.exp(logs - largest), axis=0)
-    marks = (np.arange(count)[:, None, None] + rng.random(largest.shape)) * below[-1] / count
-    chosen = np.zeros(marks.shape, np.intp)
-    for edge in below[:-1]:
-        chosen += marks > edge
-    return np.take_along_axis(state, chosen[None], axis=1), largest + np.log(below[-1] / count)

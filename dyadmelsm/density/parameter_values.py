@@ -6,11 +6,13 @@ from numbers import Real
 import numpy as np
 
 from dyadmelsm._util.arrays import Floats
+from dyadmelsm.density.coupling import shrink_until_possible, whitened
 from dyadmelsm.density.covariance import covariance, reported, root_from_partials
 from dyadmelsm.design.design import Design
-from dyadmelsm.design.priors.resolve import Priors, partial_shapes
+from dyadmelsm.design.priors.resolve import Priors, huang_wand_factors, partial_shapes
 from dyadmelsm.design.priors.stated import keys_of, without_spaces
 from dyadmelsm.errors import FormulaError, listing, suggestion
+from dyadmelsm.probability.huang_wand import draw_roots, partial_correlations
 from dyadmelsm.probability.links import link
 from dyadmelsm.probability.parameters import Parameter
 
@@ -31,6 +33,12 @@ def draw_parameters(design: Design, priors: Priors, n: int, rng: np.random.Gener
                 quantiles[key] = link(prior.link, frozen.ppf(low + shares * (high - low)), np)
             combined[j] = rng.permutation(quantiles[key])
         theta = np.linalg.solve(priors.weights, combined).T
+        for factor, nu in huang_wand_factors(design, priors).items():
+            partials = partial_correlations(draw_roots(factor.size, nu, (n,), rng))
+            places = np.array(factor.partials)
+            theta[:, places[places >= 0]] = np.arctanh(partials[:, places >= 0])
+        if design.coupling:
+            shrink_until_possible(design.coupling, theta)
         return reported(design, priors, theta, lambda f: root_from_partials(theta, f), np)
 
 
@@ -85,13 +93,18 @@ def _check_ranges(design: Design, values: Floats) -> None:
         may_be_whole = parameter.kind == "cor" and parameter.group != "residual"
         if parameter.link == "atanh" and abs(value) >= 1 + 1e-9 * may_be_whole:
             raise FormulaError(f'"{parameter.name}" must lie between -1 and 1, not at {value:g}.')
-    for places in design.family.rising:
+    for places in (x for k in design.responses for x in design.outcomes[k].family.rising):
         if (np.diff(values[list(places)]) <= 0).any():
             names = listing(design.names[place] for place in places)
             raise FormulaError(f"The thresholds must rise: {names}.")
 
 
 def _check_matrices(design: Design, values: Floats) -> None:
+    if design.coupling and np.linalg.eigvalsh(whitened(design, values, np))[0] <= 0:
+        raise FormulaError(
+            "No residuals can have these correlations at once, with the others at 0. Make them "
+            "smaller, or give rho and the correlations with the partner's other outcomes too."
+        )
     for grouping in (grouping for grouping in design.groupings if grouping.effects):
         if np.linalg.eigvalsh(covariance(grouping, values, standardised=True))[0] < -1e-6:
             places = np.unique(grouping.cor[grouping.cor >= 0])

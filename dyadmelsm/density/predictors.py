@@ -41,7 +41,7 @@ class Coefficients:
     def moving_mean(self, part: str) -> Array:
         """The level, with the terms that the calendar fixes and the occasion's own effects."""
         design, mean = self.design, self.level(part)
-        if part != "mu":
+        if not design.explains(part):
             return mean
 
         def on_calendar(column: Column) -> Floats | None:
@@ -69,6 +69,13 @@ class Coefficients:
                     if unknown in read and variable in (None, unknown.variable):
                         slopes[unknown] = slopes.get(unknown, 0.0) + weight * rest
         return slopes
+
+    def by_product(self, part: str) -> dict[tuple[Latent, ...], Array]:
+        """What multiplies each product of latent factors, the empty one first."""
+        return {
+            latents: self._of_product(part, lambda column: column.values, latents, False)
+            for latents in self._products(part)
+        }
 
     def _value(self, latent: Latent) -> Array:
         """Without a process only the outcome's own level is known, and stand-ins serve for the rest."""

@@ -4,7 +4,8 @@ docs/latent-values.md has the model. Each outcome is its moving mean plus a devi
 is a sum of levels and deviations. Rows are those of the grid, two for each occasion.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import cache, cached_property
 from math import pi, sqrt
 from typing import Any
@@ -12,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from dyadmelsm._util.arrays import Floats, Integers
+from dyadmelsm.density.coupling import pair_scales, whitened
 from dyadmelsm.density.predictors import Coefficients
 from dyadmelsm.design.design import Design, kind_of
 from dyadmelsm.design.other_rows import subset
@@ -45,8 +47,8 @@ class Process:
 
     def _level(self, k: int) -> Array:
         """By row. That of a predictor that never changes is its value."""
-        if not k:
-            return self.coefficients.level("mu")
+        if k in self.design.responses:
+            return self.coefficients.level(self.design.part_of("mu", k))
         if not self.design.outcomes[k].steady:
             return self.moving_mean(k)
         index = self.design.index
@@ -68,7 +70,7 @@ class Process:
         seen, values = self.design.seen(k), np.nan_to_num(self.design.outcomes[k].values)
         self.deviations[k] = self.xp.where(seen, values - self.moving_mean(k), sampled)
 
-    def predicted(self, k: int = 0) -> Predicted:
+    def predicted(self, k: int) -> Predicted:
         design = self.design
         parts = {
             kind_of(part): self.coefficients.predictor(part)
@@ -80,26 +82,62 @@ class Process:
         )
 
     def log_density(self) -> Array:
-        """Of every completed value, latent or seen. An outcome without lags is not among them."""
-        return sum(map(self._log_density_of, self.design.order), self._log_density_of_starts())
-
-    def _log_density_of(self, k: int) -> Array:
-        xp, family, at = (
-            self.xp,
-            self.design.outcomes[k].family,
-            np.flatnonzero(self.design.follows(k)),
+        """Of every completed value, latent or seen. A sole outcome without lags is not among them."""
+        each = {k: self._residuals(k) for k in self.design.order}
+        total = sum(
+            (self._log_density_of(k, *own) for k, own in each.items()),
+            self._log_density_of_starts(),
         )
-        rows, index = self.predicted(k).take(at), self.design.index.take(at)
-        z = ((self.moving_mean(k) + self.deviations[k])[..., at] - rows.mu) / rows.sigma
+        return total + self._log_coupling(each) if self.design.coupling else total
+
+    def _residuals(self, k: int) -> tuple[Predicted, Array]:
+        """In the rows that follow the outcome's model, with their linear predictors."""
+        at = np.flatnonzero(self.design.follows(k))
+        rows = self.predicted(k).take(at)
+        return rows, ((self.moving_mean(k) + self.deviations[k])[..., at] - rows.mu) / rows.sigma
+
+    def _forecast(self, k: int, rows: Predicted, z: Array) -> residuals.Forecast:
+        design, rho = self.design, 0 * z if rows.rho is None else rows.rho
+        if not (design.ar and k in design.responses):
+            return residuals.independent_occasions(rho)
+        index, phi = design.index.take(design.follows(k)), self.values[..., list(design.ar)]
+        return residuals.carried_over(index, z, rho, phi, self.xp)
+
+    def _log_density_of(self, k: int, rows: Predicted, z: Array) -> Array:
+        xp, family = self.xp, self.design.outcomes[k].family
         if family.link == "logit":
             by_row = z - 2 * xp.logaddexp(0, z)
         else:
-            forecast = residuals.independent_occasions(0 * z if rows.rho is None else rows.rho)
-            nu = family.degrees_of_freedom(self.values)
-            by_row = residuals.conditional(index, z, forecast, nu, index.member == 1).log_density(
-                xp
+            index, nu = (
+                self.design.index.take(self.design.follows(k)),
+                family.degrees_of_freedom(self.values),
             )
+            own = residuals.conditional(index, z, self._forecast(k, rows, z), nu, index.member == 1)
+            by_row = own.log_density(xp)
         return (by_row - xp.log(rows.sigma)).sum(axis=-1)
+
+    def _log_coupling(self, each: Mapping[int, tuple[Predicted, Array]]) -> Array:
+        """What the correlations between outcomes add to the densities of each one's pairs."""
+        xp, series = self.xp, []
+        for k in self.design.responses:
+            rows, z = each[k]
+            if self.design.members(k) == 1:
+                series.append(z)
+                continue
+            first, second = z[..., ::2], z[..., 1::2]
+            of_sum, of_difference = pair_scales(
+                0 * first if rows.rho is None else rows.rho[..., ::2], xp
+            )
+            series += [(first + second) / (2 * of_sum), (first - second) / (2 * of_difference)]
+        w, root = xp.stack(series, axis=-2), xp.linalg.cholesky(self.coupling)
+        n = np.arange(len(series))
+        by_value = (w**2 - xp.linalg.solve(root, w) ** 2) / 2 - xp.log(root[..., n, n])[..., None]
+        return by_value.sum(axis=(-1, -2))
+
+    @cached_property
+    def coupling(self) -> Array:
+        """The correlations of the responses' sums and differences of residuals."""
+        return whitened(self.design, self.values, self.xp)
 
     def _log_density_of_starts(self) -> Array:
         if not self.design.states:
@@ -130,6 +168,13 @@ class Process:
         M = self.transition()
         A, R, mean = M[..., :n], M[..., n:-1], M[..., -1:]
         P = R @ xp.swapaxes(R, -1, -2)
+        if self.design.coupling and self.design.outcomes[0].depth:
+            latest = [(k, 0) for k in self.design.responses]
+            own = R[
+                ..., [i for i, (k, _, lag) in enumerate(self.design.states) if (k, lag) in latest]
+            ]
+            between = (self.coupling - np.eye(len(self.design.coupling.cor)))[..., None, :, :]
+            P = P + own @ between @ xp.swapaxes(own, -1, -2)
         for _ in range(DOUBLINGS):
             mean, P, A = mean + A @ mean, P + A @ P @ xp.swapaxes(A, -1, -2), A @ A
         P = P * (1 + 1e-10 * np.eye(n))
@@ -153,8 +198,17 @@ class Process:
             starts[k][:, rows] = expected + own[..., i] * noise[..., i]
         return starts
 
+    def response_starts(self) -> tuple[Floats, Floats]:
+        """(states, draws, runs): the responses' mean before each run, given the predictors' values
+        there; and (states, states, draws, couples), the root of their covariance.
+        """
+        design, expected, cells = self.design, self.starts(None), self.start_cells[1]
+        own = [i for i, (k, _, _) in enumerate(design.states) if k in design.responses]
+        mean = np.array([expected[design.states[i][0]][:, cells[i]] for i in own])
+        return mean, self.start[1][..., own[0] :, own[0] :].transpose(2, 3, 0, 1)
+
     def transition(self) -> Array:
-        """[A | R | c] of s = A s + c + R e: the process near deviations of 0, on the first occasion."""
+        """[A | R | c] of s = A s + c + R w: the process near deviations of 0, on the first occasion."""
         design, xp, states = self.design, self.xp, self.design.states
         first = design.index.first_rows
 
@@ -181,8 +235,9 @@ class Process:
                 )
             )
             noise = unit[n + position]
-            if member:
-                noise = rho * unit[n + states.index((k, 0, 0))] + xp.sqrt(1 - rho**2) * noise
+            if design.members(k) == 2:
+                (of_sum, of_difference), at = pair_scales(rho, xp), n + states.index((k, 0, 0))
+                noise = of_sum * unit[at] + (1 - 2 * member) * of_difference * unit[at + 1]
             line = push * unit[-1] + sd * self._residual_sd(k) * noise
             for unknown, slope in own.slopes(mean).items():
                 source = self.number[unknown.variable]
@@ -201,8 +256,22 @@ class Process:
         return family.residual_sd() if nu is None else self.xp.sqrt(1 + 2 / nu)[..., None]
 
     def answers(self) -> Predicted:
-        """The outcome's linear predictors in the model's own rows."""
-        return self.predicted().take(np.flatnonzero(self.steps.is_row))
+        """The outcome's linear predictors in the model's own rows.
+
+        Latent values with ar(1), once they are filled in, give each row's forecast from its past.
+        """
+        k, xp = self.design.outcomes.index(self.design.outcome), self.xp
+        if not (self.design.ar and k in self.deviations):
+            return self.predicted(k).take(np.flatnonzero(self.steps.is_row))
+        rows, z = self._residuals(k)
+        forecast, index = self._forecast(k, rows, z), self.design.index.take(self.design.follows(k))
+        sd = xp.sqrt(forecast.variance)
+        parts = {"mu": rows.mu + rows.sigma * forecast.mean, "sigma": xp.log(rows.sigma * sd)}
+        if rows.rho is not None:
+            parts["rho"] = xp.arctanh(forecast.covariance / (sd * sd[..., index.partner_row]))
+        return replace(rows, parts=parts).take(
+            np.flatnonzero(self.steps.is_row[self.design.follows(k)])
+        )
 
 
 def _cholesky(matrices: Floats) -> Floats:

@@ -24,7 +24,7 @@ def with_predictors(
 ) -> Process:
     """Each predictor's unseen values: those `kept`, and else drawn given its past and the partner's."""
     process = Process(joint, values, effects)
-    for k in range(1, len(joint.outcomes)):
+    for k in joint.modelled:
         _fill(process, k, rng, kept)
     return process
 
@@ -61,7 +61,7 @@ def effects_given_predictors(
     matrix = covariance(unit, values)[:, None] * scales[..., None] * scales[..., None, :]
     # A draw from the prior, moved by its regression on each noisy mean, is a posterior draw.
     outcomes = [joint.predictors[effect.part].outcome for effect in unit.effects]
-    for k, e in sorted((k, e) for e, k in enumerate(outcomes) if k):
+    for k, e in sorted((k, e) for e, k in enumerate(outcomes) if k in joint.modelled):
         effect, process = unit.effects[e], Process(joint, values, [effects, *others])
         process.deviations = steady.deviations
         rows = np.flatnonzero(joint.seen(k) & (index.member == (effect.member or 0)))

@@ -13,7 +13,7 @@ from dyadmelsm.design.design import Design, Grouping
 from dyadmelsm.design.feedback import Feed
 from dyadmelsm.families.base import Family, Predicted
 from dyadmelsm.families.lagged_counts import LaggedCounts
-from dyadmelsm.probability.intervals import draw_within, from_normal
+from dyadmelsm.probability.intervals import Ends, draw_within, from_normal
 from dyadmelsm.probability.residuals import Timeline, draw_step, predict_step, update_step
 
 
@@ -128,6 +128,14 @@ def walk(
                 response[..., at] = answer = family.draw(own, drawn[member], rng)
             answer = np.where(answered[at], y[at], answer)
             z.append((answer - own.mu) / own.sigma)
+            if design.ar and family.is_coarse:
+                # It is the latent value that carries over.
+                centre, sd = before[member], np.sqrt(before[2 + member])
+                ends = family.ends(own, np.nan_to_num(y[at]))
+                ends = Ends((ends.low - centre) / sd, (ends.high - centre) / sd, ends.exact)
+                z[-1] = np.where(
+                    answered[at], centre + sd * draw_within(ends, "probit", rng), drawn[member]
+                )
             surprise[..., at] = np.where(at >= 0, answer - y[at], 0)
         state = update_step(before, z[0], z[1], *(1.0 * (turn >= 0))) if design.ar else state
     return Simulated(*(x[..., :-1] for x in (latent, scale, mean, response)))

@@ -8,6 +8,7 @@ from dyadmelsm.design.rows import Rows
 from dyadmelsm.errors import FormulaError
 from dyadmelsm.formula.algebra import INTERCEPT, Bracket
 from dyadmelsm.formula.coding import Column
+from dyadmelsm.formula.parts import kind_of
 from dyadmelsm.formula.scope import Levels
 
 
@@ -115,7 +116,11 @@ def _matrix(item: Placed, placed: list[Placed], apart: bool, latent_scale: bool)
     named = any(other.bracket.id is not None for other in placed)
     if named or item not in joining or (latent_scale and item.part == "sigma"):
         return item
-    if item.part == "rho" and not apart and any(other.group == "person" for other in joining):
+    if (
+        kind_of(item.part) == "rho"
+        and not apart
+        and any(other.group == "person" for other in joining)
+    ):
         return "person"
     return item.group
 

@@ -17,7 +17,7 @@ from dyadmelsm.design.joint import joint_design
 from dyadmelsm.design.latent import outcome_uses
 from dyadmelsm.design.one_with_many import RARE_OVERLAP, OneWithMany, overlap_matters
 from dyadmelsm.design.other_rows import coder
-from dyadmelsm.design.rows import model_rows
+from dyadmelsm.design.rows import Rows, model_rows
 from dyadmelsm.design.zero_spread import check_groups_vary
 from dyadmelsm.errors import DataError, FormulaError, listing
 from dyadmelsm.families.base import FamilyOptions
@@ -27,7 +27,7 @@ from dyadmelsm.formula.algebra import INTERCEPT, RightSide, Term
 from dyadmelsm.formula.coding import RUN_START, Coder, Column, Latent
 from dyadmelsm.formula.formula import Formula
 from dyadmelsm.formula.outcome import uses
-from dyadmelsm.formula.scope import COUPLES_OUTCOME, RULES, Levels, Scope, Value
+from dyadmelsm.formula.scope import COUPLES_OUTCOME, Levels, Scope, Value
 from dyadmelsm.probability.parameters import (
     Parameter,
     ParameterTable,
@@ -40,21 +40,9 @@ _CONSTANT = RightSide((INTERCEPT,))
 _AS_THEY_ARE = {"sigma": ("sd", "log"), "rho": ("cor", "atanh")}
 
 
-def build_design(
-    formula: Formula,
-    data: DyadData | pd.DataFrame,
-    family: FamilyOptions,
-    distinguishable: bool | None,
-    rows_of: Formula | None = None,
-    rules: int = RULES,
-    predictors: str = "latent",
-) -> Design:
-    return _Builder(
-        formula, data, family, distinguishable, rows_of or formula, rules, predictors
-    ).design()
+class Builder:
+    """Of one outcome's design. One of several is `given` its rows, and gets no joint design."""
 
-
-class _Builder:
     def __init__(
         self,
         formula: Formula,
@@ -64,7 +52,9 @@ class _Builder:
         rows_of: Formula,
         rules: int,
         predictors: str,
+        given: Rows | None = None,
     ) -> None:
+        self.is_one_of_several = given is not None
         self.formula, self.rules = formula, rules
         self.scope = Scope.of(data) if isinstance(data, DyadData) else None
         self.individuals = isinstance(data, DyadData) and data.index.individuals
@@ -73,7 +63,9 @@ class _Builder:
         self._check_needs_pairs()
         kind = outcome_rules.kind_of_family(family.name, formula)
         outcome_rules.check_parts(kind, formula)
-        self.rows = model_rows(formula, data, rows_of, kind, rules=rules, predictors=predictors)
+        self.rows = given or model_rows(
+            formula, data, rows_of, kind, rules=rules, predictors=predictors
+        )
         self.index = self.rows.index
         self.roles = self._roles(distinguishable)
         check_outcome_varies(self.rows, self.roles)
@@ -89,12 +81,13 @@ class _Builder:
 
     def design(self) -> Design:
         placed = [item for part in PARTS for item in self._placed(part)]
-        placed = self._across_dyads(placed)
+        self.placed = placed = self._across_dyads(placed)
         self._check_conditional(placed)
         self._settle_rho(placed)
         predictors = {part: self._predictor(part) for part in PARTS if part in self.sides}
         ar, intercepts = self._ar(), predictors["mu"].coef[:1].ravel().tolist()
         family = self.family.with_parameters(self.table, self.roles or (None, None), intercepts)
+        self.outside_groupings = tuple(self.table.parameters)
         builder = GroupingBuilder(self.index, self.roles, self.table)
         groupings = self._groupings(placed, builder)
         n_free = len(self.table.parameters)
@@ -121,7 +114,8 @@ class _Builder:
         design = outcome_rules.with_rating_scale(design, self.options)
         check(design, self.rows.names)
         has_lags = any(latent.is_lag for latent in design.latents)
-        if self.rules > 1 and (has_lags or self.rows.modelled):
+        needs_joint = has_lags or self.rows.modelled or design.has_inseparable_answers
+        if self.rules > 1 and needs_joint and not self.is_one_of_several:
             design = replace(design, joint=joint_design(design, self.rows, self.blocks, self.tau))
         if self.rules > 1:
             check_groups_vary(design, self.rows)
@@ -162,9 +156,11 @@ class _Builder:
 
     @property
     def _cross_lag_needs_rho(self) -> bool:
-        """Without it, a cross-lag would take up what partners share on one occasion."""
+        """Without it, a cross-lag or another outcome would take up what partners share on one occasion."""
         unsaid = "rho" not in self.formula.parts and self.index.paired.any()
-        return bool(unsaid) and outcome_rules.has_cross_lag(self.formula)
+        return bool(unsaid) and (
+            self.is_one_of_several or outcome_rules.has_cross_lag(self.formula)
+        )
 
     def _roles(self, distinguishable: bool | None) -> tuple[str, ...]:
         roles = self.index.roles
@@ -375,13 +371,15 @@ class _Builder:
         brackets.check_groupings_differ(by_name)
         self.tau = self._tau(by_name[unit])
         of_pairs = {unit, *(item.group for item in placed if item.of_both)}
+        self.notes_on_blocks: list[str] = []
         blocks = {
             name: brackets.blocks(
-                items, apart if name in of_pairs else None, latent_scale, self.notes
+                items, apart if name in of_pairs else None, latent_scale, self.notes_on_blocks
             )
             for name, items in by_name.items()
         }
         self.blocks = blocks[unit]
+        self.notes += self.notes_on_blocks
         return [
             builder.build(
                 name,

@@ -10,10 +10,12 @@ import pandas as pd
 
 from dyadmelsm._util.arrays import Floats, Integers, Mask
 from dyadmelsm.data.index import Index
+from dyadmelsm.errors import FormulaError, listing
 from dyadmelsm.families.base import Answers, Family
 from dyadmelsm.families.parts import PARTS
 from dyadmelsm.formula.algebra import Term
 from dyadmelsm.formula.coding import Column, Latent, Unknown
+from dyadmelsm.formula.parts import kind_of, outcome_of, own_part
 from dyadmelsm.probability.parameters import Parameter
 
 LABELS = ("kind", "part", "term", "partner", "part2", "term2", "partner2", "group")
@@ -45,15 +47,6 @@ class Outcome:
     def take(self, rows: Integers) -> "Outcome":
         trials = None if self.trials is None else self.trials[rows]
         return replace(self, values=self.values[rows], trials=trials)
-
-
-def own_part(kind: str, variable: str) -> str:
-    """The name of a part of a predictor's own model."""
-    return f"{kind}({variable})"
-
-
-def kind_of(part: str) -> str:
-    return part.partition("(")[0]
 
 
 @dataclass(frozen=True, eq=False)
@@ -184,6 +177,20 @@ class Grouping:
 
 
 @dataclass(frozen=True, eq=False)
+class Coupling:
+    """The correlations between the residuals of different outcomes, member by member.
+
+    Outcomes stand in the order of `Design.responses`. density/coupling.py has the model.
+    """
+
+    members: int
+    cor: Integers  # the parameter of each pair of series, or -1
+    # While sampling, the same places hold the correlations of each pair's sum and difference.
+    whitened: Integers
+    rho: tuple[tuple[tuple[int, float], ...], ...]  # the terms of each outcome's average Fisher z
+
+
+@dataclass(frozen=True, eq=False)
 class Design:
     """Everything that an engine needs to know of a model, priors apart.
 
@@ -212,6 +219,13 @@ class Design:
     # In that design: its rows, and the varying predictors that are part of the moving mean.
     steps: Steps | None = None
     moving: frozenset[str] = frozenset()
+    # The outcomes that have a formula, each after those that it follows on one occasion.
+    responses: tuple[int, ...] = (0,)
+    # With several, the rows are those with any answer, and parts have names such as "sigma(na)".
+    coupling: Coupling | None = None
+    equations: tuple["Design", ...] = ()  # each as if it were alone; see `other_rows.equation`
+    qualified: tuple[str, ...] = ()  # in such an equation: its parameters' names in the whole
+    focus: int | None = 0  # the response that `outcome` means, if any
 
     @cached_property
     def names(self) -> list[str]:
@@ -225,7 +239,26 @@ class Design:
     @property
     def outcome(self) -> Outcome:
         """The one that the user's formula explains."""
-        return self.outcomes[0]
+        if self.focus is None:
+            names = listing(self.outcomes[k].name for k in sorted(self.responses))
+            raise FormulaError(
+                f"That is for a model of one outcome, and this one has several ({names}). Fit one "
+                "of them alone."
+            )
+        return self.outcomes[self.focus]
+
+    @property
+    def has_several_outcomes(self) -> bool:
+        return len(self.responses) > 1
+
+    @property
+    def modelled(self) -> range:
+        """The outcomes of a joint design that are predictors with a model of their own."""
+        return range(len(self.responses), len(self.outcomes))
+
+    def explains(self, part: str) -> bool:
+        """Whether the user's formulas hold this part, and not a predictor's own model."""
+        return self.predictors[part].outcome in self.responses
 
     @property
     def family(self) -> Family:
@@ -292,7 +325,8 @@ class Design:
     @property
     def has_retired_lags(self) -> bool:
         """Whether it was saved in format 1, when lags began anew after each gap."""
-        return self.joint is None and self.steps is None and any(x.is_lag for x in self.latents)
+        alone = self.joint is None and self.steps is None and not self.qualified
+        return alone and any(x.is_lag for x in self.latents)
 
     def check_not_retired(self) -> None:
         if self.has_retired_lags:
@@ -305,15 +339,15 @@ class Design:
     @property
     def predicting_levels(self) -> set[str]:
         """The predictors whose latent level has a coefficient of its own, as in between(x)."""
-        changing = (
-            {x.name for x in self.joint.outcomes[1:] if not x.steady} if self.joint else set()
-        )
+        outcomes = [self.joint.outcomes[k] for k in self.joint.modelled] if self.joint else []
+        changing = {outcome.name for outcome in outcomes if not outcome.steady}
         return {
             latent.weights[0][0].variable for latent in self.latents if latent.steady
         } & changing
 
     def part_of(self, kind: str, outcome: int) -> str:
-        return own_part(kind, self.outcomes[outcome].name) if outcome else kind
+        named = outcome or self.has_several_outcomes
+        return own_part(kind, self.outcomes[outcome].name) if named else kind
 
     def latent_average(self, latent: Latent) -> Floats:
         return np.take(
@@ -324,27 +358,55 @@ class Design:
         """Whether a column that varies is part of the moving mean, rather than a push from it."""
         return bool(key) and key <= self.moving and all(latent.steady for latent in latents)
 
+    def places_in(self, larger: "Design") -> list[int]:
+        """Where its parameters stand among those of its joint design, or of all outcomes."""
+        places = {name: place for place, name in enumerate(larger.names)}
+        return [places[name] for name in self.qualified or self.names]
+
+    def effects_in(self, larger: "Design") -> list[int]:
+        """The same for the unit's effects."""
+        keys = [(e.part, e.column.label, e.group, e.member) for e in larger.groupings[0].effects]
+        return [
+            keys.index((part, e.column.label, e.group, e.member))
+            for e in self.groupings[0].effects
+            for part in [own_part(e.part, self.outcome.name) if self.qualified else e.part]
+        ]
+
     @cached_property
     def places_in_joint(self) -> list[int]:
         assert self.joint is not None
-        return [self.joint.names.index(name) for name in self.names]
+        return self.places_in(self.joint)
 
     @cached_property
     def effects_in_joint(self) -> list[int]:
-        """Where the unit's effects stand among the joint design's."""
         assert self.joint is not None
-        keys = [(e.name, e.group, e.member) for e in self.joint.groupings[0].effects]
-        return [keys.index((e.name, e.group, e.member)) for e in self.groupings[0].effects]
+        return self.effects_in(self.joint)
+
+    @property
+    def has_inseparable_answers(self) -> bool:
+        """Whether only their latent values give coarse answers a density: with ar(1), or a t."""
+        family, values = self.family, np.zeros(len(self.parameters))
+        return family.is_coarse and (bool(self.ar) or family.degrees_of_freedom(values) is not None)
+
+    @cached_property
+    def completes_responses(self) -> bool:
+        """Whether a joint design has the responses' values on every occasion."""
+        return self.has_several_outcomes or self.outcome.depth > 0 or self.has_inseparable_answers
+
+    @property
+    def is_filtered(self) -> bool:
+        """Whether a Kalman filter can integrate the response's missed values out."""
+        return not self.has_several_outcomes and self.outcome.depth > 0 and self.family.is_normal
 
     @property
     def order(self) -> list[int]:
         """The outcomes of a joint design that are completed. Each follows from those before it."""
-        return [*range(1, len(self.outcomes)), *([0] if self.outcome.depth else [])]
+        return [*self.modelled, *(self.responses if self.completes_responses else ())]
 
     @property
     def fills_answers(self) -> bool:
-        """Whether the outcome's own series decides each answer, and so gives their likelihood."""
-        return self.outcome.depth > 0 and self.family.has_residual
+        """Whether the responses' own series decide each answer, and so give their likelihood."""
+        return self.completes_responses and self.outcomes[0].family.has_residual
 
     def members(self, outcome: int) -> int:
         assert self.steps is not None
@@ -407,4 +469,10 @@ class Design:
     def table(self) -> pd.DataFrame:
         """The labels of each parameter."""
         rows = [[getattr(parameter, label) for label in LABELS] for parameter in self.parameters]
-        return pd.DataFrame(rows, pd.Index(self.names, name="name"), list(LABELS), dtype="str")
+        table = pd.DataFrame(rows, pd.Index(self.names, name="name"), list(LABELS), dtype="str")
+        for end in ("", "2") if self.has_several_outcomes else ():
+            parts = table[f"part{end}"]
+            outcomes = parts.map(outcome_of, na_action="ignore").astype("str")
+            table.insert(list(table).index(f"part{end}"), f"outcome{end}", outcomes)
+            table[f"part{end}"] = parts.map(kind_of, na_action="ignore").astype("str")
+        return table

@@ -91,17 +91,17 @@ def on_grid(joint: Design, design: Design, rows: Rows, lead: int) -> Design:
     """The structure of `joint`, on the occasions around the `rows` that `design` stands on."""
     grid = Grid(rows, lead)
     index, n = grid.index, len(grid.index)
-    trials = design.outcome.trials
     outcomes = [
         replace(
-            joint.outcome,
-            values=grid.scattered(design.outcome.values),
-            trials=None if trials is None else grid.scattered(trials, 0.0),
+            outcome,
+            values=grid.scattered(own.values),
+            trials=None if own.trials is None else grid.scattered(own.trials, 0.0),
         )
+        for outcome, own in zip(joint.outcomes, design.outcomes, strict=False)
     ]
-    for outcome, variable in zip(joint.outcomes[1:], rows.modelled, strict=True):
-        outcomes.append(replace(outcome, values=grid.values_of(variable)))
-    by_name = {outcome.name: outcome for outcome in outcomes[1:]}
+    for k, variable in zip(joint.modelled, rows.modelled, strict=True):
+        outcomes.append(replace(joint.outcomes[k], values=grid.values_of(variable)))
+    by_name = {outcomes[k].name: outcomes[k] for k in joint.modelled}
     piece_values = cache(grid.values_of_piece)
 
     @cache

@@ -2,22 +2,25 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
-from itertools import combinations
+from itertools import combinations, permutations
 
 import numpy as np
 
-from dyadmelsm._util.arrays import Integers, nests
+from dyadmelsm._util.arrays import Integers, Mask, nests
 from dyadmelsm.data.index import Index
 from dyadmelsm.design.brackets import Block, Placed
-from dyadmelsm.design.design import CorrelationFactor, Effect, Grouping, Loading, Spread, kind_of
+from dyadmelsm.design.design import CorrelationFactor, Effect, Grouping, Loading, Predictor, Spread
 from dyadmelsm.errors import FormulaError
 from dyadmelsm.families.parts import PARTS
 from dyadmelsm.formula.algebra import Term
 from dyadmelsm.formula.coding import Column
+from dyadmelsm.formula.parts import kind_of
 from dyadmelsm.formula.scope import Levels
 from dyadmelsm.probability.parameters import Parameter, ParameterTable, coefficient_name
 
 MAX_EFFECTS = 60
+
+type Predicts = Callable[[Effect, Effect], bool]  # of a level, and then an effect
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,7 +36,7 @@ class GroupingBuilder:
         levels: Levels,
         blocks: list[Block],
         tau: Mapping[Placed, tuple[Column, ...]],
-        predicts: Callable[[Effect, Effect], bool] = lambda level, effect: False,
+        predicts: Predicts = lambda level, effect: False,
     ) -> Grouping:
         """Where one effect is a latent level that `predicts` another, they are uncorrelated."""
         wanted = [
@@ -58,21 +61,19 @@ class GroupingBuilder:
             replace(effect, spreads=tuple(self._spread(effect, c) for c in tau.get(want[0], ())))
             for effect, want in zip(effects, wanted, strict=True)
         ]
-        cor = np.full((len(effects), len(effects)), -1)
+        follows = _follows(effects, predicts)
+        cor = np.full(follows.shape, -1)
         for (i, a), (j, b) in combinations(enumerate(effects), 2):
-            if predicts(a, b) or predicts(b, a):
+            if follows[i, j] or follows[j, i]:
                 continue
             if a.block == b.block and (blocks[a.block].joined or a.member == b.member):
                 cor[i, j] = cor[j, i] = self._correlation(a, b, effects)
         factors = [
             factor
             for number, block in enumerate(blocks)
-            for factor in self._factors(effects, number, block.joined, cor)
+            for factor in self._factors(effects, number, block.joined, cor, follows)
         ]
-        predicted = [
-            (i, *(j for j, a in enumerate(effects) if a.block == b.block and predicts(a, b)))
-            for i, b in enumerate(effects)
-        ]
+        predicted = [(i, *np.flatnonzero(levels).tolist()) for i, levels in enumerate(follows)]
         steady = term is None or nests(self.index.person, levels.codes)
         return Grouping(
             name,
@@ -141,12 +142,18 @@ class GroupingBuilder:
         return self.table.add(Parameter(name, "cor", *ends, group, link="atanh"))
 
     def _factors(
-        self, effects: list[Effect], block: int, joined: bool, cor: Integers
+        self, effects: list[Effect], block: int, joined: bool, cor: Integers, follows: Mask
     ) -> list[CorrelationFactor]:
         inside = [i for i, effect in enumerate(effects) if effect.block == block]
-        # Predictors' levels, then intercepts: a slope's SD is more often near 0, and every later partial correlation
-        # would depend on its ill-determined ones.
-        inside.sort(key=lambda i: (effects[i].part in PARTS, bool(effects[i].column.term.factors)))
+        # Levels before what they predict, and intercepts before slopes: a slope's SD is more often
+        # near 0, and every later partial correlation would depend on its ill-determined ones.
+        inside.sort(
+            key=lambda i: (
+                follows[i].sum() if follows[:, i].any() else len(effects),
+                effects[i].part in PARTS,
+                bool(effects[i].column.term.factors),
+            )
+        )
         common, first, second = (
             [i for i in inside if effects[i].member == m] for m in (None, 0, 1)
         )
@@ -167,6 +174,40 @@ class GroupingBuilder:
         across = tuple(int(cor[first[i], second[j]]) for i in range(len(first)) for j in range(i))
         differences = CorrelationFactor(len(first), across, tuple(pairs(-1)))
         return [replace(sums, loadings=(*pairs(1), *whole)), differences]
+
+
+def level_predicts(predictors: Mapping[str, Predictor], means: Mapping[str, str]) -> Predicts:
+    """Whether a fixed effect already says how an effect depends on a random intercept of the mean.
+
+    `means` names the variable of each mean whose level is latent.
+    """
+
+    def predicts(level: Effect, effect: Effect) -> bool:
+        if level.part not in means or level.column.term.factors or effect.part not in predictors:
+            return False
+        for column in predictors[effect.part].columns:
+            for latent in column.latents:
+                rest = {factor for factor in column.term.identity if str(factor) != latent.label}
+                if rest != effect.column.term.identity:
+                    continue
+                for unknown, _ in latent.weights:
+                    either = None in (level.member, effect.member)
+                    whose = either or level.member == (effect.member or 0) ^ unknown.of_partner
+                    if (unknown.variable, unknown.lag) == (means[level.part], None) and whose:
+                        return True
+        return False
+
+    return predicts
+
+
+def _follows(effects: list[Effect], predicts: Predicts) -> Mask:
+    """For each effect, the levels in its block that predict it, directly or through other levels."""
+    follows = np.zeros((len(effects), len(effects)), bool)
+    for (i, effect), (j, level) in permutations(enumerate(effects), 2):
+        follows[i, j] = level.block == effect.block and predicts(level, effect)
+    while (more := follows @ follows & ~follows).any():
+        follows |= more
+    return follows
 
 
 def _plain_factor(members: list[int], cor: Integers) -> CorrelationFactor:

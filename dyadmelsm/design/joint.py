@@ -12,15 +12,16 @@ import numpy as np
 from dyadmelsm._util.arrays import Floats
 from dyadmelsm.design.brackets import Block, Placed
 from dyadmelsm.design.calendar_terms import calendar_rule
-from dyadmelsm.design.design import Design, Effect, Outcome, Predictor, Steps, own_part
+from dyadmelsm.design.design import Design, Outcome, Predictor, Steps
 from dyadmelsm.design.grid import on_grid
-from dyadmelsm.design.groupings import GroupingBuilder
+from dyadmelsm.design.groupings import GroupingBuilder, level_predicts
 from dyadmelsm.design.latent import Modelled
 from dyadmelsm.design.rows import Rows
 from dyadmelsm.errors import FormulaError
 from dyadmelsm.families.gaussian import Gaussian
 from dyadmelsm.formula.algebra import INTERCEPT, Bracket, Term
 from dyadmelsm.formula.coding import Column, Latent, Unknown, ones
+from dyadmelsm.formula.parts import kind_of, own_part
 from dyadmelsm.formula.scope import Levels, Value
 from dyadmelsm.formula.syntax import Node
 from dyadmelsm.probability.parameters import Parameter, ParameterTable, coefficient_name
@@ -61,7 +62,7 @@ def joint_design(
         },
         blocks,
         tau,
-        [outcome.name for outcome in offered.outcomes[1:] if _partners_mirror(outcome)],
+        [x.name for x in offered.outcomes[len(design.outcomes) :] if _partners_mirror(x)],
     )
 
 
@@ -74,7 +75,9 @@ def _depths(design: Design, rows: Rows) -> list[int]:
         return max((u.lag or 0 for u in unknowns if u.variable == name), default=0)
 
     own = [0 if variable.steady else max(1, longest(variable.name)) for variable in rows.modelled]
-    return [longest(design.outcome.name), *own]
+    responses = [longest(outcome.name) for outcome in design.outcomes]
+    # An outcome without a lag of its own still hands on the lags of those that it follows.
+    return [*(max(depth, 1) if any(responses) else 0 for depth in responses), *own]
 
 
 class _JointBuilder:
@@ -90,7 +93,8 @@ class _JointBuilder:
             for piece in column.pieces
             if isinstance(rows.factors[piece.factor], Value)
         }
-        self.offsets = {piece.label for c in design.predictors["mu"].offsets for piece in c.pieces}
+        offsets = [column for each in design.predictors.values() for column in each.offsets]
+        self.offsets = {piece.label for column in offsets for piece in column.pieces}
 
     def _values(self, label: str) -> Floats:
         value = self.rows.factors[self.pieces[label].factor]
@@ -152,9 +156,9 @@ class _JointBuilder:
         table = ParameterTable()
         for parameter in public.parameters[: public.n_free]:
             table.add(parameter)
-        outcomes = [replace(public.outcome, depth=self.depths[0])]
+        outcomes = [replace(x, depth=d) for x, d in zip(public.outcomes, self.depths, strict=False)]
         predictors = dict(public.predictors)
-        for k, variable in enumerate(self.variables, 1):
+        for k, variable in enumerate(self.variables, len(outcomes)):
             name, family = variable.name, Gaussian(link="identity")
             outcomes.append(
                 Outcome(
@@ -176,9 +180,11 @@ class _JointBuilder:
                 predictors[part] = self._predictor(table, part, k, columns, by_role)
         builder, unit = GroupingBuilder(public.index, public.roles, table), public.groupings[0]
         levels = Levels(unit.level, unit.levels)
-        unit = builder.build(
-            unit.name, unit.term, levels, self._blocks(blocks), tau, self._predicts
-        )
+        means_of = {own_part("mu", v.name): v.name for v in self.variables} | {
+            public.part_of("mu", k): public.outcomes[k].name for k in public.responses
+        }
+        predicts = level_predicts(public.predictors, means_of)
+        unit = builder.build(unit.name, unit.term, levels, self._blocks(blocks), tau, predicts)
         n_free = len(table.parameters)
         unit = builder.with_tau_intercepts(unit)
         varying = {
@@ -197,6 +203,7 @@ class _JointBuilder:
             moving=frozenset(on_calendar | self.offsets),
             steps=Steps(0, np.empty(0, bool), np.empty(0, bool), self.paired),
             notes=(),
+            equations=(),
         )
         joint = on_grid(joint, public, self.rows, max(self.depths))
         assert joint.steps is not None
@@ -238,7 +245,7 @@ class _JointBuilder:
             entries[variable] = (item, self.intercept)
 
         def may_join(block: Block) -> bool:
-            items = [item for item, c in block.entries if (item.part, c.term) == ("mu", INTERCEPT)]
+            items = [i for i, c in block.entries if (kind_of(i.part), c.term) == ("mu", INTERCEPT)]
             apart = self.paired and not block.joined and any(i.per_member for i, _ in block.entries)
             return bool(items) and not apart
 
@@ -250,25 +257,6 @@ class _JointBuilder:
         return blocks + [
             Block((entry,)) for variable, entry in entries.items() if not variable.centred
         ]
-
-    def _predicts(self, level: Effect, effect: Effect) -> bool:
-        """Whether a fixed effect already says how this effect depends on a predictor's level."""
-        if effect.part not in self.public.predictors or level.part in self.public.predictors:
-            return False
-        variable = next(v for v in self.variables if own_part("mu", v.name) == level.part)
-        for column in self.public.predictors[effect.part].columns:
-            for piece in column.pieces:
-                latent = self.rows.factors[piece.factor]
-                if not isinstance(latent, Latent):
-                    continue
-                if column.term.identity - {piece.factor} != effect.column.term.identity:
-                    continue
-                for unknown, _ in latent.weights:
-                    either = None in (level.member, effect.member)
-                    whose = either or level.member == (effect.member or 0) ^ unknown.of_partner
-                    if (unknown.variable, unknown.lag) == (variable.name, None) and whose:
-                        return True
-        return False
 
 
 def _distinct_columns(joint: Design, part: str) -> list[bool]:

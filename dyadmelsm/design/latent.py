@@ -12,12 +12,14 @@ import numpy as np
 from dyadmelsm._util.arrays import Floats, Mask, nests
 from dyadmelsm.data.index import Index
 from dyadmelsm.design.calendar_terms import calendar_rule, filled, person_means
+from dyadmelsm.design.outcome_factors import outcome_factors, unknowns_of, uses_any
 from dyadmelsm.errors import FormulaError
 from dyadmelsm.formula.algebra import Term
 from dyadmelsm.formula.coding import Latent, Unknown
 from dyadmelsm.formula.formula import Formula
 from dyadmelsm.formula.linear import LinearForm, Reading
 from dyadmelsm.formula.outcome import Use, latent_use, uses
+from dyadmelsm.formula.parts import kind_of
 from dyadmelsm.formula.scope import Levels, Scope, Value
 from dyadmelsm.formula.syntax import Node
 from dyadmelsm.formula.transforms import evaluate, is_steady, linear_form
@@ -68,7 +70,7 @@ def outcome_uses(formula: Formula) -> dict[Node, Use]:
 
 
 def is_conditional(formula: Formula) -> bool:
-    every = (use for factor in formula.factors for use in uses(factor, formula.outcome))
+    every = (use for each in formula.each for f in each.factors for use in uses(f, each.outcome))
     return any(use.of_partner and (use.mean or not use.lag) for use in every)
 
 
@@ -84,7 +86,8 @@ class Planner:
         models_predictors: bool,
     ) -> None:
         self.scope, self.formula, self.factors = scope, formula, factors
-        self.uses = outcome_uses(formula)
+        self.uses = {} if formula.equations else outcome_uses(formula)
+        self.of_outcomes = outcome_factors(formula, scope.learned)
         self.forms: dict[Node, LinearForm] = {}
         self.variables: dict[Node, Modelled] = {}
         self.barred: dict[Node, LinearForm] = {}
@@ -95,7 +98,7 @@ class Planner:
     @property
     def never_missing(self) -> set[Node]:
         """The factors for lack of which no row is dropped."""
-        return {*self.uses, *self.forms}
+        return {*self.uses, *self.of_outcomes, *self.forms}
 
     def _find_forms(self, groups: Mapping[Term, Levels]) -> None:
         sides = {part: side for part, side in self.formula.parts.items() if "tau_" not in part}
@@ -124,7 +127,7 @@ class Planner:
         value = self.factors[factor]
         if value.levels is not None or value.data.ndim > 1 or value.missing.all():
             return None
-        if factor.is_call("offset") or any(uses(factor, self.formula.outcome)):
+        if factor.is_call("offset") or uses_any(factor, self.formula):
             return None
         form = linear_form(factor, self.scope.learned)
         if len({reading.variable for reading in form.weights}) != 1:
@@ -143,15 +146,18 @@ class Planner:
             )
         return form
 
-    def plan(self, y: Floats, kept: Mask, paired: Mask) -> LatentPlan:
+    def plan(self, outcomes: Mapping[str, Floats], kept: Mask, paired: Mask) -> LatentPlan:
         """`kept` are the rows of the model, and `paired` those whose partner's row is one too."""
-        index = self.scope.index
+        index, y = self.scope.index, outcomes[str(self.formula.outcome)]
         if index is None:
             return LatentPlan(self._of_outcome(y), (), ())
-        of_outcome = self._of_outcome(np.where(kept, y, np.nan))
-        has_lags = any(not use.mean for use in self.uses.values())
+        of_outcome = self._of_outcome(np.where(kept, y, np.nan)) | {
+            factor: _with_average(latent, outcomes, index)
+            for factor, latent in self.of_outcomes.items()
+        }
+        has_lags = any(u.lag for latent in of_outcome.values() for u, _ in latent.weights)
         outside_rho = {
-            f for p, side in self.formula.parts.items() if p != "rho" for f in side.factors
+            f for p, side in self.formula.parts.items() if kind_of(p) != "rho" for f in side.factors
         }
 
         def needs_model(factor: Node, form: LinearForm) -> bool:
@@ -185,15 +191,8 @@ class Planner:
         return latents
 
     def _of_predictor(self, factor: Node, form: LinearForm, kept: Mask) -> Latent:
-        """A value is its level plus a deviation, or its level alone if it never changes."""
         variable = self.variables[_variable(form)]
-        weights: dict[Unknown, float] = {}
-        for reading, weight in form.weights.items():
-            level = Unknown(variable.name, reading.of_partner and not variable.of_couple)
-            changes = not (reading.level or variable.steady)
-            for unknown in (level, replace(level, lag=reading.lag)) if changes else (level,):
-                weights[unknown] = weights.get(unknown, 0.0) + weight
-        weights = {unknown: weight for unknown, weight in weights.items() if weight}
+        weights = unknowns_of(form, variable.name, variable.steady, variable.of_couple)
         average: tuple[float, ...] = (0.0, 0.0)
         if any(unknown.lag is None for unknown in weights):
             values = filled(self.factors[factor].data, self.index)
@@ -218,11 +217,37 @@ def _person_means(scope: Scope, node: Node, y: Floats) -> Floats:
     return np.where(counts > 0, totals / np.maximum(counts, 1), np.nan)
 
 
-def with_stand_in(latent: Latent, value: Value, y: Floats, index: Index, outcome: str) -> Latent:
+def _with_average(latent: Latent, outcomes: Mapping[str, Floats], index: Index) -> Latent:
+    """For a factor of one of several outcomes."""
+    y = outcomes[latent.weights[0][0].variable]
+    known = ~np.isnan(y)
+    if not known.any():
+        return latent
+    means = [y[known & own if (known & own).any() else known].mean() for own in index.member_masks]
+    levels = [(unknown.of_partner, w) for unknown, w in latent.weights if unknown.lag is None]
+    each = [sum(w * means[member ^ of_partner] for of_partner, w in levels) for member in (0, 1)]
+    each.append(sum(w for _, w in levels) * y[known].mean())
+    return replace(latent, average=tuple(float(latent.constant + x) for x in each))
+
+
+def with_stand_in(
+    latent: Latent, value: Value, outcomes: Mapping[str, Floats], index: Index
+) -> Latent:
     """The factor with `observed` values in these rows: those seen, and averages in the gaps."""
     (unknown, _), *_ = latent.weights
-    if unknown.variable != outcome:
+    if (y := outcomes.get(unknown.variable)) is None:
         return replace(latent, observed=filled(value.data, index))
-    means = person_means(y, index)[index.person ^ unknown.of_partner]
-    observed = value.data - means if latent.is_lag else means + latent.constant
-    return replace(latent, observed=np.nan_to_num(observed))
+    means = person_means(y, index)
+    if len(outcomes) == 1:
+        own = means[index.person ^ unknown.of_partner]
+        observed = value.data - own if latent.is_lag else own + latent.constant
+        return replace(latent, observed=np.nan_to_num(observed))
+    deviations = np.append(np.nan_to_num(y - means[index.person]), 0.0)
+    means = np.where(np.isnan(means), np.nanmean(y) if np.isfinite(y).any() else 0.0, means)
+    observed = np.full(len(y), latent.constant)
+    for unknown, weight in latent.weights:
+        if unknown.lag is None:
+            observed += weight * means[index.person ^ unknown.of_partner]
+        else:
+            observed += weight * deviations[index.earlier_row(unknown.lag, unknown.of_partner)]
+    return replace(latent, observed=observed)

@@ -15,6 +15,7 @@ from dyadmelsm.design.rows import Rows
 from dyadmelsm.errors import DataError
 from dyadmelsm.families.base import Answers, Family
 from dyadmelsm.formula.coding import Coder, Column, Latent
+from dyadmelsm.formula.parts import kind_of
 from dyadmelsm.formula.scope import Levels, Value
 
 
@@ -42,8 +43,8 @@ def _mapped(
     of_spread = cache(of_spread) if of_spread else convert
 
     def used(part: str, predictor: Predictor) -> Mask:
-        if design.steps:
-            return ~np.isnan(fields["outcomes"][predictor.outcome].values)
+        if design.steps or design.has_several_outcomes:
+            return ~np.isnan(fields.get("outcomes", design.outcomes)[predictor.outcome].values)
         return paired if part == "rho" else np.ones(len(paired), bool)
 
     predictors = {
@@ -108,9 +109,31 @@ def subset(design: Design, rows: Integers, keep_levels: bool | Sequence[Integers
             steps.lead, steps.is_start[rows], steps.is_row[rows], steps.paired, origin
         )
     fields["joint"] = design.joint and _joint_subset(design.joint, rows, kept)
+    fields["equations"] = tuple(subset(each, rows, kept).design for each in design.equations)
     return Part(
         _mapped(design, convert, levels, index.partner_row >= 0, **fields), rows, tuple(kept)
     )
+
+
+def equations(design: Design) -> list[Design]:
+    """Each of several outcomes as a model of its own, on the rows with its answer.
+
+    Its joint design is that of all, which its latent factors come from. One outcome is itself.
+    """
+    if not design.equations:
+        return [design]
+    if "equations" not in design.kept:
+        found = []
+        for k, whole in enumerate(design.equations):
+            own = subset(whole, np.flatnonzero(~np.isnan(whole.outcome.values)), True).design
+            if (joint := design.joint) and joint.steps:
+                is_row = joint.steps.is_row & ~np.isnan(joint.outcomes[k].values)
+                own = replace(
+                    own, joint=replace(joint, focus=k, steps=replace(joint.steps, is_row=is_row))
+                )
+            found.append(own)
+        design.kept["equations"] = found
+    return design.kept["equations"]
 
 
 def _joint_subset(joint: Design, rows: Integers, levels: Sequence[Integers]) -> Design:
@@ -118,10 +141,10 @@ def _joint_subset(joint: Design, rows: Integers, levels: Sequence[Integers]) -> 
     assert joint.steps is not None
     is_row = np.zeros(joint.n_rows, bool)
     is_row[np.flatnonzero(joint.steps.is_row)[rows]] = True
-    outcome = replace(joint.outcome, values=np.where(is_row, joint.outcome.values, np.nan))
-    joint = replace(
-        joint, outcomes=(outcome, *joint.outcomes[1:]), steps=replace(joint.steps, is_row=is_row)
-    )
+    outcomes = list(joint.outcomes)
+    for k in joint.responses if joint.focus is None else [joint.focus]:
+        outcomes[k] = replace(outcomes[k], values=np.where(is_row, outcomes[k].values, np.nan))
+    joint = replace(joint, outcomes=tuple(outcomes), steps=replace(joint.steps, is_row=is_row))
     return subset(joint, np.flatnonzero(np.isin(joint.index.dyad, levels[0])), levels).design
 
 
@@ -138,7 +161,7 @@ def in_chunks(
 
 
 def coder(rows: Rows, part: str) -> Coder:
-    if part == "rho":
+    if kind_of(part) == "rho":
         return Coder(rows.factors, rows.index.dyad, rows.index.paired)
     return Coder(rows.factors, rows.index.person, np.ones(len(rows.index), bool))
 
@@ -161,14 +184,15 @@ def on_rows(design: Design, rows: Rows) -> Part:
         index.partner_row >= 0,
         lambda part, column: replace(coder(rows, part), factors=rows.as_observed).again(column),
         index=index,
-        outcomes=(
-            replace(
-                design.outcome,
-                values=_coded(rows.answers, design.family),
-                trials=rows.answers.trials,
-            ),
+        outcomes=tuple(
+            replace(outcome, values=_coded(answers, outcome.family), trials=answers.trials)
+            for outcome, answers in zip(design.outcomes, rows.all_answers, strict=True)
         ),
         rows=rows.positions,
+        equations=tuple(
+            on_rows(each, replace(rows, answers=answers, further_answers=())).design
+            for each, answers in zip(design.equations, rows.all_answers, strict=False)
+        ),
     )
     if design.joint and design.joint.steps:
         joint = on_grid(design.joint, moved, rows, design.joint.steps.lead)

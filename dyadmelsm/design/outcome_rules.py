@@ -101,11 +101,6 @@ def check_terms(family: Family, formula: Formula, rows: Rows, partner_outcomes: 
     family.check(formula, partner_outcomes)
 
 
-def _must_be_exact(design: Design) -> bool:
-    """THE ONE CONDITION that keeps t and ar(1) from rating scales, whose densities they lack."""
-    return bool(design.ar) or design.family.name == "t"
-
-
 def with_rating_scale(design: Design, asked: FamilyOptions) -> Design:
     """The design with a rating scale's steps and ends, if it needs them, and with all that said."""
     outcome, family = design.outcome, design.family
@@ -122,13 +117,9 @@ def with_rating_scale(design: Design, asked: FamilyOptions) -> Design:
 
 
 def _rating_scale(design: Design, asked: FamilyOptions) -> tuple[RatingScale, list[str]]:
-    name, y, must_be_exact = design.outcome.name, design.outcome.values, _must_be_exact(design)
-    if must_be_exact and (asked.bounds or asked.step):
-        raise FormulaError(
-            f'bounds= and step= go with family="gaussian" without ar(1). Use lag({name}) in place of ar(1).'
-        )
+    name, y = design.outcome.name, design.outcome.values
     is_old = design.learned["rules"] == 1
-    reads = asked.reads_scale and not (asked.for_likelihood or must_be_exact or is_old)
+    reads = asked.reads_scale and not (asked.for_likelihood or is_old)
     reads &= asked.bounds is not False
     guesses_ends = reads and asked.bounds is None
     tally = Tally.of(y) if reads or asked.bounds or asked.step else None
@@ -137,12 +128,11 @@ def _rating_scale(design: Design, asked: FamilyOptions) -> tuple[RatingScale, li
     notes = []
     if flat := [] if asked.for_likelihood else _never_varying(design, bounds):
         who = f'"{name}" never varies for {counted(len(flat), "person")} ({listing(flat)})'
-        if must_be_exact or asked.step == 0 or (asked.bounds is False and not asked.step):
-            remedy = "Leave out bounds=False and step=0"
-            remedy = 'Use family="gaussian" without ar(1)' if must_be_exact else remedy
+        if asked.step == 0 or (asked.bounds is False and not asked.step):
             raise DataError(
                 f"{who}. With a random effect in sigma their SD can shrink without end, and the "
-                f"posterior is improper. {remedy}: answers are then taken as steps of a scale."
+                "posterior is improper. Leave out bounds=False and step=0: answers are then taken as "
+                "steps of a scale."
             )
         notes.append(f"{who}, which an exact number would not do. They stay in.")
     if is_old:

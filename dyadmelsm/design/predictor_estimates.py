@@ -18,7 +18,7 @@ def with_predictor_models(design: Design, values: Floats) -> Floats:
     estimates = np.zeros(len(joint.parameters))
     for place in range(design.n_free, joint.n_free):
         estimates[place] = inverse_link(joint.parameters[place].link, priors.start[place], np)
-    if changing := [k for k, outcome in enumerate(joint.outcomes) if k and not outcome.steady]:
+    if changing := [k for k in joint.modelled if not joint.outcomes[k].steady]:
         _by_moments(joint, changing, estimates)
     extended = np.tile(estimates, (len(values), 1))
     extended[:, design.places_in_joint] = values

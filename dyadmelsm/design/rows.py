@@ -1,6 +1,6 @@
 """The rows of a model: its variables, evaluated on the whole table, then the complete rows."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -13,6 +13,7 @@ from dyadmelsm.design.calendar_terms import person_means
 from dyadmelsm.design.couples_outcome import is_couples_outcome, of_first_member, repeats
 from dyadmelsm.design.design import Design
 from dyadmelsm.design.latent import Modelled, Planner, with_stand_in
+from dyadmelsm.design.outcome_factors import check_outcomes, standardised, uses_any
 from dyadmelsm.design.real_persons import across_dyads
 from dyadmelsm.design.true_means import BY_ROLE, PREDICTED, TrueMeans, true_means
 from dyadmelsm.errors import DataError, counted, listing
@@ -22,6 +23,7 @@ from dyadmelsm.formula.coding import RUN_START, Latent
 from dyadmelsm.formula.formula import Formula
 from dyadmelsm.formula.one_sided import one_sided
 from dyadmelsm.formula.outcome import uses
+from dyadmelsm.formula.parts import kind_of
 from dyadmelsm.formula.scope import COUPLES_OUTCOME, RULES, Levels, Scope, Value
 from dyadmelsm.formula.syntax import Node
 from dyadmelsm.formula.transforms import PREDICTED_LEVELS, arguments, evaluate, is_steady, numeric
@@ -49,13 +51,45 @@ class Rows:
     whole: Index
     dropped: Mapping[str, int]
     learned: Mapping[object, object]
+    # With several outcomes: those after the first. Each is NaN in the rows that have only others.
+    further_answers: tuple[Answers, ...] = ()
+
+    @property
+    def all_answers(self) -> tuple[Answers, ...]:
+        return (self.answers, *self.further_answers)
+
+    def with_answer(self, k: int, outcome: Node) -> "Rows":
+        """Those in which one of several outcomes was answered, as if it were the only one."""
+        answers = self.all_answers[k]
+        kept = np.flatnonzero(~np.isnan(answers.values))
+        if not len(kept):
+            raise DataError(
+                f'No complete row has "{outcome}". Check the column, or remove its formula.'
+            )
+        return replace(
+            self,
+            index=self.index.take(kept).without_empty_dyads(),
+            positions=self.positions[kept],
+            names=self.names[kept],
+            answers=replace(answers, values=answers.values[kept]),
+            further_answers=(),
+            factors={
+                node: replace(x, observed=x.observed[kept])
+                if isinstance(x, Latent)
+                else x.take(kept)
+                for node, x in self.factors.items()
+            },
+            groups={term: levels.take(kept) for term, levels in self.groups.items()},
+            as_observed={node: value.take(kept) for node, value in self.as_observed.items()},
+            of_outcome=frozenset(node for node in self.of_outcome if any(uses(node, outcome))),
+        )
 
 
 def model_rows(
     formula: Formula,
     data: DyadData | pd.DataFrame,
     rows_of: Formula,
-    family: type[Family],
+    family: type[Family] | Sequence[type[Family]],
     fitted: Design | None = None,
     wanted: Mask | None = None,
     rules: int = RULES,
@@ -63,7 +97,8 @@ def model_rows(
 ) -> Rows:
     """The rows that are complete for this formula and for `rows_of`.
 
-    For new data, `fitted` is the model to follow; the `wanted` rows need no outcome.
+    For new data, `fitted` is the model to follow; the `wanted` rows need no outcome. Several outcomes
+    have a family each, and a row needs only one of them.
     """
     formulas = list(dict.fromkeys([formula, rows_of]))
     learned: dict[object, object] = dict(fitted.learned) if fitted else {"rules": rules}
@@ -71,15 +106,21 @@ def model_rows(
         learned |= one_sided(formulas, data)
     scope, order = _scope(formula, data, learned)
     pairs = scope.index if scope.rules > 1 else None
+    families = [family] if isinstance(family, type) else family
+    outcomes = [
+        _outcome(scope, each.outcome, own) for each, own in zip(formula.each, families, strict=True)
+    ]
     once = bool(pairs) and scope.learn(
-        COUPLES_OUTCOME, lambda: is_couples_outcome(_outcome(scope, formula.outcome, family))
+        COUPLES_OUTCOME, lambda: any(map(is_couples_outcome, outcomes))
     )
+    if formula.equations and not fitted:
+        check_outcomes(formula, outcomes, scope)
     if predictors in PREDICTED and (found := true_means(formulas, scope, predictors == BY_ROLE)):
         scope.learned.update(found.as_learned())
     if means := TrueMeans.among(scope.learned):
         (scope.learned[PREDICTED_LEVELS],) = means.levels(scope, [means.model])
     nodes = dict.fromkeys(factor for each in formulas for factor in each.factors)
-    y = _outcome(scope, formula.outcome, family).take(scope.slots)
+    y, *further = outcomes = [value.take(scope.slots) for value in outcomes]
     factors = {node: evaluate(scope, node) for node in nodes}
     # Beside an outcome of the couple, only predictors that the members share can have a model.
     models_predictors = not once or all(value.partners_agree for value in factors.values())
@@ -88,7 +129,7 @@ def model_rows(
     factors = {node: value.take(scope.slots) for node, value in factors.items()}
     words = {term: scope.unit_word(term) for each in formulas for term in _group_terms(each)}
     groups = {term: _levels(scope, term) for term, word in words.items() if not word}
-    unwanted = y.missing if wanted is None else ~wanted[order]
+    unwanted = np.all([x.missing for x in outcomes], axis=0) if wanted is None else ~wanted[order]
     gaps = {node: value.missing for node, value in factors.items()}
     earlier = scope.learned.get("latent")
     models_predictors &= predictors == "latent" and scope.rules > 1 and not earlier
@@ -107,7 +148,13 @@ def model_rows(
     kept, dropped = _complete(lacks, uncounted=once + (wanted is not None))
 
     complete = ~np.any(list(lacks.values()), axis=0)
-    plan = scope.learn("latent", lambda: planners[0].plan(y.data, complete, _paired(scope, lacks)))
+    names = [str(each.outcome) for each in formula.each]
+    # One of several outcomes that is a category enters other formulas as its latent value.
+    sizes = {
+        name: value.data if own.is_numeric or not further else standardised(value.data)
+        for name, value, own in zip(names, outcomes, families, strict=True)
+    }
+    plan = scope.learn("latent", lambda: planners[0].plan(sizes, complete, _paired(scope, lacks)))
     for factor in spared[0] - set(plan.factors):
         # What never changes is known in all of a person's rows.
         if scope.index and is_steady(factors[factor], scope.index.person):
@@ -123,9 +170,9 @@ def model_rows(
         index = replace(index, member=0 * index.member) if once else index
         spanning = {term: own.take(kept) for term, own in across_dyads(scope.index).items()}
     y, factors = y.take(kept), {node: value.take(kept) for node, value in factors.items()}
-    name = str(formula.outcome)
+    sizes = {name: values[kept] for name, values in sizes.items()}
     latents = {
-        node: with_stand_in(latent, factors[node], y.data, index, name)
+        node: with_stand_in(latent, factors[node], sizes, index)
         for node, latent in plan.factors.items()
     }
     added = {RUN_START: _run_starts(latents, factors)} if scope.rules == 1 else {}
@@ -147,12 +194,16 @@ def model_rows(
         | spanning,
         unit,
         factors,
-        frozenset(node for node in nodes if any(uses(node, formula.outcome))),
+        frozenset(node for node in nodes if uses_any(node, formula)),
         plan.left_observed,
         {variable: evaluate(scope, variable.node).data for variable in plan.modelled},
         scope.index.grid if scope.index else index,
         dropped,
         scope.learned,
+        tuple(
+            Answers(name, x.data[kept], x.levels)
+            for name, x in zip(names[1:], further, strict=True)
+        ),
     )
 
 
@@ -243,11 +294,11 @@ def _lacks(
     spared: list[set[Node]],
 ) -> dict[str, Mask]:
     """For the outcome and each factor and grouping, the rows that cannot do without it."""
-    lacks = {str(formulas[0].outcome): unwanted}
+    lacks = {"any outcome" if formulas[0].equations else str(formulas[0].outcome): unwanted}
     parts = [(part, each) for each in formulas for part in each.parts]
-    for part, each in sorted(parts, key=lambda pair: pair[0] == "rho"):
+    for part, each in sorted(parts, key=lambda pair: kind_of(pair[0]) == "rho"):
         # A row without its partner's does not depend on rho, and need not have its predictors.
-        matters = _paired(scope, lacks) if part == "rho" else np.ones_like(unwanted)
+        matters = _paired(scope, lacks) if kind_of(part) == "rho" else np.ones_like(unwanted)
         never_missing = set() if part.startswith("tau_") else spared[formulas.index(each)]
         for factor in (f for f in each.parts[part].factors if f not in never_missing):
             lacks.setdefault(str(factor), gaps[factor] & matters)

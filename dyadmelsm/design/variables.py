@@ -5,9 +5,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from dyadmelsm._util.arrays import Integers
+from dyadmelsm._util.arrays import Floats, Integers
 from dyadmelsm.design.design import Design, Grouping
 from dyadmelsm.families.parts import PARTS
+from dyadmelsm.formula.parts import kind_of
+from dyadmelsm.probability.parameters import coefficient_name
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,7 +39,7 @@ def variables(design: Design) -> Variables:
     by_name: dict[str, list[int]] = {}
     for place, parameter in enumerate(design.parameters):
         if place not in listed:
-            name = parameter.part if parameter.kind == "coef" else parameter.kind
+            name = kind_of(parameter.part) if parameter.kind == "coef" else parameter.kind
             by_name.setdefault(name, []).append(place)
     for name, places in by_name.items():
         found.coords[f"{name}_name"] = [design.names[place] for place in places]
@@ -47,17 +49,17 @@ def variables(design: Design) -> Variables:
     return found
 
 
-def answer_grid(design: Design) -> tuple[tuple[str, ...], np.ndarray]:
-    """The outcome by couple, member and occasion, with NaN for no answer; or by row."""
+def answer_grid(design: Design, values: Floats) -> tuple[tuple[str, ...], np.ndarray]:
+    """The rows' values by couple, member and occasion, with NaN for no answer; or by row."""
     if not design.dyadic:
-        return ("row",), design.outcome.values
+        return ("row",), values
     index, coords = design.index, _study_coords(design)
     at = {"dyad": index.dyad, "partner": index.member, "day": index.day, "beep": index.beep}
     if index.individuals:
         at = {"person": index.person, **at}
     dims = tuple(dim for dim in at if dim in coords)
     grid = np.full([len(coords[dim]) for dim in dims], np.nan)
-    grid[*(np.unique(at[dim], return_inverse=True)[1] for dim in dims)] = design.outcome.values
+    grid[*(np.unique(at[dim], return_inverse=True)[1] for dim in dims)] = values
     return dims, grid
 
 
@@ -81,9 +83,10 @@ def _study_coords(design: Design) -> dict[str, list[object]]:
 
 def _add_predictors(design: Design, found: Variables) -> None:
     for part, predictor in design.predictors.items():
-        by_role = bool(design.roles) and not PARTS[part].of_couple
+        by_role = bool(design.roles) and not PARTS[kind_of(part)].of_couple
         coef, role = (predictor.coef, ("partner",)) if by_role else (predictor.coef[:, 0], ())
         linear = np.array([design.parameters[p].kind == "coef" for p in predictor.coef[:, 0]], bool)
+        part = identifier(part).rstrip("_")
         if not linear.all():
             found.each.append(Variable(part, role, np.asarray(coef[0])))
         if linear.any():
@@ -104,9 +107,7 @@ def _add_effects(design: Design, number: int, grouping: Grouping, found: Variabl
             )
             take = (persons // 2 * k)[:, None] + by_member[persons % 2 % len(by_member)]
             first = [x for _, x in own if x.member == 0]
-            terms = [
-                x.column.label if x.part == "mu" else f"{x.part}~{x.column.label}" for x in first
-            ]
+            terms = [coefficient_name(x.part, x.column.label, None) for x in first]
         else:
             if not (design.has_partners and number == 0):
                 taken = {*found.coords, *(v.name for v in found.each), "chain", "draw", "row"}

@@ -32,6 +32,11 @@ class FamilyOptions:
     step: float | tuple[float, ...] | None = None  # a tuple holds the possible answers
     reads_scale: bool = False  # as a model of sigma does; set for those that derive from one
     for_likelihood: bool = False  # steps and ends are then only those that were asked for
+    further: tuple["FamilyOptions", ...] = ()  # of each outcome after the first
+
+    @property
+    def each(self) -> tuple["FamilyOptions", ...]:
+        return (replace(self, further=()), *self.further)
 
     @property
     def leaves_scale_open(self) -> bool:
@@ -186,6 +191,7 @@ class Family(ABC):
 
     is_numeric: ClassVar[bool] = False  # whether mu and sigma are in the outcome's units
     has_residual: ClassVar[bool] = False  # whether a latent value with a residual decides an answer
+    has_normal_residual: ClassVar[bool] = False  # with some link; several outcomes need one
     has_free_scale: ClassVar[bool] = False  # whether answers tell how large sigma is
     has_trials: ClassVar[bool] = False  # whether the outcome is written p(k, n)
     has_rating_scale: ClassVar[bool] = False  # whether it takes bounds= and step=

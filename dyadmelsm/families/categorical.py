@@ -17,7 +17,7 @@ from dyadmelsm.probability.links import Array
 @dataclass(frozen=True, kw_only=True)
 class Categorical(Family):
     links = ("logit", "probit")
-    has_residual = reads_categories = True
+    has_residual = has_normal_residual = reads_categories = True
 
     origin: int = 0  # the threshold nearest the middle of the answers, which is 0 beside mu
 

@@ -20,7 +20,7 @@ from dyadmelsm.families.base import (
     Wording,
 )
 from dyadmelsm.families.rating_scale import NO_ENDS, RatingScale
-from dyadmelsm.probability import residuals
+from dyadmelsm.probability import intervals, residuals
 from dyadmelsm.probability.intervals import Ends
 from dyadmelsm.probability.links import Array, special
 
@@ -87,9 +87,19 @@ class Continuous(Family):
         return Ends.of(low, high, low == high, rows.mu, rows.sigma, rows.xp)
 
     def log_density(self, rows: Predicted, observed: Observed) -> Array:
-        return self._conditional(rows, observed).log_density(rows.xp) - rows.parts["sigma"]
+        """With ar(1), coarse answers need `rows` that are the forecasts of their latent values."""
+        if self.is_continuous:
+            return self._conditional(rows, observed).log_density(rows.xp) - rows.parts["sigma"]
+        ends, nu = self.ends(rows, observed.y), self.degrees_of_freedom(rows.values)
+        by_row = intervals.log_density(
+            observed.index, ends, rows.rho, self.link, observed.given, rows.xp, nu
+        )
+        return by_row - ends.exact * rows.parts["sigma"]
 
     def share_below(self, rows: Predicted, observed: Observed, rng: np.random.Generator) -> Floats:
+        if self.is_coarse:
+            ends, nu = self.ends(rows, observed.y), self.degrees_of_freedom(rows.values)
+            return intervals.share_below(observed.index, ends, rows.rho, self.link, rng, nu)
         own, functions = self._conditional(rows, observed), special(np)
         z = own.error / np.sqrt(own.variance)
         return functions.ndtr(z) if own.df is None else functions.stdtr(own.df, z)
@@ -127,7 +137,8 @@ class Continuous(Family):
         from dyadmelsm.kernels import carry_over, continuous
 
         function = carry_over.carried_over if ar else continuous.independent
-        return Kernel(function, answers.values, constant=-0.5 * np.log(2 * np.pi))
+        known = self.interval(answers.values) if self.is_coarse else ()
+        return Kernel(function, answers.values, known, constant=-0.5 * np.log(2 * np.pi))
 
     def _with_scale(self, wording: Wording) -> Wording:
         if self.is_continuous:

@@ -7,35 +7,20 @@ import numpy as np
 
 from dyadmelsm._util.arrays import Floats
 from dyadmelsm.data.index import Index
-from dyadmelsm.families.base import Answers, Kernel, Observed, Predicted, Wording
+from dyadmelsm.families.base import Answers, Kernel, Predicted, Wording
 from dyadmelsm.families.continuous import Continuous
-from dyadmelsm.probability import intervals
-from dyadmelsm.probability.links import Array, special
+from dyadmelsm.probability.links import special
 
 
 @dataclass(frozen=True, kw_only=True)
 class Gaussian(Continuous):
     name = "gaussian"
     engine = "linear"
+    has_normal_residual = True
 
     @property
     def is_normal(self) -> bool:
         return self.is_continuous
-
-    def log_density(self, rows: Predicted, observed: Observed) -> Array:
-        if self.is_continuous:
-            return super().log_density(rows, observed)
-        ends = self.ends(rows, observed.y)
-        by_row = intervals.log_density(
-            observed.index, ends, rows.rho, self.link, observed.given, rows.xp
-        )
-        return by_row - ends.exact * rows.parts["sigma"]
-
-    def share_below(self, rows: Predicted, observed: Observed, rng: np.random.Generator) -> Floats:
-        if self.is_continuous:
-            return super().share_below(rows, observed, rng)
-        ends = self.ends(rows, observed.y)
-        return intervals.share_below(observed.index, ends, rows.rho, self.link, rng)
 
     def _tail(self, z: Floats, rows: Predicted) -> Floats:
         return special(np).ndtr(-z)

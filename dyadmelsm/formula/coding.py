@@ -50,7 +50,7 @@ class Latent:
     constant: float = 0.0
     average: tuple[float, ...] = (0.0, 0.0)  # of each role, and last that of all rows
     observed: Floats = field(default_factory=lambda: np.empty(0))
-    is_lag: bool = False  # of the model's own outcome
+    is_lag: bool = False  # of an outcome, around its moving mean
     in_formula: bool = True  # or else a term of a predictor's own model
 
     @property

@@ -1,30 +1,52 @@
 """A model's formulas, parsed."""
 
+from difflib import get_close_matches
+
 from dyadmelsm.errors import FormulaError, suggestion
 from dyadmelsm.formula.algebra import INTERCEPT, RightSide, right_side
+from dyadmelsm.formula.parts import own_part
 from dyadmelsm.formula.syntax import Node, parse
 
 OTHER_PARTS = ("sigma", "zero", "rho", "tau_mu", "tau_sigma")
+_NO_PARTS = ("mu", "tau", "nu", "alpha")
+MAX_OUTCOMES = 8
 
 
 class Formula:
     """The formula of the mean, then any of ``sigma``, ``zero``, ``rho``, ``tau_mu`` and ``tau_sigma``.
 
+    A further formula with a column on the left adds an outcome. ``sigma(y) ~ ...`` is then the part
+    of the outcome ``y``, and a bare ``sigma ~ ...`` that of each outcome without one of its own.
+
     >>> Formula("y ~ x + (1 | person)", "sigma ~ x + (1 | person)")
     Formula('y ~ x + (1 | person)', 'sigma ~ x + (1 | person)')
     """
 
+    equations: tuple["Formula", ...] = ()  # each of several outcomes' formulas, as if it were alone
+
     def __init__(self, main: str, *others: str) -> None:
         self.left, mean = _sides(main)
         self.outcome, self.trials = _successes_and_trials(self.left)
-        self.texts = tuple(" ".join(text.split()) for text in (main, *others))
         if not (self.outcome.is_name or self.outcome.kind == "call"):
             raise FormulaError(f'The outcome "{self.outcome}" must be one column, or I(...).')
+        sides = [_sides(text) for text in others]
+        self.texts = tuple(" ".join(text.split()) for text in (main, *others))
         self.parts: dict[str, RightSide] = {"mu": mean}
-        for text in others:
-            left, right = _sides(text)
-            _check_part(str(left), right, self.parts)
-            self.parts[str(left)] = right
+        self.equations = _equations(self.texts)
+        if self.equations:
+            self.parts = {
+                own_part(part, str(each.outcome)): side
+                for each in self.equations
+                for part, side in each.parts.items()
+            }
+        for left, right in () if self.equations else sides:
+            _check_part(left.value, right, self.parts)
+            self.parts[left.value] = right
+
+    @property
+    def each(self) -> tuple["Formula", ...]:
+        """A formula for each outcome."""
+        return self.equations or (self,)
 
     @property
     def factors(self) -> list[Node]:
@@ -38,7 +60,8 @@ class Formula:
     @property
     def names(self) -> list[str]:
         """Every name that may stand for a column."""
-        pieces = (piece for node in (self.left, *self.factors) for piece in node.walk())
+        lefts = [each.left for each in self.each]
+        pieces = (piece for node in (*lefts, *self.factors) for piece in node.walk())
         return [*(piece.value for piece in pieces if piece.is_name), *self.grouping_names]
 
     def __repr__(self) -> str:
@@ -72,6 +95,51 @@ def _sides(text: str) -> tuple[Node, RightSide]:
     return tree.args[0], right_side(tree.args[1])
 
 
+def _equations(texts: tuple[str, ...]) -> tuple[Formula, ...]:
+    """Each outcome's formulas, if there are several outcomes."""
+    lefts = [_sides(text)[0] for text in texts]
+    means: dict[str, str] = {}
+    for number, (left, text) in enumerate(zip(lefts, texts, strict=True)):
+        if number and _is_part(left):
+            continue
+        if (name := str(_successes_and_trials(left)[0])) in means:
+            raise FormulaError(f'There are two formulas for "{name}". Join them into one.')
+        means[name] = text
+    if len(means) > MAX_OUTCOMES:
+        raise FormulaError(
+            f"There are {len(means)} outcomes; the limit is {MAX_OUTCOMES}. Remove some formulas."
+        )
+    parts = [(left, text) for left, text in zip(lefts, texts, strict=True)][1:]
+    parts = [(left, text) for left, text in parts if _is_part(left)]
+    for left, _ in parts:
+        if not left.is_name and (len(left.args) != 1 or str(left.args[0]) not in means):
+            asked = ", ".join(map(str, left.args))
+            raise FormulaError(f'In "{left}", "{asked}" is no outcome. {suggestion(asked, means)}')
+    if len(means) == 1:
+        return ()
+
+    def of_outcome(name: str) -> list[str]:
+        own = [(left, text) for left, text in parts if left.args and str(left.args[0]) == name]
+        named = {left.value for left, _ in own}
+        own += [(left, text) for left, text in parts if left.is_name and left.value not in named]
+        return [text for _, text in own]
+
+    return tuple(Formula(text, *of_outcome(name)) for name, text in means.items())
+
+
+def _is_part(left: Node) -> bool:
+    """Or else it is an outcome. A name that is nearly a part's is taken for a slip."""
+    if left.kind == "call" and not left.is_call(*OTHER_PARTS):
+        return False
+    name = str(left.value)
+    if name not in OTHER_PARTS and get_close_matches(name, (*OTHER_PARTS, *_NO_PARTS), cutoff=0.8):
+        raise FormulaError(
+            f'"{name}" is not a part of the model. {suggestion(name, OTHER_PARTS)} If it is a '
+            "further outcome, put its formula first."
+        )
+    return name in OTHER_PARTS
+
+
 def _successes_and_trials(left: Node) -> tuple[Node, Node | None]:
     if not left.is_call("p", "prop", "proportion"):
         return left, None
@@ -81,8 +149,6 @@ def _successes_and_trials(left: Node) -> tuple[Node, Node | None]:
 
 
 def _check_part(part: str, right: RightSide, earlier: dict[str, RightSide]) -> None:
-    if part not in OTHER_PARTS:
-        raise FormulaError(f'"{part}" is not a part of the model. {suggestion(part, OTHER_PARTS)}')
     if part in earlier:
         raise FormulaError(f'There are two formulas for "{part}". Join them into one.')
     if right.ar:

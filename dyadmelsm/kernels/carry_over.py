@@ -3,7 +3,8 @@
 import math
 from typing import Any
 
-from dyadmelsm.kernels.compiling import entry, inlined
+from dyadmelsm.kernels import unseen
+from dyadmelsm.kernels.compiling import entry, inlined, kernel
 from dyadmelsm.kernels.continuous import degrees_of_freedom, residual, tails
 from dyadmelsm.kernels.fields import ModelRecord, RowsRecord
 from dyadmelsm.kernels.lanes import Lanes, exp, lanes, log, total
@@ -12,7 +13,7 @@ from dyadmelsm.kernels.rows import SIGNATURE, finished, predictor, predictor_bac
 # What the way forward saves of each occasion for the way back. KEEP is phi to the power of the gap;
 # MEAN and VAR are those of each standardised residual after the occasion before.
 HAS_1, HAS_2, Z_1, Z_2, INVERSE_SIGMA_1, INVERSE_SIGMA_2, KEEP_1, KEEP_2, RHO = range(9)
-MEAN_1, MEAN_2, VAR_1, VAR_2 = range(9, HISTORY := 13)
+MEAN_1, MEAN_2, VAR_1, VAR_2, Z_1_BAR, Z_2_BAR, FISHER_Z_BAR = range(9, HISTORY := 16)
 
 
 @inlined
@@ -42,8 +43,9 @@ def _away_from_zero(theta: float) -> float:
     return math.copysign(max(abs(math.tanh(theta)), 1e-100), theta)
 
 
-@entry(SIGNATURE)
-def carried_over(model: ModelRecord, batch: int) -> float:
+@kernel
+def _filter(model: ModelRecord, batch: int) -> Lanes:
+    """The log density of the residuals in `history`, which gets their gradients too."""
     rows, theta, nu = model.rows, model.hyper.theta, degrees_of_freedom(model)
     phi1, phi2 = _away_from_zero(theta[rows.ar[0]]), _away_from_zero(theta[rows.ar[1]])
     limit = math.sqrt((1 - phi1 * phi1) * (1 - phi2 * phi2)) / (1 - phi1 * phi2)
@@ -52,17 +54,13 @@ def carried_over(model: ModelRecord, batch: int) -> float:
     result = mean1 = mean2 = left1 = left2 = lanes(0.0)
     for t in range(start, end):
         saved = rows.history[t - start]
-        saved[HAS_1], saved[Z_1], saved[INVERSE_SIGMA_1], log_sigma1 = residual(rows, t, 0)
-        saved[HAS_2], saved[Z_2], saved[INVERSE_SIGMA_2], log_sigma2 = residual(rows, t, 1)
         saved[KEEP_1], saved[KEEP_2] = _kept(rows, t, phi1), _kept(rows, t, phi2)
-        saved[RHO] = 1 - 2 / (exp(2 * predictor(rows, t, rows.rho)) + 1)
         saved[MEAN_1], saved[MEAN_2], saved[VAR_1], saved[VAR_2] = mean1, mean2, left1, left2
         error1, error2, var1, var2, cov, gain1, gain2 = _forecast(saved, limit)
         mean1 = saved[KEEP_1] * mean1 + error1 + gain1 * cov * error2
         mean2 = saved[KEEP_2] * mean2 + error2 + gain2 * cov * error1
         left1 = (1 - saved[HAS_1]) * var1 - gain1 * cov * cov
         left2 = (1 - saved[HAS_2]) * var2 - gain2 * cov * cov
-        result -= saved[HAS_1] * log_sigma1 + saved[HAS_2] * log_sigma2
 
     mean1_bar = mean2_bar = left1_bar = left2_bar = lanes(0.0)
     nu_bar = limit_bar = log_phi1_bar = log_phi2_bar = lanes(0.0)
@@ -108,15 +106,53 @@ def carried_over(model: ModelRecord, batch: int) -> float:
         cov_bar *= 1 - keep1 * keep2
         limit_bar += cov_bar * rho
 
-        predictor_backward(rows, t, rows.mu, -z1_bar * saved[INVERSE_SIGMA_1])
-        predictor_backward(rows, t, rows.mu + 1, -z2_bar * saved[INVERSE_SIGMA_2])
-        predictor_backward(rows, t, rows.sigma, -z1_bar * saved[Z_1] - has1)
-        predictor_backward(rows, t, rows.sigma + 1, -z2_bar * saved[Z_2] - has2)
-        predictor_backward(rows, t, rows.rho, cov_bar * limit * (1 - rho * rho))
+        saved[Z_1_BAR], saved[Z_2_BAR] = z1_bar, z2_bar
+        saved[FISHER_Z_BAR] = cov_bar * limit * (1 - rho * rho)
 
     theta_bar, by_limit = model.hyper.theta_bar, total(limit_bar) * limit / (1 - phi1 * phi2)
     theta_bar[rows.ar[0]] += total(log_phi1_bar) * (1 / phi1 - phi1) + by_limit * (phi2 - phi1)
     theta_bar[rows.ar[1]] += total(log_phi2_bar) * (1 / phi2 - phi2) + by_limit * (phi1 - phi2)
     if rows.nu >= 0:
         theta_bar[rows.nu] += total(nu_bar)
+    return result
+
+
+@entry(SIGNATURE)
+def carried_over(model: ModelRecord, batch: int) -> float:
+    rows, result = model.rows, lanes(0.0)
+    start, end = rows.starts[batch], rows.starts[batch + 1]
+    for t in range(start, end):
+        saved = rows.history[t - start]
+        saved[HAS_1], saved[Z_1], saved[INVERSE_SIGMA_1], log_sigma1 = residual(rows, t, 0)
+        saved[HAS_2], saved[Z_2], saved[INVERSE_SIGMA_2], log_sigma2 = residual(rows, t, 1)
+        saved[RHO] = 1 - 2 / (exp(2 * predictor(rows, t, rows.rho)) + 1)
+        result -= saved[HAS_1] * log_sigma1 + saved[HAS_2] * log_sigma2
+    result += _filter(model, batch)
+    for t in range(start, end):
+        saved = rows.history[t - start]
+        for member in range(2):
+            z_bar, inverse_sigma = saved[Z_1_BAR + member], saved[INVERSE_SIGMA_1 + member]
+            log_sigma_bar = -z_bar * saved[Z_1 + member] - saved[HAS_1 + member]
+            predictor_backward(rows, t, rows.mu + member, -z_bar * inverse_sigma)
+            predictor_backward(rows, t, rows.sigma + member, log_sigma_bar)
+        predictor_backward(rows, t, rows.rho, saved[FISHER_Z_BAR])
     return finished(rows, result)
+
+
+@entry(SIGNATURE)
+def of_completed(model: ModelRecord, batch: int) -> float:
+    """For the latent values behind coarse answers, once `unseen.fill` has placed them."""
+    rows, p = model.rows, model.process[0]
+    outcome, start = p.outcomes[p.first_response], rows.starts[batch]
+    steps = rows.starts[batch + 1] - start
+    for step in range(steps):
+        saved, at = rows.history[step], max(step, p.lead)
+        for member in range(2):
+            seen, sampled = unseen.states(p, outcome, start + step, member)
+            saved[HAS_1 + member], saved[Z_1 + member] = seen + sampled, outcome.z[at, member]
+        saved[RHO] = outcome.scales[at * outcome.scale_varies, unseen.RHO]
+    result = _filter(model, batch)
+    for step in range(steps):
+        for i in range(3):
+            outcome.z_bar[step, i] = rows.history[step, Z_1_BAR + i]
+    return total(result)

@@ -8,9 +8,9 @@ from dyadmelsm.kernels.hyper import tanh
 from dyadmelsm.kernels.lanes import WIDTH, total
 from dyadmelsm.kernels.records import Floats1
 from dyadmelsm.kernels.triangular import (
-    clear,
     clear_all,
     factorise,
+    invert_from_root,
     multiply,
     solve_lower,
     solve_upper,
@@ -115,22 +115,40 @@ def invert(g: GroupingRecord, h: Hyper) -> float:
     if len(g.predicted):
         _take_out_levels(g)
     factorise(g.Omega_root, g.Omega_root_inverse, k)
+    invert_from_root(g.Omega_root, g.Omega_root_inverse, g.Omega_inv)
     determinant = 1.0
     for i in range(k):
         determinant *= g.Omega_root_inverse[i]
-        row = g.Omega_inv[i]
-        clear(row)
-        row[i] = 1.0
-        solve_lower(g.Omega_root, g.Omega_root_inverse, row, i, k)
-        solve_upper(g.Omega_root, g.Omega_root_inverse, row, i, k)
-        for j in range(i):
-            row[j] = g.Omega_inv[j, i]
     return WIDTH * len(g.epsilon) * math.log(determinant)
 
 
 @kernel
+def matrix_priors(g: GroupingRecord) -> float:
+    """The log of Huang and Wand's density over that of LKJ(1). It starts each `matrix_bar`."""
+    result = 0.0
+    for n in range(len(g.factors)):
+        f = g.factors[n]
+        clear_all(f.matrix_bar)
+        if not len(f.huang_wand):
+            continue
+        size, inverse = len(f.root), f.inverse
+        of_determinant, of_diagonal = f.huang_wand[0] / 2 + size, (f.huang_wand[0] + size - 1) / 2
+        for i in range(size):
+            f.root_inverse[i] = 1 / f.root[i, i]
+        invert_from_root(f.root, f.root_inverse, inverse)
+        for i in range(size):
+            result += 2 * of_determinant * math.log(f.root_inverse[i])
+            result -= of_diagonal * math.log(inverse[i, i])
+            for j in range(size):
+                weight = of_diagonal * inverse[i, j] / inverse[i, i]
+                f.matrix_bar[i, j] -= of_determinant * inverse[i, j]
+                for p in range(size):
+                    f.matrix_bar[j, p] += weight * inverse[i, p]
+    return result
+
+
+@kernel
 def _factor_backward(g: GroupingRecord, f: CorrelationRecord, h: Hyper) -> None:
-    clear_all(f.matrix_bar)
     for a in range(len(f.loadings)):
         log_weight_bar = 0.0
         for b in range(len(f.loadings)):

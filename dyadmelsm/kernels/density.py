@@ -10,7 +10,7 @@ from typing import Any
 from numba import types
 
 from dyadmelsm.kernels.compiling import entry, kernel
-from dyadmelsm.kernels.correlation import invert, invert_backward
+from dyadmelsm.kernels.correlation import invert, invert_backward, matrix_priors
 from dyadmelsm.kernels.fields import GroupingRecord, ModelRecord, Trace
 from dyadmelsm.kernels.hyper import constrain, constrain_backward
 from dyadmelsm.kernels.lanes import WIDTH
@@ -76,7 +76,7 @@ def evaluate(model: ModelRecord, x: Any, out: Any, mode: int) -> float:
         for i in range(len(g.place)):
             noise[g.place[i]] = point[at + i] if at + i < whitened else x[at + i]
         at += len(g.place)
-        result += invert(g, h)
+        result += invert(g, h) + matrix_priors(g)
         for batch in range(len(g.epsilon)):
             result += standardise(model, g, batch, mode == GRADIENT)
             if number == 0 and mode == GRADIENT:

@@ -46,6 +46,9 @@ class CorrelationRecord(Record):
     root_slope: Floats2
     matrix: Floats2
     matrix_bar: Floats2
+    huang_wand: Floats1  # nu, if the matrix has that prior
+    inverse: Floats2
+    root_inverse: Floats1  # reciprocals of the root's diagonal
 
 
 class GroupingRecord(Record):
@@ -216,27 +219,53 @@ class OutcomeRecord(Record):
     scale_varies: Int  # whether sigma or rho can change within a couple
     level: Int  # for a variable that never changes, the coefficient that takes its value; or -1
     sources_end: Int  # of the lines of `rows.sources` that it needs
-    is_response: Int  # whether it is the model's own outcome, with `rows.nu`, ends and offsets
+    is_response: Int  # whether a formula explains it, with `rows.nu` and offsets
     is_coarse: Int
     is_logistic: Int  # whether its residual is
+    # Of coarse answers, as in `rows`.
+    y: Lanes2
+    known: Lanes2
+    cuts: Floats2
+    shape: Ints2
+    origin: Int
     # For each occasion of a batch: the residuals, the forecasts of coarse answers, and SCALES.
     z: Lanes2
     forecast: Lanes2
     scales: Lanes2
+    # Where residuals correlate with other outcomes' or earlier ones: the slopes of that density in
+    # each residual and in Fisher's z.
+    z_bar: Lanes2
+
+
+class CouplingRecord(Record):
+    """The correlations C among the outcomes' residuals, once each pair is a sum and a difference."""
+
+    entries: Ints2  # row, column and parameter of each entry below the diagonal that is free
+    states: Ints1  # of each row, or -1
+    C: Floats2
+    C_bar: Floats1  # by entry
+    root: Floats2
+    root_inverse: Floats1
+    Q: Floats2  # the inverse of C
+    scales: Lanes1  # of each sum and difference
+    w: Lanes1
+    v: Lanes1
+    products: Lanes1  # by entry
 
 
 class StartRecord(Record):
-    """The stationary start of the state s = A s + c + R e, with M = [A | R | c]."""
+    """The stationary start of the state s = A s + c + R w, with M = [A | R | c] and w ~ N(0, C)."""
 
     states: Ints2  # series; lag; and at lag 0 the slot of its moving mean, or else -1
     near: Int  # the doubling whose Cholesky factor D scales the noise
-    reach: Ints2  # the first and the end of its own outcome's states. A is 0 beyond the end.
+    reach: Ints2  # the first and the end of the states that feed on each other. A is 0 beyond.
     outcome_states: Ints2  # for each outcome, the states of its members at lag 0, or -1
     shifts: Ints2  # a state, and the one whose value it takes at the next step
     paths: Ints2  # a state; the one that it follows; 1 if on the same occasion; the term
     fresh: Lanes1  # by occasion: 1 where it is the last before a run
     M: Lanes2
     M_bar: Lanes2
+    RC: Lanes2
     # Before each doubling, and after the last.
     A: Lanes3
     P: Lanes3
@@ -259,6 +288,10 @@ class ProcessRecord(Record):
     """Series that run through every occasion, answered or not. See docs/latent-values.md."""
 
     outcomes: list[OutcomeRecord]  # each follows from those before it
+    first_response: Int  # the predictors come before it
+    has_feedback: Int  # whether an outcome follows the past of a later one
+    coupling: CouplingRecord
+    carry_over: Int  # the address of carry_over.of_completed, if the response has ar(1)
     start: StartRecord
     lead: Int  # the occasions before a run, which hold its start
     has_density: Int  # whether the family's kernel is left to give the outcome's likelihood

@@ -11,10 +11,11 @@ import numpy as np
 
 from dyadmelsm.kernels.compiling import entry, inlined, kernel
 from dyadmelsm.kernels.fields import ModelRecord, RowsRecord
-from dyadmelsm.kernels.lanes import WIDTH, Lanes, exp, if_less, lanes, log, total
+from dyadmelsm.kernels.lanes import Lanes, exp, if_less, lanes, log, total
 from dyadmelsm.kernels.masses import FAR, LOG_ROOT_TWO_PI, logistic_mass, normal_mass, scaled_mass
-from dyadmelsm.kernels.records import Lanes1, Lanes2, flat
+from dyadmelsm.kernels.records import Lanes1, Lanes2
 from dyadmelsm.kernels.rows import SIGNATURE, finished, predictor, predictor_backward
+from dyadmelsm.kernels.thresholds import place_thresholds, thresholds_backward
 
 # Two Gauss–Legendre rules, one after the other. The short one is as exact where rho is small.
 _SHORT, _LONG, _SMALL_FISHER_Z = 7, 14, 0.55
@@ -25,48 +26,6 @@ _NODES, _WEIGHTS = (
 NODE_TABLE = (_LONG + 1, 3)
 _LEAST_RATIO = 1e-12
 _TAIL_NODES, _TAIL_WEIGHTS = (tuple(x.tolist()) for x in np.polynomial.laguerre.laggauss(8))
-
-
-@kernel
-def place_thresholds(model: ModelRecord, batch: int) -> None:
-    """Sets each ordinal answer's ends. One threshold is 0, as the intercept stands for it."""
-    rows, n = model.rows, len(model.rows.cuts[0])
-    for member in range(2):
-        cuts = rows.cuts[member]
-        theta, places = model.hyper.theta, rows.shape[member]
-        cuts[0], cuts[rows.origin + 1], cuts[n - 1] = -math.inf, 0.0, math.inf
-        for k in range(rows.origin + 2, n - 1):
-            cuts[k] = cuts[k - 1] + math.exp(theta[places[k - 1]])
-        for k in range(rows.origin, 0, -1):
-            cuts[k] = cuts[k + 1] - math.exp(theta[places[k - 1]])
-    for t in range(rows.starts[batch], rows.starts[batch + 1]):
-        y, ends = flat(rows.y[t]), flat(rows.known[t])
-        for i in range(2 * WIDTH):
-            if y[i] >= 0:
-                cuts, k = rows.cuts[i // WIDTH], int(y[i])
-                ends[i], ends[2 * WIDTH + i] = cuts[k], cuts[k + 1]
-
-
-@kernel
-def thresholds_backward(model: ModelRecord, batch: int) -> None:
-    rows, h, n = model.rows, model.hyper, len(model.rows.cuts[0])
-    cuts_bar = flat(rows.cuts)
-    for k in range(2 * n):
-        cuts_bar[k] = 0.0
-    for t in range(rows.starts[batch], rows.starts[batch + 1]):
-        y, ends_bar = flat(rows.y[t]), flat(rows.known[t])
-        for i in range(2 * WIDTH):
-            if y[i] >= 0:
-                k = i // WIDTH * n + int(y[i])
-                cuts_bar[k] += ends_bar[i]
-                cuts_bar[k + 1] += ends_bar[2 * WIDTH + i]
-    for member in range(2):
-        for outermost, inwards in ((n - 2, -1), (1, 1)):
-            beyond = 0.0
-            for k in range(outermost, rows.origin + 1, inwards):
-                beyond += cuts_bar[member * n + k]
-                gap = rows.shape[member, k - 1]
-                h.theta_bar[gap] -= inwards * beyond * math.exp(h.theta[gap])
 
 
 @inlined
@@ -199,7 +158,7 @@ def latent_intervals(model: ModelRecord, batch: int) -> float:
     slopes, ordinal = rows.history[0], len(rows.cuts) > 0
     varies, fisher_z, rho, n = rows.rho_varies != 0, lanes(0.0), lanes(0.0), 0
     if ordinal:
-        place_thresholds(model, batch)
+        place_thresholds(model, rows, batch)
     for t in range(rows.starts[batch], rows.starts[batch + 1]):
         low1, high1, exact1, inverse_sigma1, log_sigma1 = _standardised(rows, t, 0)
         low2, high2, exact2, inverse_sigma2, log_sigma2 = _standardised(rows, t, 1)
@@ -251,5 +210,5 @@ def latent_intervals(model: ModelRecord, batch: int) -> float:
             ends_bar[0], ends_bar[2] = by_low1 * inverse_sigma1, by_high1 * inverse_sigma1
             ends_bar[1], ends_bar[3] = by_low2 * inverse_sigma2, by_high2 * inverse_sigma2
     if ordinal:
-        thresholds_backward(model, batch)
+        thresholds_backward(model, rows, batch)
     return finished(rows, result)

@@ -1,12 +1,13 @@
 """The likelihood of a batch whose predictors or lags are latent.
 
 Outcome by outcome, it completes the coefficients and the values that never change. It then draws the
-start of each run, and fills each series. An outcome without lags is left to its family's kernel.
+start of each run, and fills each series. Outcomes that feed on each other's past take each occasion
+together. A sole outcome without lags is left to its family's kernel.
 """
 
 from dyadmelsm.kernels.compiling import entry, inlined, kernel
+from dyadmelsm.kernels.coupling import correlations_backward, couple, set_correlations
 from dyadmelsm.kernels.fields import ModelRecord
-from dyadmelsm.kernels.intervals import place_thresholds, thresholds_backward
 from dyadmelsm.kernels.lanes import lanes, total
 from dyadmelsm.kernels.records import call, flat
 from dyadmelsm.kernels.rows import (
@@ -18,6 +19,7 @@ from dyadmelsm.kernels.rows import (
 )
 from dyadmelsm.kernels.stationary import draw_starts, starts_backward
 from dyadmelsm.kernels.terms import latent_terms, latent_terms_backward
+from dyadmelsm.kernels.thresholds import place_thresholds, thresholds_backward
 from dyadmelsm.kernels.unseen import fill, fill_backward
 
 
@@ -75,7 +77,8 @@ def likelihood(model: ModelRecord, batch: int) -> float:
     rows, p, unit = model.rows, model.process[0], model.groupings[0]
     coef, coef_bar, outcomes = unit.coef[batch], unit.coef_bar[batch], p.outcomes
     first, n = rows.starts[batch], len(p.outcomes)
-    steps, ordinal = rows.starts[batch + 1] - first, len(rows.cuts) > 0 and not p.has_density
+    steps, coupled = rows.starts[batch + 1] - first, len(p.coupling.entries) > 0
+    stride = 1 if p.has_feedback else steps - p.lead
     _load_noise(model, batch, steps)
 
     for k in range(n):
@@ -87,23 +90,35 @@ def likelihood(model: ModelRecord, batch: int) -> float:
                 value = rows.coef[outcome.mean + member] + p.deviation[0, outcome.series + member]
                 rows.coef[outcome.level + member] = value
     add_sources(rows, coef, _first_source(model, n), len(rows.sources))
+    if coupled:
+        set_correlations(model)
     if len(p.start.states):
         draw_starts(model, batch)
-    if ordinal:
-        place_thresholds(model, batch)
     for k in range(n):
-        if outcomes[k].level < 0:
+        if len(outcomes[k].cuts):
+            place_thresholds(model, outcomes[k], batch)
+        if k < p.first_response and outcomes[k].level < 0:
             fill(model, outcomes[k], first, p.lead, steps)
+    for step in range(p.lead, steps, stride):
+        for k in range(p.first_response, n):
+            fill(model, outcomes[k], first, step, step + stride)
     of_family = _family_likelihood(model, batch, steps) if p.has_density else 0.0
+    if p.carry_over:
+        of_family = call(p.carry_over, (model, batch))
 
-    result = lanes(0.0)
+    result = couple(model, first, steps) if coupled else lanes(0.0)
+    for step in range(steps - stride, p.lead - 1, -stride):
+        for k in range(n - 1, p.first_response - 1, -1):
+            result += fill_backward(model, outcomes[k], first, step, step + stride)
     for k in range(n - 1, -1, -1):
-        if outcomes[k].level < 0:
+        if k < p.first_response and outcomes[k].level < 0:
             result += fill_backward(model, outcomes[k], first, p.lead, steps)
-    if ordinal:
-        thresholds_backward(model, batch)
+        if len(outcomes[k].cuts):
+            thresholds_backward(model, outcomes[k], batch)
     if len(p.start.states):
         result += starts_backward(model, batch)
+    if coupled:
+        correlations_backward(model)
     add_sources_backward(rows, coef, coef_bar, _first_source(model, n), len(rows.sources))
     for k in range(n - 1, -1, -1):
         outcome = outcomes[k]

@@ -1,10 +1,8 @@
 """The start of each run, drawn from the stationary distribution of the linear part of the process.
 
-The state follows s = A s + c + R e. Five doublings give its mean m and covariance P after 32 steps
-from dyadmelsm.kernels.lanes import Lanes, exp, if_less, lanes, log, total
-from dyadmelsm.kernels.triangular import clear_all, factorise, factorise_backward, solve_lower, solve_upper
-from dyadmelsm.kernels.records import Lanes1, Lanes2
-from 0, which stay finite and smooth where an inertia passes 1. So s is normal with P = L L'.
+The state follows s = A s + c + R w, where w holds each pair's sum and difference of residuals. Five
+doublings give its mean m and covariance P after 32 steps from 0, which stay finite and smooth where an
+inertia passes 1. So s is normal with P = L L'.
 
 The sampler moves it as s = A' d + D epsilon, where d are the deviations seen on the first occasion
 and D D' is the covariance after a step or two. That is about its distribution given d, at any inertia.
@@ -14,7 +12,13 @@ import math
 
 from dyadmelsm.kernels.compiling import inlined, kernel
 from dyadmelsm.kernels.continuous import degrees_of_freedom
-from dyadmelsm.kernels.fields import ModelRecord, OutcomeRecord, RowsRecord, StartRecord
+from dyadmelsm.kernels.fields import (
+    CouplingRecord,
+    ModelRecord,
+    OutcomeRecord,
+    RowsRecord,
+    StartRecord,
+)
 from dyadmelsm.kernels.lanes import Lanes, exp, if_less, lanes, log, total
 from dyadmelsm.kernels.records import Ints1, Lanes1, Lanes2
 from dyadmelsm.kernels.rows import known_terms, known_terms_backward
@@ -60,9 +64,11 @@ def _transition(model: ModelRecord, t: int) -> None:
             sd = exp(known_terms(rows, t, outcome.sigma + member))
             sd *= math.sqrt(_variance_of_residual(model, outcome))
             M[own, 2 * n] = known_terms(rows, t, outcome.push + member)
-            M[own, n + own] = sd * math.sqrt(1 - rho * rho) if member else sd
-            if member:
-                M[own, n + states[0]] = sd * rho
+            if outcome.members == 1:
+                M[own, n + own] = sd
+            else:
+                M[own, n + states[0]] = sd * math.sqrt(0.5 + 0.5 * rho)
+                M[own, n + states[1]] = (1 - 2 * member) * sd * math.sqrt(0.5 - 0.5 * rho)
     for line in range(len(start.shifts)):
         M[start.shifts[line, 0], start.shifts[line, 1]] = lanes(1.0)
     for line in range(len(start.paths)):
@@ -101,12 +107,12 @@ def _transition_backward(model: ModelRecord, t: int) -> None:
         for member in range(outcome.members if states[0] >= 0 else 0):
             # Paths only add to the columns of earlier outcomes, so these entries are as they were set.
             own = states[member]
-            log_sd_bar = M_bar[own, n + own] * M[own, n + own]
-            if member:
-                shared_bar = M_bar[own, n + states[0]]
-                by_rho = shared_bar * M[own, n + own] * math.sqrt(1 - rho * rho) - log_sd_bar * rho
+            log_sd_bar = M_bar[own, n + states[0]] * M[own, n + states[0]]
+            if outcome.members == 2:
+                of_difference = M_bar[own, n + states[1]] * M[own, n + states[1]]
+                by_rho = 0.5 * (log_sd_bar * (1 - rho) - of_difference * (1 + rho))
                 known_terms_backward(rows, t, outcome.rho, by_rho)
-                log_sd_bar += shared_bar * M[own, n + states[0]]
+                log_sd_bar += of_difference
             known_terms_backward(rows, t, outcome.sigma + member, log_sd_bar)
             known_terms_backward(rows, t, outcome.push + member, M_bar[own, 2 * n])
             if outcome.is_response and rows.nu >= 0:
@@ -132,16 +138,22 @@ def _down(row: Lanes1, matrix: Lanes2, column: int, first: int, end: int) -> Lan
 
 
 @kernel
-def _moments(start: StartRecord) -> None:
+def _moments(start: StartRecord, c: CouplingRecord) -> None:
     n, M, reach, AP = len(start.states), start.M, start.reach, start.product
     for i in range(n):
+        for j in range(n):
+            start.RC[i, j] = M[i, n + j]
+        for e in range(len(c.entries) if c.states[0] >= 0 else 0):
+            a, b = c.entries[e, 0], c.entries[e, 1]
+            start.RC[i, c.states[a]] += c.C[a, b] * M[i, n + c.states[b]]
+            start.RC[i, c.states[b]] += c.C[a, b] * M[i, n + c.states[a]]
         start.m[0, i] = M[i, 2 * n]
         for j in range(reach[i, 1]):
             start.A[0, i, j] = M[i, j]
         for j in range(i + 1):
             value = lanes(0.0)
-            for p in range(j + 1):
-                value += M[i, n + p] * M[j, n + p]
+            for p in range(reach[j, 1]):
+                value += start.RC[i, p] * M[j, n + p]
             start.P[0, i, j] = start.P[0, j, i] = value
     for level in range(DOUBLINGS):
         A, P, m = start.A[level], start.P[level], start.m[level]
@@ -165,7 +177,7 @@ def _moments(start: StartRecord) -> None:
 
 
 @kernel
-def _moments_backward(start: StartRecord) -> None:
+def _moments_backward(start: StartRecord, c: CouplingRecord) -> None:
     n, reach, M = len(start.states), start.reach, start.M
     A_bar, P_bar, m_bar = start.A_bar, start.P_bar, start.m_bar
     PA, before = start.product, start.other_product  # P_bar A, and A_bar before this doubling
@@ -200,7 +212,14 @@ def _moments_backward(start: StartRecord) -> None:
         start.M_bar[i, 2 * n] = m_bar[i]
         for j in range(n):
             start.M_bar[i, j] = A_bar[i, j] + start.backcast_bar[i, j]
-            start.M_bar[i, n + j] = 2 * _down(P_bar[i], M, n + j, 0, n)
+            start.M_bar[i, n + j] = 2 * _down(P_bar[i], start.RC, j, 0, n)
+    if len(c.entries) and c.states[0] >= 0:
+        for i in range(n):
+            for j in range(n):
+                PA[j, i] = _down(P_bar[i], M, n + j, 0, n)
+        for e in range(len(c.entries)):
+            a, b = c.states[c.entries[e, 0]], c.states[c.entries[e, 1]]
+            c.C_bar[e] += 2 * total(_down(PA[a], M, n + b, 0, n))
 
 
 @inlined
@@ -216,7 +235,7 @@ def draw_starts(model: ModelRecord, batch: int) -> None:
     rows, p = model.rows, model.process[0]
     start, first = p.start, rows.starts[batch]
     _transition(model, first)
-    _moments(start)
+    _moments(start, p.coupling)
     states = start.states
     for step in range(rows.starts[batch + 1] - first):
         fresh = start.fresh[first + step]
@@ -273,6 +292,6 @@ def starts_backward(model: ModelRecord, batch: int) -> Lanes:
         result += runs * log(start.L_inverse[i] / start.D_inverse[i])
         L_bar[i, i] -= runs * start.L_inverse[i]
         D_bar[i, i] += runs * start.D_inverse[i]
-    _moments_backward(start)
+    _moments_backward(start, p.coupling)
     _transition_backward(model, first)
     return result

@@ -55,6 +55,19 @@ def solve_upper(root: Any, inverse: Any, x: Any, first: int, n: int) -> None:
 
 
 @kernel
+def invert_from_root(root: Floats2, inverse: Floats1, out: Floats2) -> None:
+    """The inverse of the matrix that `factorise` was given."""
+    for i in range(len(out)):
+        row = out[i]
+        clear(row)
+        row[i] = 1.0
+        solve_lower(root, inverse, row, i, len(out))
+        solve_upper(root, inverse, row, i, len(out))
+        for j in range(i):
+            row[j] = out[j, i]
+
+
+@kernel
 def multiply(a: Floats2, transpose_a: bool, b: Floats2, transpose_b: bool, out: Floats2) -> None:
     """Of square matrices."""
     for i in range(len(out)):

@@ -50,7 +50,7 @@ def _slot_backward(
 
 
 @inlined
-def _states(p: ProcessRecord, outcome: OutcomeRecord, t: int, member: int) -> tuple[Lanes, Lanes]:
+def states(p: ProcessRecord, outcome: OutcomeRecord, t: int, member: int) -> tuple[Lanes, Lanes]:
     """1 where the value is seen, and 1 where it is sampled."""
     y = p.y[t, outcome.series + member]
     return if_less(y, math.inf, 1.0, 0.0), if_less(1e308, y, 1.0, 0.0)
@@ -103,7 +103,7 @@ def _towards_interval(noise: Lanes, low: Lanes, high: Lanes) -> tuple[Lanes, ...
 
 @inlined
 def _ends(
-    rows: RowsRecord,
+    outcome: OutcomeRecord,
     t: int,
     member: int,
     sampled: Lanes,
@@ -112,9 +112,9 @@ def _ends(
     far: float,
 ) -> tuple[Lanes, Lanes]:
     """Of a sampled value, in SDs of its forecast given the partner's. A missed answer has none."""
-    answered = sampled * if_less(rows.y[t, member], math.inf, 1.0, 0.0)
-    low = (rows.known[t, member] - centre) * inverse_sd
-    high = (rows.known[t, 2 + member] - centre) * inverse_sd
+    answered = sampled * if_less(outcome.y[t, member], math.inf, 1.0, 0.0)
+    low = (outcome.known[t, member] - centre) * inverse_sd
+    high = (outcome.known[t, 2 + member] - centre) * inverse_sd
     low, high = if_less(low, -far, -far, low), if_less(far, high, far, high)
     return if_less(answered, 0.5, -far, low), if_less(answered, 0.5, far, high)
 
@@ -131,12 +131,10 @@ def _noise_in_interval(
 ) -> tuple[Any, Lanes, Lanes]:
     """`_into_interval` for a residual of this centre and SD, with the ends."""
     p, scales = model.process[0], outcome.scales[step * outcome.scale_varies]
-    sampled = _states(p, outcome, t, member)[1]
+    sampled = states(p, outcome, t, member)[1]
     mean = outcome.forecast[step, member] + scales[SIGMA + member] * centre
     far = _FAR_FOR_COUNTS if p.adds_deviation else _FAR
-    low, high = _ends(
-        model.rows, t, member, sampled, mean, scales[INVERSE_SIGMA + member] / sd, far
-    )
+    low, high = _ends(outcome, t, member, sampled, mean, scales[INVERSE_SIGMA + member] / sd, far)
     noise = p.epsilon[step, outcome.series + member]
     if p.adds_deviation:
         return _towards_interval(noise, low, high), low, high
@@ -167,7 +165,7 @@ def fill(model: ModelRecord, outcome: OutcomeRecord, first: int, begin: int, end
     rows, p = model.rows, model.process[0]
     for step in range(begin, end):
         t, scales, z = first + step, outcome.scales[step * outcome.scale_varies], outcome.z[step]
-        if outcome.scale_varies or step == begin:
+        if outcome.scale_varies or step <= p.lead:
             _set_scales(model, outcome, t, step)
         for member in range(outcome.members):
             series = outcome.series + member
@@ -177,9 +175,9 @@ def fill(model: ModelRecord, outcome: OutcomeRecord, first: int, begin: int, end
             p.deviation[step, series] += if_less(-math.inf, y, push, 0.0)
             if outcome.is_coarse:
                 outcome.forecast[step, member] = forecast
-        given = _states(p, outcome, t, 1)[0]
+        given = states(p, outcome, t, 1)[0]
         for member in range(outcome.members):
-            series, (seen, sampled) = outcome.series + member, _states(p, outcome, t, member)
+            series, (seen, sampled) = outcome.series + member, states(p, outcome, t, member)
             centre, sd = scales[RHO] * z[1 - member], 1 + given * (scales[ROOT] - 1)
             noise = p.epsilon[step, series]
             if outcome.is_coarse:
@@ -226,7 +224,7 @@ def _member_backward(
     and that other residual.
     """
     p, scales = model.process[0], outcome.scales[step * outcome.scale_varies]
-    series, (seen, sampled) = outcome.series + member, _states(p, outcome, t, member)
+    series, (seen, sampled) = outcome.series + member, states(p, outcome, t, member)
     z, rho, root = outcome.z[step, member], scales[RHO], scales[ROOT]
     push_bar = (seen + sampled) * p.deviation_bar[step, series]
     z_bar += push_bar * scales[SIGMA + member]
@@ -248,9 +246,9 @@ def _member_backward(
         shift += low_bar + high_bar
         centre_bar -= low_bar + high_bar
         log_sigma_bar -= (low_bar + high_bar) * rho * other + stretch * sd
-        if len(model.rows.cuts):
-            model.rows.known[t, member] = low_bar * scales[INVERSE_SIGMA + member]
-            model.rows.known[t, 2 + member] = high_bar * scales[INVERSE_SIGMA + member]
+        if len(outcome.cuts):
+            outcome.known[t, member] = low_bar * scales[INVERSE_SIGMA + member]
+            outcome.known[t, 2 + member] = high_bar * scales[INVERSE_SIGMA + member]
     p.epsilon_bar[step, series] += noise_bar
     fisher_z_bar = (centre_bar * other * root - sd_bar * given * rho) * root
     forecast_bar = -shift * scales[INVERSE_SIGMA + member]
@@ -268,11 +266,20 @@ def fill_backward(
     seen_scales = lanes(1.0)
     for step in range(end - 1, begin - 1, -1):
         t, scales, z = first + step, outcome.scales[step * outcome.scale_varies], outcome.z[step]
-        (seen1, sampled1), (seen2, sampled2) = _states(p, outcome, t, 0), _states(p, outcome, t, 1)
+        (seen1, sampled1), (seen2, sampled2) = states(p, outcome, t, 0), states(p, outcome, t, 1)
         has1 = seen1 + sampled1
         value, z1_bar, z2_bar, by_fisher_z, by_nu = _pair_density(
             outcome, nu, z, scales, has1, seen2 + sampled2
         )
+        if len(outcome.z_bar):
+            if p.carry_over:
+                # Its density stands for the pair's, and holds the scale that the lines below take off.
+                both = has1 * (seen2 + sampled2)
+                value, by_fisher_z = both * log(scales[ROOT]), -both * scales[RHO]
+                z1_bar = z2_bar = by_nu = lanes(0.0)
+            z1_bar += outcome.z_bar[step, 0]
+            z2_bar += outcome.z_bar[step, 1]
+            by_fisher_z += outcome.z_bar[step, 2]
         nu_bar += by_nu
         # The Jacobian of sampled values cancels their SDs, so only those of seen ones are left.
         # A few occasions share one logarithm.

@@ -10,13 +10,14 @@ from dyadmelsm.errors import listing
 def has_true_means(design: Design) -> bool:
     if true_means_of(design):
         return True
-    return design.joint is not None and any(not x.steady for x in design.joint.outcomes[1:])
+    joint = design.joint
+    return joint is not None and any(not joint.outcomes[k].steady for k in joint.modelled)
 
 
 def predictor_models(design: Design) -> list[str]:
     """A formula for each predictor that has a model, with how many of its values were not seen."""
     joint, lines = design.joint, []
-    for k in range(1, len(joint.outcomes)) if joint else ():
+    for k in joint.modelled if joint else ():
         assert joint is not None
         outcome, mean = joint.outcomes[k], joint.predictors[joint.part_of("mu", k)]
         terms = [column.label for column in mean.columns[1:]]
@@ -58,7 +59,7 @@ def latent_sentences(design: Design, term: Callable[[str], str]) -> Iterator[str
             f"Each {each} started in its stationary distribution and ran through missed "
             f"occasions{of_latent}."
         )
-    predictors = joint.outcomes[1:]
+    predictors = [joint.outcomes[k] for k in joint.modelled]
     if changing := [outcome.name for outcome in predictors if not outcome.steady]:
         yield (
             f"We modelled {listing(changing, 100)} jointly with the outcome, as normal around a "

@@ -6,9 +6,10 @@ from dyadmelsm.analysis.summary import dropped_rows, in_reading_order, sample_si
 from dyadmelsm.design.design import Design
 from dyadmelsm.design.priors.resolve import Priors
 from dyadmelsm.display.sections import Section
-from dyadmelsm.errors import counted
+from dyadmelsm.errors import counted, listing
 from dyadmelsm.families.parts import PARTS
 from dyadmelsm.formula.formula import Formula
+from dyadmelsm.formula.parts import kind_of
 from dyadmelsm.output.latent_text import predictor_models
 
 _LEFT_SIDES = {name: part.left_side for name, part in PARTS.items()} | {
@@ -18,7 +19,7 @@ _LEFT_SIDES = {name: part.left_side for name, part in PARTS.items()} | {
 
 
 def title(design: Design) -> str:
-    location_scale = any(e.part == "sigma" for g in design.groupings for e in g.effects)
+    location_scale = any(kind_of(e.part) == "sigma" for g in design.groupings for e in g.effects)
     mixed = any(grouping.effects for grouping in design.groupings)
     kind = (
         "mixed-effects location scale model"
@@ -28,12 +29,16 @@ def title(design: Design) -> str:
         else "linear model"
     )
     words = ["conditional"] * design.conditional + ["dyadic"] * design.has_partners
-    words += filter(None, [design.family.wording(design.outcome.name).adjective, kind])
-    name = " ".join(words)
-    return f"{name[0].upper()}{name[1:]} of {design.outcome.name}"
+    several = design.has_several_outcomes
+    adjective = "multivariate" if several else design.family.wording(design.outcome.name).adjective
+    name = " ".join([*words, *filter(None, [adjective, kind])])
+    return f"{name[0].upper()}{name[1:]} of {listing([x.name for x in design.outcomes], 8)}"
 
 
 def equations(formula: Formula, design: Design) -> list[str]:
+    if design.has_several_outcomes:
+        each = map(equations, formula.equations, design.equations)
+        return [line for first, *parts in each for line in (first, *(f"  {x}" for x in parts))]
     with_rho = "rho" in design.predictors
     distribution = design.family.wording(design.outcome.name).distribution
     partners = ", with correlation rho between partners' residuals" * with_rho
@@ -49,6 +54,7 @@ def prior_lines(design: Design, priors: Priors) -> list[str]:
     labels = in_reading_order(design.table())
     table = labels.join(priors.table(design), how="inner")
     in_matrix = (table["kind"] == "cor") & (table["group"] != "residual")
+    in_matrix |= (table["kind"] == "cor") & table["part2"].notna()
     names = pd.Series(table.index, table.index).mask(in_matrix, "cor(" + table["group"] + ")")
     lines, gaps = {}, {parameter.name for parameter in design.parameters if parameter.link == "gap"}
     for name, rows in table.groupby(names, sort=False):

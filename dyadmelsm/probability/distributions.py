@@ -26,11 +26,13 @@ ARGUMENTS: dict[str, dict[str, float | None]] = {
     "InverseGamma": {"alpha": None, "beta": 1},
     "Beta": {"alpha": None, "beta": None},
     "LKJ": {"eta": 1},
+    "HuangWand": {"nu": 2},
 }
 _ALIASES = {"LKJCorr": "LKJ", "LKJCholeskyCov": "LKJ", "Lognormal": "LogNormal"}
 _POSITIVE = ("HalfNormal", "HalfStudentT", "HalfCauchy", "LogNormal", "Exponential", "Gamma")
 _SUPPORT = dict.fromkeys((*_POSITIVE, "InverseGamma"), (0.0, inf))
-_SUPPORT |= {"Beta": (0.0, 1.0), "LKJ": (-1.0, 1.0)}
+_SUPPORT |= {"Beta": (0.0, 1.0), "LKJ": (-1.0, 1.0), "HuangWand": (-1.0, 1.0)}
+OF_MATRICES = ("HuangWand", "LKJ")
 
 
 @dataclass(frozen=True)
@@ -73,7 +75,7 @@ class Distribution:
         return _SUPPORT.get(self.name, bounds)
 
     def frozen(self) -> Any:
-        """The same distribution in SciPy. LKJ(eta) is taken as that of a single correlation."""
+        """The same distribution in SciPy. That of a matrix is taken as that of a single correlation."""
         from scipy import stats
 
         a = self.args
@@ -96,7 +98,8 @@ class Distribution:
                 return stats.invgamma(a["alpha"], scale=a["beta"])
             case "Beta":
                 return stats.beta(a["alpha"], a["beta"])
-        return stats.beta(a["eta"], a["eta"], -1, 2)
+        shape = a["eta"] if self.name == "LKJ" else a["nu"] / 2
+        return stats.beta(shape, shape, -1, 2)
 
     def __str__(self) -> str:
         shown = (f"{key}={value:.3g}" for key, value in self.args.items() if np.isfinite(value))

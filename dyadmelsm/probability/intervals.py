@@ -13,6 +13,7 @@ FAR = 1e4  # stands for an infinite end, in SDs
 _NODES, _WEIGHTS = np.polynomial.legendre.leggauss(14)
 _TAIL_NODES, _TAIL_WEIGHTS = np.polynomial.laguerre.laggauss(8)
 _LEAST_RATIO = 1e-12
+_T_NODES = np.arange(-11, 3.8, 0.7)
 
 
 @dataclass(frozen=True)
@@ -104,10 +105,42 @@ def _tail(
     return discordant, xp.where(discordant, peak, 0.0), xp.where(discordant, decay, 1.0)
 
 
+def _of_t(index: Index, ends: Ends, rho: Array | None, nu: Array, given: Mask, xp: Any) -> Array:
+    """A pair of t residuals is a normal pair over the root of one Gamma(nu / 2, nu / 2) weight.
+
+    The trapezoid rule in the log of that weight gives about five digits.
+    """
+    everyone, partner = np.ones(len(index), bool), index.partner_row
+    weights = alone = pairs = -np.inf
+    # NumPy takes a node at a time, to spare memory. PyTensor takes all, to spare its graph.
+    for nodes in _T_NODES[:, None] if xp is np else [_T_NODES]:
+        log_w = xp.sqrt(2 / nu) * nodes.reshape(-1, *[1] * ends.low.ndim)
+        weight, root = nu / 2 * (log_w - xp.expm1(log_w)), xp.exp(log_w / 2)
+        scaled, stretch = (
+            Ends(ends.low * root, ends.high * root, ends.exact),
+            ends.exact * log_w / 2,
+        )
+        own = _alone(scaled, "probit", xp) + stretch
+        following = log_density(index, scaled, rho, "probit", everyone, xp) + stretch
+        weights, alone, pairs = (
+            xp.logaddexp(total, special(xp).logsumexp(weight + logs, axis=0))
+            for total, logs in ((weights, 0), (alone, own), (pairs, following + own[..., partner]))
+        )
+    return xp.where(given & (partner >= 0), pairs - alone[..., partner], alone - weights)
+
+
 def log_density(
-    index: Index, ends: Ends, rho: Array | None, link: str, given: Mask, xp: Any
+    index: Index,
+    ends: Ends,
+    rho: Array | None,
+    link: str,
+    given: Mask,
+    xp: Any,
+    nu: Array | None = None,
 ) -> Array:
-    """Of each row, in SDs; given the partner's answer in the rows `given`."""
+    """Of each row, in SDs; given the partner's answer in the rows `given`. With `nu`, of a t."""
+    if nu is not None:
+        return _of_t(index, ends, rho, nu, given, xp)
     alone = _alone(ends, link, xp)
     if rho is None:
         return alone
@@ -136,17 +169,22 @@ def log_density(
 
 
 def share_below(
-    index: Index, ends: Ends, rho: Floats | None, link: str, rng: np.random.Generator
+    index: Index,
+    ends: Ends,
+    rho: Floats | None,
+    link: str,
+    rng: np.random.Generator,
+    nu: Floats | None = None,
 ) -> Floats:
     """Where each answer falls, given the partner's; an interval at a random place within it."""
     everyone, none = np.ones(len(index), bool), np.zeros(len(index), bool)
-    within = np.exp(log_density(index, ends, rho, link, everyone, np)) * ~ends.exact
+    within = np.exp(log_density(index, ends, rho, link, everyone, np, nu)) * ~ends.exact
     below = np.zeros(within.shape)
     for member in (0, 1):
         own = index.member == member
         low = np.where(own, -2 * FAR, ends.low)
         cut = Ends(low, np.where(own, ends.low, ends.high), np.where(own, none, ends.exact))
-        below[..., own] = np.exp(log_density(index, cut, rho, link, own, np))[..., own]
+        below[..., own] = np.exp(log_density(index, cut, rho, link, own, np, nu))[..., own]
     return below + rng.random(len(index)) * within
 
 

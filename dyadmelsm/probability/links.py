@@ -36,4 +36,6 @@ def special(xp: Any) -> Any:
         return import_module("scipy.special")
     from pymc.distributions.dist_math import normal_lcdf
 
-    return SimpleNamespace(gammaln=xp.gammaln, log_ndtr=lambda z: normal_lcdf(0, 1, z))
+    return SimpleNamespace(
+        gammaln=xp.gammaln, logsumexp=xp.logsumexp, log_ndtr=lambda z: normal_lcdf(0, 1, z)
+    )

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 
 from dyadmelsm.errors import FormulaError
+from dyadmelsm.formula.parts import kind_of, outcome_of
 
 
 @dataclass(frozen=True)
@@ -22,8 +23,11 @@ class Parameter:
 
 
 def coefficient_name(part: str, term: str, partner: str | None) -> str:
-    """`x[woman]` in the mean, and `sigma~x[woman]` elsewhere."""
-    return with_partner(term if part == "mu" else f"{part}~{term}", partner)
+    """`x[woman]` in the mean, and `sigma~x[woman]` elsewhere. One of several outcomes, `na`, has
+    `na~x[woman]` and `sigma(na)~x[woman]`.
+    """
+    left = outcome_of(part) if kind_of(part) == "mu" else part
+    return with_partner(f"{left}~{term}" if left else term, partner)
 
 
 def with_partner(name: str, partner: str | None) -> str:

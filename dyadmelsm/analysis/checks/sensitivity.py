@@ -8,22 +8,29 @@ from dyadmelsm._util.draws import pooled
 from dyadmelsm.analysis.loo.pointwise import log_likelihood, over_chunks
 from dyadmelsm.analysis.loo.psis import smoothed_weights
 from dyadmelsm.analysis.posterior_results import PosteriorResults
-from dyadmelsm.design.priors.resolve import Priors
+from dyadmelsm.density.covariance import root_from_partials
+from dyadmelsm.design.design import Design
+from dyadmelsm.design.priors.resolve import Priors, huang_wand_factors
 from dyadmelsm.errors import counted, listing
+from dyadmelsm.probability.huang_wand import log_ratio_to_uniform
 from dyadmelsm.probability.links import inverse_link
 
 THRESHOLD = 0.05
 _POWERS = (1 / 1.01, 1.01)
 
 
-def log_prior(priors: Priors, theta: Floats) -> Floats:
-    """Of the parameters outside the random effects. LKJ's is that of the correlation matrix."""
-    combined = priors.weights @ theta.T
-    terms = (
-        prior.distribution.frozen().logpdf(inverse_link(prior.link, values, np))
-        for prior, values in zip(priors.each, combined, strict=True)
-    )
-    return sum(terms, np.zeros(len(theta)))
+def log_prior(design: Design, priors: Priors, theta: Floats) -> Floats:
+    """Of the parameters outside the random effects. Correlations count as whole matrices."""
+    matrices = huang_wand_factors(design, priors)
+    total = np.zeros(len(theta))
+    for factor, nu in matrices.items():
+        total += log_ratio_to_uniform(root_from_partials(theta, factor), factor.size, nu, np)
+    counted_already = {place for factor in matrices for place in factor.partials}
+    for place, values in enumerate(priors.weights @ theta.T):
+        if place not in counted_already:
+            prior = priors.each[place]
+            total += prior.distribution.frozen().logpdf(inverse_link(prior.link, values, np))
+    return total
 
 
 def sensitivity(results: PosteriorResults) -> pd.DataFrame:
@@ -35,7 +42,7 @@ def sensitivity(results: PosteriorResults) -> pd.DataFrame:
     )
     theta = pooled(results.chains.theta)[draws.joint.draws if draws.joint else slice(None)]
     components = {
-        "prior": log_prior(results.priors, theta),
+        "prior": log_prior(design, results.priors, theta),
         "likelihood": np.sum(chunks, axis=0),
     }
     table = pd.DataFrame(index=pd.Index(design.names, name="name"))

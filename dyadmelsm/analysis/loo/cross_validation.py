@@ -20,6 +20,7 @@ from dyadmelsm.analysis.loo.pointwise import (
     over_chunks,
     point_labels,
     point_of_rows,
+    two_estimates,
 )
 from dyadmelsm.analysis.loo.psis import good_k, smoothed_weights
 from dyadmelsm.analysis.pooled_draws import PooledDraws
@@ -129,7 +130,9 @@ def default_unit(design: Design) -> str:
         return "observation"
     if len(design.index.grid) == 2 * len(design.index.dyads):
         return "dyad"
-    return "occasion" if "rho" in design.predictors else "observation"
+    return (
+        "occasion" if "rho" in design.predictors or design.has_several_outcomes else "observation"
+    )
 
 
 def unit_between_persons(design: Design) -> str:
@@ -167,7 +170,10 @@ def _between_persons(design: Design) -> frozenset[str]:
 
 def check_unit(design: Design, unit: str) -> None:
     if unit not in PREDICTS:
-        raise ValueError(f"unit cannot be {unit!r}. {suggestion(unit, PREDICTS)}")
+        units = ("observation", "person") if design.index.individuals else PREDICTS
+        raise ValueError(f"unit cannot be {unit!r}. {suggestion(unit, units)}")
+    if unit == "observation" and design.has_several_outcomes:
+        raise FormulaError('Several outcomes are left out together. Use unit="occasion".')
     if unit != "observation" and design.conditional:
         raise FormulaError(
             f'A conditional model has no joint density for a couple, so unit="{unit}" has no '
@@ -200,7 +206,7 @@ def loo(design: Design, priors: Priors, draws: Draws, unit: str) -> CrossValidat
         chunks = over_chunks(
             design,
             len(pooled),
-            lambda part: _leave_out(log_likelihood(part, pooled, unit)),
+            lambda part: _leave_out(*two_estimates(part, pooled, unit)),
         )
     return _result(design, unit, "PSIS-LOO", np.vstack(chunks), len(pooled))
 
@@ -230,7 +236,7 @@ def _result(
         "lag(" in c.label for part in design.predictors for c in design.columns(part)
     )
     predicts += ", with earlier answers known" if lagged and unit != "dyad" else ""
-    if unit == "dyad" and design.joint and len(design.joint.outcomes) > 1:
+    if unit == "dyad" and design.joint and design.joint.modelled:
         predicts += ", given its predictors"
     return CrossValidation(unit, predicts, method, pointwise, good_k(draws))
 
@@ -336,7 +342,7 @@ def _predicted(design: Design, left_out: np.ndarray, draws: Draws, unit: str) ->
     own = log_likelihood(part, pooled, unit)[
         point_of_rows(part.design, unit)[left_out[couple].argmax()]
     ]
-    filtered = design.joint and design.joint.outcome.depth and design.family.is_normal
+    filtered = design.joint and design.joint.is_filtered
     if not (design.ar or filtered) or left_out[couple].all():
         return float(_log_mean(own))
 

@@ -19,6 +19,7 @@ from dyadmelsm.analysis.pooled_draws import PooledDraws
 from dyadmelsm.density.covariance import covariance, level_scales
 from dyadmelsm.density.filters import Filter
 from dyadmelsm.density.predictors import log_density
+from dyadmelsm.density.system import System
 from dyadmelsm.design.design import Design
 from dyadmelsm.design.other_rows import Part, in_chunks, subset
 from dyadmelsm.errors import FormulaError, counted, listing
@@ -93,7 +94,7 @@ def couple_likelihoods(
         )
         if work > _MOST_WORK and (pairs, particles) != _TRIES[0]:
             break
-        parts = list(in_chunks(whole.design, len(draws), _CELLS))
+        parts = list(in_chunks(whole.design, len(draws), _CELLS // len(design.outcomes) ** 2))
         estimate = partial(_estimates, draws.on(whole), guide and guide.on(whole), pairs, particles)
         with threadpool_limits(1):
             found[:, left] = np.hstack(on_all_cores(estimate, parts, seed.spawn(len(parts))))
@@ -120,7 +121,7 @@ def _noise(estimates: Floats) -> Floats:
 
 
 def _has_particles(design: Design) -> bool:
-    return bool(design.joint and design.joint.outcome.depth and not design.family.is_normal)
+    return bool(design.joint and design.joint.completes_responses and not design.joint.is_filtered)
 
 
 def _estimates(
@@ -170,7 +171,9 @@ def _given_effects(design: Design, draws: PooledDraws, particles: int, rng: Rng)
     """(draws, couples). A series that overflows has no likelihood."""
     assert design.joint is not None
     with np.errstate(all="ignore"):
-        if _has_particles(design):
+        if design.has_several_outcomes:
+            logs = System(draws.process(design.joint), True).of_couples(particles, rng)
+        elif _has_particles(design):
             logs = Filter(draws.process(design.joint)).particles(particles, rng)[1]
         else:
             first = np.flatnonzero(np.diff(design.index.dyad, prepend=-1))

@@ -13,10 +13,14 @@ from dyadmelsm.density.predictors import log_density
 from dyadmelsm.design.design import Design
 from dyadmelsm.design.other_rows import Part, in_chunks
 
+_PARTICLES = 4
+
 
 def over_chunks[T](design: Design, draws: int, function: Callable[[Part], T]) -> list[T]:
     with threadpool_limits(1):
-        return on_all_cores(function, in_chunks(design, draws, cells=1_000_000))
+        return on_all_cores(
+            function, in_chunks(design, draws, 1_000_000 // len(design.outcomes) ** 2)
+        )
 
 
 def point_of_rows(design: Design, unit: str) -> Integers:
@@ -33,6 +37,14 @@ def first_rows(design: Design, unit: str) -> Integers:
 def log_likelihood(part: Part, draws: PooledDraws, unit: str) -> Floats:
     """(points, draws), given the random effects and the past; an answer is given the partner's too."""
     design = part.design
+    if design.has_several_outcomes:
+        logs = _of_several_outcomes(part, draws, 0)
+        couple = design.index.dyad[first_rows(design, "occasion")]
+        return (
+            logs
+            if unit == "occasion"
+            else np.add.reduceat(logs, np.flatnonzero(np.diff(couple, prepend=-1)))
+        )
     rows = draws.on(part).predicted(design)
     if unit == "observation":
         return log_density(design, rows, given=design.rows_of(None)).T
@@ -42,6 +54,20 @@ def log_likelihood(part: Part, draws: PooledDraws, unit: str) -> Floats:
     by_occasion, partner = by_row[first], design.index.partner_row[first]
     by_occasion[partner >= 0] += by_row[partner[partner >= 0]]
     return by_occasion
+
+
+def two_estimates(part: Part, draws: PooledDraws, unit: str) -> tuple[Floats, Floats | None]:
+    """`log_likelihood`, with another that is independent of it if it is only an estimate."""
+    logs, joint = log_likelihood(part, draws, unit), part.design.joint
+    if not (joint and joint.has_several_outcomes):
+        return logs, None
+    is_exact = all(joint.seen(k)[joint.follows(k)].all() for k in joint.responses)
+    return logs, None if is_exact else _of_several_outcomes(part, draws, 1)
+
+
+def _of_several_outcomes(part: Part, draws: PooledDraws, number: int) -> Floats:
+    rng = np.random.default_rng([number, part.rows[0]])
+    return draws.on(part).occasion_likelihoods(part.design, _PARTICLES, rng).T
 
 
 def point_labels(design: Design, unit: str) -> pd.Index:

@@ -7,7 +7,7 @@ import numpy as np
 from dyadmelsm._util.arrays import Floats, Integers
 from dyadmelsm.design.calendar_terms import person_means
 from dyadmelsm.design.design import Design, Effect, Predictor
-from dyadmelsm.design.priors.resolve import DEFAULT, Prior, Priors
+from dyadmelsm.design.priors.resolve import DEFAULT, Prior, Priors, matrix_prior
 from dyadmelsm.formula.coding import Column
 from dyadmelsm.probability.distributions import Distribution
 
@@ -39,18 +39,19 @@ class _JointResolver:
 
     def priors(self) -> Priors:
         joint, unit = self.joint, self.joint.groupings[0]
-        for k in range(1, len(joint.outcomes)):
+        for k in joint.modelled:
             self._predictor(k)
         for effect in unit.effects:
             if effect.sd not in self.each:
                 self._level(effect)
         for factor in unit.factors:
             own = [self.each[p] for p in factor.partials if p in self.each]
-            eta = own[0].distribution.args["eta"] if own else 2
+            prior = own[0].distribution if own else matrix_prior(joint)
             for place in {*factor.partials} - {*self.each, -1}:
-                self._put(place, 0.0, "LKJ", eta=eta)
+                self._put(place, 0.0, prior.name, **prior.args)
+        prior = matrix_prior(joint)
         for place in set(range(joint.n_free)) - set(self.each):
-            self._put(place, 0.0, "LKJ", eta=2)
+            self._put(place, 0.0, prior.name, **prior.args)
         basis, at = np.eye(len(unit.effects)), self.design.effects_in_joint
         basis[np.ix_(at, at)] = self.public.bases[0]
         return replace(

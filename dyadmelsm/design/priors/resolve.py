@@ -15,8 +15,9 @@ import numpy as np
 import pandas as pd
 
 from dyadmelsm._util.arrays import Floats
-from dyadmelsm.design.design import Design, Effect, Grouping
+from dyadmelsm.design.design import CorrelationFactor, Design, Effect, Grouping
 from dyadmelsm.design.matrices import reduced_effects, reduced_fixed, reduced_tau
+from dyadmelsm.design.other_rows import equations
 from dyadmelsm.families.parts import PARTS
 from dyadmelsm.formula.algebra import INTERCEPT
 from dyadmelsm.formula.coding import RUN_START, Column
@@ -28,6 +29,7 @@ from dyadmelsm.probability.distributions import Distribution
 
 RANGE_OF_LINK = {"identity": (-inf, inf), "log": (0.0, inf), "atanh": (-1.0, 1.0)}
 DEFAULT = "default"
+_UNIFORM = Distribution.of("LKJ", eta=1)
 
 
 @dataclass(frozen=True)
@@ -59,6 +61,17 @@ class Priors:
     start: Floats  # a plausible theta
     axes: Floats  # and, in its columns, plausible changes to it
 
+    def of_equation(self, design: Design, equation: Design) -> "Priors":
+        """One of several outcomes' share, under its own names."""
+        places, effects = equation.places_in(design)[: equation.n_free], equation.effects_in(design)
+        names, block = (
+            dict(zip(equation.qualified, equation.names, strict=True)),
+            np.ix_(places, places),
+        )
+        each = tuple(replace(self.each[p], name=names[self.each[p].name]) for p in places)
+        basis = self.bases[0][np.ix_(effects, effects)]
+        return Priors(each, self.weights[block], (basis,), self.start[places], self.axes[block])
+
     def table(self, design: Design) -> pd.DataFrame:
         centred = (self.weights != np.eye(len(self.each))).any(axis=1)
         for grouping, basis in zip(design.groupings, self.bases, strict=True):
@@ -73,6 +86,8 @@ class Priors:
 
 
 def resolve_priors(design: Design, stated: Mapping[str, Stated]) -> Priors:
+    if design.equations:
+        return _of_several_outcomes(design, stated)
     resolver = _Resolver(design, stated)
     for part, predictor in design.predictors.items():
         if predictor.columns:
@@ -84,16 +99,63 @@ def resolve_priors(design: Design, stated: Mapping[str, Stated]) -> Priors:
     return Priors(each, resolver.weights, bases, resolver.start, resolver.axes)
 
 
+def _of_several_outcomes(design: Design, stated: Mapping[str, Stated]) -> Priors:
+    """Each outcome's parameters have the priors that they would have alone."""
+    each, unit = [], design.groupings[0]
+    for parameter in design.parameters[: design.n_free]:
+        default = _UNIFORM if parameter.group == "residual" else matrix_prior(design)
+        own = stated.get(parameter.name, Stated(default, DEFAULT))
+        each.append(Prior(own.distribution, own.source, parameter.link, parameter.name))
+    weights, axes, start = np.eye(len(each)), np.eye(len(each)), np.zeros(len(each))
+    basis = np.eye(len(unit.effects))
+    for equation in equations(design):
+        qualified = dict(zip(equation.names, equation.qualified, strict=True))
+        own_stated = {name: stated[full] for name, full in qualified.items() if full in stated}
+        priors = resolve_priors(equation, own_stated)
+        places, effects = equation.places_in(design)[: equation.n_free], equation.effects_in(design)
+        for place, prior in zip(places, priors.each, strict=True):
+            each[place] = replace(prior, name=qualified[prior.name])
+        block = np.ix_(places, places)
+        weights[block], axes[block], start[places] = priors.weights, priors.axes, priors.start
+        basis[np.ix_(effects, effects)] = priors.bases[0]
+    return Priors(tuple(each), weights, (basis,), start, axes)
+
+
+def matrix_prior(design: Design) -> Distribution:
+    """The default for correlations among effects. For two effects both are the same."""
+    if design.learned.get("rules") == 1:
+        return Distribution.of("LKJ", eta=2)
+    return Distribution.of("HuangWand", nu=4)
+
+
+def huang_wand_factors(design: Design, priors: Priors) -> dict[CorrelationFactor, float]:
+    """The matrices with that prior, and its nu. One that both members share is listed once."""
+    found: dict[tuple[int, ...], tuple[CorrelationFactor, float]] = {}
+    for factor in (factor for grouping in design.groupings for factor in grouping.factors):
+        if max(factor.partials, default=-1) >= 0 and factor.size > 2:
+            prior = priors.each[max(factor.partials)].distribution
+            if prior.name == "HuangWand":
+                found.setdefault(factor.partials, (factor, prior.args["nu"]))
+    return dict(found.values())
+
+
 def partial_shapes(design: Design, priors: Priors) -> list[Distribution]:
-    """Each prior as one of a single number: LKJ is a symmetric beta on each partial correlation."""
-    found = [prior.distribution for prior in priors.each]
+    """Each prior as one of a single number: LKJ is a symmetric beta on each partial correlation.
+
+    Those of `huang_wand_factors` get LKJ(1), which their own density then multiplies.
+    """
+    single = [
+        Distribution.of("LKJ", eta=own.args["nu"] / 2) if own.name == "HuangWand" else own
+        for own in (prior.distribution for prior in priors.each)
+    ]
+    found = list(single)
+    multiplied = {factor.partials for factor in huang_wand_factors(design, priors)}
     for factor in (factor for grouping in design.groupings for factor in grouping.factors):
         columns = np.tril_indices(factor.size, -1)[1]
         for place, column in zip(factor.partials, columns, strict=True):
-            if place < 0:
-                continue
-            eta = priors.each[place].distribution.args["eta"] + (factor.size - 2 - column) / 2
-            found[place] = Distribution.of("LKJ", eta=eta)
+            if place >= 0:
+                eta = 1 if factor.partials in multiplied else single[place].args["eta"]
+                found[place] = Distribution.of("LKJ", eta=eta + (factor.size - 2 - column) / 2)
     return found
 
 
@@ -130,13 +192,15 @@ class _Resolver:
         return float(np.sqrt(left @ left / df)) if left.any() and df >= 10 else self.y_sd
 
     def _inertia_of_one(self, part: str, column: Column) -> float | None:
-        """For a lag of the outcome: what one SD of it would add to the mean at an inertia of 1.
+        """For a lag of an outcome: what one SD of it would add to the mean at an inertia of 1.
 
         Beyond 1 a series explodes, so these terms get narrower priors than the rest.
         """
         outcome = parse(self.design.outcome.name)
         lags = [f for f in column.term.factors if any(use.lag for use in uses(f, outcome))]
         family = self.design.family
+        if part == "mu" and column.lags and not lags:
+            return self._within_sd if family.is_numeric else 1.0
         if part != "mu" or not lags or not (family.is_numeric or column.lags):
             return None
         within = column.lags or any(piece.is_call("within") for piece in lags[0].walk())
@@ -174,7 +238,7 @@ class _Resolver:
                 self._default(place, "HalfStudentT", nu=4, sigma=2.5 * self.unit["mu"])
                 self.weights[place] = np.arange(len(self.weights)) == place
             elif kind == "cor":
-                self._default(place, "LKJ", eta=1)
+                self._put(place, _UNIFORM)
             else:
                 self._default(place, "Normal", sigma=np.hypot(2 * width, centre))
         predictor = self.design.predictors[part]
@@ -213,7 +277,7 @@ class _Resolver:
                 self._default(place, "HalfStudentT", nu=4, sigma=scale)
                 self.start[place] = np.log((0.4 if column.term == INTERCEPT else 0.12) * scale)
         for place in np.unique(grouping.cor[grouping.cor >= 0]):
-            self._default(place, "LKJ", eta=2)
+            self._put(place, matrix_prior(self.design))
         for effect in effects:
             if effect.spreads:
                 self._tau(effect)

@@ -6,12 +6,11 @@ from typing import Any
 from dyadmelsm.design.design import Design
 from dyadmelsm.design.priors.resolve import RANGE_OF_LINK, Stated
 from dyadmelsm.errors import FormulaError, suggestion
-from dyadmelsm.families.parts import PARTS
-from dyadmelsm.probability.distributions import Distribution
-from dyadmelsm.probability.parameters import Parameter
+from dyadmelsm.formula.parts import kind_of
+from dyadmelsm.probability.distributions import OF_MATRICES, Distribution
+from dyadmelsm.probability.parameters import Parameter, coefficient_name
 
 PAPER, USER = "rast-ferrer", "user"
-_NESTING = (*PARTS, "tau_mu", "tau_sigma")
 
 
 def stated_priors(design: Design, priors: object) -> dict[str, Stated]:
@@ -20,6 +19,8 @@ def stated_priors(design: Design, priors: object) -> dict[str, Stated]:
     if isinstance(priors, Mapping):
         return _users(design, priors)
     if isinstance(priors, str) and priors == PAPER:
+        if design.equations:
+            raise FormulaError(f'"{PAPER}" has priors for one outcome. Leave priors out.')
         return {name: Stated(prior, PAPER) for name, prior in _papers(design).items()}
     raise FormulaError(f'priors is a dict of dm.Prior or "{PAPER}", not {priors!r}.')
 
@@ -64,7 +65,15 @@ def _in_matrix(parameter: Parameter) -> bool:
 
 def keys_of(parameter: Parameter) -> list[str]:
     """The keys that reach a parameter, the most particular first."""
-    part = "" if parameter.part == "mu" else f"{parameter.part}~"
+    if parameter.group == "residual" and parameter.part2:
+        return []
+    own = _keys_in_part(parameter, parameter.part)
+    # With several outcomes, a key that names none reaches them all.
+    return list(dict.fromkeys([*own, *_keys_in_part(parameter, kind_of(parameter.part))]))
+
+
+def _keys_in_part(parameter: Parameter, name: str) -> list[str]:
+    part = coefficient_name(name, "", None)
     # All columns of a categorical or a spline go by the term's name too.
     whole = ":".join(
         f.rpartition("[")[0] if f.endswith("]") else f for f in parameter.term.split(":")
@@ -73,7 +82,7 @@ def keys_of(parameter: Parameter) -> list[str]:
     if _in_matrix(parameter):
         return [f"cor({parameter.group})", "cor"]
     if parameter.group == "residual":
-        return [parameter.name, parameter.part]
+        return [parameter.name, name]
     if parameter.kind == "sd":
         effects = [f"{part}{'1' if t == 'Intercept' else t}|{parameter.group}" for t in terms]
         return [parameter.name, *effects, f"{part}group_specific"]
@@ -83,8 +92,8 @@ def keys_of(parameter: Parameter) -> list[str]:
 
 def _flat(priors: Mapping[Any, Any]) -> Iterator[tuple[str, Any]]:
     for key, prior in priors.items():
-        if isinstance(prior, Mapping) and key in _NESTING:
-            yield from ((k if key == "mu" else f"{key}~{k}", p) for k, p in prior.items())
+        if isinstance(prior, Mapping):
+            yield from ((coefficient_name(str(key), k, None), p) for k, p in prior.items())
         else:
             yield str(key), prior
 
@@ -130,10 +139,12 @@ def _distribution(parameter: Parameter, key: str, prior: Any) -> Distribution:
             raise FormulaError(f'Random effects are Normal around 0. Give "{key}" its SD\'s prior.')
         prior = args["sigma"]
     distribution = Distribution.from_user(prior, key)
-    if _in_matrix(parameter) != (distribution.name == "LKJ") and parameter.name != "rho":
+    if distribution.name in OF_MATRICES and parameter.kind != "cor":
         raise FormulaError(
-            f'LKJ is the prior of correlations, and their only one. Correct "{key}".'
+            f'{distribution.name} is a prior for correlations alone. Correct "{key}".'
         )
+    if _in_matrix(parameter) and distribution.name not in OF_MATRICES:
+        raise FormulaError(f'A correlation matrix takes HuangWand or LKJ. Correct "{key}".')
     (low, high), (lowest, highest) = distribution.support, RANGE_OF_LINK[parameter.link]
     if low < lowest or high > highest:
         raise FormulaError(

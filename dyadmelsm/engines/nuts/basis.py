@@ -8,6 +8,7 @@ import numpy as np
 from dyadmelsm._util.arrays import Floats, Mask
 from dyadmelsm.design.design import Design, Effect, Series, Slot
 from dyadmelsm.formula.coding import Column, Latent
+from dyadmelsm.formula.parts import kind_of
 
 
 @dataclass(frozen=True)
@@ -91,11 +92,17 @@ class LevelTerm:
 def level_terms(
     design: Design, bases: Collection[Basis], random: Collection[Basis]
 ) -> list[LevelTerm]:
-    """Those of the outcome's mean, whose slope has no random effect. `random` are those that have."""
+    """Those of the responses' means, whose slope has no random effect. `random` are those that have."""
     terms, number = [], {outcome.name: k for k, outcome in enumerate(design.outcomes)}
     for basis in bases:
         levels = [latent for latent in basis.latents if latent.steady]
-        if basis.slot.part != "mu" or len(levels) != 1 or basis in random:
+        part = basis.slot.part
+        if (
+            kind_of(part) != "mu"
+            or not design.explains(part)
+            or len(levels) != 1
+            or basis in random
+        ):
             continue
         target = replace(basis, latents=tuple(x for x in basis.latents if not x.steady))
         for unknown, weight in levels[0].weights:
@@ -103,7 +110,9 @@ def level_terms(
             member = 0 if outcome.of_couple else (basis.slot.member or 0) ^ unknown.of_partner
             if target in bases and not outcome.steady:
                 terms.append(LevelTerm(target, basis, Series(k, member), weight))
-    return terms
+    # The kernel takes one step: a level that gains such a term cannot pass it on.
+    targets = {term.target for term in terms}
+    return [term for term in terms if intercept_of(design, term.level) not in targets]
 
 
 def intercept_of(design: Design, series: Series) -> Basis:

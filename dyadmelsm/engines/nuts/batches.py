@@ -59,7 +59,7 @@ class Occasions:
             Batches(seat), starts, starts[batch] + line.turn, lane, line.gap[line.turn, index.dyad]
         )
 
-    def take(self, rows: Mask, gap: Floats) -> "Occasions":
+    def take(self, rows: Mask | Integers, gap: Floats) -> "Occasions":
         return replace(self, step=self.step[rows], lane=self.lane[rows], gap=gap)
 
     def pack(self, columns: list[tuple[Floats, np.ndarray]], empty: float = 0.0) -> Floats:

@@ -9,6 +9,7 @@ from scipy.special import gammaln
 
 from dyadmelsm._util.arrays import Floats, Mask
 from dyadmelsm.design.design import Design
+from dyadmelsm.design.other_rows import subset
 from dyadmelsm.engines.nuts.batches import Occasions
 from dyadmelsm.families.base import GammaTerm, Kernel
 from dyadmelsm.kernels import carry_over, intervals
@@ -20,21 +21,38 @@ def kernel_of(design: Design) -> Kernel:
     return design.family.kernel(design.outcome.answers, design.index, bool(design.ar))
 
 
+def answer_fields(design: Design, k: int, seats: Occasions) -> dict[str, Any]:
+    """One outcome's answers, and what its family knows of them."""
+    outcome = design.outcomes[k]
+    answered = np.flatnonzero(~np.isnan(outcome.values))
+    index, seats = design.index.take(answered), seats.take(answered, seats.gap[answered])
+    kernel = outcome.family.kernel(outcome.take(answered).answers, index, False)
+    return {
+        "y": seats.pack([(kernel.y, rows) for rows in index.member_masks], empty=np.nan),
+        "known": Scratch(
+            seats.pack([(x, rows) for x in kernel.known for rows in index.member_masks])
+        ),
+        "cuts": Scratch((len(outcome.family.rising), len(outcome.family.labels) + 1)),
+        "shape": kernel.shape or np.empty((0, 0)),
+        "origin": kernel.origin,
+    }
+
+
 def family_fields(design: Design, seats: Occasions) -> dict[str, Any]:
     """`seats` are those of the joint design's rows, if there is one."""
-    kernel, family, joint = kernel_of(design), design.family, design.joint
-    gamma_terms, has_lags = kernel.gamma_terms, bool(joint and joint.fills_answers)
+    joint, answers = design.joint, answer_fields(design.joint or design, 0, seats)
+    filled = bool(joint and joint.fills_answers)
     if joint and joint.steps:
+        # A series that is filled has a density on every occasion, answered or not.
+        rows = joint.follows(0) if filled else joint.steps.is_row
+        design = subset(joint, np.flatnonzero(rows), keep_levels=True).design if filled else design
         line = Timeline.of(design.index)
-        seats = seats.take(joint.steps.is_row, line.gap[line.turn, design.index.dyad])
-    if joint and has_lags:
-        # The density is then that of every occasion, answered or not.
-        index = joint.index.take(joint.follows(0))
-        answers = replace(
-            design.outcome.answers, values=np.resize(design.outcome.values, len(index))
-        )
-        gamma_terms = family.kernel(answers, index, False).gamma_terms
-    members = [design.rows_of(series.member) for series in design.series]
+        seats = seats.take(rows, line.gap[line.turn, design.index.dyad])
+    outcome = design.outcomes[0]
+    any_answers = np.where(np.isnan(outcome.values), np.nanmax(outcome.values), outcome.values)
+    kernel = outcome.family.kernel(
+        replace(outcome.answers, values=any_answers), design.index, bool(design.ar)
+    )
     gaps = [seats.gap, (seats.gap > 0) & (seats.gap % 2 == 0), seats.gap % 2]
     # On an occasion without an answer, phi is kept to the even power 0.
     packed_gaps = [
@@ -43,19 +61,15 @@ def family_fields(design: Design, seats: Occasions) -> dict[str, Any]:
     ]
     places: list[int] = []
     terms: list[Any] = []
-    for term in gamma_terms:
+    for term in kernel.gamma_terms:
         for add, rows in _by_addend(term):
             places.append(term.place)
             terms.append((rows.sum(), term.share, add, term.power))
     return {
-        "density": 0 if has_lags else kernel.function().address,
-        "y": seats.pack([(kernel.y, rows) for rows in members], empty=np.nan),
+        **answers,
+        "density": 0 if filled else kernel.function().address,
         "nu": -1 if kernel.nu is None else kernel.nu,
-        "shape": kernel.shape or np.empty((0, 0)),
-        "origin": kernel.origin,
-        "logistic": family.link == "logit",
-        "known": Scratch(seats.pack([(x, rows) for x in kernel.known for rows in members])),
-        "cuts": Scratch((len(family.rising), len(family.labels) + 1)),
+        "logistic": outcome.family.link == "logit",
         "gamma_parameters": places,
         "gamma_terms": np.reshape(terms, (-1, 4)),
         "ar": design.ar,

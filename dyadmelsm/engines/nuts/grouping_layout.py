@@ -7,6 +7,7 @@ import numpy as np
 
 from dyadmelsm._util.arrays import Floats
 from dyadmelsm.design.design import CorrelationFactor, Design, Grouping, kind_of
+from dyadmelsm.design.priors.resolve import Priors, huang_wand_factors
 from dyadmelsm.engines.nuts.batches import Batches
 from dyadmelsm.engines.nuts.rows_layout import padded
 from dyadmelsm.kernels import fields
@@ -14,7 +15,7 @@ from dyadmelsm.kernels.lanes import WIDTH
 from dyadmelsm.kernels.records import Scratch
 
 
-def _factor_record(factor: CorrelationFactor) -> fields.CorrelationRecord:
+def _factor_record(factor: CorrelationFactor, nu: float | None) -> fields.CorrelationRecord:
     square = Scratch((factor.size, factor.size))
     return fields.CorrelationRecord(
         partials=factor.partials,
@@ -23,12 +24,15 @@ def _factor_record(factor: CorrelationFactor) -> fields.CorrelationRecord:
             for x in factor.loadings
         ],
         weight=Scratch(len(factor.loadings)),
-        **dict.fromkeys(("root", "root_slope", "matrix", "matrix_bar"), square),
+        **dict.fromkeys(("root", "root_slope", "matrix", "matrix_bar", "inverse"), square),
+        huang_wand=[nu] if nu else [],
+        root_inverse=Scratch(factor.size),
     )
 
 
 def grouping_record(
     design: Design,
+    priors: Priors,
     grouping: Grouping,
     batches: Batches,
     folds: dict[tuple[int, int], Floats],
@@ -58,6 +62,7 @@ def grouping_record(
     moves = [np.column_stack(move) for part in transfers for move in part]
     moved = np.vstack([np.empty((0, 3)), *moves])
     location, is_unit = len(scaled_by), grouping is design.groupings[0]
+    matrices = huang_wand_factors(design, priors)
     receives = is_unit and len(design.groupings) > 1
 
     def scratch(names: str, *shape: int) -> dict[str, Scratch]:
@@ -71,7 +76,7 @@ def grouping_record(
         location_entries=(entries[:, 0] < location).sum(),
         location_pairs=(column[a] < location).sum(),
         place=batches.place(np.arange(len(grouping.levels))[:, None], np.arange(k), k).ravel(),
-        factors=[_factor_record(factor) for factor in grouping.factors],
+        factors=[_factor_record(factor, matrices.get(factor)) for factor in grouping.factors],
         predicted=padded([(e, len(levels), *levels) for e, *levels in grouping.predicted]),
         **scratch("Omega_free T T_bar levels_root", k, k),
         **scratch("T_scale levels_inverse weights", k),

@@ -129,10 +129,13 @@ class _Builder:
             for (effect, basis), weights in self.links[unit].items():
                 if basis == level:
                     links[effect, target, slope] = term.weight * weights
-        heavy_tails = design.family.is_continuous and not design.family.is_normal
+        family = design.outcomes[0].family
+        heavy_tails = family.is_continuous and not family.is_normal
         linked = "rho" in design.predictors or design.has_latent_terms or heavy_tails
+        linked = linked or design.has_several_outcomes
         return grouping_record(
             design,
+            self.priors,
             unit,
             self.occasions.batches,
             folds={(self.column[b], p): weights for (b, p), weights in self.folds.items()},
@@ -155,6 +158,7 @@ class _Builder:
         transfers = self._folded(grouping, batches) or self._offsets(grouping, batches, values)
         return grouping_record(
             design,
+            self.priors,
             grouping,
             batches,
             folds=_projections(design, grouping, values),

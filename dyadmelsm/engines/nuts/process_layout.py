@@ -3,10 +3,11 @@
 import numpy as np
 
 from dyadmelsm._util.arrays import Integers
-from dyadmelsm.design.design import Series
+from dyadmelsm.design.design import Design, Series
+from dyadmelsm.engines.nuts.family_layout import answer_fields
 from dyadmelsm.engines.nuts.rows_layout import RowsLayout, padded
 from dyadmelsm.families.lagged_counts import LaggedCounts
-from dyadmelsm.kernels import fields
+from dyadmelsm.kernels import carry_over, fields
 from dyadmelsm.kernels.lanes import WIDTH
 from dyadmelsm.kernels.records import Scratch
 from dyadmelsm.kernels.stationary import DOUBLINGS
@@ -39,10 +40,14 @@ def process_record(rows: RowsLayout, crossed: bool) -> tuple[fields.ProcessRecor
         )
     record = fields.ProcessRecord(
         outcomes=[_outcome_record(rows, k, crossed) for k in design.order],
+        first_response=len(design.modelled),
+        has_feedback=_has_feedback(rows),
+        coupling=_coupling_record(design),
+        carry_over=carry_over.of_completed().address if design.ar and design.fills_answers else 0,
         start=_start_record(rows),
         lead=design.steps.lead,
         has_density=not design.fills_answers,
-        adds_deviation=isinstance(design.family, LaggedCounts),
+        adds_deviation=isinstance(design.outcomes[0].family, LaggedCounts),
         y=seats.pack(y, empty=np.nan),
         term_starts=np.searchsorted(
             [term.slot for term in rows.terms], np.arange(rows.slots.count + 1)
@@ -58,10 +63,43 @@ def process_record(rows: RowsLayout, crossed: bool) -> tuple[fields.ProcessRecor
     return record, np.argsort(order)
 
 
+def _has_feedback(rows: RowsLayout) -> bool:
+    design = rows.design
+    turn = {k: position for position, k in enumerate(design.order)}
+    for source in rows.sources:
+        own = design.predictors[source.basis.slot.part].outcome
+        if any(
+            turn[series.outcome] > turn.get(own, len(turn))
+            for series, _ in source.target.deviations
+        ):
+            return True
+    return False
+
+
+def _coupling_record(design: Design) -> fields.CouplingRecord:
+    """Each response has two rows. The second stays apart where there are no partners."""
+    n, entries = 2 * len(design.responses), np.empty((0, 3), np.intp)
+    if coupling := design.coupling:
+        i, j = np.nonzero(np.tril(coupling.whitened >= 0))
+        entries = np.column_stack(
+            [2 // coupling.members * i, 2 // coupling.members * j, coupling.whitened[i, j]]
+        )
+    position = {state: i for i, state in enumerate(design.states)}
+    return fields.CouplingRecord(
+        entries=entries,
+        states=[position.get((k, member, 0), -1) for k in design.responses for member in (0, 1)],
+        **dict.fromkeys(("C", "root", "Q"), Scratch((n, n))),
+        **dict.fromkeys(("root_inverse", "scales", "w", "v"), Scratch(n)),
+        **dict.fromkeys(("C_bar", "products"), Scratch(len(entries))),
+    )
+
+
 def _outcome_record(rows: RowsLayout, k: int, crossed: bool) -> fields.OutcomeRecord:
     design, slots, first = rows.design, rows.slots, Series(k, 0)
     sigma, rho = slots.first("sigma", k), slots.first("rho", k)
-    varies = (crossed and not k) or any(map(rows.varies, (sigma, sigma + 1, rho)))
+    is_response = k in design.responses
+    linked = is_response and design.fills_answers and (design.ar or design.coupling)
+    varies = (crossed and is_response) or any(map(rows.varies, (sigma, sigma + 1, rho)))
     family, longest = design.outcomes[k].family, rows.seats.starts[1]
     return fields.OutcomeRecord(
         series=design.series.index(first),
@@ -73,11 +111,13 @@ def _outcome_record(rows: RowsLayout, k: int, crossed: bool) -> fields.OutcomeRe
         scale_varies=varies,
         level=rows.level(first) if design.outcomes[k].steady else -1,
         sources_end=rows.sources_end(k),
-        is_response=not k,
+        is_response=is_response,
         is_coarse=family.is_coarse or isinstance(family, LaggedCounts),
         is_logistic=family.link == "logit",
         **dict.fromkeys(("z", "forecast"), Scratch((longest, 2))),
         scales=Scratch((longest if varies else 1, SCALES)),
+        z_bar=Scratch((longest if linked else 0, 3)),
+        **answer_fields(design, k, rows.seats),
     )
 
 
@@ -85,7 +125,8 @@ def _start_record(rows: RowsLayout) -> fields.StartRecord:
     design, states = rows.design, rows.design.states
     assert design.steps is not None
     position, n = {state: i for i, state in enumerate(states)}, len(states)
-    owners, paths = [k for k, _, _ in states], []
+    # The responses count as one, since they may feed on each other.
+    owners, paths = [0 if k in design.responses else k for k, _, _ in states], []
     for k, member, _ in (state for state in states if not state[2]):
         for line, term in enumerate(rows.terms):
             if term.slot == rows.slots.push(Series(k, member)) and len(term.deviations) == 1:
@@ -111,6 +152,7 @@ def _start_record(rows: RowsLayout) -> fields.StartRecord:
         paths=np.reshape(paths, (-1, 4)),
         fresh=fresh,
         **dict.fromkeys(("M", "M_bar"), Scratch((n, 2 * n + 1))),
+        RC=Scratch((n, n)),
         **dict.fromkeys(("A", "P"), Scratch((DOUBLINGS + 1, n, n))),
         m=Scratch((DOUBLINGS + 1, n)),
         **dict.fromkeys(

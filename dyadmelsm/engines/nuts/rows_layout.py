@@ -43,7 +43,7 @@ class Slots:
     """The family's slots, two that stay 0 for parts that it lacks, and then those of the process."""
 
     def __init__(self, design: Design) -> None:
-        own = [slot for slot in design.slots if not design.predictors[slot.part].outcome]
+        own = [slot for slot in design.slots if design.explains(slot.part)]
         self.design, self.spare, self.of_family = design, len(own), len(own) + 2
         pushes = 2 * len(design.outcomes) if design.steps else 0
         others = [slot for slot in design.slots if slot not in own]
@@ -103,12 +103,13 @@ class RowsLayout:
         self.first_term = slots.count + len(self.x)
         self.first_level = self.first_term + len(self.terms)
 
-    def _turn(self, source: _Source) -> tuple[int, bool]:
-        """Outcome by outcome with the response last, and each one's mean before what may read it."""
-        part = source.basis.slot.part
-        return self.design.predictors[part].outcome or len(self.design.outcomes), kind_of(
-            part
-        ) != "mu"
+    def _turn(self, source: _Source) -> tuple[int, bool, int]:
+        """Predictor by predictor, then the responses; each mean before what may read it."""
+        design, part = self.design, source.basis.slot.part
+        k = design.predictors[part].outcome
+        if k in design.responses:
+            return len(design.outcomes), kind_of(part) != "mu", design.responses.index(k)
+        return k, kind_of(part) != "mu", 0
 
     def _sources(self, basis: Basis) -> Iterator[_Source]:
         design, slot = self.design, self.slots.number[basis.slot]
@@ -119,9 +120,8 @@ class RowsLayout:
             else Basis(basis.slot, (), basis.key, basis.modulated, basis.values)
         )
         changing = [latent for latent in basis.latents if not latent.steady]
-        stays = not changing and (
-            not basis.key or (part == "mu" and design.moves_mean(basis.key, basis.latents))
-        )
+        moves = design.explains(part) and design.moves_mean(basis.key, basis.latents)
+        stays = not changing and (not basis.key or moves)
         mean = slot
         if design.steps and kind_of(part) == "mu" and not stays:
             slot = self.slots.push(Series(design.predictors[part].outcome, member))
@@ -188,7 +188,7 @@ class RowsLayout:
             yield [self.coefficient(source.target), self.columns[source.basis], *factors]
 
     def sources_end(self, outcome: int) -> int:
-        last = outcome or len(self.design.outcomes)
+        last = len(self.design.outcomes) if outcome in self.design.responses else outcome
         return len(self.intercepts) + sum(self._turn(source)[0] <= last for source in self.sources)
 
     def record(self, public: Design, crossed: bool) -> fields.RowsRecord:

@@ -20,10 +20,11 @@ from dyadmelsm.kernels.compiling import announced
 def is_sparse(design: Design) -> bool:
     """Whether many persons have few rows for their effects, or a grouping has few levels."""
     effects = design.groupings[0].effects
-    per_person = sum(effect.member in (None, 0) for effect in effects)
+    per_person = sum(effect.member in (None, 0) for effect in effects) / len(design.outcomes)
     rows = np.unique(design.index.person, return_counts=True)[1]
     few_levels = any(g.effects and len(g.levels) < 20 for g in design.groupings)
-    latent = design.family.is_coarse or isinstance(design.family, LaggedCounts)
+    families = [outcome.family for outcome in design.outcomes]
+    latent = any(family.is_coarse or isinstance(family, LaggedCounts) for family in families)
     return bool(np.quantile(rows, 0.1) < 4 * per_person) or few_levels or latent
 
 

@@ -17,12 +17,14 @@ from dyadmelsm.density.covariance import (
 from dyadmelsm.density.predictors import log_density, observed, predicted
 from dyadmelsm.density.process import Process, completed
 from dyadmelsm.density.simulation import walk
-from dyadmelsm.design.design import CorrelationFactor, Design
+from dyadmelsm.design.design import CorrelationFactor, Design, Outcome
+from dyadmelsm.design.other_rows import equations
 from dyadmelsm.design.priors.joint import system_of
-from dyadmelsm.design.priors.resolve import Priors, partial_shapes
+from dyadmelsm.design.priors.resolve import Priors, huang_wand_factors, partial_shapes
 from dyadmelsm.design.variables import answer_grid, identifier, variables
 from dyadmelsm.families.base import Predicted
 from dyadmelsm.families.lagged_counts import LaggedCounts
+from dyadmelsm.probability.huang_wand import draw_roots, log_ratio_to_uniform
 from dyadmelsm.probability.intervals import into_interval
 from dyadmelsm.probability.links import link
 
@@ -35,7 +37,7 @@ class _CholeskyCorr(CholeskyCorrTransform):
 def build_pymc_model(design: Design, priors: Priors) -> pm.Model:
     labelled, public = variables(design), design
     design, priors = system_of(public, priors)
-    with pm.Model(coords={**labelled.coords, "row": np.arange(public.n_rows)}) as model:
+    with pm.Model(coords=labelled.coords) as model:
         theta = _theta(model, design, priors)
         roots = _roots(design, priors, theta)
         values = reported(design, priors, theta, roots.__getitem__, pt)
@@ -44,30 +46,51 @@ def build_pymc_model(design: Design, priors: Priors) -> pm.Model:
             for n in range(len(design.groupings))
         ]
         process = _unseen(design, values, effects) if public.joint else None
-        rows = process.answers() if process else predicted(design, values, effects, pt)
+        answers = _answers(public, process, values, effects)
         if process:
             values = values[public.places_in_joint]
             effects = [effects[0][:, public.effects_in_joint], *effects[1:]]
-            rows = replace(rows, values=values)
-            if isinstance(public.family, LaggedCounts):
-                latent = process.moving_mean(0) + process.deviations[0]
-                rows = replace(rows, parts={"mu": latent[np.flatnonzero(process.steps.is_row)]})
-                public = replace(
-                    public, outcomes=(replace(public.outcome, family=public.family.plain),)
-                )
-            # The observed node below holds the answers' share of the density of a series with lags.
-            of_answers = log_density(public, rows).sum() if design.fills_answers else 0.0
-            pm.Potential("process", process.log_density() - of_answers)
+            # The observed nodes below hold the answers' share of the density of a completed series.
+            shares = [log_density(*each).sum() for each in answers if design.fills_answers]
+            pm.Potential("process", process.log_density() - sum(shares))
         for variable in labelled.each:
             source = values if variable.grouping is None else effects[variable.grouping].ravel()
             pm.Deterministic(variable.name, source[variable.take], dims=variable.dims)
         if public.dyadic:
-            dims, grid = answer_grid(public)
+            dims, grid = answer_grid(public, np.zeros(public.n_rows))
             pm.Data("answered", ~np.isnan(grid), dims=dims)
-        name = identifier(public.outcome.name)
-        taken = name in model.named_vars or name in model.coords
-        _observe(f"{name}_observed" if taken else name, public, rows)
+        for own, rows in answers:
+            name, dim = identifier(own.outcome.name), row_dim(own)
+            model.add_coord(dim, np.arange(own.n_rows))
+            taken = name in model.named_vars or name in model.coords
+            _observe(f"{name}_observed" if taken else name, dim, own, rows)
     return model
+
+
+def row_dim(design: Design) -> str:
+    return f"{identifier(design.outcome.name)}_row" if design.qualified else "row"
+
+
+def _answers(
+    public: Design, process: Process | None, values: Any, effects: list[Any]
+) -> list[tuple[Design, Predicted]]:
+    """Each outcome's own design, and the linear predictors of its rows."""
+    if process is None:
+        return [(public, predicted(public, values, effects, pt))]
+    if public.has_several_outcomes:
+        found = []
+        for k, own in enumerate(equations(public)):
+            assert own.joint is not None and own.joint.steps is not None
+            rows = process.predicted(k).take(np.flatnonzero(own.joint.steps.is_row))
+            found.append((own, replace(rows, values=values[own.places_in_joint])))
+        return found
+    rows = replace(process.answers(), values=values[public.places_in_joint])
+    if isinstance(public.family, LaggedCounts):
+        latent = process.moving_mean(0) + process.deviations[0]
+        rows = replace(rows, parts={"mu": latent[np.flatnonzero(process.steps.is_row)]})
+        public = replace(public, outcomes=(replace(public.outcome, family=public.family.plain),))
+    # Where latent values carry over, the rows are their forecasts already.
+    return [(replace(public, ar=()) if process.design.fills_answers else public, rows)]
 
 
 def _unseen(design: Design, values: Any, effects: list[Any]) -> Process:
@@ -75,19 +98,24 @@ def _unseen(design: Design, values: Any, effects: list[Any]) -> Process:
     cells = design.sampled
     free = pm.Flat("unseen", shape=int(cells.sum())) if cells.any() else pt.zeros(0)
     process = completed(design, values, effects, free, pt)
-    if design.outcome.depth and design.family.is_coarse:
-        y, unit = design.outcome.values, deviation_unit(design)
-        at = np.flatnonzero(cells[:, 0] & ~np.isnan(y))
-        parts = {"mu": process.moving_mean(0)[at], "sigma": np.full(len(at), np.log(unit))}
-        ends = design.family.ends(Predicted(parts, values, design.index.member[at], xp=pt), y[at])
-        placed, log_jacobian = into_interval(process.deviations[0][at], ends, pt)
-        process.complete(0, process.deviations[0][at].set(unit * placed))
-        pm.Potential("intervals", log_jacobian.sum())
+    for k in coarse_outcomes(design):
+        outcome, unit = design.outcomes[k], deviation_unit(design.outcomes[k])
+        at = np.flatnonzero(cells[:, k] & ~np.isnan(outcome.values))
+        parts = {"mu": process.moving_mean(k)[at], "sigma": np.full(len(at), np.log(unit))}
+        rows = Predicted(parts, values, design.index.member[at], xp=pt)
+        ends = outcome.family.ends(rows, outcome.values[at])
+        placed, log_jacobian = into_interval(process.deviations[k][at], ends, pt)
+        process.complete(k, process.deviations[k][at].set(unit * placed))
+        pm.Potential(identifier(design.part_of("intervals", k)), log_jacobian.sum())
     return process
 
 
-def deviation_unit(design: Design) -> float:
-    return design.family.unit(design.outcome.values[~np.isnan(design.outcome.values)])
+def coarse_outcomes(design: Design) -> list[int]:
+    return [k for k in design.order if design.outcomes[k].family.is_coarse]
+
+
+def deviation_unit(outcome: Outcome) -> float:
+    return outcome.family.unit(outcome.values[~np.isnan(outcome.values)])
 
 
 def _is_whole(factor: CorrelationFactor) -> bool:
@@ -97,12 +125,13 @@ def _is_whole(factor: CorrelationFactor) -> bool:
 
 def prior_groups(design: Design, priors: Priors) -> dict[str, list[int]]:
     """The places in theta of each free variable; the correlation matrices' are left out."""
+    shapes = partial_shapes(design, priors)
     partials = {place for whole in matrix_names(design) for place in whole}
     groups: dict[str, list[int]] = {}
     for place, prior in enumerate(priors.each):
         if place not in partials:
             parameter = design.parameters[place]
-            name = f"{parameter.part}_{parameter.kind}_{prior.link}_{prior.distribution.name}"
+            name = f"{parameter.part}_{parameter.kind}_{prior.link}_{shapes[place].name}"
             groups.setdefault(identifier(name).replace("_identity", "").lower(), []).append(place)
     return groups
 
@@ -118,10 +147,10 @@ def _theta(model: pm.Model, design: Design, priors: Priors) -> Any:
     combined, shapes = pt.zeros(design.n_free), partial_shapes(design, priors)
     for name, places in prior_groups(design, priors).items():
         each = [priors.each[place] for place in places]
-        kind, dim = each[0].distribution.name, f"{name}_name"
+        kind, dim = shapes[places[0]].name, f"{name}_name"
         args = {
             key: np.array([shapes[place].args[key] for place in places])
-            for key in each[0].distribution.args
+            for key in shapes[places[0]].args
         }
         model.add_coord(dim, [prior.name for prior in each])
         if kind == "LKJ":
@@ -146,18 +175,47 @@ def _roots(design: Design, priors: Priors, theta: Any) -> dict[CorrelationFactor
     names = matrix_names(design)
     drawn: dict[tuple[int, ...], Any] = {(): np.ones((1, 1))}
     factors = [factor for grouping in design.groupings for factor in grouping.factors]
+    huang_wand, shapes = huang_wand_factors(design, priors), partial_shapes(design, priors)
     for factor in factors:
-        if factor.partials not in drawn and not _is_whole(factor):
-            drawn[factor.partials] = root_from_partials(theta, factor, pt)
-        elif factor.partials not in drawn:
-            eta = priors.each[factor.partials[0]].distribution.args["eta"]
-            drawn[factor.partials] = pm.LKJCorr(
-                names[factor.partials],
-                n=factor.size,
-                eta=eta,
-                default_transform=_CholeskyCorr(n=factor.size),
+        if factor.partials in drawn:
+            continue
+        nu, transform = huang_wand.get(factor), _CholeskyCorr(n=factor.size)
+        if not _is_whole(factor):
+            root = root_from_partials(theta, factor, pt)
+            if nu:
+                pm.Potential(
+                    f"cor_prior_{len(drawn)}", log_ratio_to_uniform(root, factor.size, nu, pt)
+                )
+        elif nu:
+            root = _huang_wand(names[factor.partials], factor.size, nu, transform)
+        else:
+            # The last partial correlation has the matrix's own shape.
+            eta = shapes[factor.partials[-1]].args["eta"]
+            root = pm.LKJCorr(
+                names[factor.partials], n=factor.size, eta=eta, default_transform=transform
             )
+        drawn[factor.partials] = root
     return {factor: drawn[factor.partials] for factor in factors}
+
+
+def _huang_wand(name: str, n: int, nu: float, transform: Any) -> Any:
+    """A Cholesky factor, as `pm.LKJCorr` gives. The identity stands among its parameters for its shape."""
+
+    def logp(root: Any, _: Any) -> Any:
+        return pm.logp(pm.LKJCorr.dist(n=n, eta=1), root) + log_ratio_to_uniform(root, n, nu, pt)
+
+    def random(_: Any, rng: np.random.Generator, size: Any) -> np.ndarray:
+        return draw_roots(n, nu, tuple(size or ()), rng)
+
+    return pm.CustomDist(
+        name,
+        np.eye(n),
+        logp=logp,
+        random=random,
+        support_point=lambda root, size, identity: identity,
+        signature="(n,n)->(n,n)",
+        default_transform=transform,
+    )
 
 
 def _effects(
@@ -184,8 +242,8 @@ def _effects(
     return (correlated * sd * level_scales(design, grouping, values, pt)) @ priors.bases[number].T
 
 
-def _observe(name: str, design: Design, rows: Predicted) -> None:
-    family, shared = design.family, {"observed": design.outcome.values, "dims": "row"}
+def _observe(name: str, dim: str, design: Design, rows: Predicted) -> None:
+    family, shared = design.family, {"observed": design.outcome.values, "dims": dim}
     if rows.rho is None and not design.ar and family.in_pymc(name, rows, **shared):
         return
 

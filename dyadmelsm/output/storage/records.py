@@ -48,6 +48,7 @@ RECORDS: dict[str, type] = {
     "OneSided": OneSided,
     "Alias": design.Alias,
     "Steps": design.Steps,
+    "Coupling": design.Coupling,
     "JointDraws": JointDraws,
     "Piece": coding.Piece,
     "Column": coding.Column,
@@ -80,7 +81,7 @@ RECORDS: dict[str, type] = {
 }
 # The attributes of the classes that are no dataclasses. The last two are formulae's.
 _ATTRIBUTES = {
-    "Formula": ("left", "outcome", "trials", "texts", "parts"),
+    "Formula": ("left", "outcome", "trials", "texts", "parts", "equations"),
     "BSpline": ("params_set", "_intercept", "_degree", "_knots"),
     "Polynomial": ("params_set", "degree", "raw", "alpha", "norms2"),
 }

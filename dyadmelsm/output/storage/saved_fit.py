@@ -9,6 +9,7 @@ from dyadmelsm.analysis.likelihood.results import LikelihoodResults
 from dyadmelsm.analysis.posterior_results import PosteriorResults
 from dyadmelsm.analysis.resolved_model import ResolvedModel
 from dyadmelsm.analysis.results import Results
+from dyadmelsm.analysis.system_results import posterior_kind
 from dyadmelsm.design.design import Design
 from dyadmelsm.design.priors.resolve import Priors
 from dyadmelsm.design.specification import Specification
@@ -68,5 +69,5 @@ class SavedFit:
         model = self._checked(ResolvedModel(self.spec, self.design, self.priors))
         diagnostics: Any = self.diagnostics
         if isinstance(self.result, Draws):
-            return PosteriorResults(model, self.result, diagnostics)
+            return posterior_kind(model.design)(model, self.result, diagnostics)
         return LikelihoodResults(model, self.result, diagnostics)

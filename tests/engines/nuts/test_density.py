@@ -16,7 +16,12 @@ from dyadmelsm.density.process import completed
 from dyadmelsm.design.variables import identifier
 from dyadmelsm.engines.nuts.pilot import run_pilot
 from dyadmelsm.engines.nuts.posterior import Posterior
-from dyadmelsm.engines.pymc.pymc_model import deviation_unit, matrix_names, prior_groups
+from dyadmelsm.engines.pymc.pymc_model import (
+    coarse_outcomes,
+    deviation_unit,
+    matrix_names,
+    prior_groups,
+)
 from dyadmelsm.families.base import Predicted
 from dyadmelsm.probability.intervals import FAR, Ends, _log_dependence, log_mass
 from dyadmelsm.probability.links import inverse_link
@@ -95,7 +100,7 @@ def free_values(built, posterior, x):
     for name, places in prior_groups(design, priors).items():
         first = priors.each[places[0]]
         natural = inverse_link(first.link, (priors.weights @ theta)[places], np)
-        point[name] = (natural + 1) / 2 if first.distribution.name == "LKJ" else natural
+        point[name] = (natural + 1) / 2 if name.endswith("lkj") else natural
     for number, grouping in enumerate(design.groupings):
         for factor in (
             factor for factor in grouping.factors if factor.partials in matrix_names(design)
@@ -115,19 +120,19 @@ def free_values(built, posterior, x):
 
 def unseen_values(design, values, effects, deviations):
     """PyMC holds a coarse answer as the log odds of its place within its interval."""
-    if not (design.outcome.depth and design.family.is_coarse):
-        return deviations
-    row, outcome = np.nonzero(design.sampled)
-    coarse = (outcome == 0) & ~np.isnan(design.outcome.values[row])
-    at, unit = row[coarse], deviation_unit(design)
-    mean = completed(design, values, effects, deviations).moving_mean(0)[at]
-    rows = Predicted({"mu": mean, "sigma": np.log(unit)}, values, design.index.member[at])
-    ends, share = (
-        design.family.ends(rows, design.outcome.values[at]),
-        expit(deviations[coarse] / unit),
-    )
-    deviations[coarse] = np.log((share - expit(ends.low)) / (expit(ends.high) - share))
-    return deviations
+    row, number = np.nonzero(design.sampled)
+    process, free = completed(design, values, effects, deviations), deviations.copy()
+    for k in coarse_outcomes(design):
+        outcome = design.outcomes[k]
+        coarse = (number == k) & ~np.isnan(outcome.values[row])
+        at, unit = row[coarse], deviation_unit(outcome)
+        parts = {"mu": process.moving_mean(k)[at], "sigma": np.log(unit)}
+        ends = outcome.family.ends(
+            Predicted(parts, values, design.index.member[at]), outcome.values[at]
+        )
+        share = expit(deviations[coarse] / unit)
+        free[coarse] = np.log((share - expit(ends.low)) / (expit(ends.high) - share))
+    return free
 
 
 def unconstrainer(pymc_model):
@@ -153,7 +158,7 @@ def derivative(function, x, step=1e-5):
 
 def assert_equals_pymc(built, seed):
     plain, unconstrain = (
-        built.pymc_model.compile_logp(mode="FAST_COMPILE"),
+        built.pymc_model.compile_logp(mode="FAST_COMPILE", sum=False),
         unconstrainer(built.pymc_model),
     )
 
@@ -167,12 +172,16 @@ def assert_equals_pymc(built, seed):
         if integrated:
             posterior.integrate()
         x = rng.normal(0, 0.5, posterior.size)
+        # So few rows leave correlations between outcomes wide enough to be impossible together.
+        x /= 3 if built._design.coupling else 1
         fast, gradient = posterior.log_density(x)
         assert gradient == pytest.approx(
             derivative(lambda x: posterior.log_density(x)[0], x), rel=1e-5, abs=1e-5
         )
         jacobian = derivative(lambda x: np.concatenate(list(point(x).values()), axis=None), x)
-        differences.append(fast - plain(point(x)) - np.linalg.slogdet(jacobian)[1])
+        differences.append(
+            fast - sum(map(np.sum, plain(point(x)))) - np.linalg.slogdet(jacobian)[1]
+        )
     assert np.ptp(differences) < 1e-5
 
 

@@ -26,6 +26,22 @@ MODELS = {
     "ar": ("y ~ within(x) + partner(z) + ar(1) + (1 | person); rho ~ v", {}),
     "rating": ("rating ~ lag(rating) + x + (1 | person); sigma ~ z", {"bounds": (2, 4)}),
     "censored": ("clipped ~ lag(clipped) + (1 | person)", {"bounds": (2.3, 3.5)}),
+    "rating with ar": ("rating ~ ar(1) + x + (1 | person); sigma ~ z", {"bounds": (2, 4)}),
+    "censored t with ar": ("clipped ~ ar(1); rho ~ v", {"bounds": (2.3, 3.5), "family": "t"}),
+    "two outcomes": (
+        "y ~ lag(y) + lag(partner(z)) + day + (1 + lag(y) | person); z ~ lag(y) + x + (1 | person);"
+        "rho(y) ~ v + (1 | dyad); sigma(z) ~ within(y) + between(z) + (1 | person)",
+        {},
+    ),
+    "a chain": (
+        "y ~ within(z) * w + between(z) + between(partner(z)) + lag(y) + (1 | person);"
+        "z ~ between(x) + (1 | person); x ~ lag(y) + (1 | person)",
+        {"distinguishable": False},
+    ),
+    "outcomes of three kinds": (
+        "high ~ lag(rating) + (1 | person); rating ~ z + (1 | dyad); z ~ lag(high) + base",
+        {"family": {"high": "bernoulli", "rating": "cumulative"}},
+    ),
     "binary": (
         "high ~ lag(high) + lag(partner(high)) + (1 | person); rho ~ 0",
         {"family": "bernoulli"},

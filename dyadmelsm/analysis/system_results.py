@@ -1,0 +1,95 @@
+"""The results of several outcomes. What concerns one of them is its own results' table."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
+
+import pandas as pd
+
+from dyadmelsm.analysis.posterior_results import PosteriorResults
+from dyadmelsm.analysis.resolved_model import ResolvedModel
+from dyadmelsm.analysis.summary import posterior_summary, scale_notes
+from dyadmelsm.design.design import LABELS, Design
+from dyadmelsm.errors import under_outcomes
+
+
+def posterior_kind(design: Design) -> type[PosteriorResults]:
+    return SystemResults if design.has_several_outcomes else PosteriorResults
+
+
+class SystemResults(PosteriorResults):
+    @cached_property
+    def each(self) -> Sequence[PosteriorResults]:
+        return [self._of_equation(model) for model in self.model.each]
+
+    def _of_equation(self, model: ResolvedModel) -> PosteriorResults:
+        own, chains, diagnostics = model.design, self.chains, self.diagnostics
+        places, names = own.places_in(self.design), dict(zip(own.qualified, own.names, strict=True))
+        chains = replace(
+            chains,
+            values=chains.values[..., places],
+            theta=chains.theta[..., places[: own.n_free]],
+            effects=(chains.effects[0][..., own.effects_in(self.design)],),
+        )
+        diagnostics = replace(
+            diagnostics,
+            table=diagnostics.table.loc[list(names)].rename(names),
+            prior_only=tuple(names[name] for name in diagnostics.prior_only if name in names),
+        )
+        return PosteriorResults(model, chains, diagnostics)
+
+    def by_outcome(self, table: Callable[[PosteriorResults], pd.DataFrame]) -> pd.DataFrame:
+        """The tables of the outcomes that have one, under a first column `outcome`."""
+        tables, errors = {}, []
+        for own in self.each:
+            try:
+                tables[own.design.outcome.name] = table(own)
+            except ValueError as error:
+                errors.append(error)
+        if not tables:
+            raise errors[0]
+        first = next(iter(tables.values()))
+        joined = pd.concat(
+            {name: pd.DataFrame(own) for name, own in tables.items()}, names=["outcome"]
+        )
+        is_numbered = isinstance(first.index, pd.RangeIndex)
+        joined = joined.reset_index("outcome").reset_index(drop=True) if is_numbered else joined
+        notes = {
+            name: [x for x in own.attrs["notes"] if x not in self.of_outcome(name).standing]
+            for name, own in tables.items()
+        }
+        return self.table(joined, under_outcomes(notes), first.attrs["hidden"])
+
+    def summary(self, prob: float) -> pd.DataFrame:
+        table = posterior_summary(self.design, self.chains.values, self.diagnostics.table, prob)
+        scales = under_outcomes({x.design.outcome.name: scale_notes(x.design) for x in self.each})
+        notes = [" ".join([f"Posterior means and SDs, with {100 * prob:g}% intervals.", *scales])]
+        return self.table(
+            table, [*notes, *self.diagnostics.notes], [*LABELS, "outcome", "outcome2"]
+        )
+
+    @property
+    def has_effects_in_mean(self) -> bool:
+        return any(own.has_effects_in_mean for own in self.each)
+
+    def implied_slopes(self, prob: float) -> pd.DataFrame:
+        return self.by_outcome(lambda own: own.implied_slopes(prob))
+
+    def apim(self, prob: float) -> pd.DataFrame:
+        return self.by_outcome(lambda own: own.apim(prob))
+
+    def effects(self, prob: float) -> pd.DataFrame:
+        return self.by_outcome(lambda own: own.effects(prob))
+
+    def icc(self, prob: float, by: str | None = None) -> pd.DataFrame:
+        return self.by_outcome(lambda own: own.icc(prob, by))
+
+    def r2(self, prob: float) -> pd.DataFrame:
+        return self.by_outcome(lambda own: own.r2(prob))
+
+    def odds_ratios(self, prob: float) -> pd.DataFrame:
+        return self.by_outcome(lambda own: own.odds_ratios(prob))
+
+    def probabilities(self, at: Mapping[str, Any] | None, prob: float) -> pd.DataFrame:
+        return self.by_outcome(lambda own: own.probabilities(at, prob))

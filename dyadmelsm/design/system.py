@@ -1,0 +1,353 @@
+"""Several outcomes as one Design.
+
+Each outcome's formulas first pass the rules and checks of a model of their own. Their random effects
+then join one grouping, and their residuals one matrix.
+"""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from graphlib import CycleError, TopologicalSorter
+from itertools import combinations
+
+import numpy as np
+import pandas as pd
+
+from dyadmelsm.data.dyad_data import DyadData
+from dyadmelsm.design import brackets
+from dyadmelsm.design.brackets import Block, Placed
+from dyadmelsm.design.builder import Builder
+from dyadmelsm.design.design import Coupling, Design, Effect, Grouping
+from dyadmelsm.design.groupings import GroupingBuilder, Predicts, level_predicts
+from dyadmelsm.design.joint import joint_design
+from dyadmelsm.design.other_rows import coder, on_rows
+from dyadmelsm.design.rows import Rows, model_rows
+from dyadmelsm.errors import DataError, FormulaError, listing, under_outcomes
+from dyadmelsm.families import FAMILIES
+from dyadmelsm.families.base import Family, FamilyOptions
+from dyadmelsm.families.cumulative import Cumulative
+from dyadmelsm.formula.algebra import INTERCEPT
+from dyadmelsm.formula.coding import Column, Unknown
+from dyadmelsm.formula.formula import Formula
+from dyadmelsm.formula.parts import kind_of, outcome_of, own_part
+from dyadmelsm.formula.scope import Levels
+from dyadmelsm.probability.parameters import Parameter, ParameterTable, with_partner
+
+
+def system_design(
+    formula: Formula,
+    data: DyadData | pd.DataFrame,
+    options: Sequence[FamilyOptions],
+    distinguishable: bool | None,
+    rows_of: Formula,
+    rules: int,
+    predictors: str,
+) -> Design:
+    if not isinstance(data, DyadData):
+        raise DataError(
+            "Several outcomes need to know who answered when. Pass dm.DyadData(frame, ...), with "
+            "person= and without dyad= for individuals."
+        )
+    families = [_checked(*each) for each in zip(formula.equations, options, strict=True)]
+    kinds = [FAMILIES[family.name] for family in families]
+    rows = model_rows(formula, data, rows_of, kinds, rules=rules, predictors=predictors)
+    builders = [
+        Builder(
+            own,
+            data,
+            family,
+            distinguishable,
+            own,
+            rules,
+            predictors,
+            rows.with_answer(k, own.outcome),
+        )
+        for k, (own, family) in enumerate(zip(formula.equations, families, strict=True))
+    ]
+    return _System(rows, builders, data).design()
+
+
+def _checked(formula: Formula, options: FamilyOptions) -> FamilyOptions:
+    """With the link whose residuals are normal."""
+    kind, name = FAMILIES[options.name], formula.outcome
+    if not kind.has_normal_residual or options.link == "logit":
+        fitting = listing(f'"{x.name}"' for x in FAMILIES.values() if x.has_normal_residual)
+        asked = "the logit link" if kind.has_normal_residual else f'"{kind.name}"'
+        raise FormulaError(
+            f'With {asked}, "{name}" has no normal residual to correlate with the other outcomes. '
+            f"Use {fitting}, with the probit link for categories, or fit it alone."
+        )
+    if formula.parts["mu"].ar:
+        raise FormulaError(f"ar(1) is for one outcome. With several, write lag({name}).")
+    return replace(options, link="probit") if "probit" in kind.links else options
+
+
+class _System:
+    def __init__(self, rows: Rows, builders: Sequence[Builder], data: DyadData) -> None:
+        self.rows, self.builders, self.data = rows, builders, data
+        self.alone = [builder.design() for builder in builders]
+        for design in self.alone:
+            _check_groupings(design)
+        self.moved = [
+            on_rows(design, replace(rows, answers=answers, further_answers=())).design
+            for design, answers in zip(self.alone, rows.all_answers, strict=True)
+        ]
+        self.names = [design.outcome.name for design in self.alone]
+        self.roles, self.table = self.alone[0].roles, ParameterTable()
+        self.levels = Levels(rows.index.dyad, rows.index.dyads)
+        self.notes: list[str] = []
+
+    def design(self) -> Design:
+        outcomes, predictors, firsts = [], {}, []
+        for k, (name, moved) in enumerate(zip(self.names, self.moved, strict=True)):
+            firsts.append(first := len(self.table.parameters))
+            for parameter in self.builders[k].outside_groupings:
+                self.table.add(_qualified(parameter, name))
+            outcomes.append(replace(moved.outcome, family=_shifted(moved.family, first)))
+            answered = ~np.isnan(moved.outcome.values)
+            predictors |= {
+                own_part(part, name): replace(own, coef=own.coef + first, used=answered, outcome=k)
+                for part, own in moved.predictors.items()
+            }
+        self.predictors = predictors
+        self.predicts = level_predicts(predictors, {own_part("mu", x): x for x in self.names})
+        order = self._order()
+        coupling = self._coupling(order, firsts)
+        blocks, tau = self._blocks()
+        unit, n_free = self._unit(self.table, blocks, tau, self.predicts)
+        design = replace(
+            self.moved[0],
+            outcomes=tuple(outcomes),
+            predictors=predictors,
+            groupings=(unit,),
+            parameters=tuple(self.table.parameters),
+            n_free=n_free,
+            averages={key: x for moved in self.moved for key, x in moved.averages.items()},
+            dropped_dyads=self.data.index.dyads.difference(self.rows.index.dyads),
+            notes=tuple(self._notes()),
+            responses=order,
+            coupling=coupling,
+            focus=None,
+        )
+        equations = [self._equation(k, design, firsts[k], blocks, tau) for k in range(len(order))]
+        joint = joint_design(design, self.rows, blocks, tau)
+        _check_levels(joint)
+        return replace(design, equations=tuple(equations), joint=joint)
+
+    def _reads(self, k: int) -> Iterator[tuple[str, int, Unknown]]:
+        """Each other outcome's level or deviation in an outcome's formulas, with the part."""
+        own = self.moved[k]
+        for part in own.predictors:
+            for latent in (latent for column in own.columns(part) for latent in column.latents):
+                for unknown, _ in latent.weights:
+                    if unknown.variable in self.names and unknown.variable != self.names[k]:
+                        yield part, self.names.index(unknown.variable), unknown
+
+    def _order(self) -> tuple[int, ...]:
+        earlier = {
+            k: {
+                j for part, j, x in self._reads(k) if x.lag == 0 or (x.lag is None and part == "mu")
+            }
+            for k in range(len(self.names))
+        }
+        try:
+            return tuple(TopologicalSorter(earlier).static_order())
+        except CycleError as error:
+            cycle = " predicts ".join(self.names[k] for k in error.args[1])
+            raise FormulaError(
+                f"The outcomes predict each other in a circle ({cycle}), on one occasion or by their "
+                "levels, and the data cannot tell which way it runs. Remove one path, or use its lag."
+            ) from None
+
+    def _coupling(self, order: tuple[int, ...], firsts: list[int]) -> Coupling | None:
+        members = 1 + bool(self.rows.index.member.any())
+        cor = np.full((len(order) * members,) * 2, -1)
+        whitened, joined = cor.copy(), []
+        for a, b in combinations(range(len(order)), 2):
+            paths = {
+                (k, j)
+                for k in (a, b)
+                for part, j, x in self._reads(k)
+                if (part, x.lag) == ("mu", 0)
+            }
+            if paths & {(a, b), (b, a)}:
+                joined.append(f"{self.names[a]} and {self.names[b]}")
+                continue
+            block = np.array(
+                [[self._correlation(a, i, b, j) for j in range(members)] for i in range(members)]
+            )
+            at = np.ix_(*(members * order.index(k) + np.arange(members) for k in (a, b)))
+            cor[at] = block
+            # Exchangeable members' sums are uncorrelated with their differences.
+            whitened[at] = block if self.roles else np.where(np.eye(members), block[0], -1)
+        if joined:
+            self.notes.append(
+                f"A path on the same occasion joins {listing(joined, 30)}, so those residuals are "
+                "uncorrelated."
+            )
+        if cor.max() < 0:
+            return None
+        rho = tuple(tuple(self._average_rho(k, firsts[k])) for k in order)
+        return Coupling(members, np.maximum(cor, cor.T), np.maximum(whitened, whitened.T), rho)
+
+    def _correlation(self, a: int, i: int, b: int, j: int) -> int:
+        """Of member i's residual of outcome a, and member j's of b."""
+        first, second = (
+            (self.roles[i], self.roles[j]) if self.roles else (None, "partner" if i != j else None)
+        )
+        name = f"cor({with_partner(self.names[a], first)}, {with_partner(self.names[b], second)} | residual)"
+        ends = (
+            own_part("mu", self.names[a]),
+            "residual",
+            first,
+            own_part("mu", self.names[b]),
+            "residual",
+            second,
+        )
+        return self.table.add(Parameter(name, "cor", *ends, "residual", link="atanh"))
+
+    def _average_rho(self, k: int, first: int) -> Iterator[tuple[int, float]]:
+        if rho := self.alone[k].predictors.get("rho"):
+            for column, coef in zip(rho.columns, rho.coef, strict=True):
+                yield int(coef[0]) + first, float(column.observed[rho.used].mean())
+
+    def _blocks(self) -> tuple[list[Block], dict[Placed, tuple[Column, ...]]]:
+        placed, tau = [], {}
+        for name, builder in zip(self.names, self.builders, strict=True):
+            for item in builder.placed:
+                coding = coder(self.rows, item.part)
+                columns = tuple(map(coding.again, item.columns))
+                placed.append(
+                    replace(
+                        item, part=own_part(item.part, name), levels=self.levels, columns=columns
+                    )
+                )
+                observed = replace(coding, factors=self.rows.as_observed)
+                tau[placed[-1]] = tuple(map(observed.again, builder.tau.get(item, ())))
+        return brackets.blocks(placed, None, False, self.notes), tau
+
+    def _unit(
+        self,
+        table: ParameterTable,
+        blocks: list[Block],
+        tau: Mapping[Placed, tuple[Column, ...]],
+        predicts: Predicts,
+    ) -> tuple[Grouping, int]:
+        """With the number of free parameters."""
+        builder = GroupingBuilder(self.rows.index, self.roles, table)
+        unit = builder.build("dyad", None, self.levels, blocks, tau, predicts)
+        n_free = len(table.parameters)
+        return builder.with_tau_intercepts(unit), n_free
+
+    def _equation(
+        self,
+        k: int,
+        system: Design,
+        first: int,
+        blocks: list[Block],
+        tau: Mapping[Placed, tuple[Column, ...]],
+    ) -> Design:
+        """One outcome's share of the system, under the names that it would have alone."""
+        name, table = self.names[k], ParameterTable()
+        places = {table.add(x): first + n for n, x in enumerate(self.builders[k].outside_groupings)}
+        own = {
+            item: replace(item, part=kind_of(item.part))
+            for item in tau
+            if outcome_of(item.part) == name
+        }
+        blocks = [
+            replace(block, entries=entries)
+            for block in blocks
+            if (entries := tuple((own[item], c) for item, c in block.entries if item in own))
+        ]
+        whole, moved = system.groupings[0], self.moved[k]
+        at = [e for e, effect in enumerate(whole.effects) if outcome_of(effect.part) == name]
+        position = {
+            (kind_of(x.part), x.column, x.member): e for e in at for x in [whole.effects[e]]
+        }
+
+        def predicts(level: Effect, effect: Effect) -> bool:
+            i, j = (position[x.part, x.column, x.member] for x in (effect, level))
+            return any(line[0] == i and j in line[1:] for line in whole.predicted)
+
+        unit, n_free = self._unit(table, blocks, {own[item]: tau[item] for item in own}, predicts)
+        for effect, theirs in zip(unit.effects, (whole.effects[e] for e in at), strict=True):
+            places |= zip(_places(effect), _places(theirs), strict=True)
+        places |= zip(
+            unit.cor.ravel().tolist(), whole.cor[np.ix_(at, at)].ravel().tolist(), strict=True
+        )
+        return replace(
+            moved,
+            groupings=(unit,),
+            parameters=tuple(table.parameters),
+            n_free=n_free,
+            averages=system.averages,
+            qualified=tuple(system.names[places[n]] for n in range(len(table.parameters))),
+        )
+
+    def _notes(self) -> list[str]:
+        own = {
+            name: [note for note in design.notes if note not in builder.notes_on_blocks]
+            for name, design, builder in zip(self.names, self.alone, self.builders, strict=True)
+        }
+        return [*under_outcomes(own), *self.notes]
+
+
+def _places(effect: Effect) -> list[int]:
+    at_zero = [] if effect.log_sd_at_zero is None else [effect.log_sd_at_zero]
+    return [effect.sd, *(spread.slope for spread in effect.spreads), *at_zero]
+
+
+def _qualified(parameter: Parameter, outcome: str) -> Parameter:
+    part = own_part(parameter.part, outcome)
+    name = (
+        f"{outcome}~{parameter.name}"
+        if parameter.part == "mu"
+        else part + parameter.name.removeprefix(parameter.part)
+    )
+    return replace(parameter, name=name, part=part)
+
+
+def _shifted(family: Family, first: int) -> Family:
+    """With its own parameters' places counted from `first`."""
+    if not isinstance(family, Cumulative):
+        return family
+    return replace(
+        family, thresholds=tuple(tuple(p + first for p in own) for own in family.thresholds)
+    )
+
+
+def _check_groupings(design: Design) -> None:
+    name = design.outcome.name
+    for grouping in design.groupings[1:]:
+        raise FormulaError(
+            f"With several outcomes, random effects are by person or by dyad, and {name} has some by "
+            f"{grouping.effects[0].group}. Remove that bracket, or fit {name} alone."
+        )
+    for spread in (s for effect in design.groupings[0].effects for s in effect.spreads):
+        if spread.by_occasion:
+            raise FormulaError(
+                f'With several outcomes a tau predictor must not change within a person, and "{spread.column.label}" '
+                f"does. Use between({spread.column.term})."
+            )
+
+
+def _check_levels(joint: Design) -> None:
+    """Refuses a factor whose outcome has no level of the kind that it reads."""
+    effects = joint.groupings[0].effects
+    for k in joint.responses:
+        name, mean = joint.outcomes[k].name, joint.part_of("mu", k)
+        has_level = any(e.part == mean and e.column.term == INTERCEPT for e in effects)
+        trends = [c.label for c in joint.columns(mean) if joint.moves_mean(c.key, c.latents)]
+        for latent in joint.latents:
+            if not any(x.variable == name and x.lag is None for x, _ in latent.weights):
+                continue
+            if latent.steady and not has_level:
+                raise FormulaError(
+                    f'"{latent.label}" is a person\'s level of {name}, whose formula has no random '
+                    f"intercept. Add (1 | person) to it; on one occasion, write {name} itself."
+                )
+            if trends and not latent.steady:
+                raise FormulaError(
+                    f'"{latent.label}" would hold the trend of {name} in {trends[0]}. Write '
+                    f"within({name}), the deviation from that trend, and between({name}) in its place."
+                )
