@@ -129,10 +129,8 @@ class PooledDraws:
         """
         if design.qualified:
             assert design.joint is not None and design.joint.focus is not None
-            series = self.simulated_outcomes(
-                design, rng, answered is not None, with_mean, with_noise
-            )
-            return series[design.joint.focus]
+            each = self.simulated_outcomes(design, rng, answered is not None, with_mean, with_noise)
+            return each[design.joint.focus]
         slopes, noise = (
             feed_slopes(design, self.values, self.effects, feeds),
             rng if with_noise else None,
@@ -170,11 +168,6 @@ class PooledDraws:
             rng if with_noise else None, settled, with_mean
         )
         return [Simulated(*(x[:, rows] for x in vars(found[k]).values())) for k in sorted(found)]
-
-    def of_equation(self, design: Design, equation: Design) -> "PooledDraws":
-        """One of several outcomes' share of the draws."""
-        effects = [self.effects[0][..., equation.effects_in(design)]]
-        return PooledDraws(self.values[:, equation.places_in(design)], effects, self.joint)
 
     def occasion_likelihoods(self, design: Design, particles: int, rng: Rng) -> Floats:
         """(draws, occasions) of several outcomes, given the past. See `System.of_occasions`."""

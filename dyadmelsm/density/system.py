@@ -142,7 +142,7 @@ class System:
                 (k, i, lag + 1): x for (k, i, lag), x in zip(self.states, state, strict=True)
             }
             pairs = list(self._occasion(rows, deviations, count, rng, settled))
-            logs = sum(pair.log_weight for pair in pairs)
+            logs = np.sum([pair.log_weight for pair in pairs], axis=0)
             if not self.states:
                 yield rows, pairs, logsumexp(logs, axis=0) - np.log(count)
                 continue
@@ -213,7 +213,7 @@ def _conditional(rows: Predicted, centre: Floats, sd: Floats, rho: Floats) -> Pr
     return replace(rows, parts={**parts, "rho": np.arctanh(rho)})
 
 
-def _solved(matrix: list[list[Floats]], values: list[Floats]) -> list[Floats]:
+def _solved(matrix: list[list[Any]], values: list[Floats]) -> list[Floats]:
     """x in matrix @ x = values, of one or two rows."""
     if len(values) == 1:
         return [values[0] / matrix[0][0]]

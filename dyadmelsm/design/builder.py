@@ -27,7 +27,7 @@ from dyadmelsm.formula.algebra import INTERCEPT, RightSide, Term
 from dyadmelsm.formula.coding import RUN_START, Coder, Column, Latent
 from dyadmelsm.formula.formula import Formula
 from dyadmelsm.formula.outcome import uses
-from dyadmelsm.formula.scope import COUPLES_OUTCOME, Levels, Scope, Value
+from dyadmelsm.formula.scope import COUPLES_OUTCOME, RULES, Levels, Scope, Value
 from dyadmelsm.probability.parameters import (
     Parameter,
     ParameterTable,
@@ -38,6 +38,19 @@ from dyadmelsm.probability.parameters import (
 _CONSTANT = RightSide((INTERCEPT,))
 # Without predictors, these parts are reported on their own scale: the kind and link of each.
 _AS_THEY_ARE = {"sigma": ("sd", "log"), "rho": ("cor", "atanh")}
+
+
+def build_design(
+    formula: Formula,
+    data: DyadData | pd.DataFrame,
+    family: FamilyOptions,
+    distinguishable: bool | None,
+    rows_of: Formula | None = None,
+    rules: int = RULES,
+    predictors: str = "latent",
+) -> Design:
+    arguments = (distinguishable, rows_of or formula, rules, predictors)
+    return Builder(formula, data, family, *arguments).design()
 
 
 class Builder:

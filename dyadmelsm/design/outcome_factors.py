@@ -85,7 +85,7 @@ def _latent(factor: Node, formula: Formula, learned: Mapping[object, object]) ->
             weights = unknowns_of(form, str(each.outcome), False, False)
             is_lag = all(unknown.lag for unknown in weights)
             return Latent(str(factor), tuple(weights.items()), form.constant, is_lag=is_lag)
-    name = next(each.outcome for each in formula.equations if any(uses(factor, each.outcome)))
+    name = next(str(each.outcome) for each in formula.equations if any(uses(factor, each.outcome)))
     raise FormulaError(
         f'"{factor}" is not linear in one outcome. With several outcomes, write {name} inside '
         "lag(), within(), between(), partner(), center() or dyad_mean(), and products with a colon."

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import pandas as pd
 
 from dyadmelsm.data.dyad_data import DyadData
-from dyadmelsm.design.builder import Builder
+from dyadmelsm.design.builder import build_design
 from dyadmelsm.design.design import Design
 from dyadmelsm.design.priors.resolve import Stated
 from dyadmelsm.design.rows import Rows, model_rows
@@ -50,7 +50,7 @@ class Specification:
         families = [replace(own.family, reads_scale=own.reads_scale) for own in self.each]
         if self.formula.equations:
             return system_design(self.formula, self.data, families, *arguments)
-        design = Builder(self.formula, self.data, families[0], *arguments).design()
+        design = build_design(self.formula, self.data, families[0], *arguments)
         means = true_means_of(design)
         return replace(design, notes=(*design.notes, means.note)) if means else design
 

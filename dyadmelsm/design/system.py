@@ -16,7 +16,7 @@ from dyadmelsm.data.dyad_data import DyadData
 from dyadmelsm.design import brackets
 from dyadmelsm.design.brackets import Block, Placed
 from dyadmelsm.design.builder import Builder
-from dyadmelsm.design.design import Coupling, Design, Effect, Grouping
+from dyadmelsm.design.design import Coupling, Design, Effect, Grouping, Predictor
 from dyadmelsm.design.groupings import GroupingBuilder, Predicts, level_predicts
 from dyadmelsm.design.joint import joint_design
 from dyadmelsm.design.other_rows import coder, on_rows
@@ -97,7 +97,8 @@ class _System:
         self.notes: list[str] = []
 
     def design(self) -> Design:
-        outcomes, predictors, firsts = [], {}, []
+        predictors: dict[str, Predictor] = {}
+        outcomes, firsts = [], []
         for k, (name, moved) in enumerate(zip(self.names, self.moved, strict=True)):
             firsts.append(first := len(self.table.parameters))
             for parameter in self.builders[k].outside_groupings:

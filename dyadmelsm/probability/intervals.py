@@ -111,7 +111,8 @@ def _of_t(index: Index, ends: Ends, rho: Array | None, nu: Array, given: Mask, x
     The trapezoid rule in the log of that weight gives about five digits.
     """
     everyone, partner = np.ones(len(index), bool), index.partner_row
-    weights = alone = pairs = -np.inf
+    alone: Array = -np.inf
+    weights = pairs = alone
     # NumPy takes a node at a time, to spare memory. PyTensor takes all, to spare its graph.
     for nodes in _T_NODES[:, None] if xp is np else [_T_NODES]:
         log_w = xp.sqrt(2 / nu) * nodes.reshape(-1, *[1] * ends.low.ndim)

@@ -82,7 +82,7 @@ def test_effects_have_their_prior_given_the_level_of_a_predictor():
     own = built._design.effects_in_joint
     of_x = [e for e in range(4) if e not in own]
     for role, e, level in zip("FM", own, of_x, strict=True):
-        values[:, joint.names.index(f"mu(x)~Intercept[{role}]")] = 0
+        values[:, joint.names.index(f"x~Intercept[{role}]")] = 0
         values[:, unit.cor[e, level]], values[:, unit.effects[level].sd] = 0.4, 1
     values[:, unit.cor[*of_x]] = 0
     draws.joint.effects[..., of_x] = [0.8, -0.5]

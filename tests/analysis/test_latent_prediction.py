@@ -142,13 +142,13 @@ def test_a_new_couple_is_predicted_from_its_own_level_of_x(inertia):
     built = model(couples(frame), "y ~ within(x) + between(x)", distinguishable=False)
     draws = draws_at(built, {"within(x)": 0.2, "between(x)": 1, "sigma": 1}, 2000)
     of_x = {
-        "mu(x)~Intercept": 0,
-        "mu(x)~lag(x)": inertia,
+        "x~Intercept": 0,
+        "x~lag(x)": inertia,
         "sigma(x)~Intercept": 0,
         "rho(x)~Intercept": 0,
-        "cor(mu(x)~Intercept, mu(x)~Intercept[partner] | person)": 0,
+        "cor(x~Intercept, x~Intercept[partner] | person)": 0,
     }
-    for name, value in (of_x | {"sd(mu(x)~Intercept | person)": 2}).items():
+    for name, value in (of_x | {"sd(x~Intercept | person)": 2}).items():
         draws.joint.values[:, built._design.joint.names.index(name)] = value
     new = frame.query("dyad == 1").assign(dyad=999, x=lambda f: by_role(f, [4.0, -3.0]))
     x, lacks = new["x"].to_numpy(), new["day"].isin([2, 3, 6]).to_numpy()

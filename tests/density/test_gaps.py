@@ -66,9 +66,9 @@ def test_a_predictor_carries_over_and_pushes_the_outcome_on_unseen_days(seed):
     values = {"Intercept": 3, "lag(y)": 0.5, "within(x)": 0.6, "sigma": 0.8, "rho": 0.3}
     values |= {"sd(Intercept | person)": 1}
     joint, draws = built._design.joint, draws_at(built, values, 1, 0.0).joint
-    draws.values[:, joint.names.index("mu(x)~lag(x)")] = 0.45
+    draws.values[:, joint.names.index("x~lag(x)")] = 0.45
     of_x = dict(zip(joint.names, draws.values[0], strict=True))
-    level, inertia = of_x["mu(x)~Intercept"], of_x["mu(x)~lag(x)"]
+    level, inertia = of_x["x~Intercept"], of_x["x~lag(x)"]
     noise = pair(np.exp(of_x["sigma(x)~Intercept"]), np.tanh(of_x["rho(x)~Intercept"]))
     # The series are y of both, then x of both. Today's x enters today's y.
     today = np.kron([[1, 0.6], [0, 1]], np.eye(2))

@@ -83,7 +83,7 @@ def test_simulating_takes_the_predictors_own_inertia_and_levels():
     values = with_predictor_models(design, np.ones((1, len(design.names))))[0]
     found, joint = dict(zip(design.joint.names, values, strict=True)), design.joint.groupings[0]
     first, second = (e for e, effect in enumerate(joint.effects) if effect.part == "mu(x)")
-    assert found["mu(x)~lag(x)"] == pytest.approx(INERTIA_OF_X, abs=0.06)
+    assert found["x~lag(x)"] == pytest.approx(INERTIA_OF_X, abs=0.06)
     assert np.exp(found["sigma(x)~Intercept"]) == pytest.approx(np.sqrt(0.6 * 0.84), abs=0.03)
     assert values[joint.effects[first].sd] == pytest.approx(np.sqrt(0.4), abs=0.06)
     assert values[joint.cor[first, second]] == pytest.approx(0.3, abs=0.13)
