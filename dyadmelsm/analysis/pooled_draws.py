@@ -148,6 +148,13 @@ class PooledDraws:
         series = walk(design, rows, noise, with_mean=with_mean)
         return replace(series, scale=past.unlagged.sigma[:, past.rows])
 
+    def new_answers(self, design: Design, feeds: Sequence[Feed], rng: Rng) -> list[Floats]:
+        """One replication of all outcomes: each one's (draws, rows that have its answer)."""
+        if not design.has_several_outcomes:
+            return [self.simulated(design, feeds, rng).response]
+        each = zip(self.simulated_outcomes(design, rng), design.outcomes, strict=True)
+        return [own.response[:, ~np.isnan(outcome.values)] for own, outcome in each]
+
     def simulated_outcomes(
         self,
         design: Design,

@@ -18,6 +18,7 @@ from dyadmelsm.data.index import Index
 from dyadmelsm.density.parameter_values import draw_parameters, named_values, whole_values
 from dyadmelsm.design.design import Design
 from dyadmelsm.design.feedback import Feed, own_feeds
+from dyadmelsm.design.other_rows import equations
 from dyadmelsm.design.specification import Specification
 from dyadmelsm.errors import DataError, FormulaError
 from dyadmelsm.formula.outcome import outcome_column
@@ -83,17 +84,17 @@ class DataSimulator:
 
     @classmethod
     def of(cls, spec: Specification, design: Design) -> "DataSimulator":
-        outcome = spec.formula.outcome
         if design.conditional:
             raise FormulaError(
                 "A conditional model is no joint distribution of the couple, so nothing can be "
-                f"simulated from it. Replace partner({outcome}) with rho."
+                f"simulated from it. Replace partner({spec.formula.outcome}) with rho."
             )
-        if not (outcome.is_name or (outcome.is_call("C") and outcome_column(outcome))):
-            raise FormulaError(
-                f'"{outcome}" is computed, and simulated answers need a column to go into. Make it '
-                "one with assign(), and model that."
-            )
+        for outcome in (each.outcome for each in spec.formula.each):
+            if not (outcome.is_name or (outcome.is_call("C") and outcome_column(outcome))):
+                raise FormulaError(
+                    f'"{outcome}" is computed, and simulated answers need a column to go into. Make '
+                    "it one with assign(), and model that."
+                )
         feeds, held = own_feeds(spec, design)
         if held:
             raise FormulaError(
@@ -107,20 +108,23 @@ class DataSimulator:
         design = self.design
         with np.errstate(over="ignore", invalid="ignore"):
             draws = PooledDraws.of_new_persons(design, values[None], rng)
-            answers = draws.simulated(design, self.feeds, rng).response[0]
-        if not np.isfinite(answers).all():
+            answers = [own[0] for own in draws.new_answers(design, self.feeds, rng)]
+        if not all(np.isfinite(own).all() for own in answers):
             raise DataError(
                 "The simulated answers overflow. Choose smaller lags and scale effects."
             )
         data = self.spec.data
         frame = data.frame if isinstance(data, DyadData) else data
-        name = str(outcome_column(self.spec.formula.outcome))
-        frame = frame.assign(**{name: self._column(frame[name], answers)})
+        for each, own, drawn in zip(
+            self.spec.formula.each, equations(design), answers, strict=True
+        ):
+            name = str(outcome_column(each.outcome))
+            frame = frame.assign(**{name: self._column(own, frame[name], drawn)})
         return data._with_values(frame) if isinstance(data, DyadData) else frame
 
-    def _column(self, real: pd.Series, answers: Floats) -> Any:
+    def _column(self, design: Design, real: pd.Series, answers: Floats) -> Any:
         """Rows outside the model are blank, unless lags need them to start from."""
-        design, family = self.design, self.design.family
+        family = design.family
         if family.labels:
             examples = design.rows[np.unique(design.outcome.values, return_index=True)[1]]
             rows = np.arange(len(real)) if self.feeds else np.full(len(real), -1)

@@ -147,7 +147,7 @@ def _run(
         held | (process.steps.is_start & (not outcome.steady)),
         deviations,
     )
-    alone = replace(joint, outcomes=(outcome,), ar=())
+    alone = replace(joint, outcomes=(outcome,), ar=(), responses=(0,), focus=0)
     series = walk(alone, process.predicted(k), rng, slopes, answered, with_mean, lags)
     process.deviations[k] = deviations[:, :-1]
     return series

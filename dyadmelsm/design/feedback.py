@@ -31,6 +31,8 @@ def lag_factors(
 ) -> tuple[dict[Node, tuple[Use, float]], list[Node]]:
     """The factors that move in step with one earlier answer, and by how much; then any others."""
     formula, data = spec.formula, spec.data
+    if design.has_several_outcomes or design.qualified:
+        return {}, []  # all that they read of each other is latent
     found = {
         factor: set(uses(factor, formula.outcome))
         for factor in formula.factors
