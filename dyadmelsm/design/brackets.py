@@ -2,11 +2,13 @@
 
 from collections import Counter
 from dataclasses import dataclass, replace
+from itertools import product
 
 from dyadmelsm._util.arrays import Integers, nests
+from dyadmelsm.design.periods import OF_COUPLE
 from dyadmelsm.design.rows import Rows
 from dyadmelsm.errors import FormulaError
-from dyadmelsm.formula.algebra import INTERCEPT, Bracket
+from dyadmelsm.formula.algebra import INTERCEPT, Bracket, Term
 from dyadmelsm.formula.coding import Column
 from dyadmelsm.formula.parts import kind_of
 from dyadmelsm.formula.scope import Levels
@@ -56,7 +58,11 @@ def place(
         return Placed(
             part, bracket, str(bracket.group), levels, columns, False, bracket.group == rows.unit
         )
-    # A level that never holds both members, such as a person's day, has an SD for each role.
+    period = rows.learned.get((OF_COUPLE, bracket.group))
+    if isinstance(period, Term) and not nests(rows.groups[period].codes, rows.index.member):
+        name, bracket = str(bracket.group), replace(bracket, group=period)
+        return Placed(part, bracket, name, rows.groups[period], columns, True, False, of_both=True)
+    # A level that never holds both members has an SD for each role.
     per_member = bool(rows.index.roles) and nests(levels.codes, rows.index.person)
     return Placed(part, bracket, str(bracket.group), levels, columns, per_member, of_unit=False)
 
@@ -75,6 +81,8 @@ def blocks(
         apart = "the dyad bracket holds what they have in common"
     if apart and any(item.group == "person" for item in placed):
         notes.append(f"Partners' own random effects are independent, since {apart}.")
+    elif apart and placed and placed[0].of_both:
+        notes.append(f"Partners' {placed[0].name} effects are independent, since {apart}.")
 
     sets: dict[object, list[tuple[Placed, Column]]] = {}
     for item in placed:
@@ -94,6 +102,16 @@ def blocks(
 
 def _holds_both(item: Placed) -> bool:
     return item.of_unit or item.of_both
+
+
+def held_in_common(items: list[Placed], placed: list[Placed]) -> str | None:
+    """Why partners' effects on a day are independent, if the couple's day has the same ones."""
+    for item, other in product(items, placed):
+        same = item.part == other.part and set(item.bracket.terms) & set(other.bracket.terms)
+        rivals = item.of_both and not (other.per_member or other.of_unit)
+        if same and rivals and alike(item.levels.codes, other.levels.codes):
+            return f"the {other.group} bracket holds what they have in common"
+    return None
 
 
 def _shared_terms(placed: list[Placed]) -> bool:

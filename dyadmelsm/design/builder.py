@@ -387,12 +387,23 @@ class Builder:
         self.notes_on_blocks: list[str] = []
         blocks = {
             name: brackets.blocks(
-                items, apart if name in of_pairs else None, latent_scale, self.notes_on_blocks
+                items,
+                (apart or brackets.held_in_common(items, placed)) if name in of_pairs else None,
+                latent_scale,
+                self.notes_on_blocks,
             )
             for name, items in by_name.items()
         }
         self.blocks = blocks[unit]
         self.notes += self.notes_on_blocks
+        if self.rules > 1 and self.index.member.any() and self.index.identity is None:
+            self.notes += [
+                f"No level of {item.group} holds both members, so their effects are independent."
+                for item in placed
+                if item.group not in of_pairs
+                and not item.of_unit
+                and nests(item.levels.codes, self.index.person)
+            ]
         return [
             builder.build(
                 name,

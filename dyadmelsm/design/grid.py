@@ -12,6 +12,7 @@ from dyadmelsm.data.index import Index
 from dyadmelsm.design.calendar_terms import calendar_rule, filled, person_means
 from dyadmelsm.design.design import Design, Grouping, Outcome, Steps
 from dyadmelsm.design.latent import Modelled
+from dyadmelsm.design.periods import levels_when_missed, through_the_day
 from dyadmelsm.design.rows import Rows
 from dyadmelsm.formula.coding import Column, Latent, Piece, ones
 from dyadmelsm.formula.scope import Value
@@ -84,6 +85,8 @@ class Grid:
             rule = calendar_rule(by_row, self.rows.index, evidence=0)
         if rule:
             values = np.where(np.isnan(values), rule(self.index), values)
+        if not piece.steady:
+            values = np.where(self.is_start, values, through_the_day(values, self.index))
         return filled(values, self.index)
 
 
@@ -141,21 +144,19 @@ def on_grid(joint: Design, design: Design, rows: Rows, lead: int) -> Design:
     }
     groupings = []
     for grouping, own in zip(joint.groupings, design.groupings, strict=True):
-        effects = []
+        effects, level = [], _levels(own, grid)
         for effect in grouping.effects:
             column = convert(effect.part, effect.column)
             if not grouping.steady:
-                # Nobody knows the level of a crossed grouping on a missed occasion.
-                # rho is the couple's, so one member's row tells its level for both.
-                known = is_row | is_row[np.arange(n) ^ 1] if effect.part == "rho" else is_row
-                column = replace(column, varying=column.varying * known)
+                column = replace(column, varying=column.varying * (level >= 0))
             spreads = tuple(
                 replace(s, column=_spread(s.column, effect.part, design, grid))
                 for s in effect.spreads
             )
             effects.append(replace(effect, column=column, spreads=spreads))
-        level = _levels(own, grid)
-        groupings.append(replace(grouping, effects=tuple(effects), levels=own.levels, level=level))
+        groupings.append(
+            replace(grouping, effects=tuple(effects), levels=own.levels, level=level.clip(0))
+        )
     return replace(
         joint,
         outcomes=tuple(outcomes),
@@ -176,10 +177,14 @@ def _spread(column: Column, part: str, design: Design, grid: Grid) -> Column:
 
 
 def _levels(grouping: Grouping, grid: Grid) -> Integers:
+    """-1 before a run, and on a missed occasion whose level nothing tells."""
     if not grouping.steady:
         level = grid.scattered(grouping.level.astype(float))
-        level = np.where(np.isnan(level), level[np.arange(len(level)) ^ 1], level)
-        return np.nan_to_num(level).astype(np.intp)
+        if any(effect.part == "rho" for effect in grouping.effects):
+            # rho is the couple's, so one member's row tells its level for both.
+            level = np.fmax(level, level[np.arange(len(level)) ^ 1])
+        level = levels_when_missed(level, grid.index)
+        return np.where(grid.is_start | np.isnan(level), -1, level).astype(np.intp)
     # An absent partner takes the level of the member who is there.
     by_person = person_means(grouping.level.astype(float), grid.rows.index)
     by_person = np.where(np.isnan(by_person), by_person[np.arange(len(by_person)) ^ 1], by_person)

@@ -59,7 +59,7 @@ def outcome_uses(formula: Formula) -> dict[Node, Use]:
             elif latent and not latent.mean:
                 raise FormulaError(
                     f'"{factor}" is centred on the latent mean, which only the mean\'s formula can '
-                    f"do. In {part}, write within({factor}), center({factor}) or I({factor})."
+                    f"do. In {part}, write center({factor}) or I({factor}) for the earlier answer itself."
                 )
             elif any(not use.of_partner and (use.mean or not use.lag) for use in uses(factor, y)):
                 raise FormulaError(

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -14,6 +15,7 @@ from dyadmelsm.design.couples_outcome import is_couples_outcome, of_first_member
 from dyadmelsm.design.design import Design
 from dyadmelsm.design.latent import Modelled, Planner, with_stand_in
 from dyadmelsm.design.outcome_factors import check_outcomes, standardised, uses_any
+from dyadmelsm.design.periods import OF_COUPLE, couples_period
 from dyadmelsm.design.real_persons import across_dyads
 from dyadmelsm.design.true_means import BY_ROLE, PREDICTED, TrueMeans, true_means
 from dyadmelsm.errors import DataError, counted, listing
@@ -129,6 +131,10 @@ def model_rows(
     factors = {node: value.take(scope.slots) for node, value in factors.items()}
     words = {term: scope.unit_word(term) for each in formulas for term in _group_terms(each)}
     groups = {term: _levels(scope, term) for term, word in words.items() if not word}
+    periods = [
+        scope.learn((OF_COUPLE, term), partial(couples_period, scope, term, levels))
+        for term, levels in groups.items()
+    ]
     unwanted = np.all([x.missing for x in outcomes], axis=0) if wanted is None else ~wanted[order]
     gaps = {node: value.missing for node, value in factors.items()}
     earlier = scope.learned.get("latent")
@@ -169,6 +175,7 @@ def model_rows(
         index = scope.index.take(kept).without_empty_dyads()
         index = replace(index, member=0 * index.member) if once else index
         spanning = {term: own.take(kept) for term, own in across_dyads(scope.index).items()}
+        spanning |= {term: _levels(scope, term).take(kept) for term in periods if term}
     y, factors = y.take(kept), {node: value.take(kept) for node, value in factors.items()}
     sizes = {name: values[kept] for name, values in sizes.items()}
     latents = {

@@ -71,7 +71,7 @@ REMEDIES = [
     ("y ~ (lag(y) | place)", {}, "out of that bracket", "y ~ lag(y) + (1 | place)", {}),
     (f"y ~ lag(y) + {P}; tau_mu ~ x", {}, "never changes", f"y ~ lag(y) + {P}; tau_mu ~ age", {}),
     ("y ~ lag(y):lag(partner(y))", {}, "Remove that interaction", "y ~ lag(y) + lag(partner(y))", {}),
-    ("y ~ 1; sigma ~ lag(y)", {}, "within(lag(y))", "y ~ 1; sigma ~ within(lag(y))", {}),
+    ("y ~ 1; sigma ~ lag(y)", {}, "center(lag(y))", "y ~ 1; sigma ~ center(lag(y))", {}),
     (f"y ~ {P}; sigma ~ y", {}, "sigma ~ between(y)", f"y ~ {P}; sigma ~ between(y)", {}),
     ("yes ~ ar(1)", BINARY, "Use lag(yes)", "yes ~ lag(yes)", BINARY),
     ("y ~ lag(y) + ar(1)", {}, "lag(y) + lag(y, 2)", "y ~ lag(y) + lag(y, 2)", {}),

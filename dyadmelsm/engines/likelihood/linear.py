@@ -55,7 +55,7 @@ def beyond_the_mean(design: Design) -> Iterator[tuple[str, str]]:
     if design.has_latent_terms:
         yield (
             "a term that is centred on a latent person mean",
-            "write an observed version such as within(lag(y)), or ar(1) for carry-over",
+            "write ar(1) for carry-over in place of lag(y)",
         )
 
 

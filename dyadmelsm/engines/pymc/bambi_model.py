@@ -83,7 +83,7 @@ def _check(design: Design) -> None:
         ),
         "one SD for both members' effects": len({effect.sd for effect in effects}) < len(effects),
         "tau formulas": any(effect.spreads for effect in effects),
-        "latent means (use within(lag(y)))": design.has_latent_terms,
+        'latent lags or means (remove lag(y); pass predictors="observed")': design.has_latent_terms,
         "ar(1)": bool(design.ar),
         "these thresholds, steps or ends": design.family.is_coarse and not design.family.is_binary,
         f'this parameterisation of "{design.family.name}"': not (
