@@ -29,6 +29,17 @@ def implied_slopes(design: Design, values: Floats) -> pd.DataFrame:
     return pd.DataFrame({with_partner(name, role): rho * ratio for role, ratio in ratios})
 
 
+def average_rho(fit: Results, prob: float) -> pd.Series:
+    """With its interval, for a couple at the average of every predictor."""
+
+    def fisher_z(values: Floats) -> Floats:
+        return _typical(fit.design, "rho", None, values)[:, None]
+
+    lower, upper = fit.interval(fisher_z, lambda _, z: np.tanh(z), prob)[:, 0]
+    estimate = np.tanh(fisher_z(fit.draws.values)).mean()
+    return pd.Series({"estimate": estimate, "lower": lower, "upper": upper})
+
+
 def _typical(design: Design, part: str, member: int | None, values: Floats) -> Floats:
     if part not in design.predictors:  # A binary outcome's latent SD is 1.
         return np.zeros(len(values))

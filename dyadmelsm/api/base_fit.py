@@ -47,6 +47,8 @@ class BaseFit[M](Displayed):
     ) -> Tables:
         """Tables for a paper, with partners side by side.
 
+        Each of several outcomes has its own, and the correlations between outcomes follow them.
+
         Parameters
         ----------
         path

@@ -1,12 +1,13 @@
 """The options. Nothing heavy is imported here, so that --help answers at once."""
 
-from argparse import ArgumentParser, ArgumentTypeError, Namespace
+from argparse import Action, ArgumentError, ArgumentParser, ArgumentTypeError, Namespace
 from collections.abc import Sequence
 from typing import Any
 
 import dyadmelsm
 
 SAMPLER = ("seed", "draws", "tune", "chains", "cores", "target_accept", "max_treedepth")
+BY_OUTCOME, OTHERS = ("family", "link", "bounds", "step"), ""
 _OF_METHOD = {
     "bayes": (*SAMPLER, "priors"),
     "reml": ("ddf",),
@@ -82,6 +83,25 @@ def _add_data(parser: ArgumentParser) -> None:
     add("--query", metavar="CONDITION", help='keep the rows that meet it, as in "day <= 14"')
 
 
+class _ByOutcome(Action):
+    """Gathers a dict by outcome, in which `OTHERS` has a value that names none. `const` reads one."""
+
+    def __call__(
+        self, parser: ArgumentParser, args: Namespace, words: Any, flag: str | None = None
+    ) -> None:
+        outcome, _, first = words[0].rpartition("=") if words else (OTHERS, "", "")
+        try:
+            values = tuple(map(self.const, [first, *words[1:]])) if words else (False,)
+        except ArgumentTypeError as error:
+            raise ArgumentError(self, str(error)) from None
+        given = getattr(args, self.dest) or {}
+        if (outcome := outcome.strip()) in given:
+            whose = f'"{outcome}"' if outcome else "all outcomes"
+            other = "--bounds or --exact" if self.dest == "bounds" else flag
+            raise ArgumentError(self, f"not allowed with another {other} for {whose}")
+        setattr(args, self.dest, given | {outcome: values if len(values) > 1 else values[0]})
+
+
 def _add_model(parser: ArgumentParser) -> None:
     group = parser.add_argument_group("model")
     add = group.add_argument
@@ -89,15 +109,32 @@ def _add_model(parser: ArgumentParser) -> None:
         "--formula",
         action="append",
         required=True,
-        help='the mean, as in "y ~ x + (1 | person)"; then again for sigma, rho, tau_mu, tau_sigma',
+        help='the mean, as in "y ~ x + (1 | person)"; then again for sigma, rho, tau_mu, tau_sigma, '
+        "or another outcome",
     )
     add("--apim", action="store_true", help="add the partner terms and the dependence")
-    add("--family", help="the outcome's distribution, as in dm.Model; gaussian by default")
-    add("--link", help="logit or probit, for binary and ordinal outcomes")
-    ends = group.add_mutually_exclusive_group().add_argument
-    ends("--bounds", nargs=2, type=_end, metavar=("LOW", "HIGH"), help="censor there; or none")
-    ends("--exact", dest="bounds", action="store_const", const=False, help="read no steps or ends")
-    add("--step", type=float, help="the distance between a scale's answers, or 0 for exact ones")
+    for name, read, values, meaning in (
+        ("family", str, ["FAMILY"], "the distribution, as in dm.Model; gaussian by default"),
+        ("link", str, ["LINK"], "logit or probit, for binary and ordinal outcomes"),
+        ("bounds", _end, ["LOW", "HIGH"], "censor there; or none"),
+        ("step", _step, ["STEP"], "the distance between a scale's answers, or 0 for exact ones"),
+    ):
+        shown = (f"[OUTCOME=]{values[0]}", *values[1:])
+        add(
+            f"--{name}",
+            action=_ByOutcome,
+            nargs=len(values),
+            const=read,
+            metavar=shown,
+            help=meaning,
+        )
+    add(
+        "--exact",
+        dest="bounds",
+        action=_ByOutcome,
+        nargs=0,
+        help="read no steps or ends, for each outcome without --bounds of its own",
+    )
     add("--predictors", choices=["latent", "observed"], help="observed takes means as nlme does")
     add("--priors", choices=["rast-ferrer"], help="the paper's priors, in place of the defaults")
     roles = group.add_mutually_exclusive_group()
@@ -157,6 +194,12 @@ def _end(text: str) -> float | None:
     if isinstance(end, str) and end.lower() != "none":
         raise ArgumentTypeError(f'"{text}" is neither a number nor none')
     return None if isinstance(end, str) else end
+
+
+def _step(text: str) -> float:
+    if isinstance(step := _code(text), str):
+        raise ArgumentTypeError(f'"{text}" is not a number')
+    return step
 
 
 def _flag(name: str) -> str:

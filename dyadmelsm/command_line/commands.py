@@ -8,7 +8,7 @@ from typing import Any
 
 import dyadmelsm as dm
 from dyadmelsm._util.sources import remember_source
-from dyadmelsm.command_line.arguments import SAMPLER
+from dyadmelsm.command_line.arguments import BY_OUTCOME, OTHERS, SAMPLER
 from dyadmelsm.output.files import checked_target
 from dyadmelsm.output.storage.kept_columns import kept_names
 
@@ -21,9 +21,12 @@ def describe(args: Namespace) -> bool:
 
 def fit(args: Namespace) -> bool:
     _check_outputs(args)
-    options = _given(args, "family", "link", "bounds", "step", "priors", "distinguishable")
-    options |= _given(args, "predictors")
-    model = (dm.APIM if args.apim else dm.Model)(dm.Formula(*args.formula), _data(args), **options)
+    formula, options = (
+        dm.Formula(*args.formula),
+        _given(args, "priors", "distinguishable", "predictors"),
+    )
+    options |= {name: _by_outcome(x, formula) for name, x in _given(args, *BY_OUTCOME).items()}
+    model = (dm.APIM if args.apim else dm.Model)(formula, _data(args), **options)
     kept_names(model._spec, args.keep)
     if not args.quiet:
         print(model, end="\n\n", flush=True)
@@ -42,6 +45,16 @@ def fit(args: Namespace) -> bool:
     if failures:
         raise OSError(" ".join(failures.values()))
     return fitted.diagnostics.ok
+
+
+def _by_outcome(given: dict[str, Any], formula: "dm.Formula") -> Any:
+    """One value for all, or a dict that gives it to the outcomes without their own."""
+    named = {name: value for name, value in given.items() if name != OTHERS}
+    outcomes = [str(each.outcome) for each in formula.each]
+    values = (dict.fromkeys(outcomes, given[OTHERS]) if OTHERS in given else {}) | named
+    if named and (formula.equations or list(values) != outcomes):
+        return values
+    return values[outcomes[0]]
 
 
 def _failures(paths: list[str | None], write: Callable[[str], None]) -> dict[str, str]:

@@ -11,7 +11,9 @@ def has_true_means(design: Design) -> bool:
     if true_means_of(design):
         return True
     joint = design.joint
-    return joint is not None and any(not joint.outcomes[k].steady for k in joint.modelled)
+    if joint is None:
+        return False
+    return design.has_several_outcomes or any(not joint.outcomes[k].steady for k in joint.modelled)
 
 
 def predictor_models(design: Design) -> list[str]:
@@ -36,10 +38,14 @@ def predictor_models(design: Design) -> list[str]:
 
 def latent_sentences(design: Design, term: Callable[[str], str]) -> Iterator[str]:
     """For a methods paragraph."""
-    of_outcome = [x for x in design.latents if x.weights[0][0].variable == design.outcome.name]
-    if lags := [term(latent.label) for latent in of_outcome if latent.is_lag]:
-        yield f"We centred {listing(lags, 100)} on the latent person mean."
-    if means := [term(latent.label) for latent in of_outcome if not latent.is_lag]:
+    several, names = design.has_several_outcomes, [outcome.name for outcome in design.outcomes]
+    of_outcome = [x for x in design.latents if x.weights[0][0].variable in names]
+    if lags := list(dict.fromkeys(term(latent.label) for latent in of_outcome if latent.is_lag)):
+        centred = "each lagged outcome" if several else listing(lags, 100)
+        yield f"We centred {centred} on the latent person mean."
+    # On one occasion another outcome is read as it is, and has no person mean.
+    others = [x for x in of_outcome if not x.is_lag and (design.index.has_days or not several)]
+    if means := list(dict.fromkeys(term(latent.label) for latent in others)):
         yield f"For {listing(means, 100)} we used the latent person mean, not the observed one."
     if predicted := true_means_of(design):
         variables = listing((term(str(x)) for x in predicted.inputs.predicted), 100)
@@ -54,7 +60,8 @@ def latent_sentences(design: Design, term: Callable[[str], str]) -> Iterator[str
         return
     if lags:
         each = "day's series" if design.index.has_beeps else "series"
-        of_latent = ", with lags of the latent value" if not design.family.is_continuous else ""
+        exact = all(outcome.family.is_continuous for outcome in design.outcomes)
+        of_latent = "" if exact else ", with lags of the latent value"
         yield (
             f"Each {each} started in its stationary distribution and ran through missed "
             f"occasions{of_latent}."
@@ -62,10 +69,10 @@ def latent_sentences(design: Design, term: Callable[[str], str]) -> Iterator[str
     predictors = [joint.outcomes[k] for k in joint.modelled]
     if changing := [outcome.name for outcome in predictors if not outcome.steady]:
         yield (
-            f"We modelled {listing(changing, 100)} jointly with the outcome, as normal around a "
+            f"We modelled {listing(changing, 100)} jointly with the outcome{'s' * several}, as normal around a "
             "latent level for each person, with a lag-1 autoregression."
         )
     if steady := [outcome.name for outcome in predictors if outcome.steady]:
         yield f"We modelled {listing(steady, 100)} as normal, given the other predictors."
-    if predictors:
+    if predictors or several:
         yield "Values that were not seen were integrated out, assuming that they were missing at random."

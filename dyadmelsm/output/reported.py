@@ -1,6 +1,7 @@
 """A fit at the probability that its tables and report were asked for."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import pandas as pd
 
@@ -18,6 +19,13 @@ class Reported:
     def of(cls, results: Results, prob: float, ddf: str | None) -> "Reported":
         results = results.tested_by(ddf)
         return cls(results, prob, results.summary(prob))
+
+    @cached_property
+    def each(self) -> list["Reported"]:
+        """For each outcome, as if it were the only one."""
+        if not self.design.has_several_outcomes:
+            return [self]
+        return [Reported(own, self.prob, own.summary(self.prob)) for own in self.results.each]
 
     @property
     def design(self) -> Design:

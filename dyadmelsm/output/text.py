@@ -65,7 +65,16 @@ def prior_lines(design: Design, priors: Priors) -> list[str]:
         lines[name] = f"{name} ~ {prior}{size}{' *' * bool(rows['centred'].any())}"
         lines[name] += "" if source == "default" else f"  ({source})"
     footnote = ["* with the other predictors centred, so that shifting one changes nothing"]
-    return [*lines.values(), *footnote * bool(table["centred"].any())]
+    return [*lines.values(), *footnote * bool(table["centred"].any()), *huang_wand_notes(priors)]
+
+
+def huang_wand_notes(priors: Priors) -> list[str]:
+    used = (prior.distribution for prior in priors.each if prior.distribution.name == "HuangWand")
+    return [
+        f"Under HuangWand(nu={nu:g}) (Huang & Wand, 2013), each correlation of a matrix of any size "
+        f"has the prior that LKJ({nu / 2:g}) gives it for two effects."
+        for nu in dict.fromkeys(distribution.args["nu"] for distribution in used)
+    ]
 
 
 def model_sections(formula: Formula, design: Design, priors: Priors) -> list[Section]:

@@ -210,3 +210,40 @@ def test_exact_stands_for_bounds_false(folder):
     arguments = [*FIT, "--method=reml", "--exact", "--quiet", "--save=fit.nc"]
     assert main(arguments) == 0
     assert dm.load("fit.nc").model._spec.family.bounds is False
+
+
+@pytest.mark.filterwarnings("ignore::dyadmelsm.errors.ConvergenceWarning")
+def test_each_outcome_has_its_own_family_and_scale():
+    rated = DIARY.assign(pa=DIARY["pa"].round().clip(2, 5))
+    rated.to_csv("diary.csv", index=False)
+    formulas = ("pa ~ (1 | person)", "na ~ (1 | person)", "high ~ 1")
+    words = [word for formula in formulas for word in ("--formula", formula)]
+    words += ["--family", "high=bernoulli", "--bounds", "pa=2", "none", "--step", "pa=1"]
+    words += ["--draws", "20", "--tune", "20", "--chains", "1", "--save", "fit.nc", "--quiet"]
+    assert main(["fit", "diary.csv", *KEYS, *words]) == 3
+    expected = model(
+        dm.DyadData(rated, dyad="couple", partner="gender", day="day"),
+        *formulas,
+        family={"high": "bernoulli"},
+        bounds={"pa": (2, None)},
+        step={"pa": 1},
+    )
+    assert repr(dm.load("fit.nc").model) == repr(expected)
+
+
+def test_a_value_without_an_outcome_is_for_the_others(monkeypatch):
+    def record(formula, data, **options):
+        raise SystemExit(options)
+
+    monkeypatch.setattr(dm, "Model", record)
+    with pytest.raises(SystemExit) as stop:
+        main([*FIT, "--formula", "na ~ 1", "--bounds", "na=-1", "9", "--exact"])
+    assert stop.value.code == {"bounds": {"pa": False, "na": (-1, 9)}}
+
+
+def test_options_by_outcome_are_checked(capsys):
+    assert main([*FIT, "--family", "na=bernoulli"]) == 1
+    assert '"na", which is no outcome' in capsys.readouterr().err
+    with pytest.raises(SystemExit):
+        main([*FIT, "--step", "pa=1", "--step", "pa=2"])
+    assert 'another --step for "pa"' in capsys.readouterr().err

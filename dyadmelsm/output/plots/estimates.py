@@ -1,6 +1,6 @@
 """Figures of estimates: coefficients, correlations, each couple's rho, and shrinkage."""
 
-from itertools import groupby
+from itertools import batched, groupby
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -13,6 +13,7 @@ from dyadmelsm.display.canvas import GREY, INK, PALE, SMALL, Canvas, Target, lin
 from dyadmelsm.errors import listing, suggestion
 from dyadmelsm.families.parts import PARTS
 from dyadmelsm.formula.coding import RUN_START
+from dyadmelsm.formula.parts import kind_of, own_part
 from dyadmelsm.output.plots.wording import PART_NAMES, Words, interval_words
 from dyadmelsm.output.style import EVERYONE, MEMBERS, label_rows, mark_of, mark_zero, set_title
 
@@ -30,6 +31,7 @@ _UNITS = {name: part.scale for name, part in PARTS.items()} | {
 _LABEL_WIDTH = 44
 
 _LABEL_WIDTH, _BLOCK_WIDTH = 32, 26
+_PAGE = 9.0  # inches
 _MOST_COUPLE_LABELS = 36
 _MOST_LEVEL_LABELS = 40
 
@@ -44,20 +46,29 @@ def draw_coefficients(
 ) -> Canvas:
     table = _coefficients_of(pd.DataFrame(summary[summary["kind"] == "coef"]), part, intercepts)
     design, table["words"] = words.design, _words(words.terms, table)
+    table["title"] = table["part"].map(_TITLES)
+    if design.has_several_outcomes:
+        table = table.sort_values(
+            "outcome", key=lambda x: x.map(words.outcome_names.index), kind="stable"
+        )
+        table["title"] += " of " + table["outcome"].map(words.named)
+        table["part"] = list(map(own_part, table["part"], table["outcome"]))
     parts = [rows for _, rows in table.groupby("part", sort=False)]
     heights = [_height([plain(w, _LABEL_WIDTH) for w in rows["words"].unique()]) for rows in parts]
-    size = (7.2, 0.6 + sum(heights) + 0.8 * len(parts))
-    canvas = Canvas.of(target, size, len(parts), height_ratios=heights)
+    columns = 2 if design.has_several_outcomes and sum(heights) + 0.8 * len(parts) > _PAGE else 1
+    heights = [max(row) for row in batched(heights, columns)]
+    size = (7.2 if columns == 1 else 10.5, 0.6 + sum(heights) + 0.8 * len(heights))
+    canvas = Canvas.of(target, size, len(parts), columns, height_ratios=heights)
     if len(canvas.panels) < len(parts):
-        together = table.assign(words=table["part"].map(_TITLES) + ": " + table["words"])
+        together = table.assign(words=table["title"] + ": " + table["words"])
         _forest(canvas.panels[0], design, together)
         canvas.panels[0].set_xlabel(f"Coefficient, {interval_words(prob)}")
     else:
         for ax, rows in zip(canvas.panels, parts, strict=True):
             _forest(ax, design, rows)
             own = rows["part"].iloc[0]
-            unit = _UNITS.get(own) or _unit_of_mean(words)
-            set_title(ax, _TITLES[own])
+            unit = _UNITS.get(kind_of(own)) or _unit_of_mean(words.of_part(own))
+            set_title(ax, rows["title"].iloc[0])
             ax.set_xlabel(plain(f"Coefficient ({unit}), {interval_words(prob)}", 56))
     keys = {words.role(role): mark_of(design, role).key(line=False) for role in design.roles}
     if keys and table["partner"].isna().any():
@@ -228,7 +239,7 @@ def _blocks(ax: "Axes", words: Words, grouping: Grouping) -> None:
             clip_on=False,
             solid_capstyle="butt",
         )
-        name = ", ".join(filter(None, [PART_NAMES[part], _whose(words, effects[rows[0]])]))
+        name = ", ".join(filter(None, [words.part(part), _whose(words, effects[rows[0]])]))
         place: Any = {"xytext": (6, 0), "textcoords": "offset points", "annotation_clip": False}
         ax.annotate(
             plain(name, _BLOCK_WIDTH),

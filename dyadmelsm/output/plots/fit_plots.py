@@ -12,7 +12,7 @@ from dyadmelsm.analysis.likelihood.results import LikelihoodResults
 from dyadmelsm.analysis.posterior_results import PosteriorResults
 from dyadmelsm.analysis.results import NotApplicable, Results
 from dyadmelsm.design.design import Design
-from dyadmelsm.display.canvas import Canvas, Target
+from dyadmelsm.display.canvas import Canvas, Target, plain
 from dyadmelsm.errors import FormulaError
 from dyadmelsm.formula.syntax import Node
 from dyadmelsm.output.checks import posterior_check
@@ -26,6 +26,7 @@ from dyadmelsm.output.plots.estimates import (
     draw_shrinkage,
     draw_synchrony,
 )
+from dyadmelsm.output.plots.network import SAME_OCCASION, TEMPORAL, draw_network
 from dyadmelsm.output.plots.wording import Words, interval_words
 
 if TYPE_CHECKING:
@@ -40,7 +41,8 @@ class Plots:
     """The figures of a fit, as ``fit.plot``.
 
     Each method returns the axes that it drew on: one, or an array for several panels. ``ax`` takes
-    your own: one for each panel, or a single one for all.
+    your own: one for each panel, or a single one for all. With several outcomes, ``outcome`` names
+    one; :meth:`coefficients`, :meth:`correlations` and :meth:`network` show all without it.
     """
 
     _fit: Results
@@ -58,11 +60,16 @@ class Plots:
         checked = Words(self._fit.spec, self._fit.design, {**self._labels, **labels}).checked()
         return replace(self, _labels=checked.labels)
 
-    def _finish(self, canvas: Canvas) -> Any:
-        return canvas.finish(
-            self._fit.diagnostics.warning,
-            "Conditional model" if self._fit.design.conditional else "",
-        )
+    def _of(self, outcome: str | None, or_all: bool = False) -> tuple[Results, Words]:
+        fit = self._fit if or_all and outcome is None else self._fit.of_outcome(outcome)
+        return fit, Words(fit.spec, fit.design, self._labels)
+
+    def _finish(self, canvas: Canvas, outcome: str | None = None) -> Any:
+        design = self._fit.design
+        heading = "Conditional model" if design.conditional else ""
+        if outcome and design.has_several_outcomes:
+            heading = plain(f"Outcome: {self._words.named(outcome)}")
+        return canvas.finish(self._fit.diagnostics.warning, heading)
 
     def lines(
         self,
@@ -71,13 +78,14 @@ class Plots:
         partner: str | None = None,
         prob: float = 0.95,
         ax: Target = None,
+        outcome: str | None = None,
     ) -> Any:
         """Each person's ``"mean"`` or ``"sd"`` over their own range of `x`, and the average.
 
         These are Figures 1 and 2 of Rast & Ferrer (2018). `x` is a term as written, or a column
         that only one term reads. Other predictors stay at the person's own average.
         """
-        return self._finish(draw_lines(self._fit, self._words, x, kind, partner, prob, ax))
+        return self._finish(draw_lines(*self._of(outcome), x, kind, partner, prob, ax))
 
     def coefficients(
         self,
@@ -85,36 +93,72 @@ class Plots:
         intercepts: bool = False,
         prob: float = 0.95,
         ax: Target = None,
+        outcome: str | None = None,
     ) -> Any:
         """The coefficients of each partner, with a panel for each `part`, such as ``"sigma"``."""
-        words, summary = self._words, self._fit.summary(prob)
-        return self._finish(draw_coefficients(words, summary, part, intercepts, prob, ax))
+        fit, words = self._of(outcome, or_all=True)
+        canvas = draw_coefficients(words, fit.summary(prob), part, intercepts, prob, ax)
+        return self._finish(canvas, outcome)
 
-    def correlations(self, group: str | None = None, prob: float = 0.95, ax: Target = None) -> Any:
+    def network(
+        self,
+        kind: str = TEMPORAL,
+        lag: int = 1,
+        only_clear: bool = False,
+        prob: float = 0.95,
+        ax: Target = None,
+    ) -> Any:
+        """Each partner's outcomes as nodes, joined by lines whose width shows their size.
+
+        The ``"temporal"`` network has the effects over `lag` occasions. The ``"same-occasion"``
+        one has the paths and the residual correlations. A line whose interval holds 0 is grey and
+        dashed, and `only_clear` leaves it out.
+        """
+        return self._finish(draw_network(self._fit, self._words, kind, lag, only_clear, prob, ax))
+
+    def correlations(
+        self,
+        group: str | None = None,
+        prob: float = 0.95,
+        ax: Target = None,
+        outcome: str | None = None,
+    ) -> Any:
         """The correlations of one grouping's random effects, with their SDs on the diagonal."""
-        summary = self._fit.summary(prob)
-        return self._finish(draw_correlations(self._fit, self._words, summary, group, prob, ax))
+        fit, words = self._of(outcome, or_all=True)
+        canvas = draw_correlations(fit, words, fit.summary(prob), group, prob, ax)
+        return self._finish(canvas, outcome)
 
-    def diary(self, dyad: object = None, partner: str | None = None, ax: Target = None) -> Any:
+    def diary(
+        self,
+        dyad: object = None,
+        partner: str | None = None,
+        ax: Target = None,
+        outcome: str | None = None,
+    ) -> Any:
         """One couple's answers, with each occasion's fitted mean ± 1 SD.
 
         By default it is the couple with the median number of answers.
         """
-        return self._finish(draw_diary(self._fit, self._words, dyad, partner, ax))
+        return self._finish(draw_diary(*self._of(outcome), dyad, partner, ax))
 
     def tau(
-        self, x: str | None = None, term: str | None = None, prob: float = 0.95, ax: Target = None
+        self,
+        x: str | None = None,
+        term: str | None = None,
+        prob: float = 0.95,
+        ax: Target = None,
+        outcome: str | None = None,
     ) -> Any:
         """Between-person SDs against a predictor of a ``tau`` formula, by default the first.
 
         Each random effect has a panel. `term` chooses one, such as ``"sigma~Intercept"``; a single
         axes otherwise gets the first.
         """
-        return self._finish(draw_tau(self._fit, self._words, x, term, prob, ax))
+        return self._finish(draw_tau(*self._of(outcome), x, term, prob, ax), outcome)
 
-    def synchrony(self, prob: float = 0.95, ax: Target = None) -> Any:
+    def synchrony(self, prob: float = 0.95, ax: Target = None, outcome: str | None = None) -> Any:
         """Each couple's ``rho`` with its interval, in order of size."""
-        return self._finish(draw_synchrony(self._fit, prob, ax))
+        return self._finish(draw_synchrony(self._fit.of_outcome(outcome), prob, ax), outcome)
 
     def ppc(self, draws: int = 400, random_seed: Seed = None, ax: Target = None) -> Any:
         """The figure of :meth:`Fit.ppc`."""
@@ -128,27 +172,34 @@ class Plots:
         standardised: bool = False,
         prob: float = 0.95,
         ax: Target = None,
+        outcome: str | None = None,
     ) -> Any:
         """The path diagram of one predictor, by default the first.
 
         Each arrow has its estimate and interval, and is dashed if that holds zero.
         """
-        tables = self._fit.apim(prob), self._fit.summary(prob)
-        return self._finish(draw_apim(self._words, *tables, term, standardised, prob, ax))
+        fit, words = self._of(outcome)
+        tables = fit.apim(prob), fit.summary(prob)
+        return self._finish(draw_apim(words, *tables, term, standardised, prob, ax))
 
     def shrinkage(
-        self, term: str | None = None, group: str | None = None, ax: Target = None
+        self,
+        term: str | None = None,
+        group: str | None = None,
+        ax: Target = None,
+        outcome: str | None = None,
     ) -> Any:
         """Each level's coefficient under no, partial and complete pooling, in order of size.
 
         ``term`` and ``group`` choose the random effect; by default the first.
         """
-        if not (isinstance(self._fit, LikelihoodResults) and self._fit.design.family.is_numeric):
+        fit, words = self._of(outcome)
+        if not (isinstance(fit, LikelihoodResults) and fit.design.family.is_numeric):
             raise NotApplicable(
                 "Shrinkage is for a linear mixed model from fit_reml() or fit_ml(). Here "
                 "fit.plot.lines(x) and fit.effects() show each person's estimates."
             )
-        return self._finish(draw_shrinkage(self._words, self._fit.shrinkage(), term, group, ax))
+        return self._finish(draw_shrinkage(words, fit.shrinkage(), term, group, ax), outcome)
 
     def _gallery(self, prob: float = 0.95) -> Iterator[tuple[str, "Figure"]]:
         """Each figure that applies, checks apart, with its caption. Pyplot knows none of them."""
@@ -167,10 +218,34 @@ class Plots:
 
 def contents(fit: Results, words: Words, prob: float) -> Iterator[Entry]:
     """Each caption, with the method of ``fit.plot`` and its arguments. Some may not apply."""
+    at = {"prob": prob}
+    yield f"The coefficients, with {interval_words(prob)}s.", "coefficients", at
+    if not fit.design.has_several_outcomes:
+        yield from _of_outcome(fit, words, prob, _MOST_OF_A_KIND)
+        return
+    yield "The temporal network: what predicts the next occasion.", "network", at
+    caption = "The same-occasion network: what goes together, given the earlier occasions."
+    yield caption, "network", {"kind": SAME_OCCASION, **at}
+    yield from _correlations(fit, prob)
+    for own in fit.each:
+        own_words, name = Words(own.spec, own.design, words.labels), own.design.outcome.name
+        for caption, method, arguments in _of_outcome(own, own_words, prob, 1):
+            if method != "correlations":
+                yield f"{own_words.outcome}: {caption}", method, {**arguments, "outcome": name}
+
+
+def _correlations(fit: Results, prob: float) -> Iterator[Entry]:
+    for grouping, name in {g: name for name, g in correlated_groupings(fit).items()}.items():
+        groups = " and ".join(dict.fromkeys(effect.group for effect in grouping.effects))
+        caption = f"Correlations of the random effects by {groups}, with their SDs on the diagonal."
+        yield caption, "correlations", {"group": name, "prob": prob}
+
+
+def _of_outcome(fit: Results, words: Words, prob: float, most: int) -> Iterator[Entry]:
+    """With at most this many of a kind."""
     design, interval, at = fit.design, interval_words(prob), {"prob": prob}
-    yield f"The coefficients, with {interval}s.", "coefficients", at
     with suppress(FormulaError):
-        for term in fit.apim(prob)["term"].unique()[:_MOST_OF_A_KIND]:
+        for term in fit.apim(prob)["term"].unique()[:most]:
             caption = f"Actor and partner effects of {words.terms[term]}."
             yield (
                 f"{caption} An arrow is dashed if its interval holds 0.",
@@ -178,12 +253,10 @@ def contents(fit: Results, words: Words, prob: float) -> Iterator[Entry]:
                 {"term": term, **at},
             )
     for kind in KINDS:
-        yield from (_lines(fit, words, x, kind, prob) for x in _predictors(design, KINDS[kind]))
-    for grouping, name in {g: name for name, g in correlated_groupings(fit).items()}.items():
-        groups = " and ".join(dict.fromkeys(effect.group for effect in grouping.effects))
-        caption = f"Correlations of the random effects by {groups}, with their SDs on the diagonal."
-        yield caption, "correlations", {"group": name, **at}
-    for x in variables_of(tau_factors(design))[:_MOST_OF_A_KIND]:
+        for x in _predictors(design, KINDS[kind])[:most]:
+            yield _lines(fit, words, x, kind, prob)
+    yield from _correlations(fit, prob)
+    for x in variables_of(tau_factors(design))[:most]:
         caption = f"The SDs of the random effects against {words.factor(x)}, with {interval}s."
         yield caption, "tau", {"x": str(x), **at}
     yield f"Each couple's residual correlation, with its {interval}.", "synchrony", at
@@ -205,7 +278,7 @@ def _predictors(design: Design, part: str) -> list[Node]:
         c for c in fixed if len(c.pieces) == 1 and (c.key or any(not x.steady for x in c.latents))
     ]
     factors = factors_of(random) or factors_of(changing) or factors_of(fixed)
-    return variables_of(factors)[:_MOST_OF_A_KIND]
+    return variables_of(factors)
 
 
 def _lines(fit: Results, words: Words, x: Node, kind: str, prob: float) -> Entry:

@@ -9,10 +9,12 @@ from typing import Self
 from dyadmelsm.data.dyad_data import DyadData
 from dyadmelsm.design.design import Design
 from dyadmelsm.design.specification import Specification
-from dyadmelsm.errors import FormulaError, suggestion
+from dyadmelsm.errors import FormulaError, listing, suggestion
 from dyadmelsm.families.base import Wording as FamilyWording
 from dyadmelsm.families.parts import PARTS
 from dyadmelsm.formula.coding import RUN_START, Column, Piece
+from dyadmelsm.formula.formula import MAX_OUTCOMES
+from dyadmelsm.formula.parts import kind_of, outcome_of
 from dyadmelsm.formula.syntax import Node, parse
 from dyadmelsm.formula.transforms import arguments, lag_steps
 from dyadmelsm.probability.parameters import Parameter
@@ -64,7 +66,7 @@ class Words:
     def checked(self) -> Self:
         design = self.design
         pieces = [piece.label for column in self._columns for piece in column.pieces]
-        known = [*self.terms, *pieces, *design.roles, design.outcome.name, *self.spec.formula.names]
+        known = [*self.terms, *pieces, *design.roles, *self.outcome_names, *self.spec.formula.names]
         for name, label in self.labels.items():
             if name not in known:
                 raise ValueError(f'There is no term or role "{name}". {suggestion(name, known)}')
@@ -85,7 +87,22 @@ class Words:
 
     @property
     def outcome(self) -> str:
-        return self.factor(self.spec.formula.outcome)
+        """Or all of several."""
+        return listing(map(self.named, self.outcome_names), MAX_OUTCOMES)
+
+    @property
+    def outcome_names(self) -> list[str]:
+        return [outcome.name for outcome in self.design.outcomes]
+
+    def named(self, outcome: str) -> str:
+        return self.factor(self.spec.formula.each[self.outcome_names.index(outcome)].outcome)
+
+    def part(self, part: str) -> str:
+        """Such as "Scale", or with several outcomes "Scale of na"."""
+        return PART_NAMES[kind_of(part)] + self._of(part)
+
+    def _of(self, part: str | None) -> str:
+        return f" of {self.named(name)}" if (name := outcome_of(part or "")) else ""
 
     @property
     def unit(self) -> str:
@@ -136,17 +153,29 @@ class Words:
         """A family's or a structure's own parameter."""
         return {**_OWN_TERMS, **self.family.terms}.get(term, term)
 
+    def of_part(self, part: str) -> "Words":
+        """Those of the outcome that has this part."""
+        if not (name := outcome_of(part)):
+            return self
+        k = self.outcome_names.index(name)
+        return Words(self.spec.each[k], self.design.equations[k], self.labels)
+
     def _whose(self, role: str | None) -> str:
         return f", {self.role(role)}" if role else ""
 
     def _effect(self, part: str | None, term: str | None, role: str | None) -> str:
-        return f"{self.terms[str(term)]} ({PART_NAMES[str(part)].lower()}{self._whose(role)})"
+        kind = PART_NAMES[kind_of(str(part))].lower()
+        return f"{self.terms[str(term)]} ({kind}{self._of(part)}{self._whose(role)})"
 
     def parameter(self, p: Parameter) -> str:
+        whose = self._of(p.part) + self._whose(p.partner)
+        if p.group == "residual" and p.part2:
+            other = self.named(outcome_of(p.part2)) + self._whose(p.partner2)
+            return f"Residual correlation{whose}, with {other}"
         if p.group == "residual":
-            return f"Residual {'SD' if p.kind == 'sd' else 'correlation'}{self._whose(p.partner)}"
+            return f"Residual {'SD' if p.kind == 'sd' else 'correlation'}{whose}"
         if p.kind == "other":
-            return self.own_term(p.term) + self._whose(p.partner)
+            return self.of_part(p.part).own_term(p.term) + whose
         if p.part.startswith("tau_"):
             return (
                 f"{self.terms[p.term]}, on the SD of {self._effect(p.part2, p.term2, p.partner2)}"

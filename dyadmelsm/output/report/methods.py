@@ -1,10 +1,14 @@
 """A draft methods paragraph: what the model is, and how this fit estimated it."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from itertools import combinations
+
+import numpy as np
 
 from dyadmelsm.analysis.likelihood.results import LikelihoodResults
+from dyadmelsm.analysis.network import paths, residual_correlations
 from dyadmelsm.data.dyad_data import DyadData
-from dyadmelsm.design.design import Grouping
+from dyadmelsm.design.design import Design, Grouping
 from dyadmelsm.design.priors.resolve import DEFAULT
 from dyadmelsm.design.priors.stated import PAPER, USER
 from dyadmelsm.engines.likelihood.estimate import Estimate
@@ -17,7 +21,7 @@ from dyadmelsm.output.reported import Reported
 from dyadmelsm.output.tables.notes import SINGULAR, for_readers, reference_levels, sigma_in_words
 from dyadmelsm.output.tables.record import one_line
 from dyadmelsm.output.tables.wording import TableWords
-from dyadmelsm.output.text import title
+from dyadmelsm.output.text import huang_wand_notes, title
 
 _SOURCES = {
     DEFAULT: "The package's default priors, which scale with the data,",
@@ -29,6 +33,11 @@ _METHODS = {
     "REML": "restricted maximum likelihood (REML)",
     "ML": "maximum likelihood",
     "GEE": "generalised estimating equations (GEE)",
+}
+_ROUTES = {
+    frozenset([False]): "within a person",
+    frozenset([True]): "between partners",
+    frozenset([False, True]): "within a person and between partners",
 }
 _FAILED = "THE FIT HAS NOT CONVERGED, and its results must not be reported."
 
@@ -76,6 +85,7 @@ def _priors(fitted: Reported) -> Iterator[str]:
         yield f"{subject} were {'; '.join(phrases)}."
     if fitted.results.priors.table(fitted.design)["centred"].any():
         yield "The default priors apply with the predictors centred."
+    yield from huang_wand_notes(fitted.results.priors)
 
 
 def _sampler(fitted: Reported) -> Iterator[str]:
@@ -134,12 +144,17 @@ def every(items: Iterable[object]) -> str:
 def model_name(fitted: Reported) -> str:
     if not fitted.results.has_effects:
         return f"{'conditional ' if fitted.design.conditional else ''}population-averaged model".capitalize()
-    return title(fitted.design).removesuffix(f" of {fitted.design.outcome.name}")
+    names = every(outcome.name for outcome in fitted.design.outcomes)
+    return title(fitted.design).removesuffix(f" of {names}")
 
 
 def model_sentences(wording: TableWords) -> Iterator[str]:
     fitted, design = wording.fitted, wording.fitted.design
     name = model_name(fitted)
+    if design.has_several_outcomes:
+        yield f"We analysed {wording.outcome} jointly, with a {name.lower()}."
+        yield from _system(wording)
+        return
     family = design.family.wording(design.outcome.name)
     if not (family.adjective and name.startswith(family.adjective)):
         name = name[0].lower() + name[1:]
@@ -153,12 +168,84 @@ def model_sentences(wording: TableWords) -> Iterator[str]:
     if fitted.results.has_effects:
         for grouping in design.groupings:
             yield from _random(grouping, wording)
+            yield from _correlated(grouping, design)
+            yield from _spread(grouping, wording)
         yield from _dependence(wording)
     if design.conditional:
         yield (
             "Because the partner's outcome is a predictor, the model is conditional: it describes "
             "each person given the partner, and is not a joint distribution of the couple."
         )
+
+
+def _system(wording: TableWords) -> Iterator[str]:
+    fitted, design = wording.fitted, wording.fitted.design
+
+    def of_effects(sentences: Callable[[Grouping, TableWords], Iterator[str]]) -> Iterator[str]:
+        return _for_each(
+            wording, lambda own: (s for g in own.fitted.design.groupings for s in sentences(g, own))
+        )
+
+    yield from _sample(fitted)
+    yield from _for_each(wording, lambda own: own.words.family.methods)
+    yield from _roles(wording)
+    yield from _for_each(wording, _fixed)
+    yield from _paths(wording)
+    yield from _terms(wording)
+    yield from of_effects(_random)
+    for grouping in design.groupings:
+        yield from _correlated(grouping, design)
+    yield from of_effects(_spread)
+    yield from _for_each(wording, _dependence)
+    yield from _residuals(wording)
+
+
+def _for_each(
+    wording: TableWords, sentences: Callable[[TableWords], Iterable[str]]
+) -> Iterator[str]:
+    """Each sentence once, after the outcomes of which it is true."""
+    whose: dict[str, list[str]] = {}
+    for own in wording.each:
+        for sentence in sentences(own):
+            whose.setdefault(sentence, []).append(own.outcome)
+    for sentence, names in whose.items():
+        which = "each outcome" if len(names) == len(wording.each) else every(names)
+        if sentence.startswith("For "):
+            yield sentence.replace(", ", f" of {which}, ", 1)
+        else:
+            yield f"For {which}, {sentence[0].lower()}{sentence[1:]}"
+
+
+def _paths(wording: TableWords) -> Iterator[str]:
+    design = wording.fitted.design
+    crossing = [path for path in paths(wording.fitted.results) if path.cause != path.outcome]
+    on_one = "Paths on the same occasion" if design.index.has_days else "Paths"
+    for kind, lagged in (("Cross-lags", True), (on_one, False)):
+        routes: dict[str, set[bool]] = {}
+        for path in (path for path in crossing if (path.lag > 0) == lagged):
+            route = f"from {wording.named(path.cause)} to {wording.named(path.outcome)}"
+            routes.setdefault(route, set()).add(path.of_partner)
+        by_whom: dict[str, list[str]] = {}
+        for route, whose in routes.items():
+            how = f", {_ROUTES[frozenset(whose)]}" if design.has_partners else ""
+            by_whom.setdefault(how, []).append(route)
+        for how, own in by_whom.items():
+            is_all = len(own) == len(wording.each) * (len(wording.each) - 1)
+            yield f"{kind} ran {'from each outcome to every other' if is_all else every(own)}{how}."
+
+
+def _residuals(wording: TableWords) -> Iterator[str]:
+    design = wording.fitted.design
+    free = {(a[0], b[0]) for a, b in residual_correlations(design)}
+    pairs = list(combinations(wording.words.outcome_names, 2))
+    joined = [pair for pair in pairs if pair not in free]
+    listed = "; ".join(" with ".join(map(wording.named, pair)) for pair in joined)
+    if len(joined) == len(pairs):
+        yield "Different outcomes' residuals were uncorrelated, given the paths between them."
+        return
+    across = ", within and between partners" if design.has_partners else ""
+    but = f", except where a path joined the outcomes ({listed})" if joined else ""
+    yield f"Different outcomes' residuals were allowed to correlate{across}{but}."
 
 
 def _sample(fitted: Reported) -> Iterator[str]:
@@ -171,6 +258,9 @@ def _sample(fitted: Reported) -> Iterator[str]:
         levels = [f"{len(g.levels):,} levels of {g.name}" for g in design.groupings if g.effects]
         units = f" in {every(levels)}" if levels else ""
     yield f"The analysis used {counted(design.n_rows, 'observation')}{units}."
+    if design.has_several_outcomes and any(np.isnan(x.values).any() for x in design.outcomes):
+        answers = (f"{np.isfinite(x.values).sum():,} had {x.name}" for x in design.outcomes)
+        yield f"Of these, {every(answers)}."
     if design.dropped:
         reasons = every(f"{n:,} without {name}" for name, n in design.dropped.items())
         lost = len(design.dropped_dyads)
@@ -228,12 +318,11 @@ def _terms(wording: TableWords) -> Iterator[str]:
     yield from latent_sentences(design, wording.term)
     if any(RUN_START in column.term.factors for column in columns):
         yield "Occasions without an earlier answer stayed in, with no lag and a scale of their own."
-    yield from reference_levels(design)
+    yield from dict.fromkeys(x for own in wording.each for x in reference_levels(own.fitted.design))
 
 
 def _random(grouping: Grouping, wording: TableWords) -> Iterator[str]:
-    effects, design = grouping.effects, wording.fitted.design
-    parts = {name: part.phrase for name, part in PARTS.items()}
+    effects, parts = grouping.effects, {name: part.phrase for name, part in PARTS.items()}
     for group in dict.fromkeys(effect.group for effect in effects):
         terms = {
             name: every(
@@ -245,22 +334,30 @@ def _random(grouping: Grouping, wording: TableWords) -> Iterator[str]:
         }
         by_part = every(f"for {name} ({listed})" for name, listed in terms.items() if listed)
         yield f"There were normally distributed random effects by {group} {by_part}."
+
+
+def _correlated(grouping: Grouping, design: Design) -> Iterator[str]:
+    effects = grouping.effects
     pairs, free = len(effects) * (len(effects) - 1) // 2, int((grouping.cor >= 0).sum()) // 2
     of_couple = design.dyadic and grouping is design.groupings[0]
     these = f"a {design.unit_noun}'s {len(effects)} effects" if of_couple else "these effects"
+    these += ", over all outcomes," if design.has_several_outcomes else ""
     if pairs == free == 1:
         yield f"The correlation of {these} was estimated."
     elif pairs and free == pairs:
         yield f"All correlations among {these} were estimated."
     elif free:
-        yield f"Of the {pairs} correlations among {these}, {pairs - free} were fixed at zero."
+        yield f"Of the {pairs} correlations among {these.removesuffix(',')}, {pairs - free} were fixed at zero."
     elif pairs:
         yield f"All correlations among {these} were fixed at zero."
+
+
+def _spread(grouping: Grouping, wording: TableWords) -> Iterator[str]:
     for part in ("mu", "sigma"):
-        with_tau = [effect for effect in effects if effect.part == part and effect.spreads]
+        with_tau = [effect for effect in grouping.effects if effect.part == part and effect.spreads]
         if slopes := _slopes((s.column for e in with_tau for s in e.spreads), wording):
             which = f"the effects by {with_tau[0].group}"
-            yield f"For {parts[part]}, the log SDs of {which} were predicted by {slopes}."
+            yield f"For {PARTS[part].phrase}, the log SDs of {which} were predicted by {slopes}."
 
 
 def _dependence(wording: TableWords) -> Iterator[str]:

@@ -69,7 +69,8 @@ def _variables(fitted: Reported) -> pd.DataFrame:
     """The columns that the outcome and the terms are made of, on the model's rows."""
     data, formula = fitted.results.spec.data, fitted.results.spec.formula
     frame = data.frame if isinstance(data, DyadData) else data
-    nodes = (piece for node in (formula.outcome, *formula.factors) for piece in node.walk())
+    outcomes = [each.outcome for each in formula.each]
+    nodes = (piece for node in (*outcomes, *formula.factors) for piece in node.walk())
     named = {node.value: node for node in nodes if node.is_name and node.value in frame.columns}
     used = frame[list(named)].iloc[fitted.design.rows]
     if isinstance(data, DyadData):
@@ -138,9 +139,13 @@ def checks_of(results: Results, digits: int) -> list[Checked]:
             _checked("Posterior predictive check", partial(posterior_check, results), digits),
             _checked("Prior sensitivity", partial(sensitivity_check, results), digits),
         ]
-    if results.design.family.is_numeric and results.diagnostics.ok:
-        return [_residuals(results)]
-    return []
+    numeric = [own for own in results.each if own.design.family.is_numeric]
+    several = results.design.has_several_outcomes
+    return [
+        _residuals(own, f"Residuals of {own.design.outcome.name}" if several else "Residuals")
+        for own in numeric
+        if results.diagnostics.ok
+    ]
 
 
 def _checked(title: str, make: Callable[[], Check], digits: int) -> Checked:
@@ -158,7 +163,7 @@ def _checked(title: str, make: Callable[[], Check], digits: int) -> Checked:
     return Checked(check.title, verdict, Image.of(check.title, check.plot(ax=Figure())), sheet)
 
 
-def _residuals(results: Results) -> Checked:
+def _residuals(results: Results, title: str) -> Checked:
     # Predictions come in the order of the user's table.
     y = results.design.outcome.values[np.argsort(results.design.rows)]
     mean, sd = (
@@ -174,4 +179,4 @@ def _residuals(results: Results) -> Checked:
     right.axline((0, 0), slope=residuals.std(), color=GREY)
     right.plot(normal, np.sort(residuals), "o", **dots)
     right.set(xlabel="Normal quantile", ylabel="Standardised residual, sorted")
-    return Checked("Residuals", [_RESIDUALS], Image.of("Residuals", figure))
+    return Checked(title, [_RESIDUALS], Image.of(title, figure))

@@ -11,7 +11,7 @@ import pandas as pd
 from dyadmelsm.analysis.likelihood.diagnostics import bic_count
 from dyadmelsm.errors import listing, suggestion
 from dyadmelsm.output.reported import Reported
-from dyadmelsm.output.tables import grids, notes
+from dyadmelsm.output.tables import between, grids, notes
 from dyadmelsm.output.tables.grids import (
     ColumnGroup,
     Entry,
@@ -40,6 +40,7 @@ KINDS = {
     "tau": ("tau",),
     "apim": ("apim",),
 }
+_BETWEEN_OUTCOMES = {"coefficients": "residuals", "random": "effects"}
 _NAMES = {
     "coefficients": ("Coefficients", "Coefficients"),
     "odds": ("Odds ratios", "Odds ratios"),
@@ -47,6 +48,8 @@ _NAMES = {
     "correlations": ("Correlations", "Correlations of the random effects"),
     "tau": ("Spread of effects", "Predictors of the random effects' spread"),
     "apim": ("APIM", "Actor and partner effects"),
+    "residuals": ("Residuals of outcomes", "Correlations between the outcomes' residuals"),
+    "effects": ("Effects of outcomes", "Correlations between the outcomes' random effects"),
 }
 _ABSENT = {
     "coefficients": "the model has none",
@@ -131,24 +134,75 @@ class _Content:
         return notes.notes_of(table, self.wording, self._apim[1] if table == "apim" else ())
 
 
-def _contents(fits: Iterable[Reported], options: Options) -> list[_Content]:
+@dataclass(frozen=True, eq=False)
+class _Shared:
+    """What belongs to no one outcome: the correlations between them."""
+
+    wording: TableWords
+
+    @cached_property
+    def numbers(self) -> dict[str, Entry]:
+        return grids.correlation_entries(self.wording.fitted)
+
+    def blocks(self, table: str) -> list[between.Between]:
+        design = self.wording.fitted.design
+        if not design.has_several_outcomes:
+            return []
+        if table == "residuals":
+            return [between.of_residuals(self.wording)]
+        return [between.of_effects(grouping, self.wording) for grouping in design.groupings]
+
+    def entries(self, table: str) -> list[Entry]:
+        listed = (each for block in self.blocks(table) for each in block.entries(self.numbers))
+        return [replace(entry, section=a, label=f"with {b}", key=(b,)) for a, b, entry in listed]
+
+    def notes(self, table: str) -> list[str]:
+        return notes.notes_between(table, self.wording)
+
+
+def _wordings(fits: Iterable[Reported], options: Options) -> list[TableWords]:
     wordings = [TableWords(fitted, options.scale, options.labels) for fitted in fits]
     check_labels(options.labels, wordings)
-    return list(map(_Content, wordings))
+    return wordings
 
 
 def sheets_of(fitted: Reported, options: Options) -> list[Sheet]:
-    (content,) = _contents([fitted], options)
-    every_sheet = []
+    """Outcome by outcome, and then what lies between them."""
+    (wording,), digits = _wordings([fitted], options), options.digits
+    contents = list(map(_Content, wording.each))
+    groups: list[list[Sheet]] = [[] for _ in range(len(contents) + 1)]
     for kind in options.kinds():
-        sheets = (s for table in KINDS[kind] for s in _of_one(content, table, options.digits))
-        every_sheet += options.checked(kind, sheets)
-    return every_sheet
+        made = [
+            [sheet for table in KINDS[kind] for sheet in _of_one(own, table, digits, wording)]
+            for own in contents
+        ]
+        table = _BETWEEN_OUTCOMES.get(kind)
+        made.append(list(_between_outcomes(_Shared(wording), table, digits)) if table else [])
+        options.checked(kind, (sheet for sheets in made for sheet in sheets))
+        for group, sheets in zip(groups, made, strict=True):
+            group += sheets
+    return [sheet for group in groups for sheet in group]
 
 
-def _of_one(content: _Content, table: str, digits: int) -> Iterator[Sheet]:
+def _between_outcomes(shared: _Shared, table: str, digits: int) -> Iterator[Sheet]:
+    wording, (name, title) = shared.wording, _NAMES[table]
+    made = [each for block in shared.blocks(table) for each in block.grids(shared.numbers, digits)]
+    for outcomes, grid in made:
+        which = f": {listing(map(wording.named, outcomes), 8)} with the later outcomes"
+        method, *others = shared.notes(table)
+        legend = _legend(grid, list(shared.numbers.values()))
+        said = [method, notes.INTERVALS_BELOW, *others, *legend]
+        yield Sheet(name, title + which * (len(made) > 1), *grid, said, _warning(wording.fitted))
+
+
+def _warning(fitted: Reported) -> str:
+    return "" if fitted.results.diagnostics.ok else notes.NOT_CONVERGED
+
+
+def _of_one(content: _Content, table: str, digits: int, whole: TableWords) -> Iterator[Sheet]:
+    is_one_of_several = whole.fitted.design.has_several_outcomes
     wording, entries = content.wording, content.entries(table)
-    fitted, design = wording.fitted, wording.fitted.design
+    design = wording.fitted.design
     if not entries:
         return
 
@@ -156,15 +210,12 @@ def _of_one(content: _Content, table: str, digits: int) -> Iterator[Sheet]:
         name, title = _NAMES[table]
         title += f" by {group}" if group else ""
         title += f" in the {'conditional ' if design.conditional else ''}model of {wording.outcome}"
+        if is_one_of_several:
+            name = f"{name}, {wording.outcome}"
+            own = [*own, f"The outcomes {whole.outcome} were fitted as one model."]
         method, *others = content.notes(table)
         said = [method, *own, *others, *_legend(grid, entries)]
-        return Sheet(
-            name,
-            title,
-            *grid,
-            said,
-            notes.NOT_CONVERGED if not fitted.results.diagnostics.ok else "",
-        )
+        return Sheet(name, title, *grid, said, _warning(whole.fitted))
 
     correlated = [g for g in design.groupings if (g.cor >= 0).any()]
     if table == "correlations" and any(len(g.effects) > _MOST_LISTED for g in correlated):
@@ -175,10 +226,11 @@ def _of_one(content: _Content, table: str, digits: int) -> Iterator[Sheet]:
     head, body = side_by_side(_by_role(entries, wording), digits)
     shared = any(entry.role for entry in entries) and not all(entry.role for entry in entries)
     said = [notes.SHARED] if shared else []
-    if table == "coefficients" and (statistics := _fit_statistics(fitted)):
+    has_fit = table == "coefficients" and wording is whole.each[0]
+    if has_fit and (statistics := _fit_statistics(whole.fitted)):
         span = len(head[-1].cells)
         body += [
-            Row("Fit"),
+            Row("Fit of all outcomes" if is_one_of_several else "Fit"),
             *(Row(k, [number_cell(v, 1, span=span)]) for k, v in statistics.items()),
         ]
     yield sheet((head, body), said)
@@ -228,12 +280,27 @@ def _legend(grid: Grid, entries: Sequence[Entry]) -> Iterator[str]:
 
 
 def sheets_of_several(fits: Mapping[str, Reported], options: Options, kind: str) -> list[Sheet]:
-    contents = dict(zip(fits, _contents(fits.values(), options), strict=True))
-    sheets = (_of_several(contents, table, options.digits) for table in KINDS[kind])
+    """If any fit has several outcomes, each outcome has tables of its own."""
+    wordings = dict(zip(fits, _wordings(fits.values(), options), strict=True))
+    several = any(fitted.design.has_several_outcomes for fitted in fits.values())
+    by_outcome: dict[str, dict[str, _Content]] = {}
+    for name, wording in wordings.items():
+        for own in wording.each:
+            by_outcome.setdefault(own.outcome if several else "", {})[name] = _Content(own)
+    sheets = [
+        _of_several(contents, table, options.digits, outcome)
+        for outcome, contents in by_outcome.items()
+        for table in KINDS[kind]
+    ]
+    if table := _BETWEEN_OUTCOMES.get(kind, ""):
+        shared = {name: _Shared(wording) for name, wording in wordings.items()}
+        sheets.append(_of_several(shared, table, options.digits))
     return options.checked(kind, filter(None, sheets))
 
 
-def _of_several(contents: Mapping[str, _Content], table: str, digits: int) -> Sheet | None:
+def _of_several(
+    contents: Mapping[str, _Content | _Shared], table: str, digits: int, outcome: str = ""
+) -> Sheet | None:
     blocks, said = [], {}
     for name, content in contents.items():
         wording = content.wording
@@ -241,7 +308,8 @@ def _of_several(contents: Mapping[str, _Content], table: str, digits: int) -> Sh
             blocks.append(
                 ColumnGroup(name, entries, columns_for(wording.fitted, entries, brief=True))
             )
-            said[name] = [f"The outcome is {wording.outcome}.", *content.notes(table)]
+            noun = "outcomes are" if isinstance(content, _Shared) else "outcome is"
+            said[name] = [f"The {noun} {wording.outcome}.", *content.notes(table)]
             said[name] = [note for note in said[name] if not note.startswith("Std. ")]
     if not blocks:
         return None
@@ -252,6 +320,8 @@ def _of_several(contents: Mapping[str, _Content], table: str, digits: int) -> Sh
         f"NOT CONVERGED. Do not report the numbers of {listing(failed, 99)}." if failed else ""
     )
     name, title = _NAMES[table]
+    if outcome:
+        name, title = f"{name}, {outcome}", f"{title} in the model of {outcome}"
     return Sheet(name, f"{title}, by model", *grid, [*_merged(said), *legend], warning)
 
 

@@ -1,5 +1,6 @@
 """Tables as a workbook. Numbers are unrounded, and text is never a formula."""
 
+import re
 from collections.abc import Sequence
 from itertools import accumulate
 from math import ceil, isfinite
@@ -9,7 +10,7 @@ from openpyxl import Workbook
 from openpyxl.styles import Alignment, Border, Font, Side
 from openpyxl.utils import get_column_letter
 
-from dyadmelsm.output.tables.record import Cell, Number, Row, Sheet
+from dyadmelsm.output.tables.record import Cell, Number, Row, Sheet, one_line
 
 _RULE = Side("thin")
 _LEFT, _CENTRE, _RIGHT = map(Alignment, ("left", "center", "right"))
@@ -21,8 +22,13 @@ def write_excel(sheets: Sequence[Sheet], file: BinaryIO) -> None:
     book.remove(book.active)
     book.properties.creator = None
     for number, sheet in enumerate(sheets, 1):
-        _Worksheet(book.create_sheet(f"{number} {sheet.name}"), sheet).write(number)
+        _Worksheet(book.create_sheet(_tab(number, sheet)), sheet).write(number)
     book.save(file)
+
+
+def _tab(number: int, sheet: Sheet) -> str:
+    """Excel takes 31 characters, and refuses some that an outcome's name may hold."""
+    return re.sub(r"[\\/*?:\[\]']", " ", one_line(f"{number} {sheet.name}"))[:31].strip()
 
 
 class _Worksheet:

@@ -80,6 +80,24 @@ def parameter_entries(wording: TableWords) -> dict[str, Entry]:
     }
 
 
+def correlation_entries(fitted: Reported) -> dict[str, Entry]:
+    """The numbers of each correlation by its name, without words."""
+    rows = pd.DataFrame(fitted.summary).query("kind == 'cor'").to_dict("index")
+    return {
+        name: Entry(
+            "between",
+            0,
+            "",
+            name,
+            (name,),
+            None,
+            True,
+            prior_only=name in fitted.results.prior_only,
+        ).with_numbers(row)
+        for name, row in rows.items()
+    }
+
+
 def _in_order(table: pd.DataFrame, design: Design) -> pd.DataFrame:
     """The summary has the middle threshold first, and the intercepts of tau after its slopes."""
     slopes = table.index[table["part"].str.startswith("tau_") & (table["term"] != "Intercept")]
@@ -209,7 +227,7 @@ def _cells(entry: Entry | None, block: ColumnGroup, decimals: int, digits: int) 
     if entry.text:
         return [Cell(entry.text, span=len(block.columns))]
     cells = {
-        "estimate": _estimate(entry, decimals),
+        "estimate": estimate_cell(entry, decimals),
         "std_error": number_cell(entry.std_error, decimals),
         "lower": interval_cell(entry.lower, entry.upper, decimals, entry.null),
         "df": df_cell(entry.df),
@@ -219,7 +237,7 @@ def _cells(entry: Entry | None, block: ColumnGroup, decimals: int, digits: int) 
     return [cells[name] for name in block.columns]
 
 
-def _estimate(entry: Entry, decimals: int) -> Cell:
+def estimate_cell(entry: Entry, decimals: int) -> Cell:
     if isnan(entry.estimate):
         return Cell(UNDEFINED)
     cell = number_cell(entry.estimate, decimals, entry.null, entry.is_clear)
@@ -241,7 +259,7 @@ def matrix(
         decimals = decimals_for(digits, [entry.std_error])
         if i < j:
             return interval_cell(entry.lower, entry.upper, decimals)
-        return _estimate(entry, decimals)
+        return estimate_cell(entry, decimals)
 
     def body() -> Iterator[Row]:
         for section, inside in groupby(shown, lambda i: _section(effects[i], wording)):

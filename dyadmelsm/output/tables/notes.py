@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable, Iterator
 
 from dyadmelsm.analysis.binary import odds_ratios
+from dyadmelsm.analysis.summary import sample_size
 from dyadmelsm.design.aliasing import notes_on_aliases
 from dyadmelsm.design.design import Design
 from dyadmelsm.formula.coding import RUN_START
@@ -13,9 +14,11 @@ from dyadmelsm.output.tables.wording import LOG_SD, LOG_VARIANCE, SD_RATIO, Tabl
 NOT_CONVERGED = "NOT CONVERGED. Do not report these numbers."
 SHARED = "A shared parameter holds for both partners, and is shown under each."
 MATRIX = "SDs are on the diagonal, correlations below it, and the correlations' intervals above it."
+INTERVALS_BELOW = "Each interval stands below its correlation."
 SINGULAR = "The fit is singular: a covariance matrix of random effects lies on its boundary."
 _CALL = re.compile(r"\b(?:fit|dm)[._]\w+\(|\bfit\(\)|Leave out points=")
 _LATENT = re.compile(r"is centred on the latent|is the latent person mean")
+_CENTRED, _MOST_LAGS = " is centred on the latent person mean.", 2
 _SPREAD = {
     LOG_SD: "Scale coefficients are on the log of {0}.",
     SD_RATIO: "Scale coefficients are exponentiated: an intercept is {0} where all predictors are "
@@ -48,6 +51,23 @@ def notes_of(table: str, wording: TableWords, apim_notes: Iterable[str] = ()) ->
         "apim": lambda: _apim((n for n in apim_notes if n not in fitted.results.notes), fitted),
     }
     return [_method(fitted, table), *own[table](), *_standing(fitted.results.notes)]
+
+
+def notes_between(table: str, wording: TableWords) -> list[str]:
+    """For the correlations between outcomes, of their "residuals" or their "effects"."""
+    fitted, each = wording.fitted, [own.fitted.design for own in wording.each]
+    said = [_method(fitted, "correlations")]
+    if table == "residuals":
+        if any("rho" in design.predictors for design in each):
+            said.append("Partners' correlation on one outcome is among its coefficients.")
+        if any(p.part == "rho" and p.kind != "cor" for x in each for p in x.parameters):
+            said.append("Where that varies, these correlations are given at its average.")
+        if not all(design.family.is_continuous for design in each):
+            said.append("The residuals of ratings and categories are those of their latent values.")
+        said += [note for note in fitted.design.notes if note.startswith("A path on the same")]
+    else:
+        said.append("Each outcome's SDs and own correlations are in its own tables.")
+    return [*said, *_exchangeable(fitted.design), f"{sample_size(fitted.design)}."]
 
 
 def _standing(notes: Iterable[str]) -> list[str]:
@@ -98,7 +118,9 @@ def reference_levels(design: Design) -> list[str]:
 
 
 def _of_terms(design: Design) -> list[str]:
-    latent = filter(_LATENT.search, design.notes)
+    latent = list(filter(_LATENT.search, design.notes))
+    if len(centred := [note for note in latent if note.endswith(_CENTRED)]) > _MOST_LAGS:
+        latent = [f"Each lagged outcome{_CENTRED}", *(x for x in latent if x not in centred)]
     return [*reference_levels(design), *notes_on_aliases(design), *latent]
 
 

@@ -10,9 +10,10 @@ import pandas as pd
 from dyadmelsm._util.arrays import Floats
 from dyadmelsm._util.draws import describe_draws
 from dyadmelsm.design.design import Effect
-from dyadmelsm.errors import suggestion
+from dyadmelsm.errors import listing, suggestion
 from dyadmelsm.families.parts import PARTS
 from dyadmelsm.formula.coding import RUN_START
+from dyadmelsm.formula.formula import MAX_OUTCOMES
 from dyadmelsm.output.plots.wording import PART_NAMES, Words
 from dyadmelsm.output.reported import Reported
 from dyadmelsm.probability.parameters import Parameter
@@ -104,7 +105,17 @@ class TableWords:
 
     @property
     def outcome(self) -> str:
-        return self.words.outcome if self.labels else self.fitted.design.outcome.name
+        """Or all of several."""
+        return listing(map(self.named, self.words.outcome_names), MAX_OUTCOMES)
+
+    def named(self, outcome: str) -> str:
+        return self.words.named(outcome) if self.labels else outcome
+
+    @cached_property
+    def each(self) -> list["TableWords"]:
+        return [
+            self if own is self.fitted else replace(self, fitted=own) for own in self.fitted.each
+        ]
 
     def term(self, label: str) -> str:
         return self._terms.get(label, label)
