@@ -142,7 +142,10 @@ class LikelihoodFit[M](BaseFit[M]):
         return self._results.tested_by(ddf).apim(prob)
 
     def distinguishability(self) -> pd.DataFrame:
-        """Whether the roles differ, overall and by block, by likelihood ratio of ML fits."""
+        """Whether the roles differ, overall and by block, by likelihood ratio of ML fits.
+
+        In a diary, the tests that involve the residuals are score tests that are robust by couple.
+        """
         results = self._results
         results.require_likelihood("likelihood ratio")
         return by_likelihood_ratio(

@@ -60,7 +60,7 @@ def sign_flip_test(scores: Floats) -> RobustTest:
     standard /= np.sqrt(couples) * np.linalg.norm(standard, 2)
     share, own = (standard.sum(axis=0) ** 2).sum(), (standard**2).sum(axis=1)
     mean, variance = own.sum(), 2 * (((standard.T @ standard) ** 2).sum() - own @ own)
-    total = 2 * (mean * (1 - mean) / max(variance, 1e-12) - 1)
+    total = 2 * (mean * (1 - mean) / np.maximum(variance, 1e-12) - 1)
     above, below = mean * total, (1 - mean) * total
-    f = float(share / max(1 - share, 1e-12) * below / above)
+    f = float(share / np.maximum(1 - share, 1e-12) * below / above)
     return RobustTest(f, float(fdtrc(above, below, f)), f"robust F({above:.2f}, {below:.1f})")
