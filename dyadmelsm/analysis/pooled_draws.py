@@ -8,15 +8,17 @@ import numpy as np
 
 from dyadmelsm._util.arrays import Floats, Integers, Mask
 from dyadmelsm._util.draws import pooled, thinned
-from dyadmelsm.density.filters import Filter
-from dyadmelsm.density.predictors import predicted
+from dyadmelsm.density.carried_over import CarriedOver
+from dyadmelsm.density.filters import has_memory, is_filtered
+from dyadmelsm.density.kalman import Kalman
+from dyadmelsm.density.predictors import log_density, predicted
 from dyadmelsm.density.process import Process
 from dyadmelsm.density.process_simulation import (
     effects_given_predictors,
     new_answers,
     with_predictors,
 )
-from dyadmelsm.density.simulation import Simulated, draw_effects, feed_slopes, walk
+from dyadmelsm.density.simulation import Simulated, alone, draw_effects, feed_slopes, walk
 from dyadmelsm.density.system import System
 from dyadmelsm.design.design import Design
 from dyadmelsm.design.feedback import Feed
@@ -105,14 +107,25 @@ class PooledDraws:
         return PooledDraws(self.values, effects, joint)
 
     def predicted(self, design: Design) -> Predicted:
-        """Of fitted rows, given the real answers before each."""
-        if design.joint is None:
+        """One outcome's fitted rows, given the real answers before each."""
+        if (joint := design.joint) is None:
             return predicted(design, self.values, self.effects)
-        if design.joint.is_filtered:
-            rows = Filter(self.process(design.joint)).kalman()
+        k = joint.outcomes.index(joint.outcome)
+        if is_filtered(joint):
+            rows = Kalman(self.process(joint)).forecasts()[0].rows
+        elif joint.has_several_outcomes:
+            rows = System(self.process(joint)).given(self._completed(joint).deviations, k)
         else:
-            rows = self._completed(design.joint).answers()
+            rows = self._completed(joint).answers()
         return replace(rows, values=self.values)
+
+    def new_answers(self, design: Design, feeds: Sequence[Feed], rng: Rng) -> list[Floats]:
+        """One replication of all outcomes: each one's (draws, rows that have its answer)."""
+        if not (design.joint and design.joint.has_several_outcomes):
+            return [self.simulated(design, feeds, rng)[0].response]
+        drawn = System(self.process(design.joint, rng), answered=False).new_answers(rng)
+        each = zip(drawn, design.outcomes, strict=True)
+        return [answers[:, ~np.isnan(outcome.values)] for answers, outcome in each]
 
     def simulated(
         self,
@@ -122,66 +135,51 @@ class PooledDraws:
         answered: Mask | None = None,
         with_mean: bool = False,
         with_noise: bool = True,
-    ) -> Simulated:
-        """Later rows follow the drawn answers, except where the real one is `answered`.
+    ) -> list[Simulated]:
+        """For each outcome. Later rows follow the drawn answers, except where the real one is `answered`.
 
         Without noise each draw is its mean, which gives the expected series.
         """
-        if design.qualified:
-            assert design.joint is not None and design.joint.focus is not None
-            each = self.simulated_outcomes(design, rng, answered is not None, with_mean, with_noise)
-            return each[design.joint.focus]
-        slopes, noise = (
-            feed_slopes(design, self.values, self.effects, feeds),
-            rng if with_noise else None,
+        slopes = feed_slopes(design, self.values, self.effects, feeds)
+        noise, joint = rng if with_noise else None, design.joint
+        if joint is None:
+            return [walk(design, self.predicted(design), noise, slopes, answered, with_mean)]
+        process = self.process(joint, rng)
+        if answered is None or feeds or not has_memory(joint):
+            return [new_answers(design, process, noise, slopes, answered, with_mean)]
+        # Kalman's filter also gives the best linear forecast of a t's mean.
+        is_linear_mean = (
+            not (with_noise or joint.has_several_outcomes) and joint.family.is_continuous
         )
-        if design.joint is None:
-            return walk(design, self.predicted(design), noise, slopes, answered, with_mean)
-        process = self.process(design.joint, rng)
-        if answered is None or feeds or not design.joint.outcome.depth:
-            return new_answers(design, process, noise, slopes, answered, with_mean)
-        past, family = Filter(process, answered), design.family
-        if family.is_normal or (family.is_continuous and not with_noise):
-            rows = past.kalman()
+        if is_filtered(joint) or is_linear_mean:
+            forecasts = Kalman(process, answered).forecasts()
         else:
-            rows = past.particles(_PARTICLES, rng or np.random.default_rng(0))[0]
-        series = walk(design, rows, noise, with_mean=with_mean)
-        return replace(series, scale=past.unlagged.sigma[:, past.rows])
+            forecasts = _particles(process, answered).forecasts(
+                _PARTICLES, rng or np.random.default_rng(0)
+            )
+        found = []
+        for outcome, forecast in zip(design.outcomes, forecasts, strict=True):
+            rows = replace(forecast.rows, values=self.values)
+            series = walk(alone(design, outcome), rows, noise, with_mean=with_mean)
+            found.append(replace(series, scale=forecast.scale))
+        return found
 
-    def new_answers(self, design: Design, feeds: Sequence[Feed], rng: Rng) -> list[Floats]:
-        """One replication of all outcomes: each one's (draws, rows that have its answer)."""
-        if not design.has_several_outcomes:
-            return [self.simulated(design, feeds, rng).response]
-        each = zip(self.simulated_outcomes(design, rng), design.outcomes, strict=True)
-        return [own.response[:, ~np.isnan(outcome.values)] for own, outcome in each]
+    def occasion_likelihoods(self, joint: Design, particles: int, rng: Rng) -> Floats:
+        """(draws, occasions), given the past: of several outcomes, or one that `is_filtered`."""
+        if is_filtered(joint):
+            return Kalman(self.process(joint)).of_occasions()
+        completed = self._completed(joint).deviations
+        return System(self.process(joint)).of_occasions(completed, particles, rng)
 
-    def simulated_outcomes(
-        self,
-        design: Design,
-        rng: Rng | None,
-        with_answers: bool = False,
-        with_mean: bool = False,
-        with_noise: bool = True,
-    ) -> list[Simulated]:
-        """Each of several outcomes in the rows of `design`, which is all of them or one's equation.
-
-        `with_answers`, later rows follow the real answers and the unseen values that the fit sampled.
-        """
+    def couple_likelihoods(self, design: Design, particles: int, rng: Rng) -> Floats:
+        """(draws, couples), given their effects. With particles, the log of an unbiased estimate."""
         joint = design.joint
-        assert joint is not None and joint.steps is not None
-        process, rows = self.process(joint, rng), joint.steps.is_row
-        settled = {k: self._kept(joint, k) for k in joint.responses if with_answers}
-        found = System(process, with_answers).simulated(
-            rng if with_noise else None, settled, with_mean
-        )
-        return [Simulated(*(x[:, rows] for x in vars(found[k]).values())) for k in sorted(found)]
-
-    def occasion_likelihoods(self, design: Design, particles: int, rng: Rng) -> Floats:
-        """(draws, occasions) of several outcomes, given the past. See `System.of_occasions`."""
-        assert design.joint is not None
-        process = self._completed(design.joint)
-        completed = dict(process.deviations)
-        return System(self.process(design.joint), True).of_occasions(completed, particles, rng)
+        if joint is None or not has_memory(joint):
+            first = np.flatnonzero(np.diff(design.index.dyad, prepend=-1))
+            return np.add.reduceat(log_density(design, self.predicted(design)), first, axis=1)
+        if is_filtered(joint):
+            return Kalman(self.process(joint)).of_couples()
+        return _particles(self.process(joint)).of_couples(particles, rng)
 
     def process(self, joint: Design, rng: Rng | None = None) -> Process:
         """With the predictors' unseen values: those that the fit sampled, and new ones elsewhere."""
@@ -221,3 +219,7 @@ class PooledDraws:
             held &= np.append(self.joint.cells, -1)[place] == cells
             deviations[:, held] = self.joint.deviations[:, place[held]]
         return held, deviations
+
+
+def _particles(process: Process, answered: Mask | bool = True) -> System | CarriedOver:
+    return (CarriedOver if process.design.ar else System)(process, answered)

@@ -208,7 +208,7 @@ class PosteriorResults(Results):
         self, unit: str | None = None, refit: bool = False, progressbar: bool = True
     ) -> CrossValidation:
         design, priors = self.design, self.priors
-        unit = unit or cross_validation.default_unit(design)
+        unit = cross_validation.unit_asked(design, unit)
         if unit not in self._loo:
             result = cross_validation.loo(design, priors, self.chains, unit)
             self._loo[unit] = replace(result, not_converged=self.diagnostics.warning)

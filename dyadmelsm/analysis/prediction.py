@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
@@ -26,6 +27,8 @@ class Prediction:
     """The rows to predict. `labels` has one for each, in the order asked."""
 
     rows: NewRows
+    outcomes: tuple[int, ...] = (0,)  # those asked for; several stand one below the other
+    is_named: bool = False  # whether the user named the outcome
 
     @classmethod
     def of(
@@ -45,15 +48,35 @@ class Prediction:
                 "No row can be predicted: each lacks a predictor. Pass data= with the values of "
                 "those that change from day to day."
             )
-        return cls(rows)
+        return cls(rows, tuple(range(len(design.outcomes))))
 
-    @property
+    def of_kind(self, kind: str, outcome: str | None = None) -> "Prediction":
+        """For this outcome, or for all that have such a prediction."""
+        if kind not in KINDS:
+            raise ValueError(f"kind cannot be {kind!r}. {suggestion(kind, KINDS)}")
+        every = self.rows.part.design.outcomes
+        names = [every[k].name for k in self.outcomes]
+        if outcome is not None and outcome not in names:
+            raise ValueError(f'There is no outcome "{outcome}". {suggestion(outcome, names)}')
+        asked = [k for k in self.outcomes if outcome in (None, every[k].name)]
+        if not (kept := tuple(k for k in asked if kind != "sd" or every[k].family.has_scale)):
+            raise ValueError(
+                f'A {every[asked[0]].family.name} model has no SD of its own. Use kind="response".'
+            )
+        return replace(self, outcomes=kept, is_named=outcome is not None)
+
+    @cached_property
     def labels(self) -> pd.DataFrame:
-        return self.rows.labels
+        every, keys = self.rows.part.design.outcomes, self.rows.labels
+        if self.is_named or len(every) == 1:
+            return keys
+        stacked = pd.concat([keys] * len(self.outcomes))
+        stacked.insert(0, "outcome", np.repeat([every[k].name for k in self.outcomes], len(keys)))
+        return stacked
 
     @property
     def notes(self) -> list[str]:
-        left = len(self.labels) - int((self.rows.asked >= 0).sum())
+        left = len(self.rows.labels) - int((self.rows.asked >= 0).sum())
         return (
             ([f"{counted(left, 'row')} without a predictor's value could not be predicted."])
             if left
@@ -67,28 +90,22 @@ class Prediction:
 
         With `rng`, a new level's effects are drawn from the population; without, they are 0.
         """
-        if kind not in KINDS:
-            raise ValueError(f"kind cannot be {kind!r}. {suggestion(kind, KINDS)}")
         whole, new = self.rows.part, self.rows
-        if kind == "sd" and not whole.design.family.has_scale:
-            raise ValueError(
-                f'A {whole.design.family.name} model has no SD of its own. Use kind="response".'
-            )
-        values, draws = draws.values, draws.on(whole, rng)
-        for part in in_chunks(whole.design, len(values), _CELLS):
+        values, draws, every = draws.values, draws.on(whole, rng), whole.design.outcomes
+        # Only a linear model's later means follow from the earlier means alone.
+        linear = kind in ("mean", "latent") and all(x.family.is_continuous for x in every)
+        for part in in_chunks(whole.design, len(values), _CELLS // len(every) ** 2):
             feeds = [_within(feed, whole.design, part) for feed in new.feeds]
-            # Only a linear model's later means follow from the earlier means alone.
-            linear = kind in ("mean", "latent") and whole.design.family.is_continuous
             with_noise = kind == "response" or (not linear and bool(feeds or part.design.joint))
-            answered = new.answered[part.rows]
+            answered, asked = new.answered[part.rows], new.asked[part.rows]
             series = draws.on(part).simulated(
                 part.design, feeds, rng, answered, kind == "mean", with_noise
             )
-            predicted = getattr(series, "scale" if kind == "sd" else kind)
-            if kind == "sd" and whole.design.family.is_numeric:
-                predicted = predicted * whole.design.family.residual_sd(values)
-            asked = new.asked[part.rows]
-            yield asked[asked >= 0], predicted[:, asked >= 0]
+            for turn, k in enumerate(self.outcomes):
+                predicted = getattr(series[k], "scale" if kind == "sd" else kind)
+                if kind == "sd" and every[k].family.is_numeric:
+                    predicted = predicted * every[k].family.residual_sd(values)
+                yield turn * len(new.labels) + asked[asked >= 0], predicted[:, asked >= 0]
 
     def draws(self, kind: str, draws: PooledDraws, rng: np.random.Generator | None) -> Floats:
         """(draws, rows asked), with NaN for a row that lacks a predictor."""

@@ -171,9 +171,15 @@ class Results(ABC):
         return self._proportions(asked, prob, asked.notes)
 
     def predict(
-        self, data: Source | DyadData | None, kind: str, days: int | None, prob: float, seed: Seed
+        self,
+        data: Source | DyadData | None,
+        kind: str,
+        days: int | None,
+        prob: float,
+        seed: Seed,
+        outcome: str | None = None,
     ) -> pd.DataFrame:
-        asked = Prediction.of(self.spec, self.design, data, days)
+        asked = Prediction.of(self.spec, self.design, data, days).of_kind(kind, outcome)
         return self.table(self._predicted(asked, kind, prob, seed), asked.notes)
 
     def values_to_simulate(self, rng: np.random.Generator | None = None) -> dict[str, float]:

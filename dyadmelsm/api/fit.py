@@ -145,6 +145,7 @@ class Fit[M](BaseFit[M]):
         days: int | None = None,
         prob: float = 0.95,
         random_seed: Seed = None,
+        outcome: str | None = None,
     ) -> pd.DataFrame:
         """Predictions with intervals, one for each row.
 
@@ -159,8 +160,10 @@ class Fit[M](BaseFit[M]):
             mean: on the link's scale, and before a rating scale's steps and ends.
         days
             In place of `data`: so many days after each couple's last, each feeding on those before.
+        outcome
+            One of several outcomes. By default each has a row, under a column ``outcome``.
         """
-        return self._results.predict(data, kind, days, prob, random_seed)
+        return self._results.predict(data, kind, days, prob, random_seed, outcome)
 
     def ppc(self, draws: int = 400, random_seed: Seed = None) -> Check:
         """Diaries replicated from the posterior, beside the real one; and LOO-PIT.
@@ -181,14 +184,13 @@ class Fit[M](BaseFit[M]):
         Parameters
         ----------
         unit
-            What to leave out: an ``"occasion"`` of a couple (the default with ``rho``), one
+            What to leave out: an ``"occasion"`` of a couple (the default with ``rho`` or several
+            outcomes, which are left out together), one
             ``"observation"`` (otherwise), or a whole ``"dyad"`` (the default for one occasion).
             For individuals, a whole ``"person"``.
         refit
             Whether to fit again without each unit whose Pareto k is too high.
         """
-        if unit == "person" and self._design.index.individuals:
-            unit = "dyad"
         return self._results.loo(unit, refit, progressbar)
 
     def kfold(self, k: int = 10, progressbar: bool = True) -> CrossValidation:

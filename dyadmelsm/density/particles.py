@@ -1,5 +1,7 @@
 """One occasion of a particle filter: residuals drawn given the answers, and resampling."""
 
+from functools import partial
+
 import numpy as np
 from scipy import special
 
@@ -61,13 +63,13 @@ def _residual(
         logs += exact * (Conditional(low, 1.0, nu).log_density(np) - np.log(scale))
     if within.any():
         z[..., within], logs[..., within] = _truncated(
-            low[..., within], high[..., within], link, rng
+            low[..., within], high[..., within], link, nu, rng
         )
     return centre + scale * z, logs
 
 
 def _truncated(
-    low: Floats, high: Floats, link: str, rng: np.random.Generator
+    low: Floats, high: Floats, link: str, nu: Floats | None, rng: np.random.Generator
 ) -> tuple[Floats, Floats]:
     """A residual between these ends, and the log of their probability.
 
@@ -76,6 +78,8 @@ def _truncated(
     below, quantile = (
         (special.expit, special.logit) if link == "logit" else (special.ndtr, special.ndtri)
     )
+    if nu is not None:
+        below, quantile = partial(special.stdtr, nu), partial(special.stdtrit, nu)
     sign = np.where(low + high > 0, -1.0, 1.0)
     one, other = below(sign * low), below(sign * high)
     share = np.clip(one + rng.random(one.shape) * (other - one), 1e-300, 1 - 1e-16)
@@ -85,6 +89,8 @@ def _truncated(
 def resampled(state: Floats, logs: Floats, rng: np.random.Generator) -> tuple[Floats, Floats]:
     """Systematic resampling of the particles, and the log of their mean weight."""
     count, largest = len(logs), logs.max(axis=0)
+    if count == 1:
+        return state, largest
     below = np.cumsum(np.exp(logs - largest), axis=0)
     marks = (np.arange(count)[:, None, None] + rng.random(largest.shape)) * below[-1] / count
     chosen = np.zeros(marks.shape, np.intp)

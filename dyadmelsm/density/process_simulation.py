@@ -1,14 +1,13 @@
 """Running a joint design forward: unseen predictors, the start of each run, and new answers."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 
 import numpy as np
 
 from dyadmelsm._util.arrays import Floats, Integers, Mask
 from dyadmelsm.density.covariance import covariance, level_scales
 from dyadmelsm.density.process import Process
-from dyadmelsm.density.simulation import Lags, Simulated, Slopes, draw_effects, walk
+from dyadmelsm.density.simulation import Lags, Simulated, Slopes, alone, draw_effects, walk
 from dyadmelsm.design.design import Design
 from dyadmelsm.design.priors.joint import inertia_column
 
@@ -147,7 +146,8 @@ def _run(
         held | (process.steps.is_start & (not outcome.steady)),
         deviations,
     )
-    alone = replace(joint, outcomes=(outcome,), ar=(), responses=(0,), focus=0)
-    series = walk(alone, process.predicted(k), rng, slopes, answered, with_mean, lags)
+    series = walk(
+        alone(joint, outcome), process.predicted(k), rng, slopes, answered, with_mean, lags
+    )
     process.deviations[k] = deviations[:, :-1]
     return series

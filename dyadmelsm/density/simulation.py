@@ -9,7 +9,7 @@ import numpy as np
 from dyadmelsm._util.arrays import Floats, Integers, Mask
 from dyadmelsm.density.covariance import covariance, level_scales
 from dyadmelsm.density.predictors import Coefficients
-from dyadmelsm.design.design import Design, Grouping
+from dyadmelsm.design.design import Design, Grouping, Outcome
 from dyadmelsm.design.feedback import Feed
 from dyadmelsm.families.base import Family, Predicted
 from dyadmelsm.families.lagged_counts import LaggedCounts
@@ -62,6 +62,11 @@ def feed_slopes(
 ) -> Slopes:
     coefficients = Coefficients(design, values, effects, np)
     return [(f.part, f.source, coefficients.total(f.part, f.slopes.get)) for f in feeds]
+
+
+def alone(design: Design, outcome: Outcome) -> Design:
+    """For a `walk` through one outcome's rows, whose residuals do not carry over."""
+    return replace(design, outcomes=(outcome,), ar=(), responses=(0,), focus=0)
 
 
 def walk(
@@ -123,6 +128,9 @@ def walk(
             latent[..., at], scale[..., at] = own.mu + own.sigma * before[member], own.sigma
             if with_mean or not rng:
                 forecast = replace(own, parts={**own.parts, "mu": latent[..., at]})
+                if design.ar:
+                    spread = np.log(own.sigma) + np.log(before[2 + member]) / 2
+                    forecast = replace(own, parts={**forecast.parts, "sigma": spread})
                 mean[..., at] = response[..., at] = answer = family.mean(forecast)
             if rng:
                 response[..., at] = answer = family.draw(own, drawn[member], rng)

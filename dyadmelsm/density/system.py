@@ -1,11 +1,13 @@
-"""Several outcomes, occasion by occasion: new answers, and the likelihood of the real ones.
+"""One or several outcomes of any kind, occasion by occasion: new answers, and a particle filter.
 
-On an occasion the outcomes come in turn. Each pair is normal given the past and the pairs before it,
+On an occasion the outcomes come in turn. Each pair follows from the past and the pairs before it,
 and is drawn given its answers, so that the weights multiply to an estimate of the likelihood.
+Arrays end in (draws, occasions), after any particles.
 """
 
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cache
 from math import prod
 from typing import Any
 
@@ -14,61 +16,102 @@ from scipy.special import logsumexp
 
 from dyadmelsm._util.arrays import Floats, Integers, Mask
 from dyadmelsm.density.coupling import pair_scales
+from dyadmelsm.density.filters import Filter, Forecast, conditional, followed
 from dyadmelsm.density.particles import resampled, residuals_given
 from dyadmelsm.density.process import Process
-from dyadmelsm.density.simulation import Simulated
 from dyadmelsm.families.base import Predicted
 from dyadmelsm.formula.coding import Latent
 from dyadmelsm.formula.parts import kind_of
-from dyadmelsm.probability.residuals import Timeline
 
 type Rng = np.random.Generator
-# By outcome, member and lag. Arrays end in (draws, occasions), after any particles.
-type Deviations = dict[tuple[int, int, int], Floats]
-# By outcome: the rows whose deviation is settled, and (draws, rows) deviations.
-type Settled = Mapping[int, tuple[Mask, Floats]]
-
-
-class _Medians:
-    """In place of a generator, for a series without noise."""
-
-    def standard_normal(self, shape: tuple[int, ...]) -> Floats:
-        return np.zeros(shape)
-
-    def random(self, shape: tuple[int, ...]) -> Floats:
-        return np.full(shape, 0.5)
+type Deviations = dict[tuple[int, int, int], Floats]  # by outcome, member and lag
+type Completed = Mapping[int, Floats]  # each outcome's (draws, rows) deviations
 
 
 @dataclass(frozen=True, eq=False)
 class _Pair:
-    """One outcome on one occasion: each member's linear predictors, and standardised residual."""
+    """One outcome on one occasion, member by member."""
 
     k: int
     members: list[Predicted]
-    residuals: list[Floats]
-    log_weight: Floats
+    given: list[Predicted]  # the same, given the residuals of the outcomes before it
+    centres: list[Floats]  # of the standardised residuals, given those
+    sds: list[Floats]
+    loadings: list[list[Floats]]  # of what is new in them, on the pair's own noise
 
 
-class System:
-    """Parameters, effects and predictors are those of the process. Without answers none is known."""
+class _Occasion:
+    """It takes the outcomes of `order` in turn, each by `pair` and then `draw` or `settle`."""
 
-    def __init__(self, process: Process, with_answers: bool) -> None:
-        self.process, self.joint = process, (joint := process.design)
-        for k in joint.responses:
-            process.deviations.pop(k, None)
-        self.members = joint.members(0)
-        self.shape = (len(process.values), joint.n_rows)
-        self.states = [state for state in joint.states if state[0] in joint.responses]
-        self.root = np.linalg.cholesky(process.coupling)[..., None]
-        # One spare place stands for no row.
-        self.y = {k: np.append(joint.outcomes[k].values, np.nan) for k in joint.responses}
-        self.known = {k: ~np.isnan(y) & with_answers for k, y in self.y.items()}
-        parts = [part for part in joint.predictors if joint.explains(part)]
+    def __init__(
+        self, system: "System", order: Sequence[int], rows: Integers, past: Deviations, count: int
+    ) -> None:
+        self.system, self.rows, self.deviations = system, rows, dict(past)
+        self.root = system.root(tuple(order))
+        self.noise: list[Floats] = []  # of the earlier outcomes, standard normal and independent
+        self.log_weight = np.zeros((count, system.draws, rows.shape[1]))
+
+    def pair(self, k: int) -> _Pair:
+        m, first = len(self.rows), len(self.noise)
+        members = [
+            self.system.predicted(k, i, at, self.deviations) for i, at in enumerate(self.rows)
+        ]
+        rho = 0.0 if members[0].rho is None else members[0].rho
+        of_sum, of_difference = pair_scales(rho, np) if m == 2 else (1.0, 0.0)
+        # Each member's weights on the noise so far, and then on this outcome's own.
+        weights = [
+            [sum(g[i] * self.root[first + i, j] for i in range(m)) for j in range(first + m)]
+            for g in [(of_sum, of_difference), (of_sum, -of_difference)][:m]
+        ]
+        zeros = np.zeros(self.log_weight.shape)
+        centres = [sum(map(np.multiply, own, self.noise), zeros) for own in weights]
+        loadings = [own[first:] for own in weights]
+        sds = [np.sqrt(sum(x**2 for x in own)) for own in loadings]
+        between = sum(map(np.multiply, loadings[0], loadings[-1])) / (sds[0] * sds[-1]) * (m - 1)
+        given = [conditional(*each, between) for each in zip(members, centres, sds, strict=True)]
+        return _Pair(k, members, given, centres, sds, loadings)
+
+    def draw(self, pair: _Pair, rng: Rng) -> list[Floats]:
+        """The standardised residuals, given the answers."""
+        system, k = self.system, pair.k
+        y, known = system.y[k][self.rows], system.known[k][self.rows]
+        drawn, logs = residuals_given(system.joint.outcomes[k].family, pair.given, y, known, rng)
+        self.log_weight += logs
+        return self._with(pair, [sd * z for sd, z in zip(pair.sds, drawn, strict=True)])
+
+    def settle(self, pair: _Pair, completed: Completed) -> None:
+        values = completed[pair.k] + self.system.process.moving_mean(pair.k)
+        each = zip(self.rows, pair.given, pair.members, strict=True)
+        self._with(pair, [(values[:, at] - given.mu) / own.sigma for at, given, own in each])
+
+    def _with(self, pair: _Pair, surprises: list[Floats]) -> list[Floats]:
+        residuals = [centre + x for centre, x in zip(pair.centres, surprises, strict=True)]
+        moving_mean = self.system.process.moving_mean(pair.k)
+        for i, (at, own, z) in enumerate(zip(self.rows, pair.members, residuals, strict=True)):
+            self.deviations[pair.k, i, 0] = own.mu - moving_mean[:, at] + own.sigma * z
+        if len(self.noise) + len(surprises) < len(self.root):
+            self.noise += _solved(pair.loadings, surprises)
+        return residuals
+
+
+class System(Filter):
+    def __init__(self, process: Process, answered: Mask | bool = True) -> None:
+        super().__init__(process, answered)
+        parts = [part for part in self.joint.predictors if self.joint.explains(part)]
         self.terms = {part: process.coefficients.by_product(part) for part in parts}
         latents = {x for terms in self.terms.values() for product in terms for x in product}
-        self.at_rest = {x: np.broadcast_to(process.value(x), self.shape) for x in latents}
+        shape = (self.draws, self.joint.n_rows)
+        self.at_rest = {x: np.broadcast_to(process.value(x), shape) for x in latents}
+        self.root = cache(self._root)
 
-    def _predicted(self, k: int, member: int, at: Integers, deviations: Deviations) -> Predicted:
+    def _root(self, order: tuple[int, ...]) -> Floats:
+        """(series, series, draws, 1): of the correlations between these outcomes' pairs."""
+        m, responses = self.members, self.joint.responses
+        places = [m * responses.index(k) + i for k in order for i in range(m)]
+        root = np.linalg.cholesky(self.process.coupling[..., places, :][..., places])
+        return np.moveaxis(root, (-2, -1), (0, 1))[..., None]
+
+    def predicted(self, k: int, member: int, at: Integers, deviations: Deviations) -> Predicted:
         joint, number = self.joint, self.process.number
 
         def value(latent: Latent) -> Floats:
@@ -86,131 +129,93 @@ class System:
         }
         return Predicted(parts, self.process.values, np.full(len(at), member))
 
-    def _occasion(
-        self, rows: Integers, deviations: Deviations, count: int, rng: Any, settled: Settled
-    ) -> Iterator[_Pair]:
-        """Adds the deviations at lag 0. `rows` is (members, occasions), and `count` the particles."""
-        m, shape = self.members, (count, self.shape[0], rows.shape[1])
-        noise: list[Floats] = []  # of the earlier outcomes, standard normal and independent
-        for k in self.joint.responses:
-            members = [self._predicted(k, i, at, deviations) for i, at in enumerate(rows)]
-            rho = 0.0 if members[0].rho is None else members[0].rho
-            of_sum, of_difference = pair_scales(rho, np) if m == 2 else (1.0, 0.0)
-            G = [(of_sum, of_difference), (of_sum, -of_difference)][:m]
-            first, lines = len(noise), [self.root[..., len(noise) + i, :, :] for i in range(m)]
-            # Each member's weights on the noise so far, and then on this outcome's own.
-            weights = [
-                [sum(g[i] * lines[i][..., j, :] for i in range(m)) for j in range(first + m)]
-                for g in G
-            ]
-            centres = [sum(map(np.multiply, own, noise), np.zeros(shape)) for own in weights]
-            fresh = [own[first:] for own in weights]
-            sds = [np.sqrt(sum(x**2 for x in own)) for own in fresh]
-            between = sum(map(np.multiply, fresh[0], fresh[-1])) / (sds[0] * sds[-1]) * (m - 1)
-            given = [
-                _conditional(own, centre, sd, between)
-                for own, centre, sd in zip(members, centres, sds, strict=True)
-            ]
-            y, known = np.nan_to_num(self.y[k][rows]), self.known[k][rows]
-            drawn, logs = residuals_given(self.joint.outcomes[k].family, given, y, known, rng)
-            residuals, surprises = [], []
-            for i, (at, own) in enumerate(zip(rows, members, strict=True)):
-                push, z = (
-                    own.mu - self.process.moving_mean(k)[:, at],
-                    centres[i] + sds[i] * drawn[i],
-                )
-                if k in settled:
-                    held, values = settled[k]
-                    z = np.where(held[at], (values[:, at] - push) / own.sigma, z)
-                deviations[k, i, 0] = push + own.sigma * z
-                residuals.append(z)
-                surprises.append(z - centres[i])
-            noise += _solved(fresh, surprises)
-            yield _Pair(k, members, residuals, logs)
-
     def _run(
-        self, count: int, rng: Any, settled: Settled
-    ) -> Iterator[tuple[Integers, list[_Pair], Floats]]:
-        """Turn by turn: the rows, each outcome's pair, and the log of the particles' mean weight."""
-        joint, process = self.joint, self.process
-        before_run = process.steps.before_run
-        run = np.cumsum(before_run) // 2
-        state = np.zeros((len(self.states), count, self.shape[0], len(joint.index.dyads)))
-        start_mean, start_root = process.response_starts() if self.states else (state, state)
-        for rows in Timeline.of(joint.index).rows[: self.members].swapaxes(0, 1):
-            deviations = {
-                (k, i, lag + 1): x for (k, i, lag), x in zip(self.states, state, strict=True)
-            }
-            pairs = list(self._occasion(rows, deviations, count, rng, settled))
-            logs = np.sum([pair.log_weight for pair in pairs], axis=0)
-            if not self.states:
-                yield rows, pairs, logsumexp(logs, axis=0) - np.log(count)
-                continue
-            state, log_mean = resampled(
-                np.array([deviations[key] for key in self.states]), logs, rng
-            )
-            starting = np.flatnonzero(before_run[rows[0]] & (rows[0] >= 0))
-            noise = rng.standard_normal(state[..., starting].shape)
-            spread = np.einsum("ij...,jk...->ik...", start_root[..., starting], noise)
-            state[..., starting] = start_mean[..., run[rows[0, starting]]][:, None] + spread
-            for own, (k, i, lag) in zip(state, self.states if settled else (), strict=False):
-                (held, values), at = settled[k], rows[i, starting] - 2 * lag
-                own[..., starting] = np.where(held[at], values[:, at], own[..., starting])
-            yield rows, pairs, log_mean
+        self, count: int, rng: Rng
+    ) -> Iterator[tuple[_Occasion, list[tuple[_Pair, list[Floats]]], Floats]]:
+        """Turn by turn: each pair with its residuals, and the log of the particles' mean weight."""
+        responses = self.joint.responses
+        state = np.zeros((len(self.states), count, self.draws, len(self.joint.index.dyads)))
+        for turn in self.turns():
+            past = {(k, i, lag + 1): x for (k, i, lag), x in zip(self.states, state, strict=True)}
+            now = _Occasion(self, responses, turn.rows, past, count)
+            drawn = [(pair, now.draw(pair, rng)) for pair in map(now.pair, responses)]
+            latest = np.reshape([now.deviations[key] for key in self.states], state.shape)
+            state, log_mean = resampled(latest, now.log_weight, rng)
+            noise = rng.standard_normal(state[..., turn.starting].shape)
+            spread = np.einsum("ij...,jk...->ik...", turn.start_root, noise)
+            state[..., turn.starting] = turn.start_mean[:, None] + spread
+            yield now, drawn, log_mean
 
-    def simulated(self, rng: Rng | None, settled: Settled, with_mean: bool) -> dict[int, Simulated]:
-        """In the joint design's rows, each given its past and the outcomes that it follows.
+    def new_answers(self, rng: Rng) -> list[Floats]:
+        """Each outcome's, in the model's rows. No real answer may count."""
+        found = {k: np.zeros((self.draws, self.joint.n_rows + 1)) for k in self.wanted}
+        for now, drawn, _ in self._run(1, rng):
+            for pair, residuals in (each for each in drawn if each[0].k in found):
+                family = self.joint.outcomes[pair.k].family
+                for at, own, z in zip(now.rows, pair.members, residuals, strict=True):
+                    found[pair.k][:, at] = family.draw(own, z, rng)[0]
+        return [each[:, self.rows] for each in found.values()]
 
-        Without `rng` the residuals are 0, which gives a linear model's expected series.
-        """
-        joint, source = self.joint, rng or _Medians()
-        found = {k: np.zeros((4, self.shape[0], self.shape[1] + 1)) for k in joint.responses}
-        for rows, pairs, _ in self._run(1, source, settled):
-            for pair in pairs:
-                family = joint.outcomes[pair.k].family
-                for at, own, z in zip(rows, pair.members, pair.residuals, strict=True):
-                    # A real answer has its own residual, and a new one for that row gets another.
-                    real = self.known[pair.k][at] | (bool(settled) and settled[pair.k][0][at])
-                    z = np.where(real, source.standard_normal(z.shape), z) if real.any() else z
-                    mean = family.mean(own) if with_mean or not rng else 0.0
-                    answer = family.draw(own, z, rng) if rng else mean
-                    for target, x in zip(
-                        found[pair.k], (own.mu, own.sigma, mean, answer), strict=True
-                    ):
-                        target[:, at] = np.broadcast_to(x, z.shape)[0]
-        return {k: Simulated(*each[..., :-1]) for k, each in found.items()}
+    def forecasts(self, count: int, rng: Rng) -> list[Forecast]:
+        """Each after one draw of what was not seen."""
+        filled = {k: self.blank() for k in self.wanted}
+        given = {k: followed(self.joint, k) for k in filled}
+        for now, _, _ in self._run(count, rng):
+            for k, earlier in given.items():
+                own = _Occasion(self, [*earlier, k], now.rows, now.deviations, count)
+                for j in earlier:
+                    own.draw(own.pair(j), rng)
+                chosen = (own.log_weight + rng.gumbel(size=own.log_weight.shape)).argmax(axis=0)
+                _write(own.pair(k), now.rows, chosen, count, filled[k])
+        return [self.forecast(each) for each in filled.values()]
 
     def of_couples(self, count: int, rng: Rng) -> Floats:
         """(draws, couples): the log of an unbiased estimate of the likelihood."""
-        return np.sum([logs for _, _, logs in self._run(count, rng, {})], axis=0)
+        return np.sum([logs for _, _, logs in self._run(count, rng)], axis=0)
 
-    def of_occasions(self, completed: Mapping[int, Floats], count: int, rng: Rng) -> Floats:
-        """(draws, occasions with an answer): the same, given the `completed` deviations before each.
+    def _after(
+        self, completed: Completed, order: Sequence[int], first: Integers, count: int
+    ) -> _Occasion:
+        """The occasions with these first rows, all at once."""
+        rows = first + np.arange(self.members)[:, None]
+        past = {
+            (k, i, lag + 1): completed[k][:, rows[i] - 2 * lag - 2] for k, i, lag in self.states
+        }
+        return _Occasion(self, order, rows, past, count)
+
+    def given(self, completed: Completed, k: int) -> Predicted:
+        """An outcome's forecast from the `completed` deviations, in place of the answers."""
+        earlier, filled = followed(self.joint, k), self.blank()
+        now = self._after(completed, [*earlier, k], self.occasions, 1)
+        for j in earlier:
+            now.settle(now.pair(j), completed)
+        _write(now.pair(k), now.rows, np.zeros(now.log_weight.shape[1:], np.intp), 1, filled)
+        return self.forecast(filled).rows
+
+    def of_occasions(self, completed: Completed, count: int, rng: Rng) -> Floats:
+        """(draws, occasions with an answer): as `of_couples`, given the `completed` past of each.
 
         It is exact where every answer is, and then takes one particle.
         """
-        joint = self.joint
-        first = 2 * np.flatnonzero(self.process.steps.is_row.reshape(-1, 2).any(axis=1))
+        joint, first = self.joint, self.occasions
         rows = first + np.arange(self.members)[:, None]
         exact = ~joint.sampled[rows][..., list(joint.responses)].any(axis=(0, 2))
-        logs = np.empty((self.shape[0], len(first)))
+        logs = np.empty((self.draws, len(first)))
         for chosen, particles in ((exact, 1), (~exact, count)):
-            if (at := rows[:, chosen]).size:
-                past = {
-                    (k, i, lag + 1): completed[k][:, at[i] - 2 * lag - 2]
-                    for k, i, lag in self.states
-                }
-                weights = sum(
-                    pair.log_weight for pair in self._occasion(at, past, particles, rng, {})
-                )
-                logs[:, chosen] = logsumexp(weights, axis=0) - np.log(particles)
+            if chosen.any():
+                now = self._after(completed, joint.responses, first[chosen], particles)
+                for k in joint.responses:
+                    now.draw(now.pair(k), rng)
+                logs[:, chosen] = logsumexp(now.log_weight, axis=0) - np.log(particles)
         return logs
 
 
-def _conditional(rows: Predicted, centre: Floats, sd: Floats, rho: Floats) -> Predicted:
-    """For a standardised residual of this mean and SD."""
-    parts = {"mu": rows.mu + rows.sigma * centre, "sigma": np.log(rows.sigma * sd)}
-    return replace(rows, parts={**parts, "rho": np.arctanh(rho)})
+def _write(pair: _Pair, rows: Integers, chosen: Integers, count: int, filled: Floats) -> None:
+    """The forecast of the `chosen` particles."""
+    for at, given, own in zip(rows, pair.given, pair.members, strict=True):
+        for target, x in zip(filled, (*given.parts.values(), own.sigma), strict=True):
+            every = np.broadcast_to(x, (count, *chosen.shape))
+            target[:, at] = np.take_along_axis(every, chosen[None], axis=0)[0]
 
 
 def _solved(matrix: list[list[Any]], values: list[Floats]) -> list[Floats]:

@@ -394,11 +394,6 @@ class Design:
         return self.has_several_outcomes or self.outcome.depth > 0 or self.has_inseparable_answers
 
     @property
-    def is_filtered(self) -> bool:
-        """Whether a Kalman filter can integrate the response's missed values out."""
-        return not self.has_several_outcomes and self.outcome.depth > 0 and self.family.is_normal
-
-    @property
     def order(self) -> list[int]:
         """The outcomes of a joint design that are completed. Each follows from those before it."""
         return [*self.modelled, *(self.responses if self.completes_responses else ())]

@@ -24,7 +24,7 @@ _ASKED = "<position asked>"
 class NewRows:
     part: Part
     asked: Integers  # for each row of the part, its position in the new table, or -1 for history
-    answered: Mask  # whether its outcome is known
+    answered: Mask  # whether any of its outcomes is known
     feeds: list[Feed]
     labels: pd.DataFrame  # the new table's keys, under its own index
 
@@ -91,21 +91,25 @@ def _of_pairs(
     data = _among_fitted(spec, fitted, new)
     frame, index = data.frame, data.index
     asked = frame[_ASKED].fillna(-1).to_numpy(dtype=int)
-    name = outcome_column(spec.formula.outcome)
-    answered = frame[name].notna().to_numpy() if name else np.ones(len(frame), bool)
+    names, answered = _outcome_columns(spec), np.zeros(len(frame), bool)
+    for name in names:
+        answered |= frame[name].notna().to_numpy() if name else True
     wanted = np.isin(index.dyad, index.dyad[asked >= 0]) & ((asked >= 0) | answered)
 
     # An answer still to come gets a stand-in, which simulation then replaces wherever it feeds.
     linear, held = lag_factors(spec, design)
     to_come = (asked >= 0) & ~answered & bool(linear and not held and not design.conditional)
     if to_come.any():
-        answers = numbers(frame[name])
+        answers = numbers(frame[names[0]])
         typical = (
             pd.Series(answers).groupby(index.person).transform("mean").fillna(np.nanmean(answers))
         )
-        data = data._with_values(frame.assign(**{str(name): np.where(to_come, typical, answers)}))
+        data = data._with_values(
+            frame.assign(**{str(names[0]): np.where(to_come, typical, answers)})
+        )
+    families = [type(outcome.family) for outcome in design.outcomes]
     while True:
-        rows = model_rows(spec.formula, data, spec.formula, type(design.family), design, wanted)
+        rows = model_rows(spec.formula, data, spec.formula, families, design, wanted)
         never = to_come.copy()
         never[rows.positions] = False
         stranded = np.zeros(len(frame), bool)
@@ -115,8 +119,13 @@ def _of_pairs(
             break
         wanted &= ~stranded
     part = on_rows(design, rows)
-    known = answered[rows.positions] & ~np.isnan(part.design.outcome.values)
+    lacking = np.isnan([outcome.values for outcome in part.design.outcomes]).all(axis=0)
+    known = answered[rows.positions] & ~lacking
     return NewRows(part, asked[rows.positions], known, feeds(part.design, rows, linear), labels)
+
+
+def _outcome_columns(spec: Specification) -> list[str | None]:
+    return [outcome_column(each.outcome) for each in spec.formula.each]
 
 
 def _among_fitted(spec: Specification, fitted: DyadData, new: pd.DataFrame) -> DyadData:
@@ -155,10 +164,10 @@ def _among_fitted(spec: Specification, fitted: DyadData, new: pd.DataFrame) -> D
             "The new rows change who is who, or the days of fitted rows. Give roles, ids and days "
             "as in the fitted data, with new ids for those who are new."
         )
-    frame, outcome = data.frame, outcome_column(spec.formula.outcome)
+    frame, outcomes = data.frame, _outcome_columns(spec)
     for name in set(needed) - set(given):
         values = first.frame[name]
-        if name != outcome and (old[name].groupby(fitted.index.person).nunique() <= 1).all():
+        if name not in outcomes and (old[name].groupby(fitted.index.person).nunique() <= 1).all():
             values = values.groupby(data.index.person).transform("first")
         frame[name] = values.array
     return data._with_values(frame)

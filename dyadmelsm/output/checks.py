@@ -52,9 +52,8 @@ def posterior_check(results: PosteriorResults, draws: int = 400, seed: Seed = No
     first, second = np.random.SeedSequence(whole_seed(results.seed_or_own(seed))).spawn(2)
     design, for_series = results.design, results.draws_for_rows.thinned(_checked_draws(draws))
     replication = predictive.replicate(results.spec, design, for_series, first)
-    replication = predictive.with_loo_pit(
-        replication, design, results.draws_for_rows.thinned(_PIT_DRAWS), second
-    )
+    each = [(own.design, own.draws_for_rows.thinned(_PIT_DRAWS)) for own in results.each]
+    replication = predictive.with_loo_pit(replication, each, second)
     verdict = predictive.posterior_verdict(replication, design)
     return Check(
         "Posterior predictive check",

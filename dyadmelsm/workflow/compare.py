@@ -122,7 +122,7 @@ def presented(
     legend += " These are conditional models." if conditional else ""
     last = list(results.values())[-1]
     notes = [
-        f"PSIS-LOO by {last.unit_noun}: it predicts {last.predicts}. Higher elpd is better. {legend}"
+        f"PSIS-LOO by {last.unit}: it predicts {last.predicts}. Higher elpd is better. {legend}"
     ]
     if table["high_k"].any():
         notes.append(

@@ -92,9 +92,7 @@ def test_each_day_of_prompts_starts_anew_and_individuals_have_no_partner():
 
 def test_simulated_diaries_are_stationary_from_the_first_day_and_through_gaps(lagged):
     design, frame = lagged._design, lagged.data.frame.iloc[lagged._design.rows]
-    answers = (
-        draws_at(lagged, VALUES, 4000).simulated(design, [], np.random.default_rng(1)).response
-    )
+    answers = draws_at(lagged, VALUES, 4000).new_answers(design, [], np.random.default_rng(1))[0]
     for couple in range(len(design.index.dyads)):
         rows = frame[design.index.dyad == couple]
         own = answers[:, design.index.dyad == couple]

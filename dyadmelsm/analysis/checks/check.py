@@ -40,8 +40,8 @@ class Check(Displayed):
     def plot(self, ax: Target = None) -> "Figure":
         """Draws the check, and returns the matplotlib figure.
 
-        A predictive check has a panel for each statistic. ``ax`` takes as many axes, or a single
-        one for an overview.
+        A predictive check has a panel for each statistic, or for each of several outcomes. ``ax``
+        takes as many axes, or a single one for an overview.
         """
         return np.ravel(self._panels(ax))[0].figure
 

@@ -1,25 +1,24 @@
 """Replicated diaries beside the real one: their features, the verdict, and what to try."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
-from scipy import sparse, stats
+from scipy import stats
 from threadpoolctl import threadpool_limits
 
-from dyadmelsm._util.arrays import Floats, Integers
+from dyadmelsm._util.arrays import Floats
 from dyadmelsm._util.threads import on_all_cores
+from dyadmelsm.analysis.checks.features import WITH, all_statistics
 from dyadmelsm.analysis.loo.psis import smoothed_weights
 from dyadmelsm.analysis.pooled_draws import PooledDraws
 from dyadmelsm.density import predictors
 from dyadmelsm.design.design import Design
 from dyadmelsm.design.feedback import own_feeds
-from dyadmelsm.design.other_rows import in_chunks, subset
+from dyadmelsm.design.other_rows import equations, in_chunks, subset
 from dyadmelsm.design.specification import Specification
 from dyadmelsm.errors import listing
-from dyadmelsm.families.scale_reading import usual_step
-
-_LEAST_ROWS_FOR_AN_SD = 3
 
 LOO_PIT = "LOO-PIT distance"
 _NOTHING_LEFT = "the usual remedy is in the model already, so report this, or look for a predictor"
@@ -29,76 +28,14 @@ _PRIOR_ALARM = 0.05
 _CELLS = 2_000_000
 _PIT_ROWS = 2500
 
-
-def statistics(design: Design, series: Floats) -> pd.DataFrame:
-    """For (draws, rows) answers, one row of statistics each. Those that the data lack are left out."""
-    y, index = series.T, design.index
-    persons, person, size = np.unique(index.person, return_inverse=True, return_counts=True)
-    long = size >= _LEAST_ROWS_FOR_AN_SD
-    has_persons = (design.dyadic or bool(design.groupings[0].effects)) and long.sum() > 2
-    cells = person if has_persons else index.member * bool(design.roles)
-    means = _means(y, cells)
-    deviation = y - means[cells]
-    squares = deviation**2
-    features = {"mean": y.mean(axis=0), "SD": y.std(axis=0)}
-    # A conditional model holds the partner's answers fixed.
-    other = design.outcome.values[:, None] if design.conditional else y
-    other_means = _means(other, cells) if design.conditional else means
-
-    if has_persons:
-        sds = np.sqrt(_means(squares, person)[long] * (size / np.maximum(size - 1, 1))[long, None])
-        features = {
-            "mean of person means": means.mean(axis=0),
-            "SD of person means": means.std(axis=0),
-            "mean of person SDs": sds.mean(axis=0),
-            "SD of person SDs": sds.std(axis=0),
-            "correlation of person means and SDs": _correlation(means[long], sds),
-        }
-        first = np.flatnonzero((np.diff(persons) == 1) & (persons[:-1] % 2 == 0))
-        if len(first) > 2:
-            features["partner correlation of means"] = _correlation(
-                means[first], other_means[first + 1]
-            )
-    paired = np.flatnonzero((index.partner_row >= 0) & (design.conditional | (index.member == 0)))
-    if len(paired) > 2:
-        theirs = other - other_means[cells] if design.conditional else deviation
-        features["partner correlation"] = _correlation(
-            deviation[paired], theirs[index.partner_row[paired]]
-        )
-    earlier = index.earlier_row(1)
-    if index.has_days and (earlier >= 0).sum() > 2:
-        features["lag-1 correlation"] = _correlation(
-            deviation[earlier >= 0], deviation[earlier[earlier >= 0]]
-        )
-    features["skew"] = _dot(squares, deviation) / len(y) / squares.mean(axis=0) ** 1.5
-    half_step = usual_step(design.outcome.values) / 2
-    if "zero" in design.predictors:
-        features["share of zeros"] = (y == 0).mean(axis=0)
-    else:
-        floor = max(design.outcome.values.min(), design.family.bounds[0])
-        features["share at floor"] = (y < floor + half_step).mean(axis=0)
-    trials = design.outcome.trials
-    highest = min(design.outcome.values.max(), design.family.bounds[1])
-    ceiling = highest if trials is None else trials[:, None]
-    features["share at ceiling"] = (y > ceiling - half_step).mean(axis=0)
-    return pd.DataFrame(features)
-
-
-def _means(y: Floats, cells: Integers) -> Floats:
-    weights = 1 / np.bincount(cells)[cells]
-    return sparse.csr_array((weights, (cells, np.arange(len(cells))))) @ y
-
-
-def _dot(a: Floats, b: Floats) -> Floats:
-    return np.einsum("ij,ij->j", *np.broadcast_arrays(a, b))
-
-
-def _correlation(a: Floats, b: Floats) -> Floats:
-    a, b = a - a.mean(axis=0), b - b.mean(axis=0)
-    return _dot(a, b) / np.sqrt(_dot(a, a) * _dot(b, b))
+type Key = str | tuple[str, str]  # a statistic, after its outcome if there are several
 
 
 def advice(design: Design, statistic: str) -> str:
+    """`design` is that of one outcome."""
+    if statistic.startswith(WITH):
+        return _advice_across(design, statistic.removeprefix(WITH))
+    is_alone = not design.qualified
     family, unit = design.family, design.groupings[0]
     random = {effect.part for grouping in design.groupings for effect in grouping.effects}
     exact, with_rho = family.is_normal, "rho" in design.predictors
@@ -112,7 +49,7 @@ def advice(design: Design, statistic: str) -> str:
     # Each remedy, and whether it is open to this model.
     mean = {"check the formula of the mean": True}
     scale = {"add (1 | person) to sigma": family.has_scale and "sigma" not in random}
-    tails = {'try family="t"': exact}
+    tails = {'try family="t"': exact and is_alone}
     ends = {"try bounds=": exact, 'try family="cumulative"': family.is_numeric}
     remedies = {
         "mean": mean,
@@ -133,7 +70,7 @@ def advice(design: Design, statistic: str) -> str:
         },
         "lag-1 correlation": {
             "add a lag of the outcome": unlagged,
-            "try ar(1)": family.is_continuous and unlagged,
+            "try ar(1)": family.is_continuous and unlagged and is_alone,
         },
         "skew": ends | {"transform the outcome": family.is_continuous},
         "share of zeros": {"check the formula of zero": True},
@@ -145,11 +82,21 @@ def advice(design: Design, statistic: str) -> str:
     return ", or ".join(open_to_it) or _NOTHING_LEFT
 
 
+def _advice_across(design: Design, term: str) -> str:
+    if any(column.label == term for column in design.predictors["mu"].columns):
+        return _NOTHING_LEFT
+    if term.startswith("between("):
+        return "give both outcomes random intercepts that correlate, by (1 | person)"
+    if term.startswith("lag("):
+        return f"add {term} to the formula of {design.outcome.name}"
+    return "if a path on the same occasion joins the two outcomes, add the partner's path too"
+
+
 @dataclass(frozen=True, eq=False)
 class Replication:
     table: pd.DataFrame
     replicated: pd.DataFrame  # the statistics of each replicate
-    pit: Floats | None
+    pit: Mapping[Key, Floats]
     notes: list[str]
 
 
@@ -172,14 +119,15 @@ def replicate(
             own = draws.take(batch)
             if of_priors:
                 own = PooledDraws.of_new_persons(design, own.values, rng)
-            return statistics(design, own.simulated(design, feeds, rng).response)
+            return all_statistics(design, own.new_answers(design, feeds, rng))
 
     with threadpool_limits(1):
         replicated = pd.concat(
             on_all_cores(of_batch, batches, seed.spawn(len(batches))), ignore_index=True
         )
     with np.errstate(all="ignore"):
-        observed = statistics(design, design.outcome.values[None]).iloc[0].dropna()
+        real = [own.outcome.values[None] for own in equations(design)]
+        observed = all_statistics(design, real).iloc[0].dropna()
     replicated = replicated[observed.index].replace([np.inf, -np.inf], np.nan)
 
     notes = []
@@ -198,7 +146,7 @@ def replicate(
     return Replication(
         _compared(observed, replicated, of_priors),
         replicated,
-        None,
+        {},
         notes,
     )
 
@@ -214,18 +162,38 @@ def _compared(observed: pd.Series, replicated: pd.DataFrame, of_priors: bool) ->
     remote = (p_value < _PRIOR_ALARM) & (np.abs(observed - median) > 3 * (third - first))
     flagged = ~(p_value >= _ALARM) | (remote & of_priors)
     columns = {"observed": observed, "replicated": median, "lower": lower, "upper": upper}
-    return pd.DataFrame({**columns, "p_value": p_value, "flagged": flagged}).rename_axis(
-        "statistic"
-    )
+    table = pd.DataFrame({**columns, "p_value": p_value, "flagged": flagged})
+    return table.rename_axis(["outcome", "statistic"][-table.index.nlevels :])
 
 
 def with_loo_pit(
     replication: Replication,
-    design: Design,
-    draws: PooledDraws,
+    each: Sequence[tuple[Design, PooledDraws]],
     seed: np.random.SeedSequence,
 ) -> Replication:
-    """Adds where each answer falls in its own leave-one-out prediction, for a sample of couples."""
+    """Adds a row for `each` outcome, below its other statistics."""
+    table, pits = replication.table, {}
+    order = {design.outcome.name: k for k, (design, _) in enumerate(each)}
+    rows = {}
+    for design, draws in each:
+        key: Key = (design.outcome.name, LOO_PIT) if len(each) > 1 else LOO_PIT
+        pits[key] = pit = loo_pit(design, draws, seed)
+        test, null = stats.kstest(pit, "uniform"), stats.kstwo(len(pit))
+        rows[key] = [
+            test.statistic,
+            *null.ppf([0.5, 0.025, 0.975]),
+            test.pvalue,
+            test.pvalue < _ALARM,
+        ]
+    added = pd.DataFrame(list(rows.values()), pd.Index(list(rows)), table.columns)
+    table = pd.concat([table, added.rename_axis(table.index.names)])
+    if len(each) > 1:
+        table = table.iloc[np.argsort([order[name] for name, _ in table.index], kind="stable")]
+    return replace(replication, table=table, pit=pits)
+
+
+def loo_pit(design: Design, draws: PooledDraws, seed: np.random.SeedSequence) -> Floats:
+    """Where each answer falls in its own leave-one-out prediction, for a sample of couples."""
     rng, index = np.random.default_rng(seed), design.index
     unit = index.dyad if design.dyadic else np.arange(len(index))
     order = rng.permutation(unit.max() + 1)
@@ -238,24 +206,21 @@ def with_loo_pit(
         answers = predictors.observed(own, draws.values, own.rows_of(None))
         weights, _ = smoothed_weights(-own.family.log_density(rows, answers).T)
         pits.append((weights * own.family.share_below(rows, answers, rng).T).sum(axis=1))
-    pit = np.concatenate(pits)
-    test, null = stats.kstest(pit, "uniform"), stats.kstwo(len(pit))
-    table = replication.table.copy()
-    table.loc[LOO_PIT] = [
-        test.statistic,
-        *null.ppf([0.5, 0.025, 0.975]),
-        test.pvalue,
-        test.pvalue < _ALARM,
-    ]
-    return Replication(table, replication.replicated, pit, replication.notes)
+    return np.concatenate(pits)
+
+
+def in_words(key: Key) -> str:
+    return key if isinstance(key, str) else "{}'s {}".format(*key)
 
 
 def posterior_verdict(replication: Replication, design: Design) -> str:
-    misses = [
-        f"- {name} is {row.observed:.3g}, where the model expects {row.lower:.3g} to "
-        f"{row.upper:.3g}: {advice(design, name)}."
-        for name, row in replication.table[replication.table["flagged"]].iterrows()
-    ]
+    by_name, misses = {own.outcome.name: own for own in equations(design)}, []
+    for key, row in replication.table[replication.table["flagged"]].iterrows():
+        own, statistic = (design, key) if isinstance(key, str) else (by_name[key[0]], key[1])
+        misses.append(
+            f"- {in_words(key)} is {row.observed:.3g}, where the model expects {row.lower:.3g} to "
+            f"{row.upper:.3g}: {advice(own, statistic)}."
+        )
     head = (
         "The model misses these features of the data:"
         if misses
@@ -265,7 +230,10 @@ def posterior_verdict(replication: Replication, design: Design) -> str:
 
 
 def prior_verdict(replication: Replication) -> str:
-    outside = replication.table.index[replication.table["flagged"]]
+    outside = [
+        key if isinstance(key, str) else "{1} ({0})".format(*key)
+        for key in replication.table.index[replication.table["flagged"]]
+    ]
     head = (
         f"The priors leave little room for the observed {listing(outside, 12)}. "
         "If they are in the wrong place, change them. If they are only far wider than the data, as the "

@@ -24,6 +24,7 @@ from dyadmelsm.analysis.loo.pointwise import (
 )
 from dyadmelsm.analysis.loo.psis import good_k, smoothed_weights
 from dyadmelsm.analysis.pooled_draws import PooledDraws
+from dyadmelsm.density.filters import is_filtered
 from dyadmelsm.design.design import Design
 from dyadmelsm.design.other_rows import Part, subset
 from dyadmelsm.design.priors.resolve import Priors
@@ -101,20 +102,16 @@ class CrossValidation:
     def warning(self) -> bool:
         return bool(len(self.high_k))
 
-    @property
-    def unit_noun(self) -> str:
-        return "person" if self.pointwise.index.name == "person" else self.unit
-
     def __repr__(self) -> str:
         lines = [
-            f"{self.method} over {counted(len(self.pointwise), self.unit_noun)}. It predicts {self.predicts}.",
+            f"{self.method} over {counted(len(self.pointwise), self.unit)}. It predicts {self.predicts}.",
             f"elpd {self.elpd:.1f} (SE {self.se:.1f}), effective parameters {self.p:.1f}.",
         ]
         if self.warning:
             keys = self.high_k.index.to_frame().head(5).to_dict("records")
             named = [" ".join(f"{name} {value}" for name, value in key.items()) for key in keys]
             lines.append(
-                f"Pareto k is above {self.good_k:.2f} for {counted(len(self.high_k), self.unit_noun)}, so "
+                f"Pareto k is above {self.good_k:.2f} for {counted(len(self.high_k), self.unit)}, so "
                 f"elpd is too high there. The worst: {listing(named)}; .high_k lists all. Use "
                 "loo(refit=True) to fit again without each, or kfold()."
             )
@@ -133,6 +130,13 @@ def default_unit(design: Design) -> str:
     return (
         "occasion" if "rho" in design.predictors or design.has_several_outcomes else "observation"
     )
+
+
+def unit_asked(design: Design, unit: str | None) -> str:
+    """An individual stands in the design as a couple of one."""
+    if unit == "person" and design.index.individuals:
+        return "dyad"
+    return unit or default_unit(design)
 
 
 def unit_between_persons(design: Design) -> str:
@@ -170,7 +174,8 @@ def _between_persons(design: Design) -> frozenset[str]:
 
 def check_unit(design: Design, unit: str) -> None:
     if unit not in PREDICTS:
-        units = ("observation", "person") if design.index.individuals else PREDICTS
+        smallest = "occasion" if design.has_several_outcomes else "observation"
+        units = (smallest, "person") if design.index.individuals else PREDICTS
         raise ValueError(f"unit cannot be {unit!r}. {suggestion(unit, units)}")
     if unit == "observation" and design.has_several_outcomes:
         raise FormulaError('Several outcomes are left out together. Use unit="occasion".')
@@ -232,12 +237,15 @@ def _result(
     predicts = PREDICTS[unit] if design.dyadic else _PLAIN[unit].format(design.groupings[0].name)
     if design.index.individuals:
         predicts = _INDIVIDUALS[unit]
+    if design.has_several_outcomes and unit == "occasion":
+        predicts = f"all answers of a known {design.unit_noun} on one occasion"
     lagged = design.ar or any(
         "lag(" in c.label for part in design.predictors for c in design.columns(part)
     )
     predicts += ", with earlier answers known" if lagged and unit != "dyad" else ""
     if unit == "dyad" and design.joint and design.joint.modelled:
         predicts += ", given its predictors"
+    unit = "person" if unit == "dyad" and design.index.individuals else unit
     return CrossValidation(unit, predicts, method, pointwise, good_k(draws))
 
 
@@ -251,7 +259,12 @@ def with_refits(
 ) -> CrossValidation:
     """The result with these points' estimates made exact."""
     exact, converged = _held_out(
-        design, priors, draws, result.unit, [np.array([p]) for p in points], refit
+        design,
+        priors,
+        draws,
+        unit_asked(design, result.unit),
+        [np.array([p]) for p in points],
+        refit,
     )
     table = result.pointwise.to_numpy(copy=True)
     table[points] = np.column_stack(
@@ -342,8 +355,8 @@ def _predicted(design: Design, left_out: np.ndarray, draws: Draws, unit: str) ->
     own = log_likelihood(part, pooled, unit)[
         point_of_rows(part.design, unit)[left_out[couple].argmax()]
     ]
-    filtered = design.joint and design.joint.is_filtered
-    if not (design.ar or filtered) or left_out[couple].all():
+    is_exact = is_filtered(design.joint) or (design.ar and design.family.is_continuous)
+    if not is_exact or left_out[couple].all():
         return float(_log_mean(own))
 
     def whole(rows: Part) -> Floats:

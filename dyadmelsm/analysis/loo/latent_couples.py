@@ -17,9 +17,7 @@ from dyadmelsm._util.threads import on_all_cores
 from dyadmelsm.analysis.effects import fixed_coefficients
 from dyadmelsm.analysis.pooled_draws import PooledDraws
 from dyadmelsm.density.covariance import covariance, level_scales
-from dyadmelsm.density.filters import Filter
-from dyadmelsm.density.predictors import log_density
-from dyadmelsm.density.system import System
+from dyadmelsm.density.filters import has_particles
 from dyadmelsm.design.design import Design
 from dyadmelsm.design.other_rows import Part, in_chunks, subset
 from dyadmelsm.errors import FormulaError, counted, listing
@@ -90,7 +88,10 @@ def couple_likelihoods(
     for pairs, particles in _TRIES:
         whole = subset(design, np.flatnonzero(np.isin(design.index.dyad, left)))
         work = (
-            whole.design.n_rows * len(draws) * pairs * (particles if _has_particles(design) else 1)
+            whole.design.n_rows
+            * len(draws)
+            * pairs
+            * (particles if has_particles(design.joint) else 1)
         )
         if work > _MOST_WORK and (pairs, particles) != _TRIES[0]:
             break
@@ -118,10 +119,6 @@ def _noise(estimates: Floats) -> Floats:
     with np.errstate(invalid="ignore"):
         gaps = np.where(estimates[0] == estimates[1], 0, estimates[0] - estimates[1])
     return np.sqrt(2 * np.mean(np.tanh(gaps / 2) ** 2, axis=-1))
-
-
-def _has_particles(design: Design) -> bool:
-    return bool(design.joint and design.joint.completes_responses and not design.joint.is_filtered)
 
 
 def _estimates(
@@ -169,15 +166,8 @@ def _mixed(near: _Normal, wide: _Normal, z: Floats) -> Floats:
 
 def _given_effects(design: Design, draws: PooledDraws, particles: int, rng: Rng) -> Floats:
     """(draws, couples). A series that overflows has no likelihood."""
-    assert design.joint is not None
     with np.errstate(all="ignore"):
-        if design.has_several_outcomes:
-            logs = System(draws.process(design.joint), True).of_couples(particles, rng)
-        elif _has_particles(design):
-            logs = Filter(draws.process(design.joint)).particles(particles, rng)[1]
-        else:
-            first = np.flatnonzero(np.diff(design.index.dyad, prepend=-1))
-            logs = np.add.reduceat(log_density(design, draws.predicted(design)), first, axis=1)
+        logs = draws.couple_likelihoods(design, particles, rng)
     return np.where(np.isfinite(logs), logs, -np.inf)
 
 

@@ -9,6 +9,7 @@ from threadpoolctl import threadpool_limits
 from dyadmelsm._util.arrays import Floats, Integers
 from dyadmelsm._util.threads import on_all_cores
 from dyadmelsm.analysis.pooled_draws import PooledDraws
+from dyadmelsm.density.filters import has_particles, is_filtered
 from dyadmelsm.density.predictors import log_density
 from dyadmelsm.design.design import Design
 from dyadmelsm.design.other_rows import Part, in_chunks
@@ -37,8 +38,8 @@ def first_rows(design: Design, unit: str) -> Integers:
 def log_likelihood(part: Part, draws: PooledDraws, unit: str) -> Floats:
     """(points, draws), given the random effects and the past; an answer is given the partner's too."""
     design = part.design
-    if design.has_several_outcomes:
-        logs = _of_several_outcomes(part, draws, 0)
+    if design.has_several_outcomes or (is_filtered(design.joint) and unit != "observation"):
+        logs = _of_occasions(part, draws, 0)
         couple = design.index.dyad[first_rows(design, "occasion")]
         return (
             logs
@@ -59,15 +60,16 @@ def log_likelihood(part: Part, draws: PooledDraws, unit: str) -> Floats:
 def two_estimates(part: Part, draws: PooledDraws, unit: str) -> tuple[Floats, Floats | None]:
     """`log_likelihood`, with another that is independent of it if it is only an estimate."""
     logs, joint = log_likelihood(part, draws, unit), part.design.joint
-    if not (joint and joint.has_several_outcomes):
+    if not (joint and joint.has_several_outcomes and has_particles(joint)):
         return logs, None
     is_exact = all(joint.seen(k)[joint.follows(k)].all() for k in joint.responses)
-    return logs, None if is_exact else _of_several_outcomes(part, draws, 1)
+    return logs, None if is_exact else _of_occasions(part, draws, 1)
 
 
-def _of_several_outcomes(part: Part, draws: PooledDraws, number: int) -> Floats:
+def _of_occasions(part: Part, draws: PooledDraws, number: int) -> Floats:
+    assert part.design.joint is not None
     rng = np.random.default_rng([number, part.rows[0]])
-    return draws.on(part).occasion_likelihoods(part.design, _PARTICLES, rng).T
+    return draws.on(part).occasion_likelihoods(part.design.joint, _PARTICLES, rng).T
 
 
 def point_labels(design: Design, unit: str) -> pd.Index:

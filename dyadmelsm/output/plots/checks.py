@@ -31,6 +31,8 @@ def draw_replication(replication: "Replication", check: Check, target: Target) -
     from matplotlib.patches import Patch
 
     table = replication.table
+    if table.index.nlevels > 1:
+        return _by_outcome(table, target)
     size = (9.6, 0.8 + 1.9 * -(-len(table) // _COLUMNS))
     canvas = Canvas.of(target, size, len(table), _COLUMNS)
     if len(canvas.panels) < len(table):
@@ -38,13 +40,27 @@ def draw_replication(replication: "Replication", check: Check, target: Target) -
         return canvas
     for panel, (name, row) in zip(canvas.panels, table.iterrows(), strict=True):
         colour = verdict_colour(row["flagged"])
-        if replication.pit is not None and name not in replication.replicated:
-            _pit(panel, replication.pit, colour)
+        if name in replication.pit:
+            _pit(panel, replication.pit[name], colour)
         else:
             _histogram(panel, replication.replicated[name].dropna(), row["observed"], colour)
         set_title(panel, _name(name, row["flagged"]), 28)
     data = Line2D([], [], color=verdict_colour(False), linewidth=2)
     canvas.legend({"What the model expects": Patch(color=PALE), "The data": data})
+    return canvas
+
+
+def _by_outcome(table: pd.DataFrame, target: Target) -> Canvas:
+    """An overview for each outcome: a panel for each statistic would take pages."""
+    each = {name: own.droplevel(0) for name, own in table.groupby(level=0, sort=False)}
+    height = 0.9 + 0.21 * max(map(len, each.values()))
+    canvas = Canvas.of(target, (11, 0.3 + height * -(-len(each) // 2)), len(each), 2)
+    if len(canvas.panels) < len(each):
+        _overview(canvas.panels[0], table.set_axis([f"{x} ({y})" for y, x in table.index]))
+        return canvas
+    for panel, (name, own) in zip(canvas.panels, each.items(), strict=True):
+        _overview(panel, own)
+        set_title(panel, name)
     return canvas
 
 
@@ -55,7 +71,7 @@ def _overview(panel: "Axes", table: pd.DataFrame) -> None:
     colours = list(map(verdict_colour, table["flagged"]))
     panel.axvspan(-1, 1, color=PALE, linewidth=0, zorder=0)
     panel.scatter(place.clip(-_FURTHEST, _FURTHEST), np.arange(len(table)), color=colours)
-    label_rows(panel, [plain(_name(*each), 32) for each in table["flagged"].items()])
+    label_rows(panel, [plain(_name(*each), 56) for each in table["flagged"].items()])
     panel.set_xticks([-_FURTHEST, 0, _FURTHEST], ["far below", "expected", "far above"])
     panel.set(xlim=(-1.1 * _FURTHEST, 1.1 * _FURTHEST), xlabel="Grey: 95% of the replicates")
 
