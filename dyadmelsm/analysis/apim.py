@@ -2,17 +2,16 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from math import prod
 
 import numpy as np
 import pandas as pd
 
 from dyadmelsm._util.arrays import Floats
 from dyadmelsm.analysis.contrasts import Contrast
-from dyadmelsm.analysis.standardising import Standardiser, is_within
+from dyadmelsm.analysis.standardising import Standardiser, describe_standardised, share
 from dyadmelsm.design.design import Design
 from dyadmelsm.errors import FormulaError, listing
-from dyadmelsm.formula.coding import Column, Piece
+from dyadmelsm.formula.coding import Column
 from dyadmelsm.formula.partners import is_of_partner, without_partner
 from dyadmelsm.probability.parameters import with_partner
 
@@ -27,6 +26,8 @@ class _Pair:
     """One predictor's two effects on the outcome of one role."""
 
     column: Column
+    of_partner: Column
+    member: int
     role: str | None
     weights: Floats  # (parameters, 2): what makes the actor and the partner effect
     is_moderated: bool
@@ -37,6 +38,14 @@ class _Pair:
     def contrast(self, effect: str) -> Contrast:
         return Contrast(self.name(effect), lambda values: self.effects(values) @ _WEIGHTS[effect])
 
+    def standardised(self, standardiser: Standardiser, prob: float) -> pd.DataFrame:
+        actor, partner = (
+            standardiser.effect("mu", column, self.member)
+            for column in (self.column, self.of_partner)
+        )
+        draws = {effect: a * actor + p * partner for effect, (a, p) in _WEIGHTS.items()}
+        return describe_standardised(pd.DataFrame(draws), prob)
+
     def effects(self, values: Floats) -> Floats:
         # A parameter that was not estimated is NaN.
         used = np.flatnonzero(self.weights.any(axis=1))
@@ -44,16 +53,13 @@ class _Pair:
 
 
 def apim_table(
-    design: Design,
+    standardiser: Standardiser,
     describe: Callable[[list[Contrast]], pd.DataFrame],
     prob: float,
-    estimates: Floats,
     draws: Floats | None = None,
 ) -> tuple[pd.DataFrame, list[str]]:
-    """The table and its notes. k comes from the `draws`, or else by Fieller's theorem.
-
-    `design` has draws of its latent factors.
-    """
+    """The table and its notes. k comes from the `draws`, or else by Fieller's theorem."""
+    design = standardiser.design
     pairs = list(_pairs(design))
     if not pairs:
         raise FormulaError(
@@ -61,17 +67,16 @@ def apim_table(
             'partner effects to compare. dm.APIM("y ~ x", data) adds them.'
         )
     described = describe([pair.contrast(effect) for pair in pairs for effect in _WEIGHTS])
-    pieces, standardiser = [], Standardiser(design, estimates)
+    pieces = []
     for pair in pairs:
         rows = described.loc[[pair.name(effect) for effect in _WEIGHTS]].set_axis(list(_WEIGHTS))
-        unit = standardiser.unit(pair.column)
         ratio = pd.DataFrame(_ratio(pair, rows, prob, draws), ["k"])
-        rows = pd.concat([rows.assign(standardised=rows["estimate"] * unit), ratio])
+        rows = pd.concat([rows.join(pair.standardised(standardiser, prob)), ratio])
         labels = dict(zip(LABELS, (pair.column.label, pair.role, rows.index), strict=True))
         pieces.append(rows.assign(**labels).rename(index=pair.name))
     table = pd.concat(pieces).rename_axis("name")
     ordered = [*LABELS, *(column for column in table.columns if column not in LABELS)]
-    return table[ordered], list(_notes(design, pairs, prob, draws is None))
+    return table[ordered], list(_notes(standardiser, pairs, prob, draws is None))
 
 
 def _pairs(design: Design) -> Iterator[_Pair]:
@@ -84,29 +89,13 @@ def _pairs(design: Design) -> Iterator[_Pair]:
             sides.setdefault(key, {})[is_of_partner(piece.factor)] = j
     for both in (each for each in sides.values() if {False, True} <= set(each)):
         own, other = mean.columns[both[False]], mean.columns[both[True]]
-        shares = np.array([[_share(c, x.pieces[0]) for x in (own, other)] for c in mean.columns])
+        shares = np.array([[share(c, x.pieces) for x in (own, other)] for c in mean.columns])
         factors = {own.pieces[0].factor, other.pieces[0].factor}
         moderated = any(len(c.pieces) > 1 and factors & set(c.term.factors) for c in mean.columns)
         for member, role in enumerate(design.roles or (None,)):
             weights = np.zeros((len(design.parameters), 2))
             np.add.at(weights, mean.coef[:, member], shares)
-            yield _Pair(own, role, weights, moderated)
-
-
-def _share(column: Column, focus: Piece) -> float:
-    """What a column's coefficient adds to the average effect of one of its pieces."""
-    moderators = [piece for piece in column.pieces if piece.label != focus.label]
-    if len(moderators) == len(column.pieces):
-        return 0.0
-    if any(_is_around_zero(piece, column) for piece in moderators):
-        return 0.0
-    return float(np.mean(prod(piece.fitted for piece in moderators)))
-
-
-def _is_around_zero(piece: Piece, column: Column) -> bool:
-    factor = without_partner(piece.factor)
-    is_latent_lag = any(lag.label == piece.label for lag in column.lags)
-    return is_latent_lag or factor.is_call("center", "scale", "within", "between")
+            yield _Pair(own, other, member, role, weights, moderated)
 
 
 def _ratio(
@@ -136,8 +125,10 @@ def _fieller(rows: pd.DataFrame) -> Floats:
     return np.array([p / a, (cross - half) / square, (cross + half) / square])
 
 
-def _notes(design: Design, pairs: list[_Pair], prob: float, fieller: bool) -> Iterator[str]:
-    if design.roles:
+def _notes(
+    standardiser: Standardiser, pairs: list[_Pair], prob: float, fieller: bool
+) -> Iterator[str]:
+    if standardiser.design.roles:
         yield "The role in brackets is that of the person whose outcome it is."
     how = "Fieller's interval" if fieller else "as a posterior median"
     yield (
@@ -145,13 +136,7 @@ def _notes(design: Design, pairs: list[_Pair], prob: float, fieller: bool) -> It
         f"where the actor effect's {100 * prob:g}% interval holds zero. pattern lists which of "
         "actor-only (k = 0), couple (k = 1) and contrast (k = -1) the intervals allow."
     )
-    any_within = any(is_within(pair.column) for pair in pairs)
-    outcome = "SDs of the outcome" if design.family.is_continuous else "SDs of the latent value"
-    outcome = outcome if design.family.has_latent_sd else f"{design.family.link} units"
-    yield (
-        f"standardised is in {outcome} for one SD of the predictor, over all rows and both roles."
-        + (" For a term within persons, both SDs are within persons." if any_within else "")
-    )
+    yield " ".join(standardiser.notes([pair.column for pair in pairs]))
     if moderated := list(dict.fromkeys(pair.column.term for pair in pairs if pair.is_moderated)):
         yield (
             f"The effects of {listing(moderated)} are averages over their moderators. "

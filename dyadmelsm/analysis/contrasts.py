@@ -11,10 +11,11 @@ import numpy as np
 
 from dyadmelsm._util.arrays import Floats
 from dyadmelsm.design.aliasing import is_estimable
-from dyadmelsm.design.design import Design
+from dyadmelsm.design.design import Design, Predictor
 from dyadmelsm.design.specification import Specification
 from dyadmelsm.errors import FormulaError, listing, suggestion
 from dyadmelsm.formula.coding import RUN_START, Column, Piece
+from dyadmelsm.formula.parts import kind_of
 from dyadmelsm.formula.syntax import Node, parse
 from dyadmelsm.probability.parameters import coefficient_name
 
@@ -117,12 +118,15 @@ def partner_differences(design: Design) -> list[Contrast]:
 
 
 def slopes(
-    spec: Specification, design: Design, x: str, at: Mapping[str, Any] | None = None
+    spec: Specification,
+    design: Design,
+    x: str,
+    at: Mapping[str, Any] | None = None,
+    outcome: str | None = None,
 ) -> list[Contrast]:
     """The slope of a term at values of the terms that it interacts with, in each part that has it."""
-    pieces = [
-        p for predictor in design.predictors.values() for c in predictor.columns for p in c.pieces
-    ]
+    predictors = _predictors_of(design, outcome)
+    pieces = [p for predictor in predictors.values() for c in predictor.columns for p in c.pieces]
     factors = list(dict.fromkeys(piece.factor for piece in pieces if piece.factor != RUN_START))
     focus = named_factor(x, factors, by_column=True)
     for other in factors:
@@ -139,7 +143,7 @@ def slopes(
     }
 
     contrasts, moderating = [], set()
-    for part, predictor in design.predictors.items():
+    for part, predictor in predictors.items():
         own = [j for j, column in enumerate(predictor.columns) if focus in column.term.factors]
         left_out = [a.column for a in predictor.aliases if focus in a.column.term.factors]
         with_focus = [*(predictor.columns[j] for j in own), *left_out]
@@ -149,7 +153,7 @@ def slopes(
         labels = dict.fromkeys(
             p.label for j in own for p in predictor.columns[j].pieces if p.factor == focus
         )
-        roles = design.roles if design.roles and part != "rho" else (None,)
+        roles = design.roles if design.roles and kind_of(part) != "rho" else (None,)
         for label, (member, role), point in product(labels, enumerate(roles), product(*grid)):
             setting = dict(zip(moderators, point, strict=True))
             by_column = {column: column_at(column, label, setting) for column in with_focus}
@@ -167,12 +171,21 @@ def slopes(
         raise FormulaError(
             f'"{focus}" has no interaction with {listing(idle)}. Remove it from at=.'
         )
-    if not contrasts and any(predictor.aliases for predictor in design.predictors.values()):
+    if not contrasts and any(predictor.aliases for predictor in predictors.values()):
         raise FormulaError(
             f'The slope of "{focus}" has no estimate here, since the cells that it compares are '
             "empty. Use predict() on cells that have rows."
         )
     return contrasts
+
+
+def _predictors_of(design: Design, outcome: str | None) -> Mapping[str, Predictor]:
+    if outcome is None:
+        return design.predictors
+    names = [each.name for each in design.outcomes]
+    if outcome not in names:
+        raise FormulaError(f'There is no outcome "{outcome}". {suggestion(outcome, names)}')
+    return {part: x for part, x in design.predictors.items() if names[x.outcome] == outcome}
 
 
 def named_factor(name: str, factors: list[Node], by_column: bool) -> Node:

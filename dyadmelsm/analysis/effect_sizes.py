@@ -72,10 +72,16 @@ def r2(design: Design, values: Floats) -> pd.DataFrame:
     return pd.DataFrame(shares)
 
 
-def _variances(design: Design, values: Floats) -> Sums:
+def total_variance(design: Design, values: Floats) -> Floats:
+    """Of what mu is the mean of, over all rows."""
+    parts = _variances(design, values, by_role=False)[None]
+    return parts["fixed squared"] - parts["fixed"] ** 2 + parts["random"] + parts["residual"]
+
+
+def _variances(design: Design, values: Floats, by_role: bool = True) -> Sums:
     """Each quantity's mean over the rows of each role."""
     members: dict[str | None, int | None] = {role: m for m, role in enumerate(design.roles)}
-    members = members or {None: None}
+    members = members if members and by_role else {None: None}
     means: Sums = {role: defaultdict(lambda: np.zeros(len(values))) for role in members}
     for part in in_chunks(design, len(values)):
         for name, by_row in row_variances(
@@ -100,7 +106,8 @@ def row_variances(design: Design, values: Floats, origin: float = 0.0) -> dict[s
         return sum((_spread(design, g, values, part, read, group) for g in design.groupings), start)
 
     def lagged(column: Column) -> Floats:
-        return column.observed * bool(column.lags)
+        lagged = {lag.weights[0][0].variable for lag in column.lags}
+        return column.observed * (design.outcome.name in lagged)
 
     def typical(column: Column) -> Floats:
         averages = [design.latent_average(x) for x in column.latents if not x.steady]
@@ -114,24 +121,18 @@ def row_variances(design: Design, values: Floats, origin: float = 0.0) -> dict[s
         "random": random("mu", lambda column: column.observed),
         "residual": np.exp(2 * log_sd + 2 * random("sigma", lambda c: c.observed))
         * _tails(design, values),
-        # What latent lags carry from day to day is variation within the person too.
-        "carried": explained(design, values, lagged),
+        # What its own lags carry from day to day is variation within the person too.
+        "carried": _explained(design, values, lagged),
     }
     groups = {e.group for grouping in design.groupings for e in grouping.effects if e.part == "mu"}
     return variances | {f"level {group}": random("mu", typical, group) for group in groups}
 
 
-def explained(
-    design: Design, values: Floats, read: Reader, read_changing: Reader | None = None
-) -> Floats:
-    """The variance that the mean's columns add in each row, where `read` gives their deviations.
-
-    `read_changing` takes its place for groupings whose level changes within a person, such as days.
-    """
+def _explained(design: Design, values: Floats, read: Reader) -> Floats:
+    """The variance that the mean's columns add in each row, where `read` gives their deviations."""
     total = Coefficients(design, values, [], np).fixed("mu", read) ** 2
     for grouping in design.groupings:
-        own = read if grouping.steady else read_changing or read
-        total = total + _spread(design, grouping, values, "mu", own, None)
+        total = total + _spread(design, grouping, values, "mu", read, None)
     return total
 
 

@@ -22,6 +22,7 @@ from dyadmelsm.analysis.pooled_draws import PooledDraws
 from dyadmelsm.analysis.prediction import Prediction
 from dyadmelsm.analysis.resolved_model import ResolvedModel
 from dyadmelsm.analysis.results import InverseLink, Quantities, Results
+from dyadmelsm.analysis.standardising import Persons, Standardiser
 from dyadmelsm.analysis.stationarity import stationarity_notes
 from dyadmelsm.analysis.summary import posterior_summary, scale_notes, standing_notes
 from dyadmelsm.analysis.synchrony import implied_slopes
@@ -81,6 +82,16 @@ class PosteriorResults(Results):
     @cached_property
     def draws_for_rows(self) -> PooledDraws:
         return PooledDraws.with_unseen(self.chains)
+
+    @cached_property
+    def persons(self) -> Persons:
+        return Persons.of_posterior(self.design, self.draws_for_rows)
+
+    @cached_property
+    def standardiser(self) -> Standardiser:
+        persons = self.persons
+        values = persons.draws.values[:, self.design.places_in(persons.design)]
+        return Standardiser(self.draws_for_rows.imputed(self.design), values, persons)
 
     @property
     def draws_for_effects(self) -> PooledDraws:
@@ -152,8 +163,7 @@ class PosteriorResults(Results):
 
     def apim(self, prob: float) -> pd.DataFrame:
         describe = partial(contrast_table, values=self.draws.values, prob=prob, rope=None)
-        design, values = self.draws_for_rows.imputed(self.design), self.draws.values
-        table, notes = apim.apim_table(design, describe, prob, self.centre[0], values)
+        table, notes = apim.apim_table(self.standardiser, describe, prob, self.draws.values)
         return self.table(table, notes, apim.LABELS)
 
     def effects(self, prob: float) -> pd.DataFrame:
@@ -177,7 +187,8 @@ class PosteriorResults(Results):
 
     def r2(self, prob: float) -> pd.DataFrame:
         shares = [effect_sizes.r2(design, draws.values) for design, draws in self._imputations()]
-        return self.table(named_draws_table(pd.concat(shares), prob))
+        each = (pd.concat(shares), self.standardiser.r2())
+        return self.table(pd.concat([named_draws_table(x, prob) for x in each if not x.empty]))
 
     def _imputations(self) -> Iterator[tuple[Design, PooledDraws]]:
         """Sets of draws, each with one draw of the latent factors: stand-ins have other variances."""

@@ -16,6 +16,7 @@ from dyadmelsm.analysis.likelihood.diagnostics import LikelihoodDiagnostics
 from dyadmelsm.analysis.pooled_draws import PooledDraws
 from dyadmelsm.analysis.prediction import Prediction
 from dyadmelsm.analysis.resolved_model import ResolvedModel
+from dyadmelsm.analysis.standardising import Persons, Standardiser, describe_standardised
 from dyadmelsm.data.dyad_data import DyadData
 from dyadmelsm.design.aliasing import notes_on_aliases
 from dyadmelsm.design.design import Design
@@ -81,6 +82,14 @@ class Results(ABC):
     def estimated_design(self) -> Design:
         """With each latent factor at its estimate, in place of an observed stand-in."""
         return self.draws_for_rows.averaged().imputed(self.design)
+
+    @cached_property
+    def persons(self) -> Persons:
+        return Persons.of_population(self.design, self.draws.values)
+
+    @cached_property
+    def standardiser(self) -> Standardiser:
+        return Standardiser(self.design, self.draws.values, self.persons, self.has_effects)
 
     @property
     def sampling(self) -> dict[str, Any]:
@@ -161,6 +170,15 @@ class Results(ABC):
         """The notes that `table` adds."""
         aliases = {own.outcome.name: notes_on_aliases(own) for own in equations(self.design)}
         return [*under_outcomes(aliases), *self.notes]
+
+    def standardised_summary(self, prob: float) -> pd.DataFrame:
+        table, each = self.summary(prob), [own.standardiser for own in self.each]
+        added = pd.concat([describe_standardised(own.coefficients(), prob) for own in each])
+        notes = under_outcomes({own.design.outcome.name: own.notes() for own in each})
+        first, *others = table.attrs["notes"]
+        frame = pd.DataFrame(table).drop(columns="warning", errors="ignore").join(added)
+        notes = [first, " ".join(notes), *others]
+        return ResultTable.of(frame, self.diagnostics.warning, notes, table.attrs["hidden"])
 
     def odds_ratios(self, prob: float) -> pd.DataFrame:
         table, note = binary.odds_ratios(self.design, self.summary(prob), self.has_effects_in_mean)

@@ -37,7 +37,9 @@ class SystemResults(PosteriorResults):
             table=diagnostics.table.loc[list(names)].rename(names),
             prior_only=tuple(names[name] for name in diagnostics.prior_only if name in names),
         )
-        return PosteriorResults(model, chains, diagnostics)
+        results = PosteriorResults(model, chains, diagnostics)
+        results.persons = self.persons
+        return results
 
     def by_outcome(self, table: Callable[[PosteriorResults], pd.DataFrame]) -> pd.DataFrame:
         """The tables of the outcomes that have one, under a first column `outcome`."""

@@ -52,9 +52,14 @@ class Fit[M](BaseFit[M]):
         status = " ".join([f"{title(self._design)}.", self.diagnostics.verdict])
         return inference_data(self._design, self._draws, status)
 
-    def summary(self, prob: float = 0.95) -> pd.DataFrame:
-        """One row for each parameter: posterior mean, SD and equal-tailed interval, unrounded."""
-        return self._results.summary(prob)
+    def summary(self, prob: float = 0.95, standardised: bool = False) -> pd.DataFrame:
+        """One row for each parameter: posterior mean, SD and equal-tailed interval, unrounded.
+
+        `standardised` adds each slope in SDs, with its interval. Terms within persons are in each
+        person's own SDs, averaged, and terms between persons in the SDs between them.
+        """
+        results = self._results
+        return results.standardised_summary(prob) if standardised else results.summary(prob)
 
     def effects(self, prob: float = 0.95) -> pd.DataFrame:
         """Each person's or group's own coefficients, with intervals.
@@ -86,15 +91,20 @@ class Fit[M](BaseFit[M]):
         return self._results.contrasts(contrasts.partner_differences(self._design), prob, rope)
 
     def slopes(
-        self, x: str, at: Mapping[str, Any] | None = None, prob: float = 0.95, rope: Rope = None
+        self,
+        x: str,
+        at: Mapping[str, Any] | None = None,
+        prob: float = 0.95,
+        rope: Rope = None,
+        outcome: str | None = None,
     ) -> pd.DataFrame:
         """The slope of term `x` at values of the terms that it interacts with.
 
         `at` maps such a term, as written, to values in its own units. By default they are its mean
-        and one SD to either side, or each of its levels.
+        and one SD to either side, or each of its levels. `outcome` keeps to one of several.
         """
         return self._results.contrasts(
-            contrasts.slopes(self._results.spec, self._design, x, at), prob, rope
+            contrasts.slopes(self._results.spec, self._design, x, at, outcome), prob, rope
         )
 
     def icc(self, by: str | None = None, prob: float = 0.95) -> pd.DataFrame:
@@ -105,7 +115,10 @@ class Fit[M](BaseFit[M]):
         return self._results.icc(prob, by)
 
     def r2(self, prob: float = 0.95) -> pd.DataFrame:
-        """The share of variance that fixed effects explain (marginal), and with random ones."""
+        """The share of variance that fixed effects explain (marginal), and with random ones.
+
+        In a diary, also the share that is explained within persons, and between them.
+        """
         return self._results.r2(prob)
 
     def odds_ratios(self, prob: float = 0.95) -> pd.DataFrame:

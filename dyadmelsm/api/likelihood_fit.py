@@ -57,15 +57,18 @@ class LikelihoodFit[M](BaseFit[M]):
         """
         return LikelihoodFit(self.model, self._results.model_based())
 
-    def summary(self, prob: float = 0.95, ddf: str | None = None) -> pd.DataFrame:
+    def summary(
+        self, prob: float = 0.95, ddf: str | None = None, standardised: bool = False
+    ) -> pd.DataFrame:
         """One row for each parameter: estimate, standard error, interval and test, unrounded.
 
         Intervals of SDs and correlations are Wald intervals of their logs and Fisher z's, which are
         rough with few groups; :meth:`profile` gives better ones. In a diary the residuals'
         parameters have errors that are robust by couple. Others outside the mean get z tests, shown
-        as infinite ``df``.
+        as infinite ``df``. `standardised` adds each slope in SDs, as in :meth:`Fit.summary`.
         """
-        return self._results.tested_by(ddf).summary(prob)
+        results = self._results.tested_by(ddf)
+        return results.standardised_summary(prob) if standardised else results.summary(prob)
 
     def anova(
         self, hypotheses: str | Sequence[str] | None = None, ddf: str | None = None

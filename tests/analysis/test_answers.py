@@ -161,7 +161,7 @@ def test_icc_and_r2_follow_the_scale_model():
             *(np.array([0.25, 0.25 + between]) / (0.25 + between + within)),
         ]
     )
-    found = pd.concat([fitted.icc(), fitted.r2()])
+    found = pd.concat([fitted.icc(), fitted.r2()[:2]])
     assert (np.abs(found["estimate"] - truth) < 3.5 * found["std_error"]).all()
     assert found["std_error"].max() < 0.03
     own = fitted.icc(by="person")["estimate"].to_numpy()

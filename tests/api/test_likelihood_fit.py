@@ -253,7 +253,7 @@ def test_icc_and_r2_equal_their_formulas():
     assert icc["estimate"] == pytest.approx(sd**2 / (sd**2 + sigma**2))
     assert 0 < icc["lower"] < icc["estimate"] < icc["upper"] < 1
     expected = np.array([fixed, fixed + sd**2]) / (fixed + sd**2 + sigma**2)
-    assert list(fit.r2()["estimate"]) == pytest.approx(expected)
+    assert list(fit.r2()["estimate"][:2]) == pytest.approx(expected)
 
 
 def test_a_coefficient_s_error_is_that_of_predicting_it():

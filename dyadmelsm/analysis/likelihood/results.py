@@ -30,6 +30,7 @@ from dyadmelsm.analysis.pooled_draws import PooledDraws
 from dyadmelsm.analysis.prediction import Prediction
 from dyadmelsm.analysis.resolved_model import ResolvedModel
 from dyadmelsm.analysis.results import InverseLink, Quantities, Results
+from dyadmelsm.analysis.standardising import r2_at_estimates
 from dyadmelsm.analysis.summary import scale_notes, standing_notes
 from dyadmelsm.design.design import LABELS, Design
 from dyadmelsm.design.true_means import true_means_of
@@ -285,7 +286,7 @@ class LikelihoodResults(Results):
     def apim(self, prob: float) -> pd.DataFrame:
         wald, note = self._tests
         describe = partial(wald.contrasts, prob=prob)
-        table, notes = apim.apim_table(self.design, describe, prob, self.centre[0])
+        table, notes = apim.apim_table(self.standardiser, describe, prob)
         return self.table(table, [note, *notes], apim.LABELS)
 
     def effects(self, prob: float) -> pd.DataFrame:
@@ -297,7 +298,7 @@ class LikelihoodResults(Results):
         return self._shares(effect_sizes.icc, prob)
 
     def r2(self, prob: float) -> pd.DataFrame:
-        return self._shares(effect_sizes.r2, prob)
+        return self._shares(r2_at_estimates, prob)
 
     def _shares(
         self, function: Callable[[Design, Floats], pd.DataFrame], prob: float

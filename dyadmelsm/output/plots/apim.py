@@ -73,16 +73,20 @@ def _path(
     }
     source, target = np.array(start.get_position()), np.array(end.get_position())
     ax.annotate("", tuple(target), tuple(source), arrowprops=arrow, zorder=3)
-    unit = row["standardised"] / row["estimate"] if standardised else 1.0
+    label = _label(_in_sds(row) if standardised else row)
     x, y = source + along * (target - source)
     behind = {"facecolor": "white", "edgecolor": "none", "pad": 1.5}
-    ax.text(
-        x, y, _label(row, unit), ha="center", va="center", bbox=behind, fontsize=SMALL, zorder=4
-    )
+    ax.text(x, y, label, ha="center", va="center", bbox=behind, fontsize=SMALL, zorder=4)
 
 
-def _label(row: pd.Series, unit: float = 1.0) -> str:
-    estimate, lower, upper = (number(row[end] * unit) for end in ("estimate", "lower", "upper"))
+def _in_sds(row: pd.Series) -> pd.Series:
+    """A likelihood fit's interval is scaled as its estimate is."""
+    scaled = row[["estimate", "lower", "upper"]] * row["standardised"] / row["estimate"]
+    return pd.Series({end: row.get(f"standardised_{end}", x) for end, x in scaled.items()})
+
+
+def _label(row: pd.Series) -> str:
+    estimate, lower, upper = (number(row[end]) for end in ("estimate", "lower", "upper"))
     return estimate + (f"\n[{lower}, {upper}]" if np.isfinite(row["lower"]) else "")
 
 
