@@ -231,6 +231,7 @@ class OutcomeRecord(Record):
     # For each occasion of a batch: the residuals, the forecasts of coarse answers, and SCALES.
     z: Lanes2
     forecast: Lanes2
+    mapped: Lanes3  # see unseen.MAPPED
     scales: Lanes2
     # Where residuals correlate with other outcomes' or earlier ones: the slopes of that density in
     # each residual and in Fisher's z.

@@ -37,6 +37,11 @@ def latent_terms_backward(
 ) -> None:
     for line in range(p.term_starts[slot], p.term_starts[slot + 1]):
         term = p.terms[line]
+        if term[COUNT] == 1 and term[COLUMN] < 0:
+            # Most terms are a plain lag or path, and the loops below would double their cost.
+            p.deviation_bar[step - term[LAG], term[SERIES]] += flow * rows.coef[term[COEFFICIENT]]
+            rows.coef_bar[term[COEFFICIENT]] += flow * _deviation(p, step, term, 0)
+            continue
         known = flow * rows.x[t, term[COLUMN]] if term[COLUMN] >= 0 else flow
         for factor in range(term[COUNT]):
             rest = known

@@ -11,16 +11,20 @@ from typing import Any
 from dyadmelsm.kernels.compiling import inlined, kernel
 from dyadmelsm.kernels.continuous import degrees_of_freedom, tails
 from dyadmelsm.kernels.fields import ModelRecord, OutcomeRecord, ProcessRecord, RowsRecord
+from dyadmelsm.kernels.interval_maps import HEAVY, LOGISTIC, NORMAL, into_interval, towards_interval
 from dyadmelsm.kernels.lanes import Lanes, exp, if_less, lanes, log, total
 from dyadmelsm.kernels.masses import softplus
+from dyadmelsm.kernels.records import Lanes1
 from dyadmelsm.kernels.rows import known_terms, known_terms_backward
 from dyadmelsm.kernels.terms import latent_terms, latent_terms_backward
 
 # An occasion's scales. The first two have a place for each member; ROOT is sqrt(1 - rho²).
 SIGMA, INVERSE_SIGMA, RHO, ROOT, INVERSE_ROOT, SCALES = 0, 2, 4, 5, 6, 7
-_FAR = 150.0  # stands for an infinite end, in SDs; its exponentials stay normal numbers
-_FAR_FOR_COUNTS = 1e8
-_NORMAL_SLOPE = 1.6  # of the logistic curve that is nearest the normal distribution function
+# What the way forward keeps of a coarse answer: the eight results of its map, and then these.
+LOW, HIGH, PUSH, HELD_BACK, HELD_BACK_SLOPE, MAPPED = range(8, 14)
+_MOST_PUSH = 2.0  # in SDs
+# Stand for an infinite end, in SDs. Their exponentials stay normal numbers.
+_FAR_FOR_NORMAL, _FAR, _FAR_FOR_COUNTS = 22.0, 150.0, 1e8
 
 
 @inlined
@@ -56,51 +60,6 @@ def states(p: ProcessRecord, outcome: OutcomeRecord, t: int, member: int) -> tup
     return if_less(y, math.inf, 1.0, 0.0), if_less(1e308, y, 1.0, 0.0)
 
 
-@kernel
-def _into_interval(noise: Lanes, low: Lanes, high: Lanes, slope: float) -> tuple[Lanes, ...]:
-    """The value at the noise's quantile of a logistic distribution that is cut at low and high.
-
-    Then the log Jacobian; the value's slopes in noise, low and high; and the log Jacobian's.
-    """
-    odds_low, odds_high, odds = exp(slope * low), exp(-slope * high), exp(slope * noise)
-    above_low, below_high = 1 / (1 + odds_low), 1 / (1 + odds_high)
-    below_low, above_high = odds_low * above_low, odds_high * below_high
-    below, above = below_low + odds * below_high, above_low + odds * above_high
-    by_below, by_above, overlap = 1 / below, 1 / above, odds_low * odds_high
-    jacobian = odds * (below_high * by_below) * (above_low * by_above) * (1 - overlap)
-    at_low, at_high = below_low * above_low, odds * below_high * above_high
-    narrowing = overlap / (1 - overlap)
-    return (
-        log(below * by_above) * (1 / slope),
-        log(jacobian),
-        jacobian,
-        at_low * (by_below + by_above),
-        at_high * (by_below + by_above),
-        slope * (1 - odds * (below_high * by_below + above_high * by_above)),
-        -slope * (below_low + narrowing + at_low * (by_below - by_above)),
-        slope * (above_high + narrowing - at_high * (by_below - by_above)),
-    )
-
-
-@kernel
-def _towards_interval(noise: Lanes, low: Lanes, high: Lanes) -> tuple[Lanes, ...]:
-    """As `_into_interval`, for the posterior after a normal measurement that spans two SDs."""
-    middle, sd = 0.5 * (low + high), 0.5 * (high - low)
-    weight = 1 / (1 + sd * sd)
-    root = math.sqrt(weight)
-    by_sd = weight * (noise * root - 2 * middle * sd * weight)
-    return (
-        middle * weight + noise * sd * root,
-        log(sd * root),
-        sd * root,
-        0.5 * (weight - by_sd),
-        0.5 * (weight + by_sd),
-        lanes(0.0),
-        -0.5 * weight / sd,
-        0.5 * weight / sd,
-    )
-
-
 @inlined
 def _ends(
     outcome: OutcomeRecord,
@@ -119,6 +78,18 @@ def _ends(
     return if_less(answered, 0.5, -far, low), if_less(answered, 0.5, far, high)
 
 
+@inlined
+def _hold_back(kept: Lanes1, answered: Lanes, push: Lanes) -> None:
+    """How far a coarse answer's noise is centred short of its forecast, in SDs, and the slope of that.
+
+    Through a run of answers at a scale's end, an inertia near 1 would pass each change on in full,
+    and no step of the sampler would be short enough. Beyond a few SDs, the push is not passed on.
+    """
+    share = 1 / math.sqrt(1 + push * push * (1 / _MOST_PUSH**2))
+    kept[PUSH], kept[HELD_BACK] = push, answered * push * (share - 1)
+    kept[HELD_BACK_SLOPE] = answered * (share * share * share - 1)
+
+
 @kernel
 def _noise_in_interval(
     model: ModelRecord,
@@ -128,21 +99,23 @@ def _noise_in_interval(
     member: int,
     centre: Lanes,
     sd: Lanes,
-) -> tuple[Any, Lanes, Lanes]:
-    """`_into_interval` for a residual of this centre and SD, with the ends."""
+) -> Lanes:
+    """`into_interval` for a residual of this centre and SD."""
     p, scales = model.process[0], outcome.scales[step * outcome.scale_varies]
     sampled = states(p, outcome, t, member)[1]
     mean = outcome.forecast[step, member] + scales[SIGMA + member] * centre
-    far = _FAR_FOR_COUNTS if p.adds_deviation else _FAR
+    a, c = LOGISTIC if outcome.is_logistic else HEAVY if model.rows.nu >= 0 else NORMAL
+    far = _FAR_FOR_COUNTS if p.adds_deviation else _FAR_FOR_NORMAL if c else _FAR
     low, high = _ends(outcome, t, member, sampled, mean, scales[INVERSE_SIGMA + member] / sd, far)
-    noise = p.epsilon[step, outcome.series + member]
-    if p.adds_deviation:
-        return _towards_interval(noise, low, high), low, high
-    return (
-        _into_interval(noise, low, high, 1.0 if outcome.is_logistic else _NORMAL_SLOPE),
-        low,
-        high,
+    noise, kept = p.epsilon[step, outcome.series + member], outcome.mapped[step, member]
+    mapped = (
+        towards_interval(noise, low, high)
+        if p.adds_deviation
+        else into_interval(noise, low, high, a, c)
     )
+    kept[0], kept[1], kept[2], kept[3], kept[4], kept[5], kept[6], kept[7] = mapped
+    kept[LOW], kept[HIGH] = low, high
+    return kept[0]
 
 
 @kernel
@@ -175,13 +148,17 @@ def fill(model: ModelRecord, outcome: OutcomeRecord, first: int, begin: int, end
             p.deviation[step, series] += if_less(-math.inf, y, push, 0.0)
             if outcome.is_coarse:
                 outcome.forecast[step, member] = forecast
+                answered = if_less(outcome.y[t, member], math.inf, 1.0 - p.adds_deviation, 0.0)
+                kept = outcome.mapped[step, member]
+                _hold_back(kept, answered, push * scales[INVERSE_SIGMA + member])
         given = states(p, outcome, t, 1)[0]
         for member in range(outcome.members):
             series, (seen, sampled) = outcome.series + member, states(p, outcome, t, member)
             centre, sd = scales[RHO] * z[1 - member], 1 + given * (scales[ROOT] - 1)
             noise = p.epsilon[step, series]
             if outcome.is_coarse:
-                noise = _noise_in_interval(model, outcome, t, step, member, centre, sd)[0][0]
+                centre += outcome.mapped[step, member, HELD_BACK]
+                noise = _noise_in_interval(model, outcome, t, step, member, centre, sd)
             z[member] += sampled * (centre + sd * noise)
             p.deviation[step, series] += scales[SIGMA + member] * z[member]
             given = seen + sampled
@@ -236,16 +213,20 @@ def _member_backward(
         lanes(0.0),
     )
     if outcome.is_coarse:
-        mapped, low, high = _noise_in_interval(model, outcome, t, step, member, rho * other, sd)
-        value, log_slope, by_noise, by_low, by_high, log_by_noise, log_by_low, log_by_high = mapped
-        low_bar = (noise_bar * by_low + sampled * log_by_low) / sd
-        high_bar = (noise_bar * by_high + sampled * log_by_high) / sd
+        kept, inverse_sd = outcome.mapped[step, member], 1 + given * (scales[INVERSE_ROOT] - 1)
+        value, log_slope, by_noise, log_by_noise = kept[0], kept[1], kept[2], kept[5]
+        low, high = kept[LOW], kept[HIGH]
+        low_bar = (noise_bar * kept[3] + sampled * kept[6]) * inverse_sd
+        high_bar = (noise_bar * kept[4] + sampled * kept[7]) * inverse_sd
         noise_bar, log_jacobian = noise_bar * by_noise + sampled * log_by_noise, sampled * log_slope
         stretch = low_bar * low + high_bar * high
         sd_bar = centre_bar * value - stretch
         shift += low_bar + high_bar
         centre_bar -= low_bar + high_bar
-        log_sigma_bar -= (low_bar + high_bar) * rho * other + stretch * sd
+        log_sigma_bar -= (low_bar + high_bar) * (rho * other + kept[HELD_BACK]) + stretch * sd
+        held_bar = centre_bar * kept[HELD_BACK_SLOPE]
+        push_bar += held_bar * scales[INVERSE_SIGMA + member]
+        log_sigma_bar -= held_bar * kept[PUSH]
         if len(outcome.cuts):
             outcome.known[t, member] = low_bar * scales[INVERSE_SIGMA + member]
             outcome.known[t, 2 + member] = high_bar * scales[INVERSE_SIGMA + member]

@@ -94,7 +94,7 @@ def test_a_lone_row_needs_no_predictor_of_rho():
         (["y ~ (1 | p | person) + (1 | p | site)"], "own ID"),
         (["y ~ (1 | dyad)", "tau_mu ~ w"], "differs between partners"),
         (["y ~ lag(y) + (1 | person)", "tau_mu ~ x"], "no latent mean"),
-        (["y ~ lag(y):lag(partner(y))"], "within\\(lag\\(y\\)\\)"),
+        (["y ~ lag(y):lag(partner(y))"], "Remove that interaction"),
         (["y ~ (1 | p | person)", "sigma ~ between(y) + (1 | p | person)"], "say the same again"),
     ],
 )

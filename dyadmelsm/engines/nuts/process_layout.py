@@ -11,7 +11,7 @@ from dyadmelsm.kernels import carry_over, fields
 from dyadmelsm.kernels.lanes import WIDTH
 from dyadmelsm.kernels.records import Scratch
 from dyadmelsm.kernels.stationary import DOUBLINGS
-from dyadmelsm.kernels.unseen import SCALES
+from dyadmelsm.kernels.unseen import MAPPED, SCALES
 
 
 def process_record(rows: RowsLayout, crossed: bool) -> tuple[fields.ProcessRecord, Integers]:
@@ -116,6 +116,7 @@ def _outcome_record(rows: RowsLayout, k: int, crossed: bool) -> fields.OutcomeRe
         is_logistic=family.link == "logit",
         **dict.fromkeys(("z", "forecast"), Scratch((longest, 2))),
         scales=Scratch((longest if varies else 1, SCALES)),
+        mapped=Scratch((longest, 2, MAPPED)),
         z_bar=Scratch((longest if linked else 0, 3)),
         **answer_fields(design, k, rows.seats),
     )
