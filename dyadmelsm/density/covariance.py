@@ -8,7 +8,7 @@ import numpy as np
 from dyadmelsm._util.arrays import Floats
 from dyadmelsm.density.coupling import reported_matrix
 from dyadmelsm.design.design import CorrelationFactor, Design, Grouping
-from dyadmelsm.design.priors.resolve import Priors
+from dyadmelsm.design.priors.resolve import Priors, huang_wand_matrices
 from dyadmelsm.probability.links import Array, inverse_link
 
 type FactorRoots = Callable[[CorrelationFactor], Array]
@@ -21,6 +21,18 @@ def root_from_partials(theta: Array, factor: CorrelationFactor, xp: Any = np) ->
     partials = xp.tanh(theta[..., places]) * (places >= 0)
     before = np.triu(np.ones(places.shape), 1)
     return (partials + np.eye(factor.size)) * xp.exp(0.5 * xp.log1p(-(partials**2)) @ before)
+
+
+def roots_at(design: Design, priors: Priors, theta: Array, xp: Any = np) -> FactorRoots:
+    """Each matrix's Cholesky factor, from the numbers that its prior is sampled in."""
+    matrices = huang_wand_matrices(design, priors)
+
+    def root(factor: CorrelationFactor) -> Array:
+        if prior := matrices.get(factor.partials):
+            return prior.root(theta[..., factor.free], xp)
+        return root_from_partials(theta, factor, xp)
+
+    return root
 
 
 def correlation_root(grouping: Grouping, theta: Array, roots: FactorRoots, xp: Any) -> Array:

@@ -7,12 +7,11 @@ import numpy as np
 
 from dyadmelsm._util.arrays import Floats
 from dyadmelsm.density.coupling import shrink_until_possible, whitened
-from dyadmelsm.density.covariance import covariance, reported, root_from_partials
+from dyadmelsm.density.covariance import covariance, reported, roots_at
 from dyadmelsm.design.design import Design
-from dyadmelsm.design.priors.resolve import Priors, huang_wand_factors, partial_shapes
+from dyadmelsm.design.priors.resolve import Priors, huang_wand_matrices, separate_priors
 from dyadmelsm.design.priors.stated import keys_of, without_spaces
 from dyadmelsm.errors import FormulaError, listing, suggestion
-from dyadmelsm.probability.huang_wand import draw_roots, partial_correlations
 from dyadmelsm.probability.links import link
 from dyadmelsm.probability.parameters import Parameter
 
@@ -23,9 +22,10 @@ def draw_parameters(design: Design, priors: Priors, n: int, rng: np.random.Gener
     quantiles: dict[object, Floats] = {}
     combined = np.empty((design.n_free, n))
     with np.errstate(over="ignore", invalid="ignore", divide="ignore"):
-        for j, (prior, shape) in enumerate(
-            zip(priors.each, partial_shapes(design, priors), strict=True)
-        ):
+        for partials, matrix in huang_wand_matrices(design, priors).items():
+            combined[[place for place in partials if place >= 0]] = matrix.draw((n,), rng).T
+        for j, shape in separate_priors(design, priors).items():
+            prior = priors.each[j]
             key = (shape.name, *shape.args.values(), prior.link)
             if key not in quantiles:
                 frozen = shape.frozen()
@@ -33,13 +33,9 @@ def draw_parameters(design: Design, priors: Priors, n: int, rng: np.random.Gener
                 quantiles[key] = link(prior.link, frozen.ppf(low + shares * (high - low)), np)
             combined[j] = rng.permutation(quantiles[key])
         theta = np.linalg.solve(priors.weights, combined).T
-        for factor, nu in huang_wand_factors(design, priors).items():
-            partials = partial_correlations(draw_roots(factor.size, nu, (n,), rng))
-            places = np.array(factor.partials)
-            theta[:, places[places >= 0]] = np.arctanh(partials[:, places >= 0])
         if design.coupling:
             shrink_until_possible(design.coupling, theta)
-        return reported(design, priors, theta, lambda f: root_from_partials(theta, f), np)
+        return reported(design, priors, theta, roots_at(design, priors, theta), np)
 
 
 def named_values(design: Design, given: Mapping[str, float]) -> dict[str, float]:

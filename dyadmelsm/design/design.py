@@ -152,12 +152,16 @@ class CorrelationFactor:
 
     Exchangeable members have one factor for their sums and one for their differences. `partials`
     are the parameters whose places hold R's partial correlations while sampling, row by row,
-    with -1 for one that is 0.
+    with -1 for one that is 0. Under the default prior they hold `HuangWand`'s numbers instead.
     """
 
     size: int
     partials: tuple[int, ...]
     loadings: tuple[Loading, ...]
+
+    @property
+    def free(self) -> list[int]:
+        return [place for place in self.partials if place >= 0]
 
 
 @dataclass(frozen=True, eq=False)

@@ -8,6 +8,7 @@ from dyadmelsm.kernels.hyper import tanh
 from dyadmelsm.kernels.lanes import WIDTH, total
 from dyadmelsm.kernels.records import Floats1
 from dyadmelsm.kernels.triangular import (
+    clear,
     clear_all,
     factorise,
     invert_from_root,
@@ -18,7 +19,7 @@ from dyadmelsm.kernels.triangular import (
 
 
 @kernel
-def _add_factor(g: GroupingRecord, f: CorrelationRecord, h: Hyper) -> None:
+def _root_from_partials(f: CorrelationRecord, h: Hyper) -> None:
     place = 0
     for i in range(len(f.root)):
         left = 1.0
@@ -30,6 +31,83 @@ def _add_factor(g: GroupingRecord, f: CorrelationRecord, h: Hyper) -> None:
             f.root_slope[i, j] = left * (1 - partial * partial)
             left *= math.sqrt(1 - partial * partial)
         f.root[i, i] = left
+
+
+@kernel
+def _partials_backward(f: CorrelationRecord, h: Hyper) -> None:
+    for i in range(1, len(f.root)):
+        later = f.root_bar[i, i] * f.root[i, i]
+        for j in range(i - 1, -1, -1):
+            place = f.partials[i * (i - 1) // 2 + j]
+            if place >= 0:
+                flow = f.root_bar[i, j] * f.root_slope[i, j]
+                h.theta_bar[place] += flow - f.root_slope[j, i] * later
+            later += f.root_bar[i, j] * f.root[i, j]
+
+
+@kernel
+def _root_from_slopes(f: CorrelationRecord, h: Hyper) -> None:
+    """As `HuangWand.root`."""
+    place = 0
+    for i in range(len(f.root)):
+        row = f.root[i]
+        clear(row)
+        row[i] = 1.0
+        for j in range(i):
+            growth = math.exp(h.theta[f.partials[place]]) if f.partials[place] >= 0 else 1.0
+            place += 1
+            f.root_slope[i, j] = slope = 0.5 * (growth - 1 / growth)
+            for p in range(j + 1):
+                row[p] += slope * f.lengths[j] * f.root[j, p]
+        square = 0.0
+        for p in range(i + 1):
+            square += row[p] * row[p]
+        f.lengths[i] = math.sqrt(square)
+        for p in range(i + 1):
+            row[p] *= 1 / f.lengths[i]
+
+
+@kernel
+def matrix_priors(g: GroupingRecord) -> float:
+    """The log density of the slopes, of the matrices with Huang and Wand's prior."""
+    result = 0.0
+    for n in range(len(g.factors)):
+        f = g.factors[n]
+        for j in range(len(f.powers)):
+            spread = 1.0
+            for i in range(j + 1, len(f.root)):
+                spread += f.root_slope[i, j] * f.root_slope[i, j]
+            result -= f.powers[j] * math.log(spread)
+            f.shrinkage[j] = 2 * f.powers[j] / spread
+    return result
+
+
+@kernel
+def _slopes_backward(f: CorrelationRecord, h: Hyper) -> None:
+    for i in range(len(f.root)):
+        along = 0.0
+        for p in range(i + 1):
+            along += f.root_bar[i, p] * f.root[i, p]
+        for p in range(i + 1):
+            f.root_bar[i, p] = (f.root_bar[i, p] - along * f.root[i, p]) / f.lengths[i]
+    for i in range(len(f.root) - 1, 0, -1):
+        for j in range(i):
+            place, slope, flow = f.partials[i * (i - 1) // 2 + j], f.root_slope[i, j], 0.0
+            for p in range(j + 1):
+                flow += f.root_bar[i, p] * f.root[j, p]
+                f.root_bar[j, p] += slope * f.root_bar[i, p]
+            if place >= 0:
+                flow = flow * f.lengths[j] - f.shrinkage[j] * slope
+                h.theta_bar[place] += flow * math.sqrt(1 + slope * slope)
+
+
+@kernel
+def _add_factor(g: GroupingRecord, f: CorrelationRecord, h: Hyper) -> None:
+    if len(f.powers):
+        _root_from_slopes(f, h)
+    else:
+        _root_from_partials(f, h)
+    for i in range(len(f.root)):
         for j in range(i + 1):
             product = 0.0
             for p in range(j + 1):
@@ -123,32 +201,8 @@ def invert(g: GroupingRecord, h: Hyper) -> float:
 
 
 @kernel
-def matrix_priors(g: GroupingRecord) -> float:
-    """The log of Huang and Wand's density over that of LKJ(1). It starts each `matrix_bar`."""
-    result = 0.0
-    for n in range(len(g.factors)):
-        f = g.factors[n]
-        clear_all(f.matrix_bar)
-        if not len(f.huang_wand):
-            continue
-        size, inverse = len(f.root), f.inverse
-        of_determinant, of_diagonal = f.huang_wand[0] / 2 + size, (f.huang_wand[0] + size - 1) / 2
-        for i in range(size):
-            f.root_inverse[i] = 1 / f.root[i, i]
-        invert_from_root(f.root, f.root_inverse, inverse)
-        for i in range(size):
-            result += 2 * of_determinant * math.log(f.root_inverse[i])
-            result -= of_diagonal * math.log(inverse[i, i])
-            for j in range(size):
-                weight = of_diagonal * inverse[i, j] / inverse[i, i]
-                f.matrix_bar[i, j] -= of_determinant * inverse[i, j]
-                for p in range(size):
-                    f.matrix_bar[j, p] += weight * inverse[i, p]
-    return result
-
-
-@kernel
 def _factor_backward(g: GroupingRecord, f: CorrelationRecord, h: Hyper) -> None:
+    clear_all(f.matrix_bar)
     for a in range(len(f.loadings)):
         log_weight_bar = 0.0
         for b in range(len(f.loadings)):
@@ -159,16 +213,16 @@ def _factor_backward(g: GroupingRecord, f: CorrelationRecord, h: Hyper) -> None:
         share, side = f.loadings[a, 3], f.loadings[a, 4]
         if share >= 0:
             h.theta_bar[share] += log_weight_bar * (side - tanh(h.theta[share])) / 2
-    for i in range(1, len(f.root)):
-        later = 0.0
-        for j in range(i, -1, -1):
-            root_bar = 0.0
+    for i in range(len(f.root)):
+        for j in range(i + 1):
+            flow = 0.0
             for p in range(j, len(f.root)):
-                root_bar += 2 * f.matrix_bar[i, p] * f.root[p, j]
-            place = f.partials[i * (i - 1) // 2 + j] if j < i else -1
-            if place >= 0:
-                h.theta_bar[place] += root_bar * f.root_slope[i, j] - f.root_slope[j, i] * later
-            later += root_bar * f.root[i, j]
+                flow += 2 * f.matrix_bar[i, p] * f.root[p, j]
+            f.root_bar[i, j] = flow
+    if len(f.powers):
+        _slopes_backward(f, h)
+    else:
+        _partials_backward(f, h)
 
 
 @kernel

@@ -46,9 +46,11 @@ class CorrelationRecord(Record):
     root_slope: Floats2
     matrix: Floats2
     matrix_bar: Floats2
-    huang_wand: Floats1  # nu, if the matrix has that prior
-    inverse: Floats2
-    root_inverse: Floats1  # reciprocals of the root's diagonal
+    root_bar: Floats2
+    # Under Huang and Wand's prior, `root_slope` holds each effect's slopes on those before it.
+    powers: Floats1  # of that prior, or none
+    lengths: Floats1  # of the root's rows, before they are scaled to 1
+    shrinkage: Floats1  # minus the prior's slope in each slope on an effect, over that slope
 
 
 class GroupingRecord(Record):

@@ -8,11 +8,9 @@ from dyadmelsm._util.draws import pooled
 from dyadmelsm.analysis.loo.pointwise import log_likelihood, over_chunks
 from dyadmelsm.analysis.loo.psis import smoothed_weights
 from dyadmelsm.analysis.posterior_results import PosteriorResults
-from dyadmelsm.density.covariance import root_from_partials
 from dyadmelsm.design.design import Design
-from dyadmelsm.design.priors.resolve import Priors, huang_wand_factors
+from dyadmelsm.design.priors.resolve import Priors, huang_wand_matrices, separate_priors
 from dyadmelsm.errors import counted, listing
-from dyadmelsm.probability.huang_wand import log_ratio_to_uniform
 from dyadmelsm.probability.links import inverse_link
 
 THRESHOLD = 0.05
@@ -21,15 +19,12 @@ _POWERS = (1 / 1.01, 1.01)
 
 def log_prior(design: Design, priors: Priors, theta: Floats) -> Floats:
     """Of the parameters outside the random effects. Correlations count as whole matrices."""
-    matrices = huang_wand_factors(design, priors)
-    total = np.zeros(len(theta))
-    for factor, nu in matrices.items():
-        total += log_ratio_to_uniform(root_from_partials(theta, factor), factor.size, nu, np)
-    counted_already = {place for factor in matrices for place in factor.partials}
-    for place, values in enumerate(priors.weights @ theta.T):
-        if place not in counted_already:
-            prior = priors.each[place]
-            total += prior.distribution.frozen().logpdf(inverse_link(prior.link, values, np))
+    total, combined = np.zeros(len(theta)), priors.weights @ theta.T
+    for partials, matrix in huang_wand_matrices(design, priors).items():
+        total += matrix.log_density_of_matrix(theta[:, [x for x in partials if x >= 0]])
+    for place in separate_priors(design, priors):
+        prior = priors.each[place]
+        total += prior.distribution.frozen().logpdf(inverse_link(prior.link, combined[place], np))
     return total
 
 

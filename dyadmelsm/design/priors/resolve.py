@@ -1,7 +1,8 @@
 """The priors in force: defaults that scale with the data, the paper's, and the user's.
 
 A sampler moves `theta`, which has one entry in each free parameter's place: a coefficient as it is,
-the log of an SD, the Fisher z of a partial correlation. Prior j is a distribution for
+the log of an SD, the Fisher z of a partial correlation or one of `HuangWand`'s numbers.
+Prior j is a distribution for
 `inverse_link(weights[j] @ theta)`. The defaults speak of centred predictors, through `weights` for
 coefficients and `bases` for random effects, so shifting or rescaling a variable changes only units.
 """
@@ -15,7 +16,7 @@ import numpy as np
 import pandas as pd
 
 from dyadmelsm._util.arrays import Floats
-from dyadmelsm.design.design import CorrelationFactor, Design, Effect, Grouping
+from dyadmelsm.design.design import Design, Effect, Grouping
 from dyadmelsm.design.matrices import reduced_effects, reduced_fixed, reduced_tau
 from dyadmelsm.design.other_rows import equations
 from dyadmelsm.families.parts import PARTS
@@ -26,6 +27,7 @@ from dyadmelsm.formula.scope import Value
 from dyadmelsm.formula.syntax import parse
 from dyadmelsm.formula.transforms import group_means
 from dyadmelsm.probability.distributions import Distribution
+from dyadmelsm.probability.huang_wand import HuangWand
 
 RANGE_OF_LINK = {"identity": (-inf, inf), "log": (0.0, inf), "atanh": (-1.0, 1.0)}
 DEFAULT = "default"
@@ -128,34 +130,39 @@ def matrix_prior(design: Design) -> Distribution:
     return Distribution.of("HuangWand", nu=4)
 
 
-def huang_wand_factors(design: Design, priors: Priors) -> dict[CorrelationFactor, float]:
-    """The matrices with that prior, and its nu. One that both members share is listed once."""
-    found: dict[tuple[int, ...], tuple[CorrelationFactor, float]] = {}
+def huang_wand_matrices(design: Design, priors: Priors) -> dict[tuple[int, ...], HuangWand]:
+    """Those of three effects or more that have this prior, by their `CorrelationFactor.partials`."""
+    found = {}
     for factor in (factor for grouping in design.groupings for factor in grouping.factors):
-        if max(factor.partials, default=-1) >= 0 and factor.size > 2:
-            prior = priors.each[max(factor.partials)].distribution
+        if factor.size > 2 and factor.free:
+            prior, is_free = (
+                priors.each[factor.free[0]].distribution,
+                np.array(factor.partials) >= 0,
+            )
             if prior.name == "HuangWand":
-                found.setdefault(factor.partials, (factor, prior.args["nu"]))
-    return dict(found.values())
+                rows, columns = (x[is_free] for x in np.tril_indices(factor.size, -1))
+                found[factor.partials] = HuangWand(prior.args["nu"], factor.size, rows, columns)
+    return found
 
 
-def partial_shapes(design: Design, priors: Priors) -> list[Distribution]:
-    """Each prior as one of a single number: LKJ is a symmetric beta on each partial correlation.
+def separate_priors(design: Design, priors: Priors) -> dict[int, Distribution]:
+    """By place, those of a single number: all but `huang_wand_matrices`.
 
-    Those of `huang_wand_factors` get LKJ(1), which their own density then multiplies.
+    LKJ is a symmetric beta on each partial correlation.
     """
     single = [
         Distribution.of("LKJ", eta=own.args["nu"] / 2) if own.name == "HuangWand" else own
         for own in (prior.distribution for prior in priors.each)
     ]
-    found = list(single)
-    multiplied = {factor.partials for factor in huang_wand_factors(design, priors)}
+    found, matrices = dict(enumerate(single)), huang_wand_matrices(design, priors)
     for factor in (factor for grouping in design.groupings for factor in grouping.factors):
         columns = np.tril_indices(factor.size, -1)[1]
         for place, column in zip(factor.partials, columns, strict=True):
-            if place >= 0:
-                eta = 1 if factor.partials in multiplied else single[place].args["eta"]
-                found[place] = Distribution.of("LKJ", eta=eta + (factor.size - 2 - column) / 2)
+            if factor.partials in matrices:
+                found.pop(place, None)
+            elif place >= 0:
+                eta = single[place].args["eta"] + (factor.size - 2 - column) / 2
+                found[place] = Distribution.of("LKJ", eta=eta)
     return found
 
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from dyadmelsm._util.arrays import Floats
 from dyadmelsm.design.design import CorrelationFactor, Design, Grouping, kind_of
-from dyadmelsm.design.priors.resolve import Priors, huang_wand_factors
+from dyadmelsm.design.priors.resolve import Priors, huang_wand_matrices
 from dyadmelsm.engines.nuts.batches import Batches
 from dyadmelsm.engines.nuts.rows_layout import padded
 from dyadmelsm.kernels import fields
@@ -15,7 +15,7 @@ from dyadmelsm.kernels.lanes import WIDTH
 from dyadmelsm.kernels.records import Scratch
 
 
-def _factor_record(factor: CorrelationFactor, nu: float | None) -> fields.CorrelationRecord:
+def _factor_record(factor: CorrelationFactor, powers: Floats | None) -> fields.CorrelationRecord:
     square = Scratch((factor.size, factor.size))
     return fields.CorrelationRecord(
         partials=factor.partials,
@@ -24,9 +24,9 @@ def _factor_record(factor: CorrelationFactor, nu: float | None) -> fields.Correl
             for x in factor.loadings
         ],
         weight=Scratch(len(factor.loadings)),
-        **dict.fromkeys(("root", "root_slope", "matrix", "matrix_bar", "inverse"), square),
-        huang_wand=[nu] if nu else [],
-        root_inverse=Scratch(factor.size),
+        **dict.fromkeys(("root", "root_slope", "matrix", "matrix_bar", "root_bar"), square),
+        powers=[] if powers is None else powers,
+        **dict.fromkeys(("lengths", "shrinkage"), Scratch(factor.size)),
     )
 
 
@@ -62,7 +62,14 @@ def grouping_record(
     moves = [np.column_stack(move) for part in transfers for move in part]
     moved = np.vstack([np.empty((0, 3)), *moves])
     location, is_unit = len(scaled_by), grouping is design.groupings[0]
-    matrices = huang_wand_factors(design, priors)
+    matrices, factors, met = huang_wand_matrices(design, priors), [], set()
+    for factor in grouping.factors:
+        # A matrix that both members share has its prior once.
+        prior = matrices.get(factor.partials)
+        factors.append(
+            _factor_record(factor, prior and prior.powers * (factor.partials not in met))
+        )
+        met.add(factor.partials)
     receives = is_unit and len(design.groupings) > 1
 
     def scratch(names: str, *shape: int) -> dict[str, Scratch]:
@@ -76,7 +83,7 @@ def grouping_record(
         location_entries=(entries[:, 0] < location).sum(),
         location_pairs=(column[a] < location).sum(),
         place=batches.place(np.arange(len(grouping.levels))[:, None], np.arange(k), k).ravel(),
-        factors=[_factor_record(factor, matrices.get(factor)) for factor in grouping.factors],
+        factors=factors,
         predicted=padded([(e, len(levels), *levels) for e, *levels in grouping.predicted]),
         **scratch("Omega_free T T_bar levels_root", k, k),
         **scratch("T_scale levels_inverse weights", k),

@@ -6,7 +6,7 @@ import numpy as np
 
 from dyadmelsm._util.arrays import Floats
 from dyadmelsm.design.design import Design
-from dyadmelsm.design.priors.resolve import Priors, partial_shapes
+from dyadmelsm.design.priors.resolve import Priors, separate_priors
 from dyadmelsm.kernels import hyper
 from dyadmelsm.kernels.fields import Hyper
 from dyadmelsm.kernels.lanes import WIDTH
@@ -19,12 +19,15 @@ _LINKS = {"identity": hyper.IDENTITY, "log": hyper.LOG, "atanh": hyper.ATANH}
 # An SD is sampled as unit * softplus(y): on the log scale near zero, where its posterior may end,
 # and on its own scale above. The unit is set so that the pilot's SD lies at this y.
 _SD_POINT = 1.0
+# As a power of 1 - tanh², this is cosh: the Jacobian of a slope in Huang and Wand's prior.
+_OF_SLOPE = Distribution.of("LKJ", eta=-0.5)
 
 
 def hyper_record(design: Design, priors: Priors, whitened_effects: int) -> Hyper:
     n, size = design.n_free, design.n_free + whitened_effects
     blocks = -(-size // WIDTH)
-    families = [_family(distribution) for distribution in partial_shapes(design, priors)]
+    separate = separate_priors(design, priors)
+    families = [_family(separate.get(j, _OF_SLOPE)) for j in range(n)]
     transforms, limits, start, slopes = zip(
         *(_transform(design, priors, j) for j in range(n)), strict=True
     )

@@ -6,7 +6,7 @@ from copy import copy
 import numpy as np
 
 from dyadmelsm._util.arrays import Floats
-from dyadmelsm.density.covariance import reported, root_from_partials
+from dyadmelsm.density.covariance import reported, roots_at
 from dyadmelsm.design.design import Design
 from dyadmelsm.design.priors.joint import system_of
 from dyadmelsm.design.priors.resolve import Priors
@@ -86,7 +86,7 @@ class Posterior:
         sampled = sampled if in_place else sampled.copy()
         theta = sampled[..., : self.design.n_free]
         values = reported(
-            self.design, self.priors, theta, lambda f: root_from_partials(theta, f), np
+            self.design, self.priors, theta, roots_at(self.design, self.priors, theta), np
         )
         effects = []
         for number, (grouping, basis) in enumerate(

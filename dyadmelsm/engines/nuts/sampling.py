@@ -23,7 +23,9 @@ def is_sparse(design: Design) -> bool:
     per_person = sum(effect.member in (None, 0) for effect in effects) / len(design.outcomes)
     rows = np.unique(design.index.person, return_counts=True)[1]
     few_levels = any(g.effects and len(g.levels) < 20 for g in design.groupings)
-    families = [outcome.family for outcome in design.outcomes]
+    # A rating's sampled latent values are about standard normal, and need no special care.
+    filled = design.joint is not None and design.joint.fills_answers
+    families = [x.family for x in design.outcomes if not (filled and x.family.is_numeric)]
     latent = any(family.is_coarse or isinstance(family, LaggedCounts) for family in families)
     return bool(np.quantile(rows, 0.1) < 4 * per_person) or few_levels or latent
 

@@ -20,11 +20,11 @@ from dyadmelsm.density.simulation import walk
 from dyadmelsm.design.design import CorrelationFactor, Design, Outcome
 from dyadmelsm.design.other_rows import equations
 from dyadmelsm.design.priors.joint import system_of
-from dyadmelsm.design.priors.resolve import Priors, huang_wand_factors, partial_shapes
+from dyadmelsm.design.priors.resolve import Priors, huang_wand_matrices, separate_priors
 from dyadmelsm.design.variables import answer_grid, identifier, variables
 from dyadmelsm.families.base import Predicted
 from dyadmelsm.families.lagged_counts import LaggedCounts
-from dyadmelsm.probability.huang_wand import draw_roots, log_ratio_to_uniform
+from dyadmelsm.probability.huang_wand import HuangWand
 from dyadmelsm.probability.intervals import into_interval
 from dyadmelsm.probability.links import link
 
@@ -118,33 +118,34 @@ def deviation_unit(outcome: Outcome) -> float:
     return outcome.family.unit(outcome.values[~np.isnan(outcome.values)])
 
 
-def _is_whole(factor: CorrelationFactor) -> bool:
-    """Whether it is an LKJ matrix. One with partial correlations fixed at 0 gets a Beta for each other."""
-    return bool(factor.partials) and min(factor.partials) >= 0
-
-
 def prior_groups(design: Design, priors: Priors) -> dict[str, list[int]]:
     """The places in theta of each free variable; the correlation matrices' are left out."""
-    shapes = partial_shapes(design, priors)
-    partials = {place for whole in matrix_names(design) for place in whole}
+    partials = {place for whole in matrix_names(design, priors) for place in whole}
     groups: dict[str, list[int]] = {}
-    for place, prior in enumerate(priors.each):
+    for place, distribution in separate_priors(design, priors).items():
         if place not in partials:
-            parameter = design.parameters[place]
-            name = f"{parameter.part}_{parameter.kind}_{prior.link}_{shapes[place].name}"
+            parameter, link_name = design.parameters[place], priors.each[place].link
+            name = f"{parameter.part}_{parameter.kind}_{link_name}_{distribution.name}"
             groups.setdefault(identifier(name).replace("_identity", "").lower(), []).append(place)
     return groups
 
 
-def matrix_names(design: Design) -> dict[tuple[int, ...], str]:
-    """The free variable of each correlation matrix, by its partials; exchangeable members share."""
-    factors = [factor for g in design.groupings for factor in g.factors if _is_whole(factor)]
-    distinct = dict.fromkeys(factor.partials for factor in factors)
-    return {partials: f"cor_root_{n}" for n, partials in enumerate(distinct, start=1)}
+def matrix_names(design: Design, priors: Priors) -> dict[tuple[int, ...], str]:
+    """The free variable of each correlation matrix, by its partials; exchangeable members share.
+
+    An LKJ matrix with partial correlations fixed at 0 has none, but a Beta for each other one.
+    """
+    slopes = huang_wand_matrices(design, priors)
+    every = dict.fromkeys(factor.partials for g in design.groupings for factor in g.factors)
+    distinct = [x for x in every if x in slopes or min(x, default=-1) >= 0]
+    return {
+        partials: f"cor_{'slopes' if partials in slopes else 'root'}_{n}"
+        for n, partials in enumerate(distinct, start=1)
+    }
 
 
 def _theta(model: pm.Model, design: Design, priors: Priors) -> Any:
-    combined, shapes = pt.zeros(design.n_free), partial_shapes(design, priors)
+    combined, shapes = pt.zeros(design.n_free), separate_priors(design, priors)
     for name, places in prior_groups(design, priors).items():
         each = [priors.each[place] for place in places]
         kind, dim = shapes[places[0]].name, f"{name}_name"
@@ -172,49 +173,36 @@ def _finite(values: np.ndarray, sigma: Any) -> np.ndarray | None:
 
 
 def _roots(design: Design, priors: Priors, theta: Any) -> dict[CorrelationFactor, Any]:
-    names = matrix_names(design)
+    names, slopes = matrix_names(design, priors), huang_wand_matrices(design, priors)
     drawn: dict[tuple[int, ...], Any] = {(): np.ones((1, 1))}
     factors = [factor for grouping in design.groupings for factor in grouping.factors]
-    huang_wand, shapes = huang_wand_factors(design, priors), partial_shapes(design, priors)
     for factor in factors:
         if factor.partials in drawn:
             continue
-        nu, transform = huang_wand.get(factor), _CholeskyCorr(n=factor.size)
-        if not _is_whole(factor):
-            root = root_from_partials(theta, factor, pt)
-            if nu:
-                pm.Potential(
-                    f"cor_prior_{len(drawn)}", log_ratio_to_uniform(root, factor.size, nu, pt)
-                )
-        elif nu:
-            root = _huang_wand(names[factor.partials], factor.size, nu, transform)
-        else:
+        if prior := slopes.get(factor.partials):
+            root = prior.root(_huang_wand(names[factor.partials], prior), pt)
+        elif factor.partials in names:
             # The last partial correlation has the matrix's own shape.
-            eta = shapes[factor.partials[-1]].args["eta"]
+            eta = separate_priors(design, priors)[factor.partials[-1]].args["eta"]
+            transform = _CholeskyCorr(n=factor.size)
             root = pm.LKJCorr(
                 names[factor.partials], n=factor.size, eta=eta, default_transform=transform
             )
+        else:
+            root = root_from_partials(theta, factor, pt)
         drawn[factor.partials] = root
     return {factor: drawn[factor.partials] for factor in factors}
 
 
-def _huang_wand(name: str, n: int, nu: float, transform: Any) -> Any:
-    """A Cholesky factor, as `pm.LKJCorr` gives. The identity stands among its parameters for its shape."""
-
-    def logp(root: Any, _: Any) -> Any:
-        return pm.logp(pm.LKJCorr.dist(n=n, eta=1), root) + log_ratio_to_uniform(root, n, nu, pt)
-
-    def random(_: Any, rng: np.random.Generator, size: Any) -> np.ndarray:
-        return draw_roots(n, nu, tuple(size or ()), rng)
-
+def _huang_wand(name: str, prior: HuangWand) -> Any:
+    """The zeros stand among its parameters only to give it a shape."""
     return pm.CustomDist(
         name,
-        np.eye(n),
-        logp=logp,
-        random=random,
-        support_point=lambda root, size, identity: identity,
-        signature="(n,n)->(n,n)",
-        default_transform=transform,
+        np.zeros(len(prior.rows)),
+        logp=lambda numbers, _: prior.log_density(numbers, pt),
+        random=lambda _, rng, size: prior.draw(tuple(size or ()), rng),
+        support_point=lambda numbers, size, zeros: zeros,
+        signature="(n)->(n)",
     )
 
 

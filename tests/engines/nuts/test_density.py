@@ -10,7 +10,7 @@ from scipy.special import expit, logsumexp
 from support import couples, model
 
 import dyadmelsm as dm
-from dyadmelsm.density.covariance import correlation_root, level_scales, root_from_partials
+from dyadmelsm.density.covariance import correlation_root, level_scales, roots_at
 from dyadmelsm.density.predictors import log_density, predicted
 from dyadmelsm.density.process import completed
 from dyadmelsm.design.variables import identifier
@@ -96,18 +96,17 @@ def free_values(built, posterior, x):
     sampled = posterior.sampled(x)
     theta = sampled[: design.n_free]
     values, effects = posterior.as_reported(sampled)
-    point = {}
+    point, roots = {}, roots_at(design, priors, theta)
     for name, places in prior_groups(design, priors).items():
         first = priors.each[places[0]]
         natural = inverse_link(first.link, (priors.weights @ theta)[places], np)
         point[name] = (natural + 1) / 2 if name.endswith("lkj") else natural
     for number, grouping in enumerate(design.groupings):
-        for factor in (
-            factor for factor in grouping.factors if factor.partials in matrix_names(design)
-        ):
-            point[matrix_names(design)[factor.partials]] = root_from_partials(theta, factor)
+        for factor in grouping.factors:
+            if name := matrix_names(design, priors).get(factor.partials):
+                point[name] = theta[factor.free] if "slopes" in name else roots(factor)
         if grouping.effects:
-            root = correlation_root(grouping, theta, lambda f: root_from_partials(theta, f), np)
+            root = correlation_root(grouping, theta, roots, np)
             sd = np.exp(theta[[e.sd for e in grouping.effects]]) * level_scales(
                 design, grouping, values, np
             )
