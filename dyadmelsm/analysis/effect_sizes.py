@@ -46,11 +46,17 @@ def icc_by_person(
 ) -> tuple[list[str], Floats]:
     """Labels, and draws of the variance between over that plus the person's own variance within."""
     labels, shares = [], []
+    # What differs between a person's days is variance within the person.
+    lasting, passing = (
+        {f"level {e.group}" for g in design.groupings if g.steady == steady for e in g.effects}
+        for steady in (True, False)
+    )
     for part in in_chunks(design, len(values), by_couple=True):
         own = part.design
         within = predicted(own, values, part.effects(effects)).sigma ** 2 * _tails(design, values)
         rows = row_variances(own, values)
-        between = sum(x for name, x in rows.items() if name.startswith("level"))
+        between = sum(x for name, x in rows.items() if name in lasting)
+        within = within + sum(rows[name] for name in passing if name in rows)
         persons, person = np.unique(own.index.person, return_inverse=True)
         add_up = np.equal.outer(person, np.arange(len(persons)))
         shares.append(between @ add_up / ((between + within + rows["carried"]) @ add_up))

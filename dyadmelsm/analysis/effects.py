@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from dyadmelsm._util.arrays import Floats, Integers, Mask
+from dyadmelsm._util.arrays import Floats, Integers, Mask, nests
 from dyadmelsm._util.draws import describe_draws
 from dyadmelsm.analysis.pooled_draws import PooledDraws
 from dyadmelsm.density.process import Process
@@ -143,4 +143,9 @@ def _labels(
         if of_couple and effect.member is not None:
             names = [design.index.person_label(2 * level + effect.member) for level in levels]
             labels["level"] = labels["person"] = names
+        elif effect.member is not None and nests(grouping.level, design.index.dyad):
+            # A person's day is held as the couple's, with an effect for each member.
+            dyad = design.by_level(grouping, None, design.index.dyad)[levels].astype(int)
+            labels["dyad"] = design.index.dyads[dyad].astype(object)
+            labels["person"] = design.index.person_labels(2 * dyad + effect.member)
     return pd.DataFrame({**labels, "part": effect.part, "term": effect.column.label})

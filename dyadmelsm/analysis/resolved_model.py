@@ -135,6 +135,15 @@ class ResolvedModel:
         return " ".join(filter(None, map(separation, equations(self.design))))
 
     @cached_property
+    def unmodelled(self) -> list[str]:
+        """Variation in the data that the model has no term for, each with its remedy."""
+        from dyadmelsm.analysis.unmodelled import unmodelled_variation
+
+        if self.design.has_several_outcomes:
+            return under_outcomes({own.design.outcome.name: own.unmodelled for own in self.each})
+        return unmodelled_variation(self.design) if self.spec.rules > 1 else []
+
+    @cached_property
     def remarks(self) -> list[str]:
         """What the data hold that this model cannot do justice to."""
         from dyadmelsm.analysis.interdependence import negative_dependence
@@ -142,4 +151,5 @@ class ResolvedModel:
         if self.design.has_several_outcomes:
             return under_outcomes({own.design.outcome.name: own.remarks for own in self.each})
 
-        return [text for text in (self.separation, negative_dependence(self.design)) if text]
+        found = (self.separation, negative_dependence(self.design), *self.unmodelled)
+        return [text for text in found if text]

@@ -5,6 +5,7 @@ import pandas as pd
 
 from dyadmelsm._util.arrays import Floats
 from dyadmelsm._util.draws import describe_draws, p_direction, pooled
+from dyadmelsm.design.day_levels import day_level_notes
 from dyadmelsm.design.design import Design
 from dyadmelsm.design.other_rows import equations
 from dyadmelsm.design.outcome_rules import heap_notes
@@ -80,6 +81,7 @@ def _notes_on_outcome(design: Design) -> list[str]:
         *design.family.wording(design.outcome.name).standing,
         *heap_notes(design),
         *lag_notes(design),
+        *day_level_notes(design),
     ]
 
 

@@ -92,8 +92,8 @@ class Model(Displayed):
         spec = Specification(formula, table, outcome, distinguishable, {}, predictors=predictors)
         design = spec.design()
         self._hold(ResolvedModel.with_priors(spec, design, stated_priors(design, priors)))
-        if self._resolved.separation:
-            warnings.warn(self._resolved.separation, stacklevel=2)
+        for remark in filter(None, (self._resolved.separation, *self._resolved.unmodelled)):
+            warnings.warn(remark, stacklevel=2)
 
     @classmethod
     def _around(cls, resolved: ResolvedModel) -> Self:

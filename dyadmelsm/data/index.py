@@ -138,6 +138,11 @@ class Index:
     def beep(self) -> Integers:
         return self.clock % NIGHT if self.has_beeps else np.ones_like(self.clock)
 
+    def days_of(self, whose: Integers) -> Integers:
+        """A running number for each day of each person or couple."""
+        day = self.day - self.day.min()
+        return np.unique(whose * (day.max() + 1) + day, return_inverse=True)[1]
+
     def take(self, rows: Selection | Mask) -> "Index":
         if rows is EVERY:
             return self

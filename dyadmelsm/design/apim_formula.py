@@ -62,14 +62,21 @@ class _Writer:
         terms = list(dict.fromkeys(part for term in self.mean.terms for part in self._parted(term)))
         brackets = map(self._slopes, self.mean.brackets)
         added, others, note = self._dependence(continuous)
+        of_days = self._days_bracket()
+        notes = [*self._notes(), note]
+        notes += [
+            f"{b.text} is added, or days that differ would pass for carry-over." for b in of_days
+        ]
         mean = replace(
-            self.mean, terms=tuple(self._with_partners(terms)), brackets=(*brackets, *added)
+            self.mean,
+            terms=tuple(self._with_partners(terms)),
+            brackets=(*brackets, *added, *of_days),
         )
         main = f"{self.formula.left} ~ {written(mean)}"
         return Written(
             Formula(main, *self.formula.texts[1:], *others),
             {str(factor): self.kinds[factor] for factor in self.predictors},
-            (*self._notes(), note) if note else tuple(self._notes()),
+            tuple(filter(None, notes)),
             tuple(self._doubts()),
             any(map(self._is_role, self.mean.factors)),
         )
@@ -187,6 +194,19 @@ class _Writer:
             )
         note = "(1 | dyad) is added for the dependence between partners."
         return right_side(parse("(1 | dyad)")).brackets, [], note
+
+    def _days_bracket(self) -> tuple[Bracket, ...]:
+        """With carry-over between prompts, if a day has enough of them to tell the two apart."""
+        index, outcome = self.index, self.formula.outcome
+        lags = [use.lag for f in self.mean.factors for use in uses(f, outcome) if not use.mean]
+        order = max([int(self.mean.ar), *lags])
+        words = {self.scope.key_word(f) for b in self.mean.brackets for f in b.group.factors}
+        if not (index.has_beeps and order) or "day" in words or np.ptp(index.beep) <= order:
+            return ()
+        if index.days_of(index.person).max() < len(index.person_rows):
+            return ()
+        group = "dyad" if is_couples_outcome(evaluate(self.scope, outcome)) else "person"
+        return right_side(parse(f"(1 | {group}:day)")).brackets
 
     def _notes(self) -> Iterator[str]:
         if self.split:

@@ -12,6 +12,7 @@ import numpy as np
 from dyadmelsm._util.arrays import Floats
 from dyadmelsm.design.brackets import Block, Placed
 from dyadmelsm.design.calendar_terms import calendar_rule
+from dyadmelsm.design.day_levels import days_levels
 from dyadmelsm.design.design import Design, Outcome, Predictor, Steps
 from dyadmelsm.design.grid import on_grid
 from dyadmelsm.design.groupings import GroupingBuilder, level_predicts
@@ -191,6 +192,7 @@ class _JointBuilder:
             label: self._values(label) for label, piece in self.pieces.items() if not piece.steady
         }
         on_calendar = {label for label, x in varying.items() if calendar_rule(x, public.index)}
+        of_days = {label for label in varying if days_levels([self.pieces[label].factor])}
         joint = replace(
             public,
             outcomes=tuple(outcomes),
@@ -200,7 +202,7 @@ class _JointBuilder:
             n_free=n_free,
             averages={frozenset([label]): np.full(2, np.nanmean(x)) for label, x in varying.items()}
             | dict(public.averages),
-            moving=frozenset(on_calendar | self.offsets),
+            moving=frozenset(on_calendar | self.offsets | of_days),
             steps=Steps(0, np.empty(0, bool), np.empty(0, bool), self.paired),
             notes=(),
             equations=(),

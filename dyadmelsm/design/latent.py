@@ -12,6 +12,7 @@ import numpy as np
 from dyadmelsm._util.arrays import Floats, Mask, nests
 from dyadmelsm.data.index import Index
 from dyadmelsm.design.calendar_terms import calendar_rule, filled, person_means
+from dyadmelsm.design.day_levels import days_levels
 from dyadmelsm.design.outcome_factors import outcome_factors, unknowns_of, uses_any
 from dyadmelsm.errors import FormulaError
 from dyadmelsm.formula.algebra import Term
@@ -22,7 +23,7 @@ from dyadmelsm.formula.outcome import Use, latent_use, uses
 from dyadmelsm.formula.parts import kind_of
 from dyadmelsm.formula.scope import Levels, Scope, Value
 from dyadmelsm.formula.syntax import Node
-from dyadmelsm.formula.transforms import evaluate, is_steady, linear_form
+from dyadmelsm.formula.transforms import PREDICTED_DAYS, evaluate, is_steady, linear_form
 
 
 @dataclass(frozen=True)
@@ -127,10 +128,13 @@ class Planner:
         value = self.factors[factor]
         if value.levels is not None or value.data.ndim > 1 or value.missing.all():
             return None
-        if factor.is_call("offset") or uses_any(factor, self.formula):
+        if factor.is_call("offset") or uses_any(factor, self.formula) or days_levels([factor]):
             return None
         form = linear_form(factor, self.scope.learned)
-        if len({reading.variable for reading in form.weights}) != 1:
+        # A variable that is parted by day has all its levels predicted.
+        by_day = self.scope.learned.get(PREDICTED_DAYS, {})
+        predicted = any(x.level and x.variable in by_day for x in form.weights)
+        if predicted or len({reading.variable for reading in form.weights}) != 1:
             form = LinearForm({Reading(factor): 1.0})
         node = _variable(form)
         if node not in self.variables:

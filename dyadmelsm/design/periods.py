@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from dyadmelsm._util.arrays import Floats, Integers, nests, renumbered
+from dyadmelsm._util.arrays import Floats, nests, renumbered
 from dyadmelsm.data.index import Index
 from dyadmelsm.formula.algebra import Term
 from dyadmelsm.formula.scope import Levels, Scope
@@ -25,23 +25,17 @@ def couples_period(scope: Scope, group: Term, levels: Levels) -> Term | None:
     known = levels.codes >= 0
     if not (index.has_days and known.any()):
         return None
-    codes, days = levels.codes[known], days_of(index.take(known), index.person[known])
+    codes, days = levels.codes[known], index.take(known).days_of(index.person[known])
     return (
         Term.of(parse("dyad"), parse("day")) if nests(codes, days) and nests(days, codes) else None
     )
-
-
-def days_of(index: Index, whose: Integers) -> Integers:
-    """A running number for each day of each person or couple."""
-    day = index.day - index.day.min()
-    return np.unique(whose * (day.max() + 1) + day, return_inverse=True)[1]
 
 
 def through_the_day(values: Floats, index: Index) -> Floats:
     """Where values never change within a person's day, they fill that day's gaps."""
     if not index.has_beeps:
         return values
-    by_day = pd.Series(values).groupby(days_of(index, index.person))
+    by_day = pd.Series(values).groupby(index.days_of(index.person))
     low, high = by_day.transform("min").to_numpy(), by_day.transform("max").to_numpy()
     return values if (low < high).any() else low
 

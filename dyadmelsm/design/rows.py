@@ -12,8 +12,15 @@ from dyadmelsm.data.dyad_data import DyadData
 from dyadmelsm.data.index import Index
 from dyadmelsm.design.calendar_terms import person_means
 from dyadmelsm.design.couples_outcome import is_couples_outcome, of_first_member, repeats
+from dyadmelsm.design.day_levels import (
+    DAY_LEVELS,
+    DayLevels,
+    check_outcome_not_by_day,
+    day_levels,
+    days_levels,
+)
 from dyadmelsm.design.design import Design
-from dyadmelsm.design.latent import Modelled, Planner, with_stand_in
+from dyadmelsm.design.latent import Modelled, Planner, is_conditional, with_stand_in
 from dyadmelsm.design.outcome_factors import check_outcomes, standardised, uses_any
 from dyadmelsm.design.periods import OF_COUPLE, couples_period
 from dyadmelsm.design.real_persons import across_dyads
@@ -117,10 +124,8 @@ def model_rows(
     )
     if formula.equations and not fitted:
         check_outcomes(formula, outcomes, scope)
-    if predictors in PREDICTED and (found := true_means(formulas, scope, predictors == BY_ROLE)):
-        scope.learned.update(found.as_learned())
-    if means := TrueMeans.among(scope.learned):
-        (scope.learned[PREDICTED_LEVELS],) = means.levels(scope, [means.model])
+    check_outcome_not_by_day(formula)
+    _predict_levels(scope, formulas, "observed" if fitted else predictors)
     nodes = dict.fromkeys(factor for each in formulas for factor in each.factors)
     y, *further = outcomes = [value.take(scope.slots) for value in outcomes]
     factors = {node: evaluate(scope, node) for node in nodes}
@@ -212,6 +217,24 @@ def model_rows(
             for name, x in zip(names[1:], further, strict=True)
         ),
     )
+
+
+def _predict_levels(scope: Scope, formulas: list[Formula], predictors: str) -> None:
+    """Of persons and days, where they are not sampled. New rows follow the models already learned."""
+    # The sampler has no latent level for a predictor's day, so fit() predicts those too.
+    by_day = predictors == "latent" and any(
+        days_levels(each.factors) and not is_conditional(each) for each in formulas
+    )
+    predicts = scope.index is not None and (predictors in PREDICTED or by_day)
+    by_role = predictors == BY_ROLE or bool(by_day and scope.index and scope.index.roles)
+    if predicts and (found := true_means(formulas, scope, by_role)):
+        scope.learned.update(found.as_learned())
+    if means := TrueMeans.among(scope.learned):
+        (scope.learned[PREDICTED_LEVELS],) = means.levels(scope, [means.model])
+    if predicts and (of_days := day_levels(formulas, scope, by_role)):
+        scope.learned[DAY_LEVELS] = of_days
+    if days := DayLevels.among(scope.learned):
+        scope.learned.update(days.as_learned(scope, days.model))
 
 
 def _trials(scope: Scope, node: Node) -> Value:

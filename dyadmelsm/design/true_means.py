@@ -195,7 +195,8 @@ class TrueMeans:
         """For each member's answers, the sums of this variable's levels that have a coefficient."""
         inputs = self.inputs
         forms = [f for f in inputs.levels if any(x.variable == variable for x in f.weights)]
-        return [np.array([inputs.weights(form, member) for form in forms]) for member in (0, 1)]
+        members = (0, 1) if forms else ()
+        return [np.array([inputs.weights(form, member) for form in forms]) for member in members]
 
     def missed_variance(self, form: LinearForm) -> float:
         """What a factor's variance lacks, since predicted levels stand in for the true ones."""

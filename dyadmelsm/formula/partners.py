@@ -34,5 +34,5 @@ def _sides(node: Node, flipped: bool) -> set[bool]:
         return {flipped}
     if node.is_call("dyad_mean"):
         return {False, True}
-    args = [arguments(node)["x"]] if node.is_call("C", "bs", "poly") else node.args
+    args = [arguments(node)["x"]] if node.is_call("C", "bs", "poly", *_OUTER) else node.args
     return {side for arg in args for side in _sides(arg, flipped ^ node.is_call("partner"))}

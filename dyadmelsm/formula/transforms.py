@@ -34,6 +34,7 @@ KEY_WORDS = ("dyad", "partner", "person", "day", "beep")
 MAX_COLUMNS = 500
 # Among what a scope has learned: for some variables, the persons' levels to use in place of means.
 PREDICTED_LEVELS = "predicted levels"
+PREDICTED_DAYS = "predicted days"  # the same for each slot's day, around the person's level
 _BLOCK = 32768
 _ELEMENTWISE = ("log", "log1p", "log2", "log10", "exp", "sqrt", "abs", "sin", "cos")
 
@@ -241,14 +242,73 @@ def _levels(scope: Scope, x: Node, observed: Floats) -> Floats:
     return np.where(np.isnan(total), observed, total)
 
 
-def _within(scope: Scope, call: Node, x: Node) -> Value:
+def _within(scope: Scope, call: Node, x: Node, by: Node | None = None) -> Value:
+    if by is not None:
+        return _by_day(scope, call, x, by, _around_day)
     value, own_mean, _ = _person_means(scope, call, x)
     return replace(value, data=np.subtract(value.data, own_mean, out=own_mean))
 
 
-def _between(scope: Scope, call: Node, x: Node) -> Value:
+def _between(scope: Scope, call: Node, x: Node, by: Node | None = None) -> Value:
+    if by is not None:
+        return _by_day(scope, call, x, by, _days_level)
     _, own_mean, means = _person_means(scope, call, x)
     return Value.of_numbers(own_mean - _present(call, means).mean())
+
+
+def is_by_day(node: Node) -> bool:
+    return node.is_call("within", "between") and len(node.args) > 1
+
+
+def around_person(scope: Scope, variable: Node) -> Value:
+    return _within(scope, parse(f"between({variable})"), variable)
+
+
+def _days_level(scope: Scope, variable: Node) -> Value:
+    """As a deviation from the person's."""
+    if variable in (predicted := scope.learned.get(PREDICTED_DAYS, {})):
+        return Value.of_numbers(predicted[variable])
+    grid = scope.grid(variable)
+    days = grid.days_of(grid.person)
+    return Value.of_numbers(group_means(around_person(scope, variable), days)[days])
+
+
+def _around_day(scope: Scope, variable: Node) -> Value:
+    value = around_person(scope, variable)
+    return replace(value, data=value.data - _days_level(scope, variable).data)
+
+
+def _by_day(
+    scope: Scope, call: Node, x: Node, by: Node, part: Callable[[Scope, Node], Value]
+) -> Value:
+    """That part of each variable in x, so that partner() and lag() may stand inside or outside."""
+    grid = scope.grid(call)
+    if scope.key_word(by) != "day":
+        raise FormulaError(f'In "{call}", the second argument can only be day. Write day, or none.')
+    if not grid.has_beeps:
+        raise FormulaError(
+            f'"{call}" needs several prompts a day. Pass beep= or time= to DyadData, or write '
+            f"{call.value}({x})."
+        )
+    numeric(scope, x)
+    total = np.zeros(scope.n_slots)
+    for reading, weight in linear_form(x, scope.learned).weights.items():
+        if not reading.level:
+            lag = reading.lag * (part is _around_day)
+            value = part(scope, reading.variable)
+            data = value.take(grid.earlier_row(lag)).data if lag else value.data
+            total += weight * (_swapped(data) if reading.of_partner else data)
+    return Value.of_numbers(total)
+
+
+def _form_by_day(call: Node, x: LinearForm) -> LinearForm:
+    """Each variable's part is a variable of its own."""
+    each = (
+        LinearForm({replace(reading, variable=parse(f"{call.value}({reading.variable}, day)")): w})
+        for reading, w in x.weights.items()
+        if not reading.level
+    )
+    return sum(each, LinearForm({}))
 
 
 def _dyad_mean(scope: Scope, call: Node, x: Node) -> Value:
@@ -401,6 +461,8 @@ def linear_form(node: Node, learned: Mapping[object, Any]) -> LinearForm:
     """Of a factor that has been evaluated. What is not linear counts as a variable of its own."""
     if node.kind == "number":
         return LinearForm({}, float(node.value))
+    if is_by_day(node):
+        return _form_by_day(node, linear_form(arguments(node)["x"], learned))
     if node.kind == "call" and (rule := _FUNCTIONS[node.value].linear):
         return rule(linear_form(arguments(node)["x"], learned), node, learned.get(node))
     if node.is_operator("()", "+", "-", "*", "/"):

@@ -82,7 +82,7 @@ def test_spellings(text, same):
         (["y ~ x", "sigam ~ x"], 'Did you mean "sigma"'),
         (["y ~ x", "sigma ~ x", "sigma ~ w"], "two formulas"),
         (["y ~ x", "sigma ~ ar(1)"], "Move it"),
-        (["y ~ x", "sigma ~ lag(y)"], "within\\(lag\\(y\\)\\)"),
+        (["y ~ x", "sigma ~ lag(y)"], "center\\(lag\\(y\\)\\)"),
         (["y ~ within(y)"], "predict itself"),
         (["y ~ between(y)"], "predict itself"),
         (["y ~ dyad_mean(y)"], "predict itself"),

@@ -7,6 +7,7 @@ import numpy as np
 
 from dyadmelsm._util.arrays import Floats
 from dyadmelsm.data.dyad_data import DyadData
+from dyadmelsm.design.day_levels import DayLevels
 from dyadmelsm.design.design import Design
 from dyadmelsm.design.matrices import parameter_matrix
 from dyadmelsm.design.specification import Specification
@@ -27,17 +28,28 @@ def level_shifts(spec: Specification, design: Design, values: Floats) -> Floats:
     means, data = true_means_of(design), spec.data
     if means is None or not means.jackknife or not isinstance(data, DyadData):
         return np.zeros((0, len(values)))
+    scope = Remembering.like(Scope.of(data, design.learned))
+    jackknives: list[list[dict[object, object]]] = [
+        [{PREDICTED_LEVELS: levels} for levels in means.levels(scope, means.jackknife)]
+    ]
+    if (days := DayLevels.among(design.learned)) and days.jackknife:
+        jackknives.append([days.as_learned(scope, model) for model in days.jackknife])
+    return np.vstack([_shifts(design, values, scope, each) for each in jackknives])
+
+
+def _shifts(
+    design: Design, values: Floats, scope: Scope, jackknife: list[dict[object, object]]
+) -> Floats:
     parts = {
         part: predictor
         for part, predictor in design.predictors.items()
         if any(is_centred(f) for column in predictor.columns for f in column.term.factors)
     }
     factors = {p.factor for each in parts.values() for c in each.columns for p in c.pieces}
-    scope = Remembering.like(Scope.of(data, design.learned))
     kept = {k: v for k, v in design.learned.items() if not (isinstance(k, Node) and _is_mean(k))}
     moved = []
-    for levels in means.levels(scope, means.jackknife):
-        other = replace(scope, learned=kept | {PREDICTED_LEVELS: levels})
+    for levels in jackknife:
+        other = replace(scope, learned=kept | levels)
         moved.append(
             {
                 factor: evaluate(other, factor).take(scope.slots).take(design.rows)

@@ -140,6 +140,8 @@ class LikelihoodResults(Results):
     @property
     def notes(self) -> list[str]:
         notes = [*self.estimate.notes, *self.diagnostics.notes]
+        if self.method != "GEE":
+            notes += self.model.unmodelled
         if self.spec.stated:
             notes.append(_PRIORS_UNUSED)
         if means := true_means_of(self.design):

@@ -16,7 +16,7 @@ from dyadmelsm.formula.coding import RUN_START, Column, Piece
 from dyadmelsm.formula.formula import MAX_OUTCOMES
 from dyadmelsm.formula.parts import kind_of, outcome_of
 from dyadmelsm.formula.syntax import Node, parse
-from dyadmelsm.formula.transforms import arguments, lag_steps
+from dyadmelsm.formula.transforms import arguments, is_by_day, lag_steps
 from dyadmelsm.probability.parameters import Parameter
 
 PART_NAMES = {name: part.title for name, part in PARTS.items()}
@@ -28,6 +28,7 @@ _QUALIFIERS = {
     "scale": "standardised",
     "dyad_mean": "couple mean",
 }
+_BY_DAY = {"within": "within day", "between": "day's level"}
 
 
 def _parts(node: Node, labels: Mapping[str, str]) -> tuple[str, list[str]]:
@@ -47,6 +48,8 @@ def _parts(node: Node, labels: Mapping[str, str]) -> tuple[str, list[str]]:
         return stem, [*done, f"lag {lag_steps(node)}"]
     if node.value in ("C", "I", "bs", "poly"):
         return stem, done
+    if is_by_day(node):
+        return stem, [*done, _BY_DAY[node.value]]
     return stem, [*done, _QUALIFIERS.get(node.value, node.value)]
 
 

@@ -12,7 +12,7 @@ from typing import Any
 from dyadmelsm.analysis.likelihood.diagnostics import LikelihoodDiagnostics
 from dyadmelsm.data.index import Index
 from dyadmelsm.data.keys import Keys
-from dyadmelsm.design import design, true_means
+from dyadmelsm.design import day_levels, design, true_means
 from dyadmelsm.design.latent import LatentPlan, Modelled
 from dyadmelsm.design.level_moments import LevelModel
 from dyadmelsm.design.priors.resolve import Prior, Priors, Stated
@@ -66,6 +66,8 @@ RECORDS: dict[str, type] = {
     **{f"Family:{name} with lags": family for name, family in WITH_LAGS.items()},
     "TrueMeans": true_means.TrueMeans,
     "TrueMeansInputs": true_means.Inputs,
+    "DayLevels": day_levels.DayLevels,
+    "DayModel": day_levels.DayModel,
     "LinearForm": LinearForm,
     "Reading": Reading,
     "LevelModel": LevelModel,
