@@ -1,6 +1,6 @@
 """Whether the roles need parameters of their own (Kenny, Kashy & Cook, 2006)."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -21,6 +21,7 @@ from dyadmelsm.engines.likelihood.robust import RobustTest
 from dyadmelsm.errors import FormulaError, listing
 from dyadmelsm.formula.algebra import INTERCEPT, Term, written
 from dyadmelsm.formula.formula import Formula
+from dyadmelsm.formula.parts import kind_of
 from dyadmelsm.formula.syntax import parse
 
 _FULL = "distinguishable"
@@ -62,7 +63,8 @@ def by_cross_validation(
     full: PosteriorResults, fit: Callable[[ResolvedModel], PosteriorResults]
 ) -> pd.DataFrame:
 
-    unit = unit_between_persons(full.design)
+    check_has_roles(full.model)
+    unit = full.loo(unit_between_persons(full.design)).unit  # a refusal comes before any refit
 
     def test(smaller: PosteriorResults, larger: PosteriorResults, df: int) -> dict[str, float]:
         own, other = smaller.loo(unit), larger.loo(unit)
@@ -120,24 +122,30 @@ def _table[F: Results](
 
 def _restricted(model: ResolvedModel) -> Iterator[tuple[str, ResolvedModel, str]]:
     """Each block's name, the model with that block equal, and what it is compared with."""
-    terms = model.spec.formula.parts["mu"].terms
 
     def changed(**options: Any) -> ResolvedModel:
         return ResolvedModel.of(replace(model.spec, **options))
 
-    def with_mean(mean: list[Term], **options: Any) -> ResolvedModel:
-        side = replace(model.spec.formula.parts["mu"], terms=tuple(mean))
-        main = f"{model.spec.formula.left} ~ {written(side)}"
-        return changed(formula=Formula(main, *model.spec.formula.texts[1:]), **options)
+    def with_means(
+        rewrite: Callable[[Sequence[Term]], list[Term]], **options: Any
+    ) -> ResolvedModel:
+        formula, means = model.spec.formula, {}
+        for own in formula.each:
+            side = replace(own.parts["mu"], terms=tuple(rewrite(own.parts["mu"].terms)))
+            means[own.texts[0]] = f"{own.left} ~ {written(side)}"
+        return changed(formula=Formula(*(means.get(x, x) for x in formula.texts)), **options)
+
+    def with_role(terms: Sequence[Term]) -> list[Term]:
+        apart = [Term.of(*term.factors, parse("C(partner)")) for term in terms if not term.shared]
+        return [*(replace(term, shared=False) for term in terms), *apart]
 
     yield "overall", changed(distinguishable=False), _FULL
-    slopes = [replace(term, shared=term.shared or term != INTERCEPT) for term in terms]
-    yield "slopes", with_mean(slopes), _FULL
-    yield "means", with_mean([replace(term, shared=True) for term in terms]), "slopes"
+    slopes = with_means(
+        lambda terms: [replace(x, shared=x.shared or x != INTERCEPT) for x in terms]
+    )
+    yield "slopes", slopes, _FULL
+    yield "means", with_means(lambda terms: [replace(x, shared=True) for x in terms]), "slopes"
     # Thresholds belong to a role, so no exchangeable model keeps an ordinal outcome's mean.
-    owned = [(p.kind, p.part) for p in model.design.parameters if p.partner]
-    if not model.design.family.rising and set(owned) - {("coef", "mu")}:
-        role = parse("C(partner)")
-        apart = [Term.of(*term.factors, role) for term in terms if not term.shared]
-        common = [replace(term, shared=False) for term in terms]
-        yield "variances", with_mean([*common, *apart], distinguishable=False), _FULL
+    owned = {(p.kind, kind_of(p.part)) for p in model.design.parameters if p.partner}
+    if not any(x.family.rising for x in model.design.outcomes) and owned - {("coef", "mu")}:
+        yield "variances", with_means(with_role, distinguishable=False), _FULL

@@ -3,7 +3,6 @@
 import numpy as np
 import pandas as pd
 
-from dyadmelsm._util.arrays import Floats
 from dyadmelsm.analysis.resolved_model import ResolvedModel
 from dyadmelsm.analysis.results import Results
 from dyadmelsm.design.design import Design
@@ -11,7 +10,7 @@ from dyadmelsm.design.matrices import reduced_fixed
 from dyadmelsm.design.outcome_rules import HEAP_THAT_MOVES_MEANS, exact_heaps
 from dyadmelsm.design.priors.resolve import Priors, Stated
 from dyadmelsm.design.priors.stated import USER
-from dyadmelsm.errors import FormulaError
+from dyadmelsm.errors import FormulaError, listing
 from dyadmelsm.probability.distributions import Distribution
 
 # So wide, a prior from the same data adds at most 1% to the posterior's precision.
@@ -26,12 +25,28 @@ def informed_by(model: ResolvedModel, earlier: Results, sd: float | None) -> dic
         raise ValueError(
             "That fit has not converged, so it cannot inform priors. See its diagnostics."
         )
-    _check_same_meaning(model.design, earlier.design)
-    informed = informed_priors(
-        model.design, model.priors, earlier.design, earlier.priors, earlier.draws.values, sd
-    )
+    pairs, informed = _same_outcomes(model, earlier), {}
+    same = any(shares_answers(own.design, theirs.design) for own, theirs in pairs)
+    for own, theirs in pairs:
+        _check_same_meaning(own.design, theirs.design)
+        names = dict(zip(own.design.names, own.design.qualified or own.design.names, strict=True))
+        informed |= {names[k]: x for k, x in _informed_priors(own, theirs, same, sd).items()}
     stated = model.spec.stated
     return {**stated, **informed, **{k: v for k, v in stated.items() if v.source == USER}}
+
+
+def _same_outcomes(model: ResolvedModel, earlier: Results) -> list[tuple[ResolvedModel, Results]]:
+    """Each outcome that both have, in the one and in the other."""
+    ours, theirs = (
+        {f"a {x.design.family.name} model of {x.design.outcome.name}": x for x in model.each},
+        {f"a {x.design.family.name} model of {x.design.outcome.name}": x for x in earlier.each},
+    )
+    if not (both := [(ours[name], theirs[name]) for name in ours if name in theirs]):
+        raise FormulaError(
+            f"The earlier fit is {listing(theirs, 8)}, so its coefficients say nothing of "
+            f"{listing(ours, 8)}. Pass a fit of the same."
+        )
+    return both
 
 
 def _check_same_meaning(design: Design, earlier: Design) -> None:
@@ -48,28 +63,18 @@ def _check_same_meaning(design: Design, earlier: Design) -> None:
             )
 
 
-def informed_priors(
-    design: Design,
-    priors: Priors,
-    earlier: Design,
-    earlier_priors: Priors,
-    values: Floats,
-    sd: float | None,
+def _informed_priors(
+    model: ResolvedModel, fit: Results, same: bool, sd: float | None
 ) -> dict[str, Stated]:
-    """Normal priors for the coefficients that both models have."""
-    if (design.outcome.name, design.family.name) != (earlier.outcome.name, earlier.family.name):
-        raise FormulaError(
-            f"The earlier fit is a {earlier.family.name} model of {earlier.outcome.name}, so its coefficients "
-            f"say nothing of a {design.family.name} model of {design.outcome.name}. Pass a fit of the same."
-        )
+    """Normal priors for the coefficients that both models have, of the `same` data or of others."""
+    design, earlier = model.design, fit.design
     if sd is not None and not sd > 0:
         raise ValueError(f"sd must be above 0, not {sd!r}.")
-    same = shares_answers(design, earlier)
     source = "earlier fit, same data" if same else "earlier fit, other data"
-    drift = _drift(design, priors, earlier).add(_drift(earlier, earlier_priors, design)).dropna()
+    drift = _drift(design, model.priors, earlier).add(_drift(earlier, fit.priors, design)).dropna()
     informed = {}
     for name, shift in drift.items():
-        draws = values[:, earlier.names.index(name)]
+        draws = fit.draws.values[:, earlier.names.index(name)]
         width = max(LEAST_WIDTH * draws.std(), sd or 0) if same else sd or draws.std()
         informed[name] = Stated(
             Distribution.of("Normal", mu=draws.mean(), sigma=np.hypot(width, shift)), source

@@ -8,6 +8,7 @@ from functools import cached_property
 import numpy as np
 
 from dyadmelsm.design.design import Design
+from dyadmelsm.design.kept_scales import read_alike
 from dyadmelsm.design.other_rows import equations
 from dyadmelsm.design.priors.resolve import Priors, Stated, resolve_priors
 from dyadmelsm.design.priors.stated import carried
@@ -106,6 +107,9 @@ class ResolvedModel:
     def with_scale_of(self, other: "ResolvedModel") -> "ResolvedModel":
         """Reading the answers as another model does, unless steps or ends were given for this one."""
         other = other.for_sampling() if other.spec.family.for_likelihood else other
+        if self.design.has_several_outcomes or other.design.has_several_outcomes:
+            alike = read_alike(self.spec, self.design, other.spec, other.design)
+            return ResolvedModel.of(replace(self.spec, family=alike))
         ours, theirs = self.spec.family, other.spec.family
         own, family = self.design.family, other.design.family
         if not (own.has_rating_scale and family.has_rating_scale):

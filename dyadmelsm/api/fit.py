@@ -142,7 +142,7 @@ class Fit[M](BaseFit[M]):
     def distinguishability(self, progressbar: bool = True) -> pd.DataFrame:
         """Whether the roles differ, overall and by block, by LOO. It fits up to four more models."""
         refit = partial(
-            PosteriorResults.sample, seed=self.sampling["seed"], progressbar=progressbar
+            type(self._results).sample, seed=self.sampling["seed"], progressbar=progressbar
         )
         return by_cross_validation(self._results, refit)
 

@@ -12,6 +12,7 @@ import pandas as pd
 from dyadmelsm.analysis.resolved_model import ResolvedModel
 from dyadmelsm.data.dyad_data import DyadData
 from dyadmelsm.design.design import Design
+from dyadmelsm.design.kept_scales import still_reading
 from dyadmelsm.design.priors.resolve import Priors, Stated
 from dyadmelsm.design.priors.stated import carried, stated_priors
 from dyadmelsm.design.specification import Specification
@@ -197,9 +198,8 @@ class Model(Displayed):
         arguments |= {"distinguishable": spec.distinguishable, "predictors": predictors, **options}
         model = Model(formula, spec.data if data is None else data, **arguments)
         kept: dict[str, Any] = {"rows_of": spec.rows_of} if data is None and spec.rows_of else {}
-        same_outcome = model.formula.left == spec.formula.left
-        if same_outcome and spec.reads_scale and not model._spec.reads_scale:
-            kept["family"] = replace(model._spec.family, reads_scale=True)
+        if (family := still_reading(model._spec, spec)) != model._spec.family:
+            kept["family"] = family
         if kept:
             model = Model._built(replace(model._spec, **kept))
         return model if "priors" in options else model._with(carried(spec.stated, model._design))
@@ -261,6 +261,7 @@ class Model(Displayed):
         correlated random effects."""
         from dyadmelsm.engines.pymc.bambi_model import build_bambi_model
 
+        self._design.check_one_outcome("Bambi", "Use model.pymc_model")
         family = self._design.family
         if family.is_numeric and family.is_coarse and self._spec.family.leaves_scale_open:
             raise FormulaError(

@@ -244,12 +244,15 @@ class Design:
     def outcome(self) -> Outcome:
         """The one that the user's formula explains."""
         if self.focus is None:
+            self.check_one_outcome("That")
+        return self.outcomes[self.focus or 0]
+
+    def check_one_outcome(self, what: str, remedy: str = "Fit one of them alone") -> None:
+        if self.has_several_outcomes:
             names = listing(self.outcomes[k].name for k in sorted(self.responses))
             raise FormulaError(
-                f"That is for a model of one outcome, and this one has several ({names}). Fit one "
-                "of them alone."
+                f"{what} is for a model of one outcome, and this one has several ({names}). {remedy}."
             )
-        return self.outcomes[self.focus]
 
     @property
     def has_several_outcomes(self) -> bool:

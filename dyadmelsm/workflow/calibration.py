@@ -15,6 +15,7 @@ from scipy import stats
 from dyadmelsm._util.arrays import Floats, Integers
 from dyadmelsm.analysis.simulation import DataSimulator, prior_draw
 from dyadmelsm.api.model import Model
+from dyadmelsm.design.kept_scales import fixed_to
 from dyadmelsm.design.priors.resolve import Priors
 from dyadmelsm.engines.nuts.retries import short_run
 from dyadmelsm.errors import DataError
@@ -47,7 +48,7 @@ class Replicate:
         truth = prior_draw(self.model._resolved, rng)
         try:
             spec, data = self.model._spec, self.source.draw(truth, rng)
-            family = spec.family.fixed_to(self.model._design.family)
+            family = fixed_to(spec, self.model._design)
             design = replace(spec, data=data, family=family).design()
         except DataError:
             # Choosing by the data alone leaves the posterior, and so the ranks, as they are.

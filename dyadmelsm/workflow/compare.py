@@ -19,6 +19,7 @@ from dyadmelsm.api.base_fit import BaseFit
 from dyadmelsm.api.fit import Fit
 from dyadmelsm.api.likelihood_fit import LikelihoodFit
 from dyadmelsm.design.design import Design
+from dyadmelsm.design.other_rows import equations
 from dyadmelsm.engines.likelihood.bootstrap import SAME_DEVIANCE, Simulator, replicate_ratio
 from dyadmelsm.engines.likelihood.nesting import nesting, row_order, same_mean
 from dyadmelsm.errors import ConvergenceWarning, DataError, FormulaError, listing
@@ -153,12 +154,14 @@ def check_comparable(designs: Mapping[str, Design]) -> None:
 
 def check_same_rows(pair: Mapping[str, Design]) -> None:
     (first, a), (second, b) = pair.items()
+    if a.has_several_outcomes or b.has_several_outcomes:
+        return _check_same_outcomes(pair)
     if a.dyadic and b.dyadic:
         same = a.n_rows == b.n_rows and np.array_equal(_cells(a), _cells(b))
     else:
         same = np.array_equal(np.sort(a.outcome.values), np.sort(b.outcome.values))
     if same:
-        return
+        return None
     if a.outcome.name != b.outcome.name:
         raise DataError(
             f'"{first}" explains {a.outcome.name} and "{second}" explains {b.outcome.name}. A '
@@ -177,6 +180,19 @@ def check_same_rows(pair: Mapping[str, Design]) -> None:
         "smaller.on_rows_of(larger).fit(). If each has predictors that the other lacks, the larger "
         "model is one with all of them."
     )
+
+
+def _check_same_outcomes(pair: Mapping[str, Design]) -> None:
+    (first, a), (second, b) = (
+        (name, {own.outcome.name: own for own in equations(x)}) for name, x in pair.items()
+    )
+    if set(a) != set(b):
+        raise DataError(
+            f'"{first}" explains {listing(a, 8)}, and "{second}" explains {listing(b, 8)}. A '
+            "likelihood is that of all outcomes together, so give both fits a formula for each."
+        )
+    for name in a:
+        check_same_rows({first: a[name], second: b[name]})
 
 
 def _table_rows(design: Design) -> int:

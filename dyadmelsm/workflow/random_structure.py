@@ -22,6 +22,8 @@ from dyadmelsm.errors import ConvergenceWarning, FormulaError
 from dyadmelsm.formula.algebra import INTERCEPT, Bracket, Term, written
 from dyadmelsm.formula.formula import Formula
 
+_EACH_ALONE = "Choose the brackets of each outcome alone"
+
 
 def maximal_model(model: Model) -> Model:
     """The model with, for each of its groupings, every random slope that the design can show.
@@ -30,6 +32,7 @@ def maximal_model(model: Model) -> Model:
     rows are left over to tell its variance from the residual's. All slopes of a grouping are
     correlated. Name the groupings by their intercepts, as in ``y ~ a + (1 | g) + (1 | item)``.
     """
+    model._design.check_one_outcome("The maximal structure", _EACH_ALONE)
     design, brackets = model._design, {}
     for bracket in _brackets(model):
         if bracket.group not in brackets:
@@ -76,6 +79,7 @@ def simplify_random_effects(model: Model, ddf: str | None = None) -> Simplificat
     highest order first. Intercepts stay, as does a slope that is part of a remaining interaction.
     A slope that varies is never removed for singularity, since that would inflate Type I errors.
     """
+    model._design.check_one_outcome("Simplifying random effects", _EACH_ALONE)
     fits, changes = [_quiet_fit(model)], ["As given"]
     while step := _next_step(fits[-1]):
         fits.append(_quiet_fit(_with_brackets(model, step[1])))

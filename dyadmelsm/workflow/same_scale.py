@@ -8,6 +8,7 @@ from dyadmelsm._util.threads import available_cores
 from dyadmelsm.api.fit import Fit
 from dyadmelsm.api.model import Model
 from dyadmelsm.design.design import Design
+from dyadmelsm.design.other_rows import equations
 from dyadmelsm.errors import FormulaError, listing
 from dyadmelsm.families.scale_reading import Tally
 
@@ -17,7 +18,10 @@ def on_one_scale(fits: Mapping[str, Fit]) -> tuple[dict[str, Fit], str]:
     open_fits = {
         name: fit
         for name, fit in fits.items()
-        if fit._design.family.is_numeric and fit._results.spec.family.leaves_scale_open
+        if any(
+            x.design.family.is_numeric and x.spec.family.leaves_scale_open
+            for x in fit._results.model.each
+        )
     }
     if len(open_fits) < 2 or len({fit._design.conditional for fit in fits.values()}) > 1:
         return dict(fits), ""
@@ -48,7 +52,9 @@ def check_same_scale(pair: Mapping[str, Design]) -> None:
     if _alike(own, theirs):
         return
     remedy = "Compare families that both take these answers as counts, or both as amounts"
-    if own.family.has_rating_scale and (arguments := _arguments(theirs)):
+    if own.has_several_outcomes:
+        remedy = "Give each outcome the same family, bounds and step in both"
+    elif own.family.has_rating_scale and (arguments := _arguments(theirs)):
         remedy = f'Fit "{exact}" again as fit.model.update({arguments}).fit()'
         if theirs.family.has_rating_scale:
             remedy += ", or take the answers of both as exact with bounds=False"
@@ -75,7 +81,13 @@ def _arguments(design: Design) -> str:
 
 def _densities(design: Design) -> np.ndarray:
     """Which answers have a density, rather than a probability."""
-    return design.family.has_density(np.sort(design.outcome.values))
+    return np.concatenate(
+        [x.family.has_density(np.sort(x.outcome.values)) for x in _by_name(design)]
+    )
+
+
+def _by_name(design: Design) -> list[Design]:
+    return sorted(equations(design), key=lambda own: own.outcome.name)
 
 
 def _alike(a: Design, b: Design) -> bool:
@@ -83,4 +95,5 @@ def _alike(a: Design, b: Design) -> bool:
 
 
 def _same_answers(a: Design, b: Design) -> bool:
-    return np.array_equal(np.sort(a.outcome.values), np.sort(b.outcome.values))
+    ours, theirs = ([np.sort(own.outcome.values) for own in _by_name(x)] for x in (a, b))
+    return len(ours) == len(theirs) and all(map(np.array_equal, ours, theirs))

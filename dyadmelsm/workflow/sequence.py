@@ -73,6 +73,7 @@ class MELSMSequence(Displayed):
     """
 
     def __init__(self, model: Model) -> None:
+        model._design.check_one_outcome("The sequence", "Fit your own steps, and use dm.compare")
         final = model._resolved
         final = final.for_sampling() if final.spec.family.for_likelihood else final
         spec = replace(final.spec, rows_of=final.spec.rows_of or model.formula)

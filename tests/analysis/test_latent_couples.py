@@ -178,6 +178,6 @@ def test_an_estimate_that_stays_noisy_is_refused(monkeypatch):
     built = model(couples(frame), "y ~ lag(y)", family="bernoulli", link="probit")
     monkeypatch.setattr(latent_couples, "_MOST_WORK", 0)
     with pytest.raises(dm.FormulaError, match=r'cannot be estimated precisely.*unit="occasion"'):
-        couple_likelihoods(
+        latent_couples.check_estimable(
             built._design, draws_at(built, {"lag(y)": 0.9}, 50), np.random.SeedSequence(1)
         )

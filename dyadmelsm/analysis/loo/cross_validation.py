@@ -14,7 +14,7 @@ from scipy.special import logsumexp
 
 from dyadmelsm._util.arrays import Floats, Integers, nests
 from dyadmelsm._util.replicates import run_tasks
-from dyadmelsm.analysis.loo.latent_couples import couple_likelihoods
+from dyadmelsm.analysis.loo.latent_couples import check_estimable, couple_likelihoods, is_too_noisy
 from dyadmelsm.analysis.loo.pointwise import (
     log_likelihood,
     over_chunks,
@@ -60,7 +60,8 @@ class CrossValidation:
         What was left out, and what the result therefore speaks of.
     pointwise
         For each unit its ``elpd``, its effective number of parameters ``p``, and its ``pareto_k``,
-        which is 0 where the model was fitted again without it.
+        which is 0 where the model was fitted again without it, and infinite where a couple's
+        likelihood could not be estimated precisely.
     """
 
     unit: str
@@ -200,7 +201,10 @@ def loo(design: Design, priors: Priors, draws: Draws, unit: str) -> CrossValidat
     check_unit(design, unit)
     pooled = PooledDraws.with_unseen(draws)
     if unit == "dyad" and design.joint:
-        chunks = [_leave_out(*couple_likelihoods(design, pooled, _seeds(draws)))]
+        check_estimable(design, pooled, _seeds(draws))
+        logs = couple_likelihoods(design, pooled, _seeds(draws))
+        chunks = [_leave_out(*logs)]
+        chunks[0][is_too_noisy(logs), 2] = np.inf
     elif unit == "dyad":
         from dyadmelsm.engines.nuts.couple_likelihood import CoupleLikelihood
 
@@ -258,7 +262,7 @@ def with_refits(
     refit: "Refit",
 ) -> CrossValidation:
     """The result with these points' estimates made exact."""
-    exact, converged = _held_out(
+    (exact, k), converged = _held_out(
         design,
         priors,
         draws,
@@ -268,7 +272,7 @@ def with_refits(
     )
     table = result.pointwise.to_numpy(copy=True)
     table[points] = np.column_stack(
-        [exact[points], table[points, :2].sum(axis=1) - exact[points], 0 * points]
+        [exact[points], table[points, :2].sum(axis=1) - exact[points], k[points]]
     )
     method = f"PSIS-LOO with {counted(len(points), 'exact refit')}"
     return _flagged(
@@ -284,10 +288,11 @@ def kfold(design: Design, priors: Priors, draws: Draws, k: int, refit: "Refit") 
     if not isinstance(k, int) or not 2 <= k <= couples:
         raise ValueError(f"k must be a whole number from 2 to {couples}, not {k!r}.")
     folds = np.array_split(np.random.default_rng(0).permutation(couples), k)
-    # First, so that a model whose couples cannot be integrated is refused before any refit.
-    within = _of_couples(design, priors, draws, np.arange(couples), draws)
-    exact, converged = _held_out(design, priors, draws, "dyad", folds, refit)
-    estimates = np.column_stack([exact, within - exact, np.zeros(couples)])
+    if design.joint:
+        check_estimable(design, PooledDraws.with_unseen(draws), _seeds(draws))
+    within = _of_couples(design, priors, draws, np.arange(couples), draws)[0]
+    (exact, pareto_k), converged = _held_out(design, priors, draws, "dyad", folds, refit)
+    estimates = np.column_stack([exact, within - exact, pareto_k])
     return _flagged(
         _result(design, "dyad", f"{k}-fold cross-validation", estimates, draws.values[..., 0].size),
         converged,
@@ -309,14 +314,15 @@ def _log_mean(logs: Floats) -> Floats:
 def _of_couples(
     design: Design, priors: Priors, draws: Draws, couples: Integers, whole: Draws
 ) -> Floats:
-    """Their log predictive density under `draws`. `whole` is the posterior given all couples."""
+    """Their log predictive density under `draws`, and its k. `whole` is the posterior given all couples."""
     if design.joint:
         own, guide = PooledDraws.with_unseen(draws), PooledDraws.with_unseen(whole)
         logs = couple_likelihoods(design, own, _seeds(draws), couples, guide)
-        return _log_mean(np.concatenate(logs, axis=1))
+        return np.array([_log_mean(np.hstack(logs)), np.where(is_too_noisy(logs), np.inf, 0)])
     from dyadmelsm.engines.nuts.couple_likelihood import CoupleLikelihood
 
-    return _log_mean(CoupleLikelihood(design, priors).estimate(draws, 1, _seeds(draws)).T[couples])
+    logs = CoupleLikelihood(design, priors).estimate(draws, 1, _seeds(draws)).T[couples]
+    return np.array([_log_mean(logs), 0 * couples])
 
 
 def _held_out(
@@ -324,9 +330,9 @@ def _held_out(
 ) -> tuple[Floats, bool]:
     tasks = [partial(_without, design, priors, whole, unit, fold, refit) for fold in folds]
     results = run_tasks(tasks, refit.seed, progressbar=refit.progressbar, description="Refits")
-    exact = np.full(point_of_rows(design, unit).max() + 1, np.nan)
-    for fold, (elpd, _) in zip(folds, results, strict=True):
-        exact[fold] = elpd
+    exact = np.full((2, point_of_rows(design, unit).max() + 1), np.nan)
+    for fold, (own, _) in zip(folds, results, strict=True):
+        exact[:, fold] = own
     return exact, all(converged for _, converged in results)
 
 
@@ -338,13 +344,13 @@ def _without(
     fold: Integers,
     refit: "Refit",
     rng: np.random.Generator,
-) -> tuple[Floats | float, bool]:
-    """The elpd of a fold's points under a fit to the others, and whether that converged."""
+) -> tuple[Floats, bool]:
+    """The elpd and k of a fold's points under a fit to the others, and whether that converged."""
     left_out = np.isin(point_of_rows(design, unit), fold)
     others = subset(design, np.flatnonzero(~left_out), keep_levels=True).design
     draws, converged = refit(others, rng)
     if unit != "dyad":
-        return _predicted(design, left_out, draws, unit), converged
+        return np.array([[_predicted(design, left_out, draws, unit)], [0]]), converged
     return _of_couples(design, priors, draws, fold, whole), converged
 
 

@@ -12,7 +12,7 @@ import numpy as np
 from scipy.special import logsumexp
 from threadpoolctl import threadpool_limits
 
-from dyadmelsm._util.arrays import Floats, Integers
+from dyadmelsm._util.arrays import Floats, Integers, Mask
 from dyadmelsm._util.threads import on_all_cores
 from dyadmelsm.analysis.effects import fixed_coefficients
 from dyadmelsm.analysis.pooled_draws import PooledDraws
@@ -20,13 +20,14 @@ from dyadmelsm.density.covariance import covariance, level_scales
 from dyadmelsm.density.filters import has_particles
 from dyadmelsm.design.design import Design
 from dyadmelsm.design.other_rows import Part, in_chunks, subset
-from dyadmelsm.errors import FormulaError, counted, listing
+from dyadmelsm.errors import FormulaError
 
 # Each try's pairs of opposite points for the effects, and particles. A couple gets the next try while
 # its estimates are noisier than is good, unless that would take many minutes.
 _TRIES = ((2, 4), (4, 16), (16, 32))
 _GOOD_NOISE, _MOST_NOISE = 0.5, 0.8
 _MOST_WORK = 3e8
+_TRIAL_COUPLES, _TRIAL_DRAWS = 3, 200
 # A likelihood falls more slowly than its curve, so some points come from a low power of that.
 _POWERS, _WIDE_SHARE = (0.9, 0.25), 0.25
 _CELLS = 600_000
@@ -84,30 +85,49 @@ def couple_likelihoods(
     such a posterior as `guide`, `draws` can be any.
     """
     couples = np.arange(len(design.index.dyads)) if couples is None else couples
-    found, left = np.empty((2, len(design.index.dyads), len(draws))), np.sort(couples)
-    for pairs, particles in _TRIES:
-        whole = subset(design, np.flatnonzero(np.isin(design.index.dyad, left)))
-        work = (
-            whole.design.n_rows
-            * len(draws)
-            * pairs
-            * (particles if has_particles(design.joint) else 1)
+    return _tried(design, draws, seed, couples, guide, _MOST_WORK)
+
+
+def check_estimable(design: Design, draws: PooledDraws, seed: np.random.SeedSequence) -> None:
+    """Refuses, by a short trial on the longest diaries, what would take minutes and then be too noisy."""
+    rows, few = np.bincount(design.index.dyad), draws.thinned(_TRIAL_DRAWS)
+    longest = np.argsort(-rows, kind="stable")[:_TRIAL_COUPLES]
+    share = rows[longest].sum() / rows.sum() * len(few) / len(draws)
+    if is_too_noisy(_tried(design, few, seed, longest, None, share * _MOST_WORK)).mean() > 0.5:
+        raise FormulaError(
+            f"The likelihood of a whole {design.unit_noun} cannot be estimated precisely, with so "
+            'many effects and latent values to integrate out. Use loo(unit="occasion").'
         )
-        if work > _MOST_WORK and (pairs, particles) != _TRIES[0]:
-            break
-        parts = list(in_chunks(whole.design, len(draws), _CELLS // len(design.outcomes) ** 2))
+
+
+def is_too_noisy(estimates: Floats) -> Mask:
+    return ~(_noise(estimates) <= _MOST_NOISE)
+
+
+def _tried(
+    design: Design,
+    draws: PooledDraws,
+    seed: np.random.SeedSequence,
+    couples: Integers,
+    guide: PooledDraws | None,
+    most_work: float,
+) -> Floats:
+    found, left = np.empty((2, len(design.index.dyads), len(draws))), np.sort(couples)
+    answers = np.bincount(design.index.dyad) * len(design.outcomes)
+    for pairs, particles in _TRIES:
+        most = most_work / (len(draws) * pairs * (particles if has_particles(design.joint) else 1))
+        if (pairs, particles) != _TRIES[0]:
+            left = left[~(_noise(found[:, left]) <= _GOOD_NOISE)]
+            if answers[left].sum() > most:
+                left = left[is_too_noisy(found[:, left])]
+            if not 0 < answers[left].sum() <= most:
+                break
+        whole = subset(design, np.flatnonzero(np.isin(design.index.dyad, left)))
+        parts = list(in_chunks(whole.design, len(draws), _CELLS // len(design.outcomes)))
         estimate = partial(_estimates, draws.on(whole), guide and guide.on(whole), pairs, particles)
         with threadpool_limits(1):
             found[:, left] = np.hstack(on_all_cores(estimate, parts, seed.spawn(len(parts))))
-        if not len(left := left[~(_noise(found[:, left]) <= _GOOD_NOISE)]):
-            break
-    if not len(left := left[~(_noise(found[:, left]) <= _MOST_NOISE)]):
-        return found[:, couples]
-    raise FormulaError(
-        f"The likelihood of {counted(len(left), 'couple')} ({listing(design.index.dyads[left])}) "
-        "cannot be estimated precisely, with so many effects and latent values to integrate out. "
-        'Use loo(unit="occasion").'
-    )
+    return found[:, couples]
 
 
 def _times(matrices: Floats, vectors: Floats) -> Floats:
