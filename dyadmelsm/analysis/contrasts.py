@@ -149,7 +149,7 @@ def slopes(
         with_focus = [*(predictor.columns[j] for j in own), *left_out]
         moderators = {p.factor: p for c in with_focus for p in c.pieces if p.factor != focus}
         moderating |= set(moderators)
-        grid = [asked[f] if f in asked else _usual_values(piece) for f, piece in moderators.items()]
+        grid = [asked[f] if f in asked else usual_values(piece) for f, piece in moderators.items()]
         labels = dict.fromkeys(
             p.label for j in own for p in predictor.columns[j].pieces if p.factor == focus
         )
@@ -202,7 +202,7 @@ def named_factor(name: str, factors: list[Node], by_column: bool) -> Node:
     return matches[0]
 
 
-def _usual_values(piece: Piece) -> list[Any]:
+def usual_values(piece: Piece) -> list[Any]:
     if isinstance(piece.coding, Mapping):
         return list(piece.coding)
     if piece.coding is not None:

@@ -63,6 +63,28 @@ class Results(ABC):
             raise ValueError(f'There is no outcome "{name}". {suggestion(name, by_name)}')
         return self.each[0] if name is None else by_name[name]
 
+    def by_outcome(self, table: Callable[[Any], pd.DataFrame]) -> pd.DataFrame:
+        """The tables of the outcomes that have one, under a first column `outcome`."""
+        tables, errors = {}, []
+        for own in self.each:
+            try:
+                tables[own.design.outcome.name] = table(own)
+            except ValueError as error:
+                errors.append(error)
+        if not tables:
+            raise errors[0]
+        first = next(iter(tables.values()))
+        joined = pd.concat(
+            {name: pd.DataFrame(own) for name, own in tables.items()}, names=["outcome"]
+        )
+        is_numbered = isinstance(first.index, pd.RangeIndex)
+        joined = joined.reset_index("outcome").reset_index(drop=True) if is_numbered else joined
+        notes = {
+            name: [x for x in own.attrs["notes"] if x not in self.of_outcome(name).standing]
+            for name, own in tables.items()
+        }
+        return self.table(joined, under_outcomes(notes), first.attrs["hidden"])
+
     @property
     def has_effects(self) -> bool:
         """GEE estimates no random effects, whatever the formula says."""

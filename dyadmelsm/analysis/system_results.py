@@ -1,6 +1,6 @@
 """The results of several outcomes. What concerns one of them is its own results' table."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
@@ -40,28 +40,6 @@ class SystemResults(PosteriorResults):
         results = PosteriorResults(model, chains, diagnostics)
         results.persons = self.persons
         return results
-
-    def by_outcome(self, table: Callable[[PosteriorResults], pd.DataFrame]) -> pd.DataFrame:
-        """The tables of the outcomes that have one, under a first column `outcome`."""
-        tables, errors = {}, []
-        for own in self.each:
-            try:
-                tables[own.design.outcome.name] = table(own)
-            except ValueError as error:
-                errors.append(error)
-        if not tables:
-            raise errors[0]
-        first = next(iter(tables.values()))
-        joined = pd.concat(
-            {name: pd.DataFrame(own) for name, own in tables.items()}, names=["outcome"]
-        )
-        is_numbered = isinstance(first.index, pd.RangeIndex)
-        joined = joined.reset_index("outcome").reset_index(drop=True) if is_numbered else joined
-        notes = {
-            name: [x for x in own.attrs["notes"] if x not in self.of_outcome(name).standing]
-            for name, own in tables.items()
-        }
-        return self.table(joined, under_outcomes(notes), first.attrs["hidden"])
 
     def summary(self, prob: float) -> pd.DataFrame:
         table = posterior_summary(self.design, self.chains.values, self.diagnostics.table, prob)

@@ -2,6 +2,9 @@
 
 from collections.abc import Mapping, Sequence
 
+import pandas as pd
+
+from dyadmelsm.analysis.mediation import At, Mediation, mediation_table
 from dyadmelsm.analysis.results import Results
 from dyadmelsm.display.sections import Displayed, Section
 from dyadmelsm.output.files import PathLike, checked_target
@@ -34,6 +37,35 @@ class BaseFit[M](Displayed):
         from dyadmelsm.output.storage.saved_fit import SavedFit
 
         write_fit(path, SavedFit.of(self._results, getattr(self.model, "_written", None)), keep)
+
+    def mediation(
+        self,
+        x: str,
+        m: str | Sequence[str],
+        y: str,
+        at: At = None,
+        prob: float = 0.95,
+        summed: bool = False,
+    ) -> pd.DataFrame:
+        """The indirect, direct and total effects of `x` on `y`, by level, route and lag.
+
+        An indirect effect is the average over persons of the product of its paths, and so includes
+        the covariance of their random slopes. A likelihood fit gives it a Monte Carlo interval.
+
+        Parameters
+        ----------
+        x, m, y
+            The cause; the mediator, or a list of them; and the outcome. Name the variables, not
+            their terms. The mediators and the outcome each need a formula.
+        at
+            Values of moderators, by their terms as written, as in ``{"center(age)": [-10, 10]}``.
+            A term alone takes its mean and one SD to either side, or each level. Effects are
+            averages over the other moderators.
+        summed
+            Whether to add up the indirect effects that belong to one total.
+        """
+        results = self._results
+        return mediation_table(results, Mediation.of_fit(results, x, m, y), at, summed, prob)
 
     def table(
         self,

@@ -280,11 +280,15 @@ class Model(Displayed):
         return Model._around(model.with_scale_of(larger._resolved))
 
     def fit_reml(self) -> "LikelihoodFit[Self]":
-        """Fits a linear mixed model by restricted maximum likelihood."""
-        from dyadmelsm.analysis.likelihood.results import LikelihoodResults
+        """Fits a linear mixed model by restricted maximum likelihood.
+
+        Several outcomes are fitted one at a time, :doc:`where that is the same model <mediation>`.
+        """
+        from dyadmelsm.analysis.separate_fits import likelihood_kind
         from dyadmelsm.api.likelihood_fit import LikelihoodFit
 
-        return LikelihoodFit(self, LikelihoodResults.optimise(self._resolved, "REML"))
+        kind = likelihood_kind(self._design)
+        return LikelihoodFit(self, kind.optimise(self._resolved, "REML"))
 
     def fit_ml(self, points: int | None = None) -> "LikelihoodFit[Self]":
         """Fits by maximum likelihood, if the family has it; the error says which do.
@@ -296,10 +300,11 @@ class Model(Displayed):
             effect; 1 is the Laplace approximation. By default points are added until the deviance
             stops moving. Other likelihoods are exact, and need none.
         """
-        from dyadmelsm.analysis.likelihood.results import LikelihoodResults
+        from dyadmelsm.analysis.separate_fits import likelihood_kind
         from dyadmelsm.api.likelihood_fit import LikelihoodFit
 
-        return LikelihoodFit(self, LikelihoodResults.optimise(self._resolved, "ML", points))
+        kind = likelihood_kind(self._design)
+        return LikelihoodFit(self, kind.optimise(self._resolved, "ML", points))
 
     def fit_gee(self, correlation: str = "exchangeable") -> "LikelihoodFit[Self]":
         """Fits a binary outcome or a count by estimating equations, with robust standard errors.
@@ -307,12 +312,11 @@ class Model(Displayed):
         The coefficients are averages over the population. The couple is the cluster, and the working
         `correlation`, ``"exchangeable"`` or ``"independence"``, stands in for brackets and ``rho``.
         """
-        from dyadmelsm.analysis.likelihood.results import LikelihoodResults
+        from dyadmelsm.analysis.separate_fits import likelihood_kind
         from dyadmelsm.api.likelihood_fit import LikelihoodFit
 
-        return LikelihoodFit(
-            self, LikelihoodResults.optimise(self._resolved, "GEE", correlation=correlation)
-        )
+        kind = likelihood_kind(self._design)
+        return LikelihoodFit(self, kind.optimise(self._resolved, "GEE", correlation=correlation))
 
     def distinguishability(self, method: str = "ml", **options: Any) -> pd.DataFrame:
         """Whether the roles differ: overall, and in their means, slopes and variances.

@@ -17,9 +17,11 @@ ENDINGS = (".nc", ".nc4", ".netcdf", ".cdf", ".h5", ".hdf5", "")
 
 def write_fit(path: PathLike, saved: SavedFit, keep: Keep = None) -> None:
     checked_target(path, ENDINGS)
+    spec = with_kept_columns(saved.spec, keep)
     saved = replace(
         saved,
-        spec=with_kept_columns(saved.spec, keep),
+        spec=spec,
+        each=tuple(replace(own, spec=replace(own.spec, data=spec.data)) for own in saved.each),
         version=version("dyadmelsm"),
         sources=sources.marks(),
     )

@@ -9,6 +9,7 @@ from dyadmelsm.analysis.likelihood.results import LikelihoodResults
 from dyadmelsm.analysis.posterior_results import PosteriorResults
 from dyadmelsm.analysis.resolved_model import ResolvedModel
 from dyadmelsm.analysis.results import Results
+from dyadmelsm.analysis.separate_fits import SeparateFits
 from dyadmelsm.analysis.system_results import posterior_kind
 from dyadmelsm.design.design import Design
 from dyadmelsm.design.priors.resolve import Priors
@@ -34,11 +35,23 @@ class SavedFit:
     sources: tuple[str, ...] = ()  # the marks of the files that data came from
     # The user's own design and priors, where a likelihood fit took others.
     as_written: tuple[Design, Priors] | None = None
+    each: tuple["SavedFit", ...] = ()  # of a likelihood fit of several outcomes
 
     @classmethod
     def of(cls, results: Results, apim: Any = None) -> Self:
+        written = results.model.for_sampling()
+        return replace(
+            cls._as_fitted(results),
+            apim=apim,
+            as_written=None if written is results.model else (written.design, written.priors),
+            each=tuple(
+                map(cls._as_fitted, results.each if isinstance(results, SeparateFits) else ())
+            ),
+        )
+
+    @classmethod
+    def _as_fitted(cls, results: Results) -> Self:
         model, fitted = results.model, cast(PosteriorResults | LikelihoodResults, results)
-        written = model.for_sampling()
         return cls(
             model.spec,
             model.design,
@@ -47,8 +60,6 @@ class SavedFit:
             results.diagnostics,
             model.separation,
             tuple(model.remarks),
-            apim,
-            as_written=None if written is model else (written.design, written.priors),
         )
 
     def restored(self) -> tuple[ResolvedModel, PosteriorResults | LikelihoodResults]:
@@ -70,4 +81,6 @@ class SavedFit:
         diagnostics: Any = self.diagnostics
         if isinstance(self.result, Draws):
             return posterior_kind(model.design)(model, self.result, diagnostics)
+        if self.each:
+            return SeparateFits(model, [cast(LikelihoodResults, x._results()) for x in self.each])
         return LikelihoodResults(model, self.result, diagnostics)
