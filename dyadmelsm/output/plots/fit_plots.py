@@ -26,6 +26,7 @@ from dyadmelsm.output.plots.estimates import (
     draw_shrinkage,
     draw_synchrony,
 )
+from dyadmelsm.output.plots.mediation import draw_mediation
 from dyadmelsm.output.plots.network import SAME_OCCASION, TEMPORAL, draw_network
 from dyadmelsm.output.plots.wording import Words, interval_words
 
@@ -181,6 +182,23 @@ class Plots:
         fit, words = self._of(outcome)
         tables = fit.apim(prob), fit.summary(prob)
         return self._finish(draw_apim(words, *tables, term, standardised, prob, ax))
+
+    def mediation(
+        self,
+        x: str,
+        m: str,
+        y: str,
+        level: str | None = None,
+        at: Mapping[str, Any] | None = None,
+        prob: float = 0.95,
+        ax: Target = None,
+    ) -> Any:
+        """The paths of :meth:`Fit.mediation`, with the indirect effects below them.
+
+        Each `level`, ``"within"`` and ``"between"``, has a panel. An arrow is dashed if its interval
+        holds zero. `at` takes one value of each moderator.
+        """
+        return self._finish(draw_mediation(self._fit, self._words, (x, m, y), level, at, prob, ax))
 
     def shrinkage(
         self,

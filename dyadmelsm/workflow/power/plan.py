@@ -2,7 +2,8 @@
 
 import hashlib
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from itertools import product
 from pathlib import Path
@@ -21,17 +22,19 @@ from dyadmelsm.density.parameter_values import named_values, whole_values
 from dyadmelsm.design.design import Design
 from dyadmelsm.design.priors.stated import stated_priors
 from dyadmelsm.display.tables import ResultTable
-from dyadmelsm.errors import FormulaError, counted
-from dyadmelsm.families import FAMILIES, family_options
+from dyadmelsm.errors import FormulaError, counted, under_outcomes
+from dyadmelsm.families import FAMILIES
+from dyadmelsm.families.base import Family
+from dyadmelsm.families.by_outcome import options_by_outcome
 from dyadmelsm.families.continuous import all_different, scale_middle
 from dyadmelsm.families.cumulative import MAX_CATEGORIES
-from dyadmelsm.formula.coding import RUN_START
 from dyadmelsm.formula.formula import Formula, as_formula
 from dyadmelsm.formula.outcome import latent_use, outcome_column, uses
 from dyadmelsm.probability.parameters import Parameter
 from dyadmelsm.workflow.power.result import Power, measures
 from dyadmelsm.workflow.power.samples import Sampling
-from dyadmelsm.workflow.power.study import METHODS, Plan, Study, chosen_method
+from dyadmelsm.workflow.power.study import METHODS, MONTE_CARLO_DRAWS, Plan, Study, chosen_method
+from dyadmelsm.workflow.power.targets import Targets
 
 type Size = tuple[int, int]
 
@@ -41,6 +44,7 @@ GIVEN, DEFAULT, PILOT = "given", "default", "pilot"
 _ICC, _RHO, _PARTNERS = 0.4, 0.3, 0.3
 _INTERCEPT_SDS = {"mu": 0.5, "sigma": 0.3, "zero": 0.5, "rho": 0.2}
 _SLOPE_SD = 0.1
+_LARGE_SAMPLE = 20_000  # couples' occasions
 
 
 def power(
@@ -56,6 +60,7 @@ def power(
     dropout: float = 0.0,
     absent: float = 0.0,
     test: str | Sequence[str] | None = None,
+    mediation: Sequence[Any] | None = None,
     alpha: float = 0.05,
     target: float = 0.8,
     method: str | None = None,
@@ -87,7 +92,11 @@ def power(
     compliance, dropout, absent
         As in :meth:`Model.simulate`.
     test
-        The parameters to report. By default those in ``effects``, or else all slopes.
+        The parameters to report. By default those in ``effects``, or else all slopes. It takes
+        functions of them too, such as ``"m~x * y~m"``, and the names of `mediation`'s rows.
+    mediation
+        ``(x, m, y)`` or ``(x, m, y, at)``, as in :meth:`Fit.mediation`. The indirect effects are
+        then what is tested by default.
     alpha, target
         The level of the two-sided tests, and the power to reach.
     method, priors
@@ -120,8 +129,8 @@ def power(
 
     stated = fit.spec.stated if fit and priors is None else stated_priors(design, priors)
     method = chosen_method(ResolvedModel.of(source.spec), method or ("nuts" if priors else None))
-    values, tested = assumed["value"].to_dict(), _tested(design, effects, test)
-    study = Study(plan, values, attendance, stated, method, tested, 1 - alpha)
+    targets = Targets.of(design, source.spec.data, effects, test, mediation)
+    study = Study(plan, assumed["value"].to_dict(), attendance, stated, method, targets, 1 - alpha)
     lines = _assumptions(study, design, sizes)
 
     kept = Folder(Path(folder), _about(study, lines, sizes)) if folder else None
@@ -131,7 +140,7 @@ def power(
     records = np.array(run_tasks(tasks, seed, cores, progressbar, "Power", kept, cluster))
     by_size = {size: records[i :: len(sizes)] for i, size in enumerate(sizes)}
     lines.append(f"{counted(replicates, 'replicate')} of each design, with random_seed={seed}.")
-    table, estimates = _table(study, design, by_size), _estimates(tested, by_size)
+    table, estimates = _table(study, design, by_size), _estimates(study.tested, by_size)
     return Power(table, assumed, tuple(lines), _failures(by_size), estimates, method, target, seed)
 
 
@@ -145,10 +154,10 @@ def _counts(name: str, given: Any) -> list[int]:
 def _planned(
     formula: Formula,
     predictors: Mapping[str, Any],
-    family: str = "gaussian",
-    link: str | None = None,
+    family: Any = "gaussian",
+    link: Any = None,
     bounds: Any = None,
-    step: float | None = None,
+    step: Any = None,
     distinguishable: bool | None = None,
     roles: Sequence[str] | None = None,
     categories: int | None = None,
@@ -158,14 +167,16 @@ def _planned(
         raise TypeError(f'power() has no argument "{wrong[0]}". See help(dm.power).')
     if distinguishable and not roles:
         raise ValueError('Distinguishable members need names: pass roles=("woman", "man").')
-    outcome = family_options(family, link, bounds, step)
-    answers = pd.Series(FAMILIES[family].examples(outcome))
+    options = options_by_outcome(formula, family=family, link=link, bounds=bounds, step=step)
+    answers = [pd.Series(FAMILIES[own.name].examples(own)) for own in options.each]
     if categories is not None:
-        if not FAMILIES[family].needs_order or categories not in range(2, MAX_CATEGORIES + 1):
+        ordinal = [FAMILIES[own.name].needs_order for own in options.each]
+        if not any(ordinal) or categories not in range(2, MAX_CATEGORIES + 1):
             raise ValueError(f'categories is from 2 to {MAX_CATEGORIES}, with family="cumulative".')
-        answers = pd.Series(range(1, categories + 1))
+        ranks = pd.Series(range(1, categories + 1))
+        answers = [ranks if ordered else own for own, ordered in zip(answers, ordinal, strict=True)]
     return Plan(
-        formula, outcome, distinguishable, Sampling.planned(formula, roles, predictors), answers
+        formula, options, distinguishable, Sampling.planned(formula, roles, predictors), answers
     )
 
 
@@ -175,21 +186,26 @@ def _from_pilot(fit: Results, predictors: Mapping[str, Any], model: Mapping[str,
     spec, design = fit.spec, fit.design
     DataSimulator.of(spec, design)
     sampling = Sampling.from_pilot(spec.formula, spec.data, predictors)
-    family, options, y = design.family, spec.family, design.outcome.values
-    if family.is_numeric:
-        answers = pd.Series(all_different(y.mean(), y.std(), family.bounds))
-    elif family.has_trials:
-        answers = pd.Series(family.examples(options))
-    else:
-        examples = design.rows[np.unique(design.outcome.values, return_index=True)[1]]
-        answers = spec.data.frame[outcome_column(spec.formula.outcome)].iloc[examples]
-    options = options.fixed_to(family)
+    first, *further = (own.spec.family.fixed_to(own.design.family) for own in fit.each)
+    options = replace(first, further=tuple(further))
+    answers = [_answers_like(own) for own in fit.each]
     return Plan(spec.formula, options, bool(design.roles), sampling, answers)
 
 
+def _answers_like(fit: Results) -> pd.Series:
+    spec, design, y = fit.spec, fit.design, fit.design.outcome.values
+    if design.family.is_numeric:
+        return pd.Series(all_different(y.mean(), y.std(), design.family.bounds))
+    if design.family.has_trials:
+        return pd.Series(design.family.examples(spec.family))
+    examples = design.rows[np.unique(y, return_index=True)[1]]
+    return spec.data.frame[outcome_column(spec.formula.outcome)].iloc[examples]
+
+
 def _observed_lags(formula: Formula) -> list[Any]:
-    y = formula.outcome
-    return [f for f in formula.factors if any(uses(f, y)) and not latent_use(f, y)]
+    """Several outcomes have none."""
+    y, factors = formula.outcome, [] if formula.equations else formula.factors
+    return [f for f in factors if any(uses(f, y)) and not latent_use(f, y)]
 
 
 def _checked_source(plan: Plan, sizes: list[Size], attendance: Attendance) -> DataSimulator:
@@ -212,26 +228,20 @@ def _checked_source(plan: Plan, sizes: list[Size], attendance: Attendance) -> Da
     return sources[0]
 
 
-def _tested(design: Design, effects: Mapping[str, float], test: Any) -> list[str]:
-    keys = [test] if isinstance(test, str) else list(effects if test is None else test)
-    free = design.parameters[: design.n_free]
-    named = named_values(design, dict.fromkeys(keys, 0.0))
-    levels = ("Intercept", str(RUN_START))
-    slopes = [p.name for p in free if p.kind == "coef" and p.term not in levels]
-    tested = [p.name for p in free if p.name in named] if keys else slopes
-    if not tested:
-        raise FormulaError("There is nothing to test. Name parameters in effects= or test=.")
-    return tested
+def _family_words(family: Family) -> str:
+    words = f"Family {family.name}, {family.link} link"
+    if family.is_numeric and family.is_coarse:
+        words += f", with ends {family.bounds} and step {family.step:g}"
+    return f"{words}."
 
 
 def _assumptions(study: Study, design: Design, sizes: list[Size]) -> list[str]:
-    plan, family, attendance = study.plan, design.family, study.attendance
+    plan, attendance = study.plan, study.attendance
     members = " and ".join(design.roles) or "exchangeable"
-    scale = f", with ends {family.bounds} and step {family.step:g}"
+    families = under_outcomes({own.name: [_family_words(own.family)] for own in design.outcomes})
     lines = [
         *plan.formula.texts,
-        f"Family {family.name}, {family.link} link"
-        f"{scale * (family.is_numeric and family.is_coarse)}. Members are {members}.",
+        " ".join([*families, f"Members are {members}."]),
         *plan.sampling.describe(diary=sizes[-1][1] > 1),
         f"Compliance {attendance.compliance:g}, dropout {attendance.dropout:g}, absent partners "
         f"{attendance.absent:g}; all completely at random.",
@@ -239,6 +249,11 @@ def _assumptions(study: Study, design: Design, sizes: list[Size]) -> list[str]:
     if _observed_lags(plan.formula):
         lines.append("The first answers, which only start the lags, are unrelated to the person.")
     lines.append(f"Fitted by {METHODS[study.method]}.")
+    is_derived = study.targets.effects or study.targets.expressions
+    if is_derived and design.has_several_outcomes and study.method != "nuts":
+        lines.append(
+            f"Products of paths get Monte Carlo intervals, of {MONTE_CARLO_DRAWS:,} draws."
+        )
     if study.method == "nuts":
         stated = [f"{name} ~ {prior.distribution}" for name, prior in study.stated.items()]
         lines.append(
@@ -255,9 +270,21 @@ def _about(study: Study, lines: list[str], sizes: list[Size]) -> str:
     return " ".join([*lines, f"Designs {sizes}, values {values}, tests {study.tested}.", digest])
 
 
+def _truth(study: Study, days: int) -> list[float]:
+    """An average over moderators depends on their spread, so it is taken in a large sample."""
+    targets = study.targets
+    truth = [study.values[name] for name in targets.parameters]
+    if len(truth) < len(targets.names):
+        source = study.plan.source(max(_LARGE_SAMPLE // days, 1000), days, np.random.default_rng(0))
+        values = whole_values(source.design, study.values)[None]
+        truth += [c.function(values)[0] for c in targets.derived(source.design, source.spec.data)]
+    return truth
+
+
 def _table(study: Study, design: Design, by_size: Mapping[Size, np.ndarray]) -> pd.DataFrame:
-    parameters = [design.parameters[design.names.index(name)] for name in study.tested]
-    truth = [study.values[name] for name in study.tested]
+    known = dict(zip(design.names, design.parameters, strict=True))
+    parameters = [known.get(name, Parameter(name, "other", "mu", name)) for name in study.tested]
+    truth = _truth(study, max(days for _, days in by_size))
     tables = {size: measures(records, parameters, truth) for size, records in by_size.items()}
     table = pd.concat(tables, names=["dyads", "days", None]).reset_index(["dyads", "days"])
     notes = {
@@ -303,9 +330,7 @@ def assumed_values(
     """The `value` of each free parameter, and its `source`."""
     free = design.parameters[: design.n_free]
     if pilot is None:
-        usual = {p.name: _usual(design, p) for p in free}
-        usual |= {design.names[place]: x for place, x in design.family.usual_values().items()}
-        layers = [(DEFAULT, usual | _from_icc(design, _ICC) | _from_rho(design, _RHO))]
+        layers = [(DEFAULT, {p.name: 0.0 for p in free} | _of_each(design, _defaults))]
     elif icc is not None:
         raise ValueError(
             'A pilot has its own scale. In place of icc, give effects={"1|person": SD}.'
@@ -316,12 +341,26 @@ def assumed_values(
         if not 0 <= icc < 1:
             raise ValueError(f"icc lies from 0 to below 1, not at {icc!r}.")
         layers.append(
-            ("icc", _needed("icc", "random intercept in the mean", _from_icc(design, icc)))
+            (
+                "icc",
+                _needed(
+                    "icc",
+                    "random intercept in the mean",
+                    _of_each(design, partial(_from_icc, icc=icc)),
+                ),
+            )
         )
     if rho is not None:
         if not abs(rho) < 1:
             raise ValueError(f"rho lies between -1 and 1, not at {rho!r}.")
-        layers.append(("rho", _needed("rho", "residual correlation", _from_rho(design, rho))))
+        layers.append(
+            (
+                "rho",
+                _needed(
+                    "rho", "residual correlation", _of_each(design, partial(_from_rho, rho=rho))
+                ),
+            )
+        )
     layers.append((GIVEN, _given(design, effects)))
     if wrong := sorted(set(layers[-1][1]) - {p.name for p in free}):
         raise FormulaError(f'"{wrong[0]}" follows from an SD and its slopes. Give that SD instead.')
@@ -349,6 +388,21 @@ def _needed(argument: str, what: str, values: dict[str, float]) -> dict[str, flo
             "the formula, or give values in effects=."
         )
     return values
+
+
+def _of_each(design: Design, values: Callable[[Design], dict[str, float]]) -> dict[str, float]:
+    """Each outcome's values, under their names in the whole."""
+    return {
+        (own.qualified or own.names)[own.names.index(name)]: value
+        for own in design.equations or [design]
+        for name, value in values(own).items()
+    }
+
+
+def _defaults(design: Design) -> dict[str, float]:
+    usual = {p.name: _usual(design, p) for p in design.parameters[: design.n_free]}
+    usual |= {design.names[place]: x for place, x in design.family.usual_values().items()}
+    return usual | _from_icc(design, _ICC) | _from_rho(design, _RHO)
 
 
 def _usual(design: Design, parameter: Parameter) -> float:

@@ -155,7 +155,8 @@ def draw_power(table: pd.DataFrame, measure: str, goal: float, target: Target) -
     markers = dict(zip(names, cycle("D^voPXs")))
     dashes = dict(zip(table[other].unique(), cycle(["-", "--", ":", "-."])))
     for (name, fixed), own in curves:
-        label = name_words(name) + (f", {fixed} {unit}" if len(dashes) > 1 else "")
+        words = name if ": " in name else name_words(name)
+        label = words + (f", {fixed} {unit}" if len(dashes) > 1 else "")
         errors = own[[f"{measure}_lower", f"{measure}_upper"]].sub(own[measure], axis=0).abs()
         look: Any = {"color": colours[name], "linestyle": dashes[fixed], "marker": markers[name]}
         keys[label] = ax.errorbar(own[x], own[measure], errors.to_numpy().T, capsize=2, **look)

@@ -14,6 +14,7 @@ from dyadmelsm.design.rows import used_columns
 from dyadmelsm.errors import DataError, FormulaError, counted, listing, suggestion
 from dyadmelsm.formula.formula import Formula
 from dyadmelsm.formula.outcome import outcome_column
+from dyadmelsm.formula.parts import kind_of
 
 _LEVELS = ("occasion", "person", "dyad")
 _NO_COLUMNS = ("dyad", "partner", "person", "day", "composition", "Sum", "Treatment")
@@ -119,7 +120,7 @@ class Sampling:
     ) -> "Sampling":
         if roles is not None and (isinstance(roles, str) or not len(roles) == len(set(roles)) == 2):
             raise ValueError(f'roles is two names, such as ("woman", "man"), not {roles!r}.')
-        names = [n for n in _names(formula.factors) if n not in (*_NO_COLUMNS, _outcome(formula))]
+        names = [n for n in _names(formula.factors) if n not in (*_NO_COLUMNS, *_outcomes(formula))]
         keys = {word: word for word in ("dyad", "partner" if roles else "person", "day")}
         variables = _variables(formula, names, {name: {} for name in names} | dict(given))
         return cls(keys, tuple(roles or ()), variables)
@@ -133,7 +134,7 @@ class Sampling:
             )
         keys = {"day": "day", **data.keys.declared}
         names = [n for n in used_columns(formula, data) if n not in keys.values()]
-        names.remove(_outcome(formula))
+        names = [name for name in names if name not in _outcomes(formula)]
         variables = _variables(formula, names, given)
         taken = [name for name in names if name not in variables]
         taken += [keys["partner"]] if "partner" in keys else []
@@ -162,10 +163,10 @@ class Sampling:
         return lines + ([f"Days count from {self.first_day}."] if diary else [])
 
 
-def _outcome(formula: Formula) -> str:
-    if (name := outcome_column(formula.outcome)) is None:
-        raise FormulaError(f'The outcome "{formula.outcome}" is computed. Give it a plain name.')
-    return name
+def _outcomes(formula: Formula) -> list[str]:
+    for outcome in (each.outcome for each in formula.each if outcome_column(each.outcome) is None):
+        raise FormulaError(f'The outcome "{outcome}" is computed. Give it a plain name.')
+    return [str(outcome_column(each.outcome)) for each in formula.each]
 
 
 def _names(factors: Sequence[Any]) -> list[str]:
@@ -183,7 +184,7 @@ def _variables(
             factor
             for part, side in formula.parts.items()
             for factor in side.factors
-            if part not in ("mu", "sigma", "zero")
+            if kind_of(part) not in ("mu", "sigma", "zero")
             and not any(p.is_call("dyad_mean") for p in factor.walk())
         ]
     )

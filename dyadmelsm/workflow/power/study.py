@@ -1,7 +1,7 @@
 """One replicate of a planned study: draw couples, simulate their answers, lose some, and fit."""
 
 import warnings
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -10,6 +10,7 @@ import pandas as pd
 
 from dyadmelsm._util.arrays import Floats
 from dyadmelsm.analysis.resolved_model import ResolvedModel
+from dyadmelsm.analysis.separate_fits import SeparateFits, separate_models
 from dyadmelsm.analysis.simulation import Attendance, DataSimulator
 from dyadmelsm.api.model import Model
 from dyadmelsm.data.dyad_data import DyadData
@@ -26,8 +27,10 @@ from dyadmelsm.families.base import FamilyOptions
 from dyadmelsm.formula.formula import Formula
 from dyadmelsm.formula.outcome import outcome_column
 from dyadmelsm.workflow.power.samples import Sampling
+from dyadmelsm.workflow.power.targets import Targets
 
 CHAINS, DRAWS, LEAST_ESS = 2, 300, 100
+MONTE_CARLO_DRAWS = 5000  # for the interval of a product, in each replicate
 METHODS = {
     "reml": "REML, with Kenward–Roger tests of the mean's coefficients and Wald intervals elsewhere",
     "ml": "maximum likelihood (by quadrature where needed), with Wald intervals",
@@ -37,26 +40,31 @@ METHODS = {
 
 @dataclass(frozen=True, eq=False)
 class Plan:
-    """A model without data. `answers` stand in the outcome's column until it is simulated."""
+    """A model without data. `answers` stand in each outcome's column until it is simulated."""
 
     formula: Formula
     family: FamilyOptions
     distinguishable: bool | None
     sampling: Sampling
-    answers: pd.Series
+    answers: Sequence[pd.Series]
 
     def source(self, dyads: int, days: int, rng: np.random.Generator) -> DataSimulator:
         frame = self.sampling.draw(dyads, days, rng)
-        order = rng.permutation(len(frame))
-        stand_ins = self.answers.array.take(order % len(self.answers))
-        if FAMILIES[self.family.name].is_numeric:
-            # Answers that repeat could be read as a rating scale.
-            stand_ins = stand_ins + (self.answers.mean() - stand_ins) * order / (100 * len(frame))
-        frame[str(outcome_column(self.formula.outcome))] = stand_ins
+        for own, family, answers in zip(
+            self.formula.each, self.family.each, self.answers, strict=True
+        ):
+            order = rng.permutation(len(frame))
+            stand_ins = answers.array.take(order % len(answers))
+            if FAMILIES[family.name].is_numeric:
+                # Answers that repeat could be read as a rating scale.
+                stand_ins = stand_ins + (answers.mean() - stand_ins) * order / (100 * len(frame))
+            frame[str(outcome_column(own.outcome))] = stand_ins
         keys = {w: name for w, name in self.sampling.keys.items() if w != "day" or days > 1}
         data = DyadData(frame, **keys)
         spec = Specification(self.formula, data, self.family, self.distinguishable, {})
         model = ResolvedModel.of(spec)
+        if model.design.has_several_outcomes:
+            return DataSimulator.of(spec, model.design)
         # The true levels are those that the whole diary predicts, before any answer is lost.
         predicted = model.for_likelihood().design if has_between(self.formula) else model.design
         whole = predicted.n_rows == model.design.n_rows
@@ -70,8 +78,12 @@ class Study:
     attendance: Attendance
     stated: Mapping[str, Stated]
     method: str
-    tested: list[str]
+    targets: Targets
     prob: float
+
+    @property
+    def tested(self) -> list[str]:
+        return self.targets.names
 
     def replicate(self, dyads: int, days: int, rng: np.random.Generator) -> np.ndarray:
         """A record: each tested parameter's estimate and interval, or why there are none."""
@@ -99,14 +111,27 @@ class Study:
         return Model._built(replace(source.spec, data=data, stated=self.stated))
 
     def _fit(self, model: Model, rng: np.random.Generator) -> tuple[pd.DataFrame, str, bool]:
+        design = model._design
         if self.method != "nuts":
-            fit = model.fit_reml() if self.method == "reml" else model.fit_ml()
-            problem = "".join(fit.diagnostics.problems[:1])
-            return fit.summary(self.prob), problem, bool(fit.diagnostics.singular)
-        run = short_run(model._design, model._priors, rng, CHAINS, DRAWS, LEAST_ESS)
+            results = (model.fit_reml() if self.method == "reml" else model.fit_ml())._results
+            tables, each = [results.summary(self.prob)], [own.design for own in results.each]
+            if derived := self.targets.derived(results.design, model.data, each):
+                tables.append(
+                    results.separate_contrasts().table(derived, self.prob, MONTE_CARLO_DRAWS)[0]
+                    if isinstance(results, SeparateFits)
+                    else results.contrasts(derived, self.prob)
+                )
+            problem = "".join(results.diagnostics.problems[:1])
+            return pd.concat(map(pd.DataFrame, tables)), problem, bool(results.diagnostics.singular)
+        run = short_run(design, model._priors, rng, CHAINS, DRAWS, LEAST_ESS)
+        derived = self.targets.derived(design, model.data)
+        run = replace(
+            run, draws=np.column_stack([run.draws, *(c.function(run.draws) for c in derived)])
+        )
         intervals: Floats = np.vstack([run.draws.mean(axis=0), run.interval(self.prob)]).T
         problem = "" if run.ess.min() >= LEAST_ESS else "The chains did not mix"
-        table = pd.DataFrame(intervals, model._design.names, ["estimate", "lower", "upper"])
+        names = [*design.names, *(contrast.name for contrast in derived)]
+        table = pd.DataFrame(intervals, names, ["estimate", "lower", "upper"])
         return table, "The sampler diverged" if run.divergences else problem, False
 
 
@@ -114,13 +139,17 @@ def chosen_method(model: ResolvedModel, asked: str | None) -> str:
     """The fastest method that can fit the model."""
     if asked is not None and asked not in METHODS:
         raise ValueError(f"There is no method {asked!r}. {suggestion(asked, METHODS)}")
-    design = model.for_likelihood().design
-    method = asked or ("ml" if design.family.engine == "generalised" else "reml")
+    generalised = any(own.design.family.engine == "generalised" for own in model.each)
+    method = asked or ("ml" if generalised else "reml")
+    if method == "nuts":
+        return method
     try:
-        if method == "ml" and design.family.engine == "generalised":
-            integrated(design, None)
-        elif method != "nuts":
-            linear_marginal(design, method == "reml")
+        each = separate_models(model, method) if model.design.has_several_outcomes else [model]
+        for design in (own.for_likelihood().design for own in each):
+            if method == "ml" and design.family.engine == "generalised":
+                integrated(design, None)
+            else:
+                linear_marginal(design, method == "reml")
     except FormulaError:
         if asked:
             raise
