@@ -92,12 +92,12 @@ class OwnModels:
     def _first_occasion(self) -> Callable[[Unknown], Floats]:
         return self.draws.first_occasion(self.design).unknown
 
-    def centre(self, factor: Changing) -> Floats | float:
+    def centre(self, factor: Changing) -> Floats:
         """The person's long-run mean of it."""
         if not isinstance(factor, Latent):
             return self.observed[factor].centres[self.persons]
         levels = (w * self.level(unknown) for unknown, w in factor.weights if unknown.lag is None)
-        return sum(levels, factor.constant)
+        return sum(levels, np.array(factor.constant))
 
     def steady(self, column: Column) -> Floats:
         """The product of its factors that never change."""
@@ -115,7 +115,7 @@ class OwnModels:
             if np.any(x := weight(column)):
                 own = self.values[:, None, coef[self.members]]
                 total += x * link(self.design.parameters[coef[0]].link, own, np)
-        return sum(map(weight, predictor.offsets), total)
+        return total + sum(map(weight, predictor.offsets))
 
     def own(self, part: str, weight: Weight) -> Floats:
         """The same with the person's random effects."""
@@ -184,7 +184,7 @@ class OwnModels:
         deviations = (x - means[index.person]) * widening
         # Observed means differ by more than the long-run ones.
         noise = deviations.var() * np.mean(1 / counts[counts > 0])
-        shrinkage = np.sqrt(1 - noise / max(np.nanvar(means), noise, 1e-300))
+        shrinkage = np.sqrt(1 - noise / np.max([np.nanvar(means), noise, 1e-300]))
         return Observed(average + shrinkage * np.nan_to_num(means - average), deviations)
 
     @cached_property
@@ -208,7 +208,7 @@ class OwnModels:
             (x.deviations[before >= 0], x.deviations[before[before >= 0]])
             for x in self.observed.values()
         ]
-        inertia = [2 * a @ b / max(a @ a + b @ b, 1e-300) for a, b in pairs]
+        inertia = [2 * a @ b / (a @ a + b @ b + 1e-300) for a, b in pairs]
         return np.clip(inertia, -_LONGEST_MEMORY, _LONGEST_MEMORY)
 
     def observed_variance(self, key: Key) -> Floats:

@@ -97,7 +97,7 @@ class _System:
             for i, k, member in self.series:
                 total[k][at, :, member] = around_level[..., i]
             for label, latent in self.latents.items():
-                for member in self.models.members:
+                for member in self.models.members.tolist():
                     own = self._states_of(latent, member, min(_lags(latent)))
                     found[label][at, :, member] = sum(
                         a * b * P[..., i, j] for i, a in own for j, b in own
@@ -123,12 +123,9 @@ class _System:
 
     def _as_noise(self, slopes: Slopes, latents: Mapping[str, Floats]) -> Floats:
         def variance(x: Changing) -> Floats | float:
-            is_latent = isinstance(x, Latent)
-            return (
-                np.nan_to_num(latents.get(x.label, 0.0))
-                if is_latent
-                else self.models.observed_variance(x)
-            )
+            if isinstance(x, Latent):
+                return np.nan_to_num(latents.get(x.label, 0.0))
+            return self.models.observed_variance(x)
 
         each = (b**2 * prod(map(variance, x)) for x, b in slopes.items())
         return sum(each, np.zeros(self.models.shape))
@@ -172,7 +169,7 @@ class _System:
         between = np.tile(np.eye(n), (len(values), 1, 1))
         if self.design.coupling:
             own = np.array(
-                [self.place[k, m, 0] for k in self.design.responses for m in self.models.members]
+                [self.place[k, m, 0] for k in self.design.responses for m in self.models.members.tolist()]
             )
             between[:, own[:, None], own] = whitened(self.design, values, np)
         return root @ between[:, None] @ root.mT

@@ -95,7 +95,7 @@ class Persons:
         with np.errstate(invalid="ignore", over="ignore"):
             return own_variances(self.models)
 
-    def mean(self, by_person: Floats, among: Mask) -> Floats:
+    def mean(self, by_person: Floats | float, among: Mask) -> Floats:
         """For each set of parameters, over the persons who have a value."""
         own = np.broadcast_to(by_person, self.models.shape)[:, among]
         own = own.reshape(-1, self.repeats * own.shape[1])
@@ -141,8 +141,8 @@ class Standardiser:
         if latent := _latent(piece, column):
             within = (latent.observed - person_means(latent.observed, index)[index.person]).var()
             return bool(within > _LEAST_WITHIN * latent.observed.var())
-        within = models.observed_variance(key).mean() if key in models.observed else np.inf
-        return bool(within > _LEAST_WITHIN * piece.sd**2)
+        least = _LEAST_WITHIN * piece.sd**2
+        return key not in models.observed or bool(models.observed_variance(key).mean() > least)
 
     def _is_random(self, kind: str, pieces: Sequence[Piece]) -> bool:
         effects = (e for g in self.design.groupings if g.steady for e in g.effects)
