@@ -80,6 +80,7 @@ CALLS = {
     "`simulate`": ("fit", lambda fit: fit.model.simulate(fit, random_seed=1)),
     "`MELSMSequence.fit`": ("model", lambda model: dm.MELSMSequence(model).fit(**_QUIET)),
     "`summary`": ("fit", lambda fit: repr(fit.summary())),
+    "`summary`, standardised": ("fit", lambda fit: fit.summary(standardised=True)),
     "`idata`": ("fit", lambda fit: fit.idata),
     "`effects`": ("fit", lambda fit: fit.effects()),
     "`hypothesis`, `partner_differences`, `slopes`": (

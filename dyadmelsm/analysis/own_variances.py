@@ -169,7 +169,11 @@ class _System:
         between = np.tile(np.eye(n), (len(values), 1, 1))
         if self.design.coupling:
             own = np.array(
-                [self.place[k, m, 0] for k in self.design.responses for m in self.models.members.tolist()]
+                [
+                    self.place[k, m, 0]
+                    for k in self.design.responses
+                    for m in self.models.members.tolist()
+                ]
             )
             between[:, own[:, None], own] = whitened(self.design, values, np)
         return root @ between[:, None] @ root.mT
