@@ -200,8 +200,8 @@ def test_ordered_text_and_yes_or_no():
     [
         (["y ~ x"], {"bounds": (1, 3)}, "outside the bounds"),
         (["y ~ x"], {"bounds": (7, 1)}, "lowest, highest"),
-        (["y ~ x"], {"bounds": (0, 9), "family": "t"}, "go with"),
-        (["y ~ ar(1)"], {"bounds": (0, 9)}, "Use lag\\(y\\)"),
+        (["y ~ x"], {"bounds": (0, 9), "family": "poisson"}, "go with"),
+        (["y ~ ar(1)"], {"family": "cumulative"}, "Use lag\\(y\\)"),
         (["x ~ y"], {"family": "poisson"}, "no count"),
         (["x ~ y"], {"family": "cumulative"}, "takes up to 30"),
         (["y ~ x", "sigma ~ x"], {"family": "poisson"}, "no residual SD"),
