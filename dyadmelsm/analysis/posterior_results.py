@@ -14,6 +14,7 @@ from dyadmelsm._util.draws import check_probability, describe_draws, p_direction
 from dyadmelsm._util.seeds import Seed
 from dyadmelsm.analysis import apim, effect_sizes
 from dyadmelsm.analysis.contrasts import Contrast, Function
+from dyadmelsm.analysis.day_level_error import day_level_error_notes
 from dyadmelsm.analysis.effects import effects_table, latent_levels
 from dyadmelsm.analysis.loo import cross_validation
 from dyadmelsm.analysis.loo.cross_validation import CrossValidation
@@ -114,7 +115,12 @@ class PosteriorResults(Results):
             *missing_bracket_notes(self.design),
             *self._unsettled,
             *standing_notes(self.design),
+            *self._day_level_error,
         ]
+
+    @cached_property
+    def _day_level_error(self) -> list[str]:
+        return day_level_error_notes(self.model, self.draws.values)
 
     @cached_property
     def _unsettled(self) -> list[str]:

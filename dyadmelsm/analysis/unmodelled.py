@@ -13,6 +13,7 @@ from dyadmelsm.design.day_moments import DayMoments, by_day
 from dyadmelsm.design.design import Design
 from dyadmelsm.design.matrices import parameter_matrix
 from dyadmelsm.design.other_rows import subset
+from dyadmelsm.families.base import Responses
 from dyadmelsm.formula.algebra import INTERCEPT
 from dyadmelsm.formula.outcome import uses
 from dyadmelsm.formula.scope import COUPLES_OUTCOME
@@ -188,15 +189,17 @@ def _overdispersed(design: Design) -> str:
     y, x = outcome.values, _all_columns(design)
     responses = family.responses(family.link, y, outcome.trials)
     offset = design.offset()
-    eta = offset - offset.mean() + family.typical(outcome.answers)["mu"]
+    eta = _near_answers(responses, offset - offset.mean() + family.typical(outcome.answers)["mu"])
+    # The effect of a person with only zeros has no finite estimate.
+    ends = eta.min() - 3, eta.max() + 3
     for _ in range(_NEWTON_STEPS):
         mean, slope, variance = responses.moments(eta)
         root = sparse.diags_array(slope / np.sqrt(variance)) @ x
         gram = root.T @ root
         ridge = sparse.diags_array(1e-8 * gram.diagonal() + 1e-12)
         solve = splu(sparse.csc_array(gram + ridge), "MMD_AT_PLUS_A", 0.0).solve
-        step = x @ solve(root.T @ ((y - mean) / np.sqrt(variance)))
-        eta = eta + step / max(1, np.abs(step).max() / 2)
+        working = (slope * (eta - offset) + y - mean) / np.sqrt(variance)
+        eta = (offset + x @ solve(root.T @ working)).clip(*ends)
     # Hutchinson's estimate of the variance that the fitted effects take up.
     probes = np.random.default_rng(0).choice([-1.0, 1.0], (len(y), _PROBES))
     probes *= np.sqrt(variance)[:, None]
@@ -212,6 +215,15 @@ def _overdispersed(design: Design) -> str:
         f'times as much as family="{family.name}" allows. So intervals are too narrow, and p values '
         f"are too small. {remedy}.{_gee(design)}"
     )
+
+
+def _near_answers(responses: Responses, typical: Floats) -> Floats:
+    """For each row, a finite predictor whose mean is almost the answer."""
+    target, eta = 0.99 * responses.y + 0.01 * responses.moments(typical)[0], typical
+    for _ in range(_NEWTON_STEPS):
+        mean, slope, _variance = responses.moments(eta)
+        eta = eta + ((target - mean) / slope).clip(-1, 1)
+    return eta
 
 
 def _all_columns(design: Design) -> sparse.csr_array:

@@ -26,14 +26,15 @@ def daily(seed, person_sd, inertia=0.0, couple_sd=0.0):
     return couples(frame.assign(day=frame.beep).drop(columns="beep"))
 
 
-def counts(seed, extra_sd, level=1.0):
+def counts(seed, extra_sd, level=1.0, person_sd=0.6):
     """x has an effect that differs by person, and z has none."""
     rng = np.random.default_rng(seed)
     x, z, extra = two(rng, (3, 30, 14, 1), 0)
-    eta = level + 0.6 * two(rng, (30, 1, 1), 0.3) + 0.3 * two(rng, (30, 1, 1), 0) * x
+    eta = level + person_sd * two(rng, (30, 1, 1), 0.3) + 0.3 * two(rng, (30, 1, 1), 0) * x
     eta += extra_sd * extra
     k = rng.binomial(12, 1 / (1 + np.exp(level - eta)))
-    return couples(diary(rng, 0.15, y=rng.poisson(np.exp(eta)), k=k, x=x, z=z).drop(columns="beep"))
+    frame = diary(rng, 0.15, y=rng.poisson(np.exp(eta)), k=k, x=x, z=z)
+    return couples(frame.drop(columns="beep"), missing={"y": []})
 
 
 def said(data, formula, **options):
@@ -115,6 +116,16 @@ NULLS = {
     "alike but for carry-over": (lambda seed: daily(seed, 0, 0.5), "y ~ ar(1)", {}),
     "alike within couples": (lambda seed: daily(seed, 0, couple_sd=1), "y ~ (1 | dyad)", {}),
     "poisson": (lambda seed: counts(seed, 0), "y ~ x + (1 + x | person)", {"family": "poisson"}),
+    "far apart": (
+        lambda seed: counts(seed, 0, 0, 2.5),
+        "y ~ x + (1 + x | person)",
+        {"family": "poisson"},
+    ),
+    "successes": (
+        lambda seed: counts(seed, 0, 0, 2.5),
+        "p(k, 12) ~ x + (1 + x | person)",
+        {"family": "binomial"},
+    ),
     "rare": (lambda seed: counts(seed, 0, -2), "y ~ x + (1 + x | person)", {"family": "poisson"}),
 }
 

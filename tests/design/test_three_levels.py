@@ -1,5 +1,6 @@
 """Prompts within days within persons."""
 
+import re
 from dataclasses import replace
 
 import numpy as np
@@ -172,3 +173,11 @@ def test_what_has_no_days_level_is_refused(term, message):
 def test_a_daily_diary_has_no_parts_by_day():
     with pytest.raises(dm.FormulaError, match="several prompts a day"):
         model(couples(with_predictor(12, 4).query("beep == 1")), "y ~ between(x, day)")
+
+
+def test_a_posterior_says_what_it_leaves_out():
+    built = model(prompted(with_predictor(13, 25)), f"y ~ {PARTS} + {DAYS}", distinguishable=False)
+    notes = " ".join(short_fit(built)._results.notes)
+    stated = float(re.search(r"([\d.]+) for between\(x, day\)", notes)[1])
+    reml = built.fit_reml().summary().loc["between(x, day)", "std_error"]
+    assert stated == pytest.approx(reml, rel=0.2)

@@ -100,7 +100,7 @@ def _change(column: Column, moved: Mapping[Node, Value]) -> Floats | float:
     if not any(piece.factor in moved for piece in column.pieces):
         return 0.0
     each = [p.read(moved[p.factor]) if p.factor in moved else p.fitted for p in column.pieces]
-    return np.nan_to_num(np.prod(each, axis=0) - column.values)
+    return np.nan_to_num(np.prod(each, axis=0) - column.observed)
 
 
 def _weighted(matrix: Floats, person: np.ndarray) -> Floats:
