@@ -130,7 +130,8 @@ class PosteriorResults(Results):
     def overview(self) -> list[str]:
         record = self.sampling
         run = f"{record['chains']} chains of {record['draws']:,} draws, seed {record['seed']}."
-        return [*self._unsettled, *standing_notes(self.design), run, self.diagnostics.verdict]
+        doubts = [*self.model.unmodelled, *self._unsettled]
+        return [*doubts, *standing_notes(self.design), run, self.diagnostics.verdict]
 
     @property
     def has_effects_in_mean(self) -> bool:

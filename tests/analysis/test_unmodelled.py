@@ -83,7 +83,8 @@ def test_persons_who_differ_are_in_every_table():
     with pytest.warns(UserWarning, match="Persons differ"):
         plain = model(data, "y ~ z", distinguishable=False)
     fit, right = plain.fit_reml(), mended(data, "y ~ z").fit_reml()
-    for text in (plain, fit.summary(), fit.anova(), fit.table(), short_fit(plain).summary()):
+    sampled = short_fit(plain)
+    for text in (plain, fit, fit.summary(), fit.anova(), fit.table(), sampled, sampled.summary()):
         assert "Add (1 | person)" in " ".join(str(text).split())
     assert "Persons differ" not in str(right.summary())
     assert right.summary().loc["z", "std_error"] > 2 * fit.summary().loc["z", "std_error"]

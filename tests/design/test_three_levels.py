@@ -181,3 +181,11 @@ def test_a_posterior_says_what_it_leaves_out():
     stated = float(re.search(r"([\d.]+) for between\(x, day\)", notes)[1])
     reml = built.fit_reml().summary().loc["between(x, day)", "std_error"]
     assert stated == pytest.approx(reml, rel=0.2)
+
+
+def test_a_predictor_asked_once_a_day_is_its_days_level():
+    frame = with_predictor(14, 20, missed=0)
+    frame["x"] = frame.groupby(["dyad", "role", "day"]).x.transform("first")
+    formula = f"y ~ between(x, day) + between(x) + {DAYS}"
+    _, of_day, of_person = model(prompted(frame), formula)._design.predictors["mu"].columns
+    assert np.ptp(frame.x - of_day.values - of_person.values) < 1e-4
