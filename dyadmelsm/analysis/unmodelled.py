@@ -128,7 +128,7 @@ def _lacks_days(design: Design) -> bool:
         return False
     days = index.days_of(index.person)
     has_them = any(nests(level, days) and nests(days, level) for level in _intercepts(design))
-    return not has_them and days.max() >= len(index.person_rows)
+    return not has_them and int(days.max()) >= len(index.person_rows)
 
 
 def _days_differ(design: Design) -> str:
