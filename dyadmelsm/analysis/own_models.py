@@ -184,7 +184,7 @@ class OwnModels:
         deviations = (x - means[index.person]) * widening
         # Observed means differ by more than the long-run ones.
         noise = deviations.var() * np.mean(1 / counts[counts > 0])
-        shrinkage = np.sqrt(1 - noise / np.max([np.nanvar(means), noise, 1e-300]))
+        shrinkage = np.sqrt(1 - noise / (np.maximum(np.nanvar(means), noise) + 1e-300))
         return Observed(average + shrinkage * np.nan_to_num(means - average), deviations)
 
     @cached_property
