@@ -1,6 +1,8 @@
 """The density of answers that place a latent value in an interval: binary, ordinal, censored."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -8,11 +10,12 @@ import numpy as np
 from dyadmelsm._util.arrays import Floats, Mask
 from dyadmelsm.data.index import Index
 from dyadmelsm.probability.links import Array, special
+from dyadmelsm.probability.residuals import Conditional
 
 FAR = 1e4  # stands for an infinite end, in SDs
 _NODES, _WEIGHTS = np.polynomial.legendre.leggauss(14)
 _TAIL_NODES, _TAIL_WEIGHTS = np.polynomial.laguerre.laggauss(8)
-_LEAST_RATIO = 1e-12
+_LEAST_RATIO, _LEAST_T_RATIO = 1e-12, 0.05
 _T_NODES = np.arange(-11, 3.8, 0.7)
 
 
@@ -32,6 +35,9 @@ class Ends:
     def take(self, rows: Any) -> "Ends":
         return Ends(self.low[..., rows], self.high[..., rows], self.exact[rows])
 
+    def times(self, factor: Array) -> "Ends":
+        return Ends(self.low * factor, self.high * factor, self.exact)
+
 
 def log_below(z: Array, link: str, xp: Any) -> Array:
     return -xp.logaddexp(0, -z) if link == "logit" else special(xp).log_ndtr(z)
@@ -46,8 +52,26 @@ def log_mass(low: Array, high: Array, link: str, xp: Any) -> Array:
     return above + xp.log(-xp.expm1(below - above))
 
 
-def _alone(ends: Ends, link: str, xp: Any, centre: Array = 0.0, sd: Array = 1.0) -> Array:
+def _mass(low: Floats, high: Floats, below: Callable[[Floats], Floats]) -> Floats:
+    sign = np.where(low + high > 0, -1.0, 1.0)
+    return np.abs(below(sign * high) - below(sign * low))
+
+
+def _beside(ends: Ends, exact: Array, rho: Array, link: str, xp: Any, nu: Floats | None) -> Array:
+    """Given the partner's `exact` residual."""
+    variance = (1 - rho**2) * (1 if nu is None else (nu + exact**2) / (nu + 1))
+    return _alone(ends, link, xp, rho * exact, xp.sqrt(variance), None if nu is None else nu + 1)
+
+
+def _alone(
+    ends: Ends, link: str, xp: Any, centre: Array = 0.0, sd: Array = 1.0, nu: Floats | None = None
+) -> Array:
     low, high = (ends.low - centre) / sd, (ends.high - centre) / sd
+    if nu is not None:
+        logs, within = Conditional(low * sd, sd**2, nu).log_density(np), ~ends.exact
+        mass = _mass(low[..., within], high[..., within], partial(special(np).stdtr, nu))
+        logs[..., within] = np.log(mass + 1e-300)
+        return logs
     # An exact answer gets some width, so that the branch not taken has a gradient.
     mass = log_mass(low, high + ends.exact, link, xp)
     return (
@@ -57,15 +81,20 @@ def _alone(ends: Ends, link: str, xp: Any, centre: Array = 0.0, sd: Array = 1.0)
     )
 
 
-def _log_dependence(own: Ends, other: Ends, rho: Array, independent: Array, xp: Any) -> Array:
-    """The log of a rectangle's probability over that under independence (Plackett, 1954)."""
+def _corners(own: Ends, other: Ends) -> list[tuple[int, Array, Array]]:
+    """Each corner's sign, and the squares of its sum and its difference over 8."""
     corners = [
         (1, own.low, other.low),
         (1, own.high, other.high),
         (-1, own.low, other.high),
         (-1, own.high, other.low),
     ]
-    squares = [(sign, (a + b) ** 2 / 8, (a - b) ** 2 / 8) for sign, a, b in corners]
+    return [(sign, (a + b) ** 2 / 8, (a - b) ** 2 / 8) for sign, a, b in corners]
+
+
+def _log_dependence(own: Ends, other: Ends, rho: Array, independent: Array, xp: Any) -> Array:
+    """The log of a rectangle's probability over that under independence (Plackett, 1954)."""
+    squares = _corners(own, other)
 
     def slope(z: Array, log_base: Array) -> Array:
         root = xp.exp(z)
@@ -105,28 +134,59 @@ def _tail(
     return discordant, xp.where(discordant, peak, 0.0), xp.where(discordant, decay, 1.0)
 
 
-def _of_t(index: Index, ends: Ends, rho: Array | None, nu: Array, given: Mask, xp: Any) -> Array:
+def _t_weights(nodes: Floats, nu: Array, xp: Any) -> tuple[Array, Array]:
     """A pair of t residuals is a normal pair over the root of one Gamma(nu / 2, nu / 2) weight.
 
-    The trapezoid rule in the log of that weight gives about five digits.
+    The trapezoid rule in the log of that weight gives about five digits. These are its nodes and
+    their log weights, up to a constant.
     """
-    everyone, partner = np.ones(len(index), bool), index.partner_row
-    alone: Array = -np.inf
-    weights = pairs = alone
-    # NumPy takes a node at a time, to spare memory. PyTensor takes all, to spare its graph.
-    for nodes in _T_NODES[:, None] if xp is np else [_T_NODES]:
-        log_w = xp.sqrt(2 / nu) * nodes.reshape(-1, *[1] * ends.low.ndim)
-        weight, root = nu / 2 * (log_w - xp.expm1(log_w)), xp.exp(log_w / 2)
-        scaled, stretch = (
-            Ends(ends.low * root, ends.high * root, ends.exact),
-            ends.exact * log_w / 2,
+    log_w = xp.sqrt(2 / nu) * nodes
+    return log_w, nu / 2 * (log_w - xp.expm1(log_w))
+
+
+def _log_t_rectangle(own: Ends, other: Ends, rho: Floats, nu: Floats) -> Floats:
+    """The probability at rho = 0, plus the integral of its slope in rho (Genz, 2004)."""
+    nodes = [_t_weights(node, nu, np) for node in _T_NODES]
+    total, uncorrelated = sum(np.exp(weight) for _, weight in nodes), np.zeros(own.low.shape)
+    for log_w, weight in nodes:
+        root = np.exp(log_w / 2)
+        first, second = (_mass(x.low * root, x.high * root, special(np).ndtr) for x in (own, other))
+        uncorrelated += np.exp(weight) / total * first * second
+    fisher_z, squares, mass = np.arctanh(rho), _corners(own, other), uncorrelated.copy()
+    for node, weight in zip(_NODES, _WEIGHTS, strict=True):
+        root = np.exp(fisher_z * (1 + node) / 2)
+        of_sum, of_difference = 2 * (1 + 1 / root**2) / nu, 2 * (1 + root**2) / nu
+        heights = sum(
+            sign * np.exp(-nu / 2 * np.log1p(of_sum * s + of_difference * d))
+            for sign, s, d in squares
         )
-        own = _alone(scaled, "probit", xp) + stretch
-        following = log_density(index, scaled, rho, "probit", everyone, xp) + stretch
-        weights, alone, pairs = (
-            xp.logaddexp(total, special(xp).logsumexp(weight + logs, axis=0))
-            for total, logs in ((weights, 0), (alone, own), (pairs, following + own[..., partner]))
+        mass += weight / 2 * fisher_z * heights / (np.pi * (root + 1 / root))
+    logs = np.log(np.maximum(mass, 1e-300))
+    # Where that sum cancels, each normal rectangle is found apart, which takes ten times as long.
+    at = ~(mass > _LEAST_T_RATIO * uncorrelated + 1e-100)
+    if at.any():
+        own, other = (Ends(x.low[at], x.high[at], np.zeros(at.sum(), bool)) for x in (own, other))
+        log_w, weight = _t_weights(_T_NODES[:, None], np.broadcast_to(nu, at.shape)[at], np)
+        own, other = (x.times(np.exp(log_w / 2)) for x in (own, other))
+        apart = _alone(own, "probit", np) + _alone(other, "probit", np)
+        each = apart + _log_dependence(own, other, rho[at], apart, np)
+        logs[at] = special(np).logsumexp(weight + each, axis=0) - special(np).logsumexp(
+            weight, axis=0
         )
+    return logs
+
+
+def _of_t(index: Index, ends: Ends, rho: Array | None, nu: Array, given: Mask, xp: Any) -> Array:
+    """For PyTensor, as a mixture of normal pairs, which has a gradient in nu."""
+    partner = index.partner_row
+    log_w, weight = _t_weights(_T_NODES.reshape(-1, *[1] * ends.low.ndim), nu, xp)
+    scaled, stretch = ends.times(xp.exp(log_w / 2)), ends.exact * log_w / 2
+    own = _alone(scaled, "probit", xp) + stretch
+    following = log_density(index, scaled, rho, "probit", given, xp) + stretch
+    weights, alone, pairs = (
+        special(xp).logsumexp(weight + logs, axis=0)
+        for logs in (0, own, following + own[..., partner])
+    )
     return xp.where(given & (partner >= 0), pairs - alone[..., partner], alone - weights)
 
 
@@ -140,11 +200,12 @@ def log_density(
     nu: Array | None = None,
 ) -> Array:
     """Of each row, in SDs; given the partner's answer in the rows `given`. With `nu`, of a t."""
-    if nu is not None:
+    if nu is not None and xp is not np:
         return _of_t(index, ends, rho, nu, given, xp)
-    alone = _alone(ends, link, xp)
-    if rho is None:
+    alone = _alone(ends, link, xp, nu=nu)
+    if rho is None and nu is None:
         return alone
+    rho = 0 * alone if rho is None else rho
     partner = index.partner_row
     linked = given & (partner >= 0)
     other_exact = ends.exact[partner]
@@ -158,11 +219,11 @@ def log_density(
         own, other, r = ends.take(rows), ends.take(partner[rows]), rho[..., rows]
         own_alone, other_alone = alone[..., rows], alone[..., partner[rows]]
         if kind == 0:
-            pieces.append(_alone(own, link, xp, r * other.low, xp.sqrt(1 - r**2)))
+            pieces.append(_beside(own, other.low, r, link, xp, nu))
         elif kind == 1:
-            pieces.append(
-                own_alone + _alone(other, link, xp, r * own.low, xp.sqrt(1 - r**2)) - other_alone
-            )
+            pieces.append(own_alone + _beside(other, own.low, r, link, xp, nu) - other_alone)
+        elif nu is not None:
+            pieces.append(_log_t_rectangle(own, other, r, nu) - other_alone)
         else:
             pieces.append(own_alone + _log_dependence(own, other, r, own_alone + other_alone, xp))
         places.append(rows)
