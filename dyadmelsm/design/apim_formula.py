@@ -9,7 +9,7 @@ import numpy as np
 from dyadmelsm.data.dyad_data import DyadData
 from dyadmelsm.design.calendar_terms import calendar_rule
 from dyadmelsm.design.couples_outcome import is_couples_outcome
-from dyadmelsm.errors import DataError, counted, listing
+from dyadmelsm.errors import DataError, FormulaError, counted, listing
 from dyadmelsm.formula.algebra import Bracket, Term, right_side, written
 from dyadmelsm.formula.formula import Formula
 from dyadmelsm.formula.one_sided import one_sided
@@ -36,6 +36,11 @@ class Written:
 
 
 def write_apim(formula: Formula, data: DyadData, continuous: bool) -> Written:
+    if formula.equations:
+        raise FormulaError(
+            "dm.APIM writes the formula of one outcome. For several, write their partner terms and "
+            "brackets yourself, and use dm.Model."
+        )
     return _Writer(formula, data).write(continuous)
 
 

@@ -74,6 +74,11 @@ def test_the_apim_writes_the_days_bracket(formula, beeps, added):
     assert ("(1 | person:day)" in written) == added
 
 
+def test_the_apim_refuses_several_outcomes():
+    with pytest.raises(dm.FormulaError, match="one outcome"):
+        dm.APIM(dm.Formula("y ~ x", "x ~ z"), counts(1, 0))
+
+
 def test_two_prompts_a_day_cannot_tell():
     assert "cannot be told" in said(prompts(2, 0.5, beeps=2), "y ~ lag(y) + (1 | person)")
 
