@@ -12,6 +12,7 @@ PAGES = (
     "files.md",
     "likelihood.md",
     "linear_mixed_models.ipynb",
+    "moods_as_a_system.ipynb",
     "one-with-many.md",
     "real_diary.ipynb",
 )

@@ -8,6 +8,7 @@ import pandas as pd
 from dyadmelsm.analysis.results import Results
 from dyadmelsm.analysis.synchrony import average_rho
 from dyadmelsm.design.design import Design
+from dyadmelsm.design.other_rows import equations
 from dyadmelsm.formula.coding import Column
 from dyadmelsm.formula.parts import outcome_of
 from dyadmelsm.formula.syntax import Node
@@ -58,16 +59,23 @@ def _outcomes(results: Results) -> dict[Node, str]:
     return {own.spec.formula.outcome: own.design.outcome.name for own in results.each}
 
 
+def _in_whole(design: Design, equation: Design) -> list[str]:
+    """The names of an outcome's parameters among those of all."""
+    names = dict(zip(equation.names, equation.qualified or equation.names, strict=True))
+    return [names[name] for name in design.names]
+
+
 def paths(results: Results) -> Iterator[Path]:
     outcomes = _outcomes(results)
-    for design in (own.design for own in results.each):
-        mean, names = design.predictors["mu"], design.qualified or design.names
+    for own, equation in zip(results.each, equations(results.design), strict=True):
+        design, mean = own.design, own.design.predictors["mu"]
+        names = _in_whole(design, equation)
         products = {f for c in mean.columns if len(c.term.factors) > 1 for f in c.term.factors}
         for column, coef in zip(mean.columns, mean.coef, strict=True):
             if read := _series_of(column, list(outcomes)):
-                cause, own = outcomes[read[0]], tuple(names[place] for place in coef)
+                cause, both = outcomes[read[0]], tuple(names[place] for place in coef)
                 moderated = column.pieces[0].factor in products
-                yield Path(cause, design.outcome.name, *read[1:], column.label, own, moderated)
+                yield Path(cause, design.outcome.name, *read[1:], column.label, both, moderated)
 
 
 def _series_of(column: Column, outcomes: Sequence[Node]) -> tuple[Node, bool, int] | None:
@@ -122,10 +130,12 @@ def edges(results: Results, summary: pd.DataFrame, lag: int, prob: float) -> Ite
         for m in both:
             row = summary.loc[path.names[m]]
             yield edge((path.cause, m ^ path.of_partner), (path.outcome, m), True, row)
-    for own in results.each:
+    for own, equation in zip(results.each, equations(results.design), strict=True):
         design, name = own.design, own.design.outcome.name
         for m in both if lag == 1 and design.ar else ():
-            yield edge((name, m), (name, m), True, summary.loc[design.names[design.ar[m]]])
+            yield edge(
+                (name, m), (name, m), True, summary.loc[_in_whole(design, equation)[design.ar[m]]]
+            )
         if lag == 0 and "rho" in design.predictors and own.has_effects:
             yield edge((name, 0), (name, 1), False, average_rho(own, prob))
     for (a, b), name in residual_correlations(results.design).items() if lag == 0 else ():

@@ -28,6 +28,11 @@ class Reported:
         return [Reported(own, self.prob, own.summary(self.prob)) for own in self.results.each]
 
     @property
+    def is_fitted_apart(self) -> bool:
+        """A likelihood fit takes several outcomes one at a time, each on its own complete rows."""
+        return self.design.has_several_outcomes and not self.results.is_bayesian
+
+    @property
     def design(self) -> Design:
         return self.results.design
 

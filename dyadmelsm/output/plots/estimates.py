@@ -69,7 +69,9 @@ def draw_coefficients(
             own = rows["part"].iloc[0]
             unit = _UNITS.get(kind_of(own)) or _unit_of_mean(words.of_part(own))
             set_title(ax, rows["title"].iloc[0])
-            ax.set_xlabel(plain(f"Coefficient ({unit}), {interval_words(prob)}", 56))
+            ax.set_xlabel(
+                plain(f"Coefficient ({unit}), {interval_words(prob)}", 56 if columns == 1 else 36)
+            )
     keys = {words.role(role): mark_of(design, role).key(line=False) for role in design.roles}
     if keys and table["partner"].isna().any():
         keys["both partners"] = EVERYONE.key(line=False)

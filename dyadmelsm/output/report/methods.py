@@ -11,7 +11,6 @@ from dyadmelsm.data.dyad_data import DyadData
 from dyadmelsm.design.design import Design, Grouping
 from dyadmelsm.design.priors.resolve import DEFAULT
 from dyadmelsm.design.priors.stated import PAPER, USER
-from dyadmelsm.engines.likelihood.estimate import Estimate
 from dyadmelsm.engines.nuts.diagnostics import Diagnostics
 from dyadmelsm.errors import counted, listing
 from dyadmelsm.families.parts import PARTS
@@ -39,6 +38,7 @@ _ROUTES = {
     frozenset([True]): "between partners",
     frozenset([False, True]): "within a person and between partners",
 }
+_APART = "The likelihood was a product over the outcomes, so we maximised each factor on its own."
 _FAILED = "THE FIT HAS NOT CONVERGED, and its results must not be reported."
 
 _TRANSFORMS = {
@@ -61,8 +61,10 @@ def methods(wording: TableWords) -> list[str]:
     fitted = wording.fitted
     if isinstance(fitted.results.diagnostics, Diagnostics):
         how = [*_priors(fitted), *_sampler(fitted), *_mixing(fitted, fitted.results.diagnostics)]
-    elif isinstance(fitted.results, LikelihoodResults):
-        how = list(_likelihood(fitted, fitted.results.estimate))
+    elif fitted.is_fitted_apart:
+        how = [_APART, *_for_each(wording, _likelihood)]
+    else:
+        how = list(_likelihood(wording))
     return [one_line(" ".join(sentences)) for sentences in (model_sentences(wording), how)]
 
 
@@ -116,7 +118,10 @@ def _mixing(fitted: Reported, diagnostics: Diagnostics) -> Iterator[str]:
         yield f"For {counted(len(fitted.results.prior_only), 'parameter')} the posterior was about the prior."
 
 
-def _likelihood(fitted: Reported, estimate: Estimate) -> Iterator[str]:
+def _likelihood(wording: TableWords) -> Iterator[str]:
+    fitted = wording.fitted
+    assert isinstance(fitted.results, LikelihoodResults)
+    estimate = fitted.results.estimate
     yield f"We estimated the model by {_METHODS[estimate.method]} in the Python package dyadmelsm."
     for note in for_readers(estimate.notes):
         note = note.replace(", as asked.", ".")
@@ -186,12 +191,15 @@ def _system(wording: TableWords) -> Iterator[str]:
             wording, lambda own: (s for g in own.fitted.design.groupings for s in sentences(g, own))
         )
 
-    yield from _sample(fitted)
+    apart = fitted.is_fitted_apart
+    yield from _for_each(wording, lambda own: _sample(own.fitted)) if apart else _sample(fitted)
     yield from _for_each(wording, lambda own: own.words.family.methods)
     yield from _roles(wording)
     yield from _for_each(wording, _fixed)
     yield from _paths(wording)
     yield from _terms(wording)
+    if apart:
+        yield from _for_each(wording, lambda own: latent_sentences(own.fitted.design, own.term))
     yield from of_effects(_random)
     for grouping in design.groupings:
         yield from _correlated(grouping, design)
@@ -212,6 +220,8 @@ def _for_each(
         which = "each outcome" if len(names) == len(wording.each) else every(names)
         if sentence.startswith("For "):
             yield sentence.replace(", ", f" of {which}, ", 1)
+        elif sentence == _FAILED:
+            yield sentence
         else:
             yield f"For {which}, {sentence[0].lower()}{sentence[1:]}"
 
@@ -310,12 +320,14 @@ def _fixed(wording: TableWords) -> Iterator[str]:
 def _terms(wording: TableWords) -> Iterator[str]:
     fitted, design = wording.fitted, wording.fitted.design
     nodes = [piece for factor in fitted.results.spec.formula.factors for piece in factor.walk()]
-    meanings = _TRANSFORMS | (_ON_TRUE_MEANS if has_true_means(design) else {})
+    true_means = any(has_true_means(own.design) for own in fitted.each)
+    meanings = _TRANSFORMS | (_ON_TRUE_MEANS if true_means else {})
     used = [text for name, text in meanings.items() if any(n.is_call(name) for n in nodes)]
     if used and not wording.labels:
         yield f"In these terms, {'; '.join(used)}."
     columns = [column for part in design.predictors for column in design.columns(part)]
-    yield from latent_sentences(design, wording.term)
+    if not fitted.is_fitted_apart:
+        yield from latent_sentences(design, wording.term)
     if any(RUN_START in column.term.factors for column in columns):
         yield "Occasions without an earlier answer stayed in, with no lag and a scale of their own."
     yield from dict.fromkeys(x for own in wording.each for x in reference_levels(own.fitted.design))

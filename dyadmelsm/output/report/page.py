@@ -9,6 +9,7 @@ from dyadmelsm.analysis.likelihood.diagnostics import criteria_line
 from dyadmelsm.analysis.likelihood.results import LikelihoodResults
 from dyadmelsm.analysis.summary import standing_notes
 from dyadmelsm.engines.nuts.diagnostics import MAX_R_HAT, MIN_ESS, Diagnostics
+from dyadmelsm.errors import under_outcomes
 from dyadmelsm.output.files import PathLike, write_file
 from dyadmelsm.output.report.methods import methods, model_name
 from dyadmelsm.output.report.sections import Image, checks_of, sample_lines, variables_sheet
@@ -58,7 +59,7 @@ def write_report(
         sample=list(sample_lines(fitted)),
         variables=variables_sheet(wording, options.digits),
         equations=equations(fitted.results.spec.formula, design),
-        rules=design.notes if fitted.results.has_effects else [*design.notes, _GEE],
+        rules=_rules(fitted),
         priors=prior_lines(design, fitted.results.priors) if bayesian else [],
         health=_health(diagnostics) if isinstance(diagnostics, Diagnostics) else {},
         remarks=_remarks(fitted),
@@ -77,6 +78,12 @@ def write_report(
         width=whole_width,
     )
     write_file(path, lambda: page.encode(errors="replace"))
+
+
+def _rules(fitted: Reported) -> list[str]:
+    if fitted.is_fitted_apart:
+        return under_outcomes({x.design.outcome.name: x.design.notes for x in fitted.each})
+    return [*fitted.design.notes, *([] if fitted.results.has_effects else [_GEE])]
 
 
 def _health(diagnostics: Diagnostics) -> dict[str, str]:

@@ -18,7 +18,7 @@ from dyadmelsm.analysis.results import Results
 from dyadmelsm.analysis.summary import dropped_rows, sample_size
 from dyadmelsm.data.dyad_data import DyadData
 from dyadmelsm.display.canvas import BLUE, GREY
-from dyadmelsm.errors import counted, listing
+from dyadmelsm.errors import counted, listing, under_outcomes
 from dyadmelsm.formula.scope import Scope
 from dyadmelsm.io.columns import is_numbers, numbers
 from dyadmelsm.output.checks import posterior_check, sensitivity_check
@@ -54,7 +54,9 @@ def sample_lines(fitted: Reported) -> Iterator[str]:
     if design.dyadic and design.index.has_days:
         rows = np.unique(design.index.person, return_counts=True)[1]
         yield f"Rows for each person: median {np.median(rows):g}, from {rows.min()} to {rows.max()}."
-    yield from dropped_rows(design) or ["No rows dropped."]
+    dropped = {own.design.outcome.name: dropped_rows(own.design) for own in fitted.each}
+    lines = under_outcomes(dropped) if fitted.is_fitted_apart else dropped_rows(design)
+    yield from lines or ["No rows dropped."]
     if isinstance(data, DyadData):
         if data.duplicates_dropped:
             yield f"{counted(data.duplicates_dropped, 'duplicate row')} dropped."
