@@ -34,7 +34,7 @@ class Path:
 
 @dataclass(frozen=True)
 class Edge:
-    """`size` is standardised where that can be done. Whether it is clear rests on the interval."""
+    """It is clear if its interval excludes 0."""
 
     start: Series
     end: Series
@@ -117,13 +117,31 @@ def residual_correlations(design: Design) -> dict[tuple[Series, Series], str]:
     return found
 
 
+def standardised(results: Results, lag: int, prob: float) -> pd.DataFrame | None:
+    """The summary with these paths in SDs, or None if one of them cannot be.
+
+    A likelihood fit has only the coefficient's own interval. Standardising moves a moderator to its
+    mean, where that interval does not hold.
+    """
+    own = [path for path in paths(results) if path.lag == lag]
+    if not own or (not results.is_bayesian and any(path.moderated for path in own)):
+        return None
+    table = pd.DataFrame(results.standardised_summary(prob))
+    names = list({name for path in own for name in path.names})
+    if table.loc[names, "standardised"].isna().any():
+        return None
+    table.loc[names, "estimate"] = table.loc[names, "standardised"]
+    for end in ("lower", "upper") if results.is_bayesian else ():
+        table.loc[names, end] = table.loc[names, f"standardised_{end}"]
+    return table
+
+
 def edges(results: Results, summary: pd.DataFrame, lag: int, prob: float) -> Iterator[Edge]:
     """The lags of that many occasions; or with 0 the paths and the residual correlations."""
 
     def edge(start: Series, end: Series, directed: bool, row: pd.Series) -> Edge:
-        size = row.get("standardised") if directed else None
-        size = row["estimate"] if pd.isna(size) else size
-        return Edge(start, end, directed, float(size), bool(row["lower"] > 0 or row["upper"] < 0))
+        is_clear = bool(row["lower"] > 0 or row["upper"] < 0)
+        return Edge(start, end, directed, float(row["estimate"]), is_clear)
 
     both = members(results.design)
     for path in (path for path in paths(results) if path.lag == lag):

@@ -148,6 +148,21 @@ def test_lines_show_each_estimate_and_whether_it_is_clear(prob):
     ] == clear
 
 
+@pytest.mark.parametrize("standardised", [True, False])
+def test_an_arrow_has_the_size_of_its_coefficient(standardised):
+    fit = fitted("roles")
+    sizes = fit.summary(standardised=True)["standardised" if standardised else "estimate"].abs()
+    lines = drawn(fit, "temporal", standardised=standardised)
+    names = {
+        "pa[0] -> pa[0]": "pa~lag(pa)[man]",
+        "pa[0] -> pa[1]": "pa~lag(partner(pa))[woman]",
+        "na[0] -> pa[1]": "pa~lag(partner(na))[woman]",
+        "na[1] -> pa[0]": "pa~lag(partner(na))[man]",
+    }
+    widths = [lines[edge].get_linewidth() for edge in names]
+    assert np.corrcoef(widths, sizes[list(names.values())])[0, 1] == pytest.approx(1)
+
+
 def test_networks_of_other_designs():
     exchangeable = drawn(fitted("exchangeable"), "same-occasion")
     assert len(exchangeable) == 6

@@ -105,6 +105,7 @@ class Plots:
         self,
         kind: str = TEMPORAL,
         lag: int = 1,
+        standardised: bool = True,
         only_clear: bool = False,
         prob: float = 0.95,
         ax: Target = None,
@@ -113,9 +114,10 @@ class Plots:
 
         The ``"temporal"`` network has the effects over `lag` occasions. The ``"same-occasion"``
         one has the paths and the residual correlations. A line whose interval holds 0 is grey and
-        dashed, and `only_clear` leaves it out.
+        dashed, and `only_clear` leaves it out. Arrows are in SDs, unless `standardised` is False.
         """
-        return self._finish(draw_network(self._fit, self._words, kind, lag, only_clear, prob, ax))
+        asked = kind, lag, standardised, only_clear, prob
+        return self._finish(draw_network(self._fit, self._words, *asked, ax))
 
     def correlations(
         self,

@@ -4,7 +4,6 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import pandas as pd
 
 from dyadmelsm._util.arrays import Floats
 from dyadmelsm.analysis import network
@@ -22,15 +21,24 @@ KINDS = TEMPORAL, SAME_OCCASION = "temporal", "same-occasion"
 _NODE, _LOOP, _BEND, _SPACING = 0.5, 0.2, 0.17, 2.2
 _THINNEST, _THICKEST = 0.5, 5.0  # points
 _FAINT, _DASHES = "#B0B0B0", (3.0, 2.5)
+_LEAST_FULL_WIDTH = 0.3  # in SDs: where all are smaller, none should look large
 _NAME_WIDTH = 12
 
 
 def draw_network(
-    fit: Results, words: Words, kind: str, lag: int, only_clear: bool, prob: float, target: Target
+    fit: Results,
+    words: Words,
+    kind: str,
+    lag: int,
+    standardised: bool,
+    only_clear: bool,
+    prob: float,
+    target: Target,
 ) -> Canvas:
     lag = _checked_lag(kind, lag)
-    summary = fit.summary(prob)
-    edges = list(network.edges(fit, summary, lag, prob))
+    table = network.standardised(fit, lag, prob) if standardised else None
+    in_sds = table is not None
+    edges = list(network.edges(fit, table if in_sds else fit.summary(prob), lag, prob))
     if not edges:
         raise NotApplicable(
             f"The model has no outcome's lag of {lag}. Write one as in y ~ lag(y) + lag(partner(y))."
@@ -40,10 +48,12 @@ def draw_network(
     nodes = _places(words.outcome_names, len(network.members(fit.design)))
     # The widths are the same with and without the unclear edges.
     largest = max(np.nan_to_num(abs(edge.size)) for edge in edges) or 1.0
+    if in_sds or not any(edge.directed for edge in edges):
+        largest = max(largest, _LEAST_FULL_WIDTH)
     edges = [e for e in edges if np.isfinite(e.size) and (e.is_clear or not only_clear)]
     reach = np.abs(list(nodes.values())).max(axis=0) + _NODE + (0.7 if lag else 0.1)
     width = max(2 * reach[0], 5.4)
-    note = plain(" ".join(_notes(fit, words, summary, edges, lag)), int(14 * width))
+    note = plain(" ".join(_notes(fit, words, in_sds, edges, lag)), int(14 * width))
     canvas = Canvas.of(target, (width + 0.2, 2 * reach[1] + 0.9 + 0.16 * note.count("\n")))
     ax = canvas.panels[0]
     ax.set(xlim=(-reach[0], reach[0]), ylim=(-reach[1], reach[1]), xticks=[], yticks=[], aspect=1)
@@ -179,19 +189,17 @@ def _keys(edges: Sequence[Edge], prob: float) -> dict[str, Any]:
 
 
 def _notes(
-    fit: Results, words: Words, summary: pd.DataFrame, edges: Sequence[Edge], lag: int
+    fit: Results, words: Words, in_sds: bool, edges: Sequence[Edge], lag: int
 ) -> Iterator[str]:
     own = [path for path in network.paths(fit) if path.lag == lag]
     if any(edge.directed for edge in edges):
-        names = [name for path in own for name in path.names]
-        in_sds = "standardised" in summary and summary.loc[names, "standardised"].notna().all()
         what = f"effects at lag {lag}" if lag else "paths on the same occasion"
         yield f"Arrows are {'standardised' if in_sds else 'unstandardised'} {what}."
     if not all(edge.directed for edge in edges):
         yield "Lines without a head are residual correlations."
     yield "Width shows size." if edges else "No interval excludes 0."
     if any(path.moderated for path in own):
-        yield "A moderated effect is shown where its moderator is 0."
+        yield f"Moderators stand at {'their means' if in_sds else 0}."
     if others := network.other_terms(fit, lagged=lag > 0):
         yield f"Not drawn: {listing((words.terms[term] for term in others), 3)}."
     if lag and (lags := sorted({path.lag for path in network.paths(fit)} - {0, lag})):
