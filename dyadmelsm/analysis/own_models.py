@@ -69,7 +69,8 @@ class OwnModels:
             design, self.values = design.joint, draws.joint.values
             self.effects = [draws.joint.effects, *draws.effects[1:]]
         self.design, index = design, design.index
-        self.members = np.arange(1 + index.member.any())
+        # A joint design has rows for a second member even where nobody has one.
+        self.members = np.arange(1 + (design.steps.paired if design.steps else index.member.any()))
         self.persons = 2 * np.arange(len(index.dyads))[:, None] + self.members
         # An absent member borrows the partner's row, and counts in no average.
         rows = np.full((len(index.dyads), 2), -1)

@@ -192,6 +192,21 @@ def test_figures_of_one_outcome():
     assert "Outcome: na" in ax.figure.get_suptitle()
 
 
+def test_a_likelihood_fit_reports_each_outcome_on_its_own_rows(tmp_path):
+    day = DIARY.query("day == 1")
+    day = day.assign(pa=day["pa"].mask(np.arange(len(day)) < 3))
+    data = dm.DyadData(day, dyad="couple", partner="gender")
+    fit = dm.Model(dm.Formula("na ~ stress", "pa ~ na + partner(na)"), data).fit_reml()
+    numbers = numbers_in(fit.table(), tmp_path)
+    assert all(np.isclose(numbers, x, 1e-12, 0).any() for x in fit.summary()["estimate"])
+    assert len(drawn(fit, "same-occasion")) == 6
+    fit.report(tmp_path / "r.html")
+    page = (tmp_path / "r.html").read_text("utf-8")
+    assert f"For na, the analysis used {len(day)} observations" in page
+    assert "3 without pa" in page and "Residuals of pa" in page
+    assert "integrated out" not in page
+
+
 def test_the_report_describes_the_system(tmp_path):
     fitted("roles").report(tmp_path / "r.html", labels={"na": "gloom"})
     page = BeautifulSoup((tmp_path / "r.html").read_text("utf-8"), "html.parser")

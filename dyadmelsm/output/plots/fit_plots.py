@@ -244,7 +244,7 @@ def contents(fit: Results, words: Words, prob: float) -> Iterator[Entry]:
         yield from _of_outcome(fit, words, prob, _MOST_OF_A_KIND)
         return
     yield "The temporal network: what predicts the next occasion.", "network", at
-    caption = "The same-occasion network: what goes together, given the earlier occasions."
+    caption = "The same-occasion network: paths and residual correlations."
     yield caption, "network", {"kind": SAME_OCCASION, **at}
     yield from _correlations(fit, prob)
     for own in fit.each:

@@ -35,6 +35,8 @@ def draw_network(
     prob: float,
     target: Target,
 ) -> Canvas:
+    from matplotlib.figure import Figure
+
     lag = _checked_lag(kind, lag)
     table = network.standardised(fit, lag, prob) if standardised else None
     in_sds = table is not None
@@ -51,15 +53,19 @@ def draw_network(
     if in_sds or not any(edge.directed for edge in edges):
         largest = max(largest, _LEAST_FULL_WIDTH)
     edges = [e for e in edges if np.isfinite(e.size) and (e.is_clear or not only_clear)]
-    reach = np.abs(list(nodes.values())).max(axis=0) + _NODE + (0.7 if lag else 0.1)
+    is_own = target is None or isinstance(target, Figure)
+    reach = np.abs(list(nodes.values())).max(axis=0) + _NODE + (0.7 if lag or not is_own else 0.1)
     width = max(2 * reach[0], 5.4)
-    note = plain(" ".join(_notes(fit, words, in_sds, edges, lag)), int(14 * width))
+    notes = list(_notes(fit, words, in_sds, edges, lag))
+    if not is_own and not all(edge.is_clear for edge in edges):  # a legend would hide lines
+        notes.append(f"Dashed: the {interval_words(prob)} holds 0.")
+    note = plain(" ".join(notes), int(12 * width))
     canvas = Canvas.of(target, (width + 0.2, 2 * reach[1] + 0.9 + 0.16 * note.count("\n")))
     ax = canvas.panels[0]
     ax.set(xlim=(-reach[0], reach[0]), ylim=(-reach[1], reach[1]), xticks=[], yticks=[], aspect=1)
     ax.spines[:].set_visible(False)
     # On the user's axes everything shrinks with the room.
-    zoom = 1.0 if canvas.figure else min(1.0, *(ax.bbox.size / ax.figure.dpi / (2 * reach)))
+    zoom = 1.0 if is_own else min(1.0, *(0.58 * ax.bbox.size / ax.figure.dpi / reach))
     ax.set_xlabel(note, fontsize=SMALL * zoom)
     curves = {edge: _curve(edge, nodes, edges) for edge in edges}
     for edge in sorted(edges, key=lambda edge: (edge.is_clear, -abs(edge.size))):
@@ -68,7 +74,7 @@ def draw_network(
     _label_edges(ax, {e: curve for e, curve in curves.items() if e.is_clear}, zoom)
     for series, centre in nodes.items():
         _draw_node(ax, words, series, centre, zoom)
-    canvas.legend(_keys(edges, prob))
+    canvas.legend(_keys(edges, prob) if is_own else {})
     return canvas
 
 
