@@ -65,7 +65,7 @@ def draw_network(
     ax.set(xlim=(-reach[0], reach[0]), ylim=(-reach[1], reach[1]), xticks=[], yticks=[], aspect=1)
     ax.spines[:].set_visible(False)
     # On the user's axes everything shrinks with the room.
-    zoom = 1.0 if is_own else min(1.0, *(0.58 * ax.bbox.size / ax.figure.dpi / reach))
+    zoom = 1.0 if is_own else min(1.0, *(0.58 * np.array(ax.bbox.size) / ax.figure.dpi / reach))
     ax.set_xlabel(note, fontsize=SMALL * zoom)
     curves = {edge: _curve(edge, nodes, edges) for edge in edges}
     for edge in sorted(edges, key=lambda edge: (edge.is_clear, -abs(edge.size))):
@@ -161,7 +161,15 @@ def _label_edges(ax: "Axes", curves: Mapping[Edge, Floats], zoom: float) -> None
         taken = np.vstack([taken, place])
         text = f"{edge.size:.{2 if abs(edge.size) >= 0.005 else 3}f}".replace("-", "−")
         look: Any = {"ha": "center", "va": "center", "bbox": behind, "zorder": 3}
-        ax.text(*place, text, fontsize=(SMALL - 1) * zoom, color=INK, in_layout=False, **look)
+        ax.text(
+            place[0],
+            place[1],
+            text,
+            fontsize=(SMALL - 1) * zoom,
+            color=INK,
+            in_layout=False,
+            **look,
+        )
 
 
 def _nearest(places: Floats, others: Floats) -> Floats:
@@ -179,7 +187,7 @@ def _draw_node(ax: "Axes", words: Words, series: Series, centre: Floats, zoom: f
     text = plain("\n".join([words.named(outcome), *whose]), _NAME_WIDTH)
     size = zoom * min(SMALL, 30 / (1 + text.count("\n")))
     look: Any = {"ha": "center", "va": "center", "zorder": 5, "in_layout": False}
-    ax.text(*centre, text, fontsize=size, **look)
+    ax.text(centre[0], centre[1], text, fontsize=size, **look)
 
 
 def _keys(edges: Sequence[Edge], prob: float) -> dict[str, Any]:
