@@ -12,7 +12,7 @@ from dyadmelsm.design.other_rows import equations
 from dyadmelsm.formula.coding import Column
 from dyadmelsm.formula.parts import outcome_of
 from dyadmelsm.formula.syntax import Node
-from dyadmelsm.formula.transforms import arguments, lag_steps
+from dyadmelsm.formula.transforms import arguments, is_by_day, lag_steps
 
 type Series = tuple[str, int]  # an outcome, and a member
 
@@ -89,7 +89,7 @@ def other_terms(results: Results, lagged: bool) -> list[str]:
     def reads(node: Node, in_lag: bool = False) -> bool:
         if node in outcomes:
             return in_lag == lagged
-        inner = () if node.is_call("between") else node.args
+        inner = () if node.is_call("between") and not is_by_day(node) else node.args
         return any(reads(each, in_lag or node.is_call("lag")) for each in inner)
 
     columns = (c for own in results.each for c in own.design.predictors["mu"].columns)

@@ -15,6 +15,7 @@ from dyadmelsm.engines.nuts.diagnostics import Diagnostics
 from dyadmelsm.errors import counted, listing
 from dyadmelsm.families.parts import PARTS
 from dyadmelsm.formula.coding import RUN_START, Column
+from dyadmelsm.formula.transforms import is_by_day
 from dyadmelsm.output.latent_text import has_true_means, latent_sentences
 from dyadmelsm.output.reported import Reported
 from dyadmelsm.output.tables.notes import SINGULAR, for_readers, reference_levels, sigma_in_words
@@ -49,6 +50,10 @@ _TRANSFORMS = {
     "center": "center(x) is centred on its mean, taken at the variable's own level",
     "scale": "scale(x) is standardised",
     "dyad_mean": "dyad_mean(x) is the mean of the two members",
+}
+_BY_DAY = {
+    "within": "within(x, day) is the deviation from the day's level",
+    "between": "between(x, day) is the day's level, as a deviation from the person's",
 }
 _ON_TRUE_MEANS = {
     "within": "within(x) is the deviation from the person's true level",
@@ -322,7 +327,9 @@ def _terms(wording: TableWords) -> Iterator[str]:
     nodes = [piece for factor in fitted.results.spec.formula.factors for piece in factor.walk()]
     true_means = any(has_true_means(own.design) for own in fitted.each)
     meanings = _TRANSFORMS | (_ON_TRUE_MEANS if true_means else {})
-    used = [text for name, text in meanings.items() if any(n.is_call(name) for n in nodes)]
+    called = {(node.value, is_by_day(node)) for node in nodes if node.kind == "call"}
+    used = [text for name, text in meanings.items() if (name, False) in called]
+    used += [text for name, text in _BY_DAY.items() if (name, True) in called]
     if used and not wording.labels:
         yield f"In these terms, {'; '.join(used)}."
     columns = [column for part in design.predictors for column in design.columns(part)]
