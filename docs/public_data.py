@@ -11,6 +11,7 @@ PAGES = (
     "exports.md",
     "files.md",
     "likelihood.md",
+    "mediation.md",
     "linear_mixed_models.ipynb",
     "moods_as_a_system.ipynb",
     "one-with-many.md",

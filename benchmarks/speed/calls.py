@@ -46,6 +46,11 @@ def _drawn(axes):
     np.ravel(axes)[0].figure.savefig("figure.png")
 
 
+def _mediation(data):
+    formula = dm.Formula("y ~ x + partner(x)", "later ~ x + partner(x) + y + partner(y)")
+    return dm.Model(formula, data).fit_reml().mediation("x", "y", "later")
+
+
 def _power(size, method, replicates, cores=None):
     formula = dm.Formula("y ~ x + (1 | person)", *["sigma ~ x + (1 | person)"] * (not method))
     return dm.power(
@@ -111,6 +116,7 @@ CALLS = {
     "`distinguishability`": ("linear", lambda model: model.distinguishability()),
     "`simplify_random_effects`": ("linear", lambda model: dm.simplify_random_effects(model)),
     "`fit_ml`, quadrature in two dimensions": ("binary", lambda model: model.fit_ml()),
+    "`mediation`, the APIMeM by REML": ("once", _mediation),
     "`fit_gee`": ("binary", lambda model: model.fit_gee()),
     "`odds_ratios`, `probabilities`": ("ml", lambda fit: (fit.odds_ratios(), fit.probabilities())),
     "`power`, 100 REML fits": ("size", lambda size: _power(size, "reml", 100)),

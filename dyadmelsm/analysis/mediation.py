@@ -328,10 +328,8 @@ class Mediation:
                 f"One slope of {names} serves both levels, and rests mostly on changes within persons. "
                 "within() and between() give each level its own."
             )
-        changed = {
-            step.effect.outcome for step in self._steps if step.lag is not None or step in plain
-        }
-        if any(c.lags for k in changed for c in self.paths.each[k or 0].columns("mu")):
+        changed = {step.effect for step in self._steps if step.lag is not None or step in plain}
+        if any(self.paths.steps(outcome, outcome) for outcome in changed):
             yield "Each step holds the outcome's own past constant, so carry-over is not counted."
 
     def _notes_on_averages(self, at: At) -> Iterator[str]:

@@ -24,7 +24,7 @@ from dyadmelsm.formula.coding import Column, Piece, Unknown
 from dyadmelsm.formula.linear import LinearForm, Reading
 from dyadmelsm.formula.scope import Scope
 from dyadmelsm.formula.syntax import Node, parse
-from dyadmelsm.formula.transforms import arguments, evaluate, is_steady, linear_form
+from dyadmelsm.formula.transforms import arguments, evaluate, is_by_day, is_steady, linear_form
 
 type Setting = Mapping[Node, Any]  # values of moderators
 
@@ -239,7 +239,14 @@ def _weights(own: Design, column: Column, piece: Piece, cause: Variable) -> dict
         return dict(latent.weights)
     form = _form(piece.factor, own.learned)
     readings = {r: w for r, w in form.weights.items() if r.variable == cause.node}
-    if any(_mentions(r.variable, cause) for r in form.weights if r not in readings):
+    others = [r for r in form.weights if r not in readings and _mentions(r.variable, cause)]
+    if is_by_day(cause.node):
+        others = [r for r in others if not (r.level or is_by_day(r.variable))]
+    elif any(is_by_day(r.variable) for r in others):
+        raise FormulaError(
+            f'"{cause.name}" is parted by day. Name one part, such as "{others[0].variable}".'
+        )
+    if others:
         raise FormulaError(
             f'In the formula of {own.outcome.name}, "{piece.factor}" is not linear in "{cause.name}", '
             "which therefore has no one slope. Write the same function of it everywhere and name "
@@ -253,7 +260,9 @@ def _weights(own: Design, column: Column, piece: Piece, cause: Variable) -> dict
                 f"C({cause.name}) in all, and leave out a category that one outcome lacks."
             )
         size = piece.coding[cause.change[0]] - piece.coding[cause.change[1]]
-    return unknowns_of(LinearForm(readings) * size, cause.name, cause.steady, cause.of_couple)
+    weights = unknowns_of(LinearForm(readings) * size, cause.name, cause.steady, cause.of_couple)
+    # A part by day lies around the person's level, and has none of its own.
+    return {u: w for u, w in weights.items() if u.lag is not None or not is_by_day(cause.node)}
 
 
 def _at(column: Column, pieces: Sequence[Piece], setting: Setting) -> float:

@@ -25,7 +25,13 @@ _ACROSS = (0.07, 0.5, 0.93)
 _OF_PAIRS = ((0.93, 0.71, 0.93), (0.07, 0.29, 0.07))
 _OF_ONE = ((0.15, 0.82, 0.15),)
 # How far along each arrow its label stands, by its ends and whether it crosses to the partner.
-_ALONG = {(0, 1, False): 0.6, (1, 2, False): 0.4, (0, 2, True): 0.41}
+_ALONG = {
+    (0, 1, False): 0.66,
+    (1, 2, False): 0.34,
+    (0, 1, True): 0.43,
+    (1, 2, True): 0.57,
+    (0, 2, True): 0.335,
+}
 _BOX_WIDTH = 18
 
 
@@ -155,7 +161,7 @@ def _list_effects(ax: "Axes", words: Words, table: pd.DataFrame, prob: float) ->
     if len(entries) == 1:
         ax.set_xlabel(plain(f"{heading[:-1]}: {entries[0]}"), fontsize=SMALL)
         return
-    ax.set_xlabel(heading + "\n" * half, fontsize=SMALL, linespacing=1.3)
+    ax.set_xlabel(heading, fontsize=SMALL)
     for x, own in ((0.27, entries[:half]), (0.73, entries[half:])):
         look: Any = {"ha": "center", "va": "top", "ma": "right", "fontsize": SMALL}
         ax.annotate(

@@ -114,13 +114,16 @@ class Study:
         design = model._design
         if self.method != "nuts":
             results = (model.fit_reml() if self.method == "reml" else model.fit_ml())._results
-            tables, each = [results.summary(self.prob)], [own.design for own in results.each]
+            tables = [results.summary(self.prob)] if self.targets.parameters else []
+            each = [own.design for own in results.each]
             if derived := self.targets.derived(results.design, model.data, each):
                 tables.append(
                     results.separate_contrasts().table(derived, self.prob, MONTE_CARLO_DRAWS)[0]
                     if isinstance(results, SeparateFits)
                     else results.contrasts(derived, self.prob)
                 )
+            if not tables:
+                raise DataError(f'The simulated data say nothing of "{self.tested[0]}"')
             problem = "".join(results.diagnostics.problems[:1])
             return pd.concat(map(pd.DataFrame, tables)), problem, bool(results.diagnostics.singular)
         run = short_run(design, model._priors, rng, CHAINS, DRAWS, LEAST_ESS)
