@@ -151,14 +151,14 @@ class Paths:
             each.append(summands)
             of_partner, lag = of_partner ^ step.of_partner, lag + (step.lag or 0)
         terms = []
-        for summands in product(*each):
-            fixed = [s.number for s in summands if not s.is_random]
-            random = [s.number for s in summands if s.is_random]
+        for chosen in product(*each):
+            fixed = [s.number for s in chosen if not s.is_random]
+            random = [s.number for s in chosen if s.is_random]
             for pairs in _pairings(random):
                 cors = [int(grouping.cor[pair]) for pair in pairs]
                 if min(cors, default=0) >= 0:
                     sds = [grouping.effects[e].sd for e in random]
-                    terms.append(([*fixed, *sds, *cors], _average_weight(summands)))
+                    terms.append(([*fixed, *sds, *cors], _average_weight(chosen)))
         return lambda values: sum(
             (values[:, places].prod(axis=1) * weight(values) for places, weight in terms),
             np.zeros(len(values)),

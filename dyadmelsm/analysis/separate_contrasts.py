@@ -63,7 +63,7 @@ class SeparateContrasts:
         if not simulated.any():
             return table, notes
         noise = self._noise(reads[simulated].any(axis=0), draws)
-        for row in np.flatnonzero(simulated):
+        for row in np.flatnonzero(simulated).tolist():
             found = self._simulated(contrasts[row].function, noise, dfs[row])
             # As if one more draw fell on each side, so that no p value is 0.
             below, above = ((1 + x.sum()) / (1 + draws) for x in (found <= 0, found >= 0))

@@ -121,24 +121,27 @@ class SeparateFits(LikelihoodResults):
         return self._with([own.model_based() for own in self.each])
 
     @property
-    def objective(self) -> Objective:  # type: ignore[override]
+    def objective(self) -> Objective:
         names = listing(own.design.outcome.name for own in self.each)
         raise FormulaError(
             f"That is for a likelihood fit of one outcome, and this one has several ({names}). Fit "
             "one of them alone, which gives the same estimates."
         )
 
-    def _under_outcomes(self, notes: Sequence[Sequence[str]]) -> list[str]:
-        names = (own.design.outcome.name for own in self.each)
-        return under_outcomes(dict(zip(names, notes, strict=True)))
-
     @property
     def notes(self) -> list[str]:
-        return self._under_outcomes([own.notes for own in self.each])
+        return under_outcomes({own.design.outcome.name: own.notes for own in self.each})
 
     @property
     def tests(self) -> str:
-        return " ".join(self._under_outcomes([[own.tests] for own in self.each]))
+        if len({own.tests for own in self.each}) == 1:
+            return self.each[0].tests
+        kinds = []
+        for own in self.each:
+            kind = own.tests.partition("; ")[2].removesuffix(".")
+            named = f"{kind.partition(' by ')[2]} tests" if " by " in kind else kind
+            kinds.append(f"for {own.design.outcome.name}, {named}")
+        return f"{self.method} estimates; {'; '.join(kinds)}."
 
     def _gathered(self, tables: Mapping[int, pd.DataFrame], *notes: str) -> pd.DataFrame:
         """The tables of some outcomes' parameters as one, under their names in the whole."""

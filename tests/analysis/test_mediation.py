@@ -255,7 +255,7 @@ def test_effects_are_in_the_units_that_were_named(world):
 
 def test_a_cause_that_is_parted_by_day_is_named_by_its_part(world):
     frame = diary_frame(SHAPE, **world)
-    data = couples(frame.assign(beep=frame["day"] % 3 + 1, day=frame["day"] // 3), beep="beep")
+    data = couples(frame.assign(beep=frame["day"] % 2 + 1, day=frame["day"] // 2), beep="beep")
     design = model(data, "m ~ within(x, day) + between(x, day) + between(x)", "y ~ m")._design
     rows = Mediation.of(design, equations(design), data, "within(x, day)", "m", "y").rows()
     values = np.arange(len(design.names), dtype=float)

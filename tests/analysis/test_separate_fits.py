@@ -32,6 +32,8 @@ def test_each_outcome_has_the_numbers_of_its_own_fit(data, fitted, ddf):
     assert fitted.aic == pytest.approx(sum(own.aic for own in alone))
     assert {"y~partner(m)[b]", "sigma(m)[a]", "rho(y)"} < set(table.index)
     assert "REML deviance" in repr(fitted)
+    in_sds = fitted.summary(standardised=True).loc["y~m[a]", "standardised"]
+    assert in_sds == alone[1].summary(standardised=True).loc["m[a]", "standardised"]
     limits = fitted.profile("rho(y)")[["lower", "upper"]]
     np.testing.assert_allclose(limits, alone[1].profile("rho")[["lower", "upper"]])
 
@@ -144,6 +146,7 @@ def test_a_diary_whose_effects_are_apart_is_fitted_on_each_outcomes_complete_row
     ],
 )
 @pytest.mark.parametrize("method", ["fit_reml", "fit_ml"])
+@pytest.mark.filterwarnings("ignore:.*Persons differ in their level")
 def test_a_likelihood_that_is_no_product_is_refused(diary, formulas, message, method):
     family = {"yes": "bernoulli"} if "yes" in formulas[0] else "gaussian"
     with pytest.raises(dm.FormulaError, match=rf"{message}.*Use fit\(\)"):

@@ -33,7 +33,8 @@ class Targets:
             indirect = (name for name, row in rows.items() if row.labels["effect"] == "indirect")
             return replace(targets, effects=tuple(indirect))
         keys = [test] if isinstance(test, str) else list(given if test is None else test)
-        free, named, expressions = design.parameters[: design.n_free], {}, []
+        free, expressions = design.parameters[: design.n_free], []
+        named: dict[str, float] = {}
         for key in (key for key in dict.fromkeys(keys) if key not in rows):
             try:
                 named |= named_values(design, {key: 0.0})
