@@ -132,9 +132,9 @@ class Mediation:
         for mediator in self.mediators:
             if any(piece.label in joint.moving for _, piece in paths.readers(x, mediator)):
                 raise FormulaError(
-                    f'The calendar fixes "{x.name}", so it moves the trend of {mediator.name}, and '
-                    f"{self.y.name} follows only the deviations from that trend. Name a cause that "
-                    "differs between persons on one occasion."
+                    f'"{x.name}" goes with the calendar or the day, so it moves the trend of '
+                    f"{mediator.name}, and {self.y.name} follows only the deviations from that trend. "
+                    "Name a cause that the calendar or the day does not fix."
                 )
             chains = (chain for level in self.levels for chain in self.chains(level))
             if not any(step.cause == mediator for chain in chains for step in chain):

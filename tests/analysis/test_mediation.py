@@ -256,13 +256,15 @@ def test_effects_are_in_the_units_that_were_named(world):
 def test_a_cause_that_is_parted_by_day_is_named_by_its_part(world):
     frame = diary_frame(SHAPE, **world)
     data = couples(frame.assign(beep=frame["day"] % 2 + 1, day=frame["day"] // 2), beep="beep")
-    design = model(data, "m ~ within(x, day) + between(x, day) + between(x)", "y ~ m")._design
+    design = model(
+        data, "m ~ within(x, day) + between(x, day) + between(x)", "y ~ within(m)"
+    )._design
     rows = Mediation.of(design, equations(design), data, "within(x, day)", "m", "y").rows()
     values = np.arange(len(design.names), dtype=float)
-    a, b = (design.names.index(name) for name in ("m~within(x, day)[a]", "y~m[a]"))
+    a, b = (design.names.index(name) for name in ("m~within(x, day)[a]", "y~within(m)[a]"))
     assert rows[0].contrast.function(values[None]) == [a * b]
     assert {row.labels["level"] for row in rows} == {"within"}
-    with pytest.raises(dm.FormulaError, match="Name one part"):
+    with pytest.raises(dm.FormulaError, match="Name the part"):
         Mediation.of(design, equations(design), data, "x", "m", "y")
 
 
