@@ -148,7 +148,7 @@ class SeparateFits(LikelihoodResults):
         pieces, said = [], {}
         for k, table in tables.items():
             own = self.each[k]
-            names = dict(zip(own.design.names, self.qualified(k), strict=True))
+            names = dict(zip(own.design.names, self._qualified(k), strict=True))
             numbers = pd.DataFrame(table).drop(columns=[*LABELS, "warning"], errors="ignore")
             pieces.append(numbers.rename(index=names))
             known = (*own.standing, _criteria_line(own))
@@ -156,7 +156,7 @@ class SeparateFits(LikelihoodResults):
         joined = in_reading_order(self.design.table().join(pd.concat(pieces), how="inner"))
         return self.table(joined, [*under_outcomes(said), *notes], [*LABELS, "outcome", "outcome2"])
 
-    def qualified(self, k: int) -> list[str]:
+    def _qualified(self, k: int) -> list[str]:
         return [self.design.names[place] for place in self._places[k]]
 
     def summary(self, prob: float) -> pd.DataFrame:
@@ -176,7 +176,7 @@ class SeparateFits(LikelihoodResults):
                 f'There is no parameter "{name}". {suggestion(name, self.design.names)}'
             )
         for k, own in enumerate(self.each):
-            pairs = zip(own.design.names, self.qualified(k), strict=True)
+            pairs = zip(own.design.names, self._qualified(k), strict=True)
             if plain := [name for name, qualified in pairs if qualified in wanted]:
                 tables[k] = own.profile(plain, prob)
         return self._gathered(tables)
