@@ -92,7 +92,7 @@ class SeparateFits(LikelihoodResults):
 
     @classmethod
     def optimise(
-        cls, model: ResolvedModel, method: str, points: int | None = None, correlation: str = ""
+        cls, model: ResolvedModel, method: str, points: int | None = None, **of_gee: Any
     ) -> Self:
         each = []
         for own in separate_models(model, method):

@@ -306,17 +306,22 @@ class Model(Displayed):
         kind = likelihood_kind(self._design)
         return LikelihoodFit(self, kind.optimise(self._resolved, "ML", points))
 
-    def fit_gee(self, correlation: str = "exchangeable") -> "LikelihoodFit[Self]":
+    def fit_gee(
+        self, correlation: str = "exchangeable", corrected: bool = True
+    ) -> "LikelihoodFit[Self]":
         """Fits a binary outcome or a count by estimating equations, with robust standard errors.
 
         The coefficients are averages over the population. The couple is the cluster, and the working
         `correlation`, ``"exchangeable"`` or ``"independence"``, stands in for brackets and ``rho``.
+        The errors have Mancl and DeRouen's (2001) correction for few clusters, with t tests;
+        ``corrected=False`` gives the plain sandwich and z tests, as geepack and GENMOD do.
         """
         from dyadmelsm.analysis.separate_fits import likelihood_kind
         from dyadmelsm.api.likelihood_fit import LikelihoodFit
 
         kind = likelihood_kind(self._design)
-        return LikelihoodFit(self, kind.optimise(self._resolved, "GEE", correlation=correlation))
+        results = kind.optimise(self._resolved, "GEE", correlation=correlation, corrected=corrected)
+        return LikelihoodFit(self, results)
 
     def distinguishability(self, method: str = "ml", **options: Any) -> pd.DataFrame:
         """Whether the roles differ: overall, and in their means, slopes and variances.

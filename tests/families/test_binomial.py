@@ -39,7 +39,7 @@ def test_maximum_likelihood_agrees_with_glmer(name):
 
 
 def test_gee_agrees_with_a_glm_and_its_sandwich():
-    table = binomial(link="probit").fit_gee("independence").summary()
+    table = binomial(link="probit").fit_gee("independence", corrected=False).summary()
     assert numbers(table) == pytest.approx(np.transpose([*R["gee_binomial"].values()]), rel=1e-5)
 
 

@@ -162,7 +162,7 @@ def test_an_unconverged_fit_of_a_rating_scale_says_all_that(tmp_path):
         (
             lambda: model(DATA, "high ~ na + (1 | dyad)", family="bernoulli").fit_gee(),
             {},
-            ["population-averaged", "robust, from 30 clusters", "z tests"],
+            ["population-averaged", "robust, from 30 clusters", "Mancl", "and t tests whose df"],
             ["random effects", "mixed"],
         ),
     ],

@@ -78,8 +78,8 @@ class _Widened(Reference):
     added: Floats | float = 0.0
 
     @property
-    def _for_errors(self) -> Floats:
-        return super()._for_errors + self.added
+    def for_errors(self) -> Floats:
+        return super().for_errors + self.added
 
 
 def widened(reference: Reference, design: Design, estimate: Estimate) -> Reference:
@@ -88,7 +88,7 @@ def widened(reference: Reference, design: Design, estimate: Estimate) -> Referen
         return reference
     own, back = estimate.reference, np.linalg.inv(reference.basis)
     added = estimate.covariance[np.ix_(own.places, own.places)]
-    added = added - own.basis @ own.covariance @ own.basis.T
+    added = added - own.basis @ own.for_errors @ own.basis.T
     return _Widened(**vars(reference), added=np.nan_to_num(back @ added @ back.T))
 
 

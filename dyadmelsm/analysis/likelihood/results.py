@@ -4,7 +4,7 @@ import warnings
 from collections.abc import Callable, Iterable, Sequence
 from copy import copy
 from functools import cached_property, partial
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -88,12 +88,12 @@ class LikelihoodResults(Results):
 
     @classmethod
     def optimise(
-        cls, model: ResolvedModel, method: str, points: int | None = None, correlation: str = ""
+        cls, model: ResolvedModel, method: str, points: int | None = None, **of_gee: Any
     ) -> Self:
         model = model.for_likelihood()
         if model.separation:
             raise DataError(model.separation)
-        estimate, objective = estimate_by(model.design, method, points, correlation)
+        estimate, objective = estimate_by(model.design, method, points, **of_gee)
         estimate = with_level_error(
             estimate, level_shifts(model.spec, model.design, estimate.values)
         )
@@ -220,10 +220,16 @@ class LikelihoodResults(Results):
 
     def _chosen_tests(self, ddf: str | None) -> tuple[Wald, str]:
         """The tests, and a sentence that says which they are."""
-        if (df := self.estimate.reference.stated_df) is not None:
+        df = self.estimate.reference.stated_df
+        if df is not None or self.method == "GEE":
             if ddf is not None:
                 raise ValueError('ddf is for family="gaussian". Leave it out.')
-            tests = "z tests" if np.isinf(df) else f"t tests on {df:,.0f} df, as in SAS's NLMIXED"
+            if df is None:
+                tests = "t tests whose df are the effective number of clusters"
+            else:
+                tests = (
+                    "z tests" if np.isinf(df) else f"t tests on {df:,.0f} df, as in SAS's NLMIXED"
+                )
             return self._plain_wald, f"{self.method} estimates; {tests}."
         # Kenward–Roger needs a proper optimum, and a failed fit must still print.
         usual = KENWARD_ROGER if self.estimate.restricted and self.diagnostics.ok else SATTERTHWAITE

@@ -4,12 +4,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from dyadmelsm._util.arrays import Floats, Integers
+from dyadmelsm._util.arrays import Floats, Integers, Mask
 
 
 @dataclass(frozen=True, eq=False)
 class Reference:
-    """Satterthwaite's approximation or, with an `adjusted` covariance, Kenward and Roger's.
+    """Satterthwaite's approximation or, with an `adjusted` covariance, Kenward and Roger's or a
+    corrected sandwich's.
 
     The matrices are those of working coefficients; the reported ones are `basis` times these.
     """
@@ -21,6 +22,8 @@ class Reference:
     uncertainty: Floats  # the covariance of the variance parameters
     adjusted: Floats | None = None
     stated_df: float | None = None  # in place of either approximation
+    # For a sandwich: the directions that one cluster decides, and which therefore have no error.
+    of_one_cluster: Floats | None = None
 
     @classmethod
     def with_df(cls, places: Integers, basis: Floats, covariance: Floats, df: float) -> "Reference":
@@ -28,13 +31,19 @@ class Reference:
         return cls(places, basis, covariance, no_slopes, np.empty((0, 0)), stated_df=df)
 
     @property
-    def _for_errors(self) -> Floats:
+    def for_errors(self) -> Floats:
         return self.covariance if self.adjusted is None else self.adjusted
 
     def variances(self, weights: Floats) -> Floats:
         """Of the contrast in each row."""
         rows = weights @ self.basis
-        return np.einsum("ij,jk,ik->i", rows, self._for_errors, rows)
+        variances = np.einsum("ij,jk,ik->i", rows, self.for_errors, rows)
+        return np.where(self._untestable(rows), np.nan, variances)
+
+    def _untestable(self, rows: Floats) -> Mask:
+        if self.of_one_cluster is None:
+            return np.zeros(len(rows), bool)
+        return ((rows @ self.of_one_cluster.T) ** 2).sum(axis=1) > 1e-8 * (rows**2).sum(axis=1)
 
     def df(self, weights: Floats) -> Floats:
         """Of the contrast in each row. For one contrast, both methods have this form."""
@@ -51,12 +60,15 @@ class Reference:
     def f_test(self, weights: Floats, differences: Floats) -> tuple[float, float]:
         """F and its denominator df, for the rows of `weights` together."""
         rows, size = weights @ self.basis, len(weights)
-        wald = differences @ np.linalg.solve(rows @ self._for_errors @ rows.T, differences) / size
+        if self._untestable(rows).any():
+            return np.nan, np.nan
+        wald = differences @ np.linalg.solve(rows @ self.for_errors @ rows.T, differences) / size
         if size == 1 or self.stated_df is not None:
             return float(wald), float(self._df(rows)[0])
         if self.adjusted is None:
             return float(wald), self._pooled_df(rows)
-        scale, df = self._matched_moments(rows)
+        is_sandwich = self.of_one_cluster is not None
+        scale, df = self._hotelling(rows) if is_sandwich else self._matched_moments(rows)
         return float(scale * wald), df
 
     def _pooled_df(self, rows: Floats) -> float:
@@ -66,13 +78,24 @@ class Reference:
             return float(each.min())
         return float(2 + len(rows) / (1 / (each - 2)).sum())
 
-    def _matched_moments(self, rows: Floats) -> tuple[float, float]:
-        """Kenward and Roger's (1997) scale factor and df, in their notation."""
-        q = len(rows)
+    def _spreads(self, rows: Floats) -> tuple[float, float]:
+        """How uncertain the rows' covariance is: Kenward and Roger's A1 and A2."""
         relative = np.linalg.solve(rows @ self.covariance @ rows.T, rows @ self.slopes @ rows.T)
         traces = np.trace(relative, axis1=1, axis2=2)
         a1 = traces @ self.uncertainty @ traces
         a2 = (self.uncertainty * np.einsum("iab,jba->ij", relative, relative)).sum()
+        return float(a1), float(a2)
+
+    def _hotelling(self, rows: Floats) -> tuple[float, float]:
+        """The scale factor and df of T², for the Wishart matrix that varies as much as a sandwich."""
+        q = len(rows)
+        clusters = 2 * q * (q + 1) / sum(self._spreads(rows))
+        df = clusters - q + 1
+        return (df / clusters, df) if df > 0 else (np.nan, np.nan)
+
+    def _matched_moments(self, rows: Floats) -> tuple[float, float]:
+        """Kenward and Roger's (1997) scale factor and df, in their notation."""
+        q, (a1, a2) = len(rows), np.array(self._spreads(rows))
         if np.isclose(a1, q * a2, rtol=1e-9, atol=0):
             # The F test is exact here, and the general form would be 0 / 0 at 2 and 4 df.
             return 1.0, float(2 * q / a2)

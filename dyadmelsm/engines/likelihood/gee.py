@@ -8,6 +8,7 @@ from dyadmelsm.design.design import Design, Grouping
 from dyadmelsm.engines.likelihood.columns import Fixed, rough_mean
 from dyadmelsm.engines.likelihood.estimate import Estimate, Reference
 from dyadmelsm.engines.likelihood.integrated import responses_of
+from dyadmelsm.engines.likelihood.sandwich import corrected_sandwich
 from dyadmelsm.errors import FormulaError, listing, suggestion
 from dyadmelsm.families import FAMILIES
 from dyadmelsm.families.base import Responses
@@ -18,7 +19,7 @@ _MOST_STEPS, _FEW_CLUSTERS = 200, 40
 
 @one_thread()
 @np.errstate(all="ignore")
-def estimate_gee(design: Design, correlation: str) -> Estimate:
+def estimate_gee(design: Design, correlation: str, corrected: bool) -> Estimate:
     """The model's random effects and rho only say what the clusters are. Their values are NaN."""
     if design.family.engine != "generalised":
         taken = [f'"{name}"' for name, kind in FAMILIES.items() if kind.engine == "generalised"]
@@ -33,17 +34,27 @@ def estimate_gee(design: Design, correlation: str) -> Estimate:
     beta, robust, alpha, converged = _solve(
         design, fixed, clusters.level, correlation == "exchangeable"
     )
-    size, places = len(design.parameters), fixed.places
+    size, places, count = len(design.parameters), fixed.places, len(clusters.levels)
+    reference = Reference.with_df(places, fixed.basis, robust, np.inf)
+    if corrected := corrected and converged:
+        each = _by_cluster(design, fixed, clusters.level, beta, alpha)
+        reference = corrected_sandwich(places, fixed.basis, *each)
     values, covariance = np.full(size, np.nan), np.full((size, size), np.nan)
     values[places] = fixed.basis @ beta
-    covariance[np.ix_(places, places)] = fixed.basis @ robust @ fixed.basis.T
-    count = len(clusters.levels)
+    covariance[np.ix_(places, places)] = reference.basis @ reference.for_errors @ reference.basis.T
+    how = ", with Mancl and DeRouen's (2001) correction" if corrected else ""
     notes = [
         f"Coefficients are averages over the population. Standard errors are robust, from {count:,} "
-        f"clusters; the working correlation is {correlation} ({alpha:.3f})."
+        f"clusters{how}; the working correlation is {correlation} ({alpha:.3f})."
     ]
-    if count < _FEW_CLUSTERS:
-        notes.append("With so few clusters robust standard errors are too small. Prefer fit().")
+    if count < _FEW_CLUSTERS and converged and not corrected:
+        notes.append(
+            "With so few clusters uncorrected standard errors are too small. Prefer the default "
+            "of fit_gee()."
+        )
+    if corrected and len(alone := places[np.isnan(reference.variances(np.eye(len(places))))]):
+        names = listing(design.names[place] for place in alone)
+        notes.append(f"No standard error for {names}: one cluster decides it.")
     failed = (
         f"The estimating equations have no solution, with a working correlation of {alpha:.3f}. "
         'Pass correlation="independence", or use fit().'
@@ -54,7 +65,7 @@ def estimate_gee(design: Design, correlation: str) -> Estimate:
         covariance,
         np.nan,
         tuple(np.zeros((len(g.levels), len(g.effects))) for g in design.groupings),
-        Reference.with_df(places, fixed.basis, robust, np.inf),
+        reference,
         () if converged else (failed,),
         (),
         (),
@@ -89,12 +100,9 @@ def _solve(
             alpha = float((total @ total - squares) / pairs / (squares / len(x)))
         if not (np.isfinite(squares) and -1 / max(int(sizes.max()) - 1, 1) < alpha < 1):
             break
-        # An exchangeable matrix's inverse is a multiple of I - shrink * 11'.
-        shrink = alpha / (1 + (sizes - 1) * alpha)
-        sums = np.column_stack([np.bincount(level, column) for column in d.T])
-        scores = np.column_stack([np.bincount(level, column * residual) for column in d.T])
-        scores -= sums * (shrink * total)[:, None]
-        bread = np.linalg.pinv(d.T @ d - sums.T @ (sums * shrink[:, None]))
+        sums, shrunk = _sums(level, d, alpha)
+        scores = _totals(level, d * residual[:, None]) - shrunk * total[:, None]
+        bread = np.linalg.pinv(d.T @ d - sums.T @ shrunk)
         step, robust = bread @ scores.sum(axis=0), bread @ scores.T @ scores @ bread
         beta = beta + step / max(1.0, np.abs(step).max())
         if np.abs(step).max() < 1e-10:
@@ -102,6 +110,30 @@ def _solve(
                 return beta, robust, alpha, True
             correlated = True
     return beta, robust, alpha, False
+
+
+def _by_cluster(
+    design: Design, fixed: Fixed, level: Integers, beta: Floats, alpha: float
+) -> tuple[Floats, Floats]:
+    """Each cluster's scores and information."""
+    x = fixed.matrix
+    residual, d = _standardised(responses_of(design), x, x @ beta + design.offset())
+    _, shrunk = _sums(level, d, alpha)
+    scores, *information = (
+        _totals(level, d * column[:, None]) - shrunk * np.bincount(level, column)[:, None]
+        for column in (residual, *d.T)
+    )
+    return scores, np.stack(information, axis=1)
+
+
+def _sums(level: Integers, d: Floats, alpha: float) -> tuple[Floats, Floats]:
+    """Each cluster's sums, and these times s: an exchangeable inverse is a multiple of I - s 11'."""
+    sums = _totals(level, d)
+    return sums, sums * (alpha / (1 + (np.bincount(level) - 1) * alpha))[:, None]
+
+
+def _totals(level: Integers, columns: Floats) -> Floats:
+    return np.column_stack([np.bincount(level, column) for column in columns.T])
 
 
 def _standardised(responses: Responses, x: Floats, eta: Floats) -> tuple[Floats, Floats]:

@@ -1,5 +1,7 @@
 """Which likelihood a design and a method call for."""
 
+from typing import Any
+
 from dyadmelsm.design.design import Design
 from dyadmelsm.engines.likelihood.estimate import Estimate
 from dyadmelsm.engines.likelihood.gee import estimate_gee
@@ -11,11 +13,11 @@ from dyadmelsm.engines.likelihood.optimum import Objective
 
 
 def estimate_by(
-    design: Design, method: str, points: int | None, correlation: str
+    design: Design, method: str, points: int | None, **of_gee: Any
 ) -> tuple[Estimate, Marginal | None]:
     """With a linear model's marginal, which is costly to build again."""
     if method == "GEE":
-        return estimate_gee(design, correlation), None
+        return estimate_gee(design, **of_gee), None
     if method == "ML" and design.family.engine == "generalised":
         return estimate_generalised(integrated(design, points), add_points=points is None), None
     marginal = linear_marginal(design, method == "REML")

@@ -50,7 +50,9 @@ def _perturbed(marginal: Marginal, values: Floats, leading: Floats) -> Perturbat
 
 
 def _of_integrated_coefficients(model: Integrated, estimate: Estimate) -> Perturbation:
-    working = np.linalg.cholesky(estimate.reference.covariance).T
+    reference = estimate.reference
+    sizes, axes = np.linalg.eigh(reference.for_errors)  # A sandwich can be singular.
+    working = np.linalg.solve(model.fixed.basis, reference.basis @ axes * np.sqrt(sizes.clip(0))).T
     changes = np.zeros((model.p, len(estimate.values)))
     changes[:, model.fixed.places] = working @ model.fixed.basis.T
     point, step = model.point_of(estimate.values), 1e-4

@@ -136,6 +136,9 @@ def _likelihood(wording: TableWords) -> Iterator[str]:
         adjusted = "standard errors and " if method.startswith("Kenward") else ""
         tests = f"t tests of the location's coefficients with {method} {adjusted}degrees of freedom"
     yield f"We report {fitted.level} confidence intervals and {tests}."
+    if unit := fitted.results.tests.partition("robust by ")[2].partition(";")[0]:
+        over = f"{unit}s" if unit in ("couple", "person") else f"the levels of {unit}"
+        yield f"Standard errors of the residuals' parameters came from a jackknife over {over}."
     if estimate.singular:
         yield f"{SINGULAR.removesuffix('.')}, which involves {every(estimate.singular_terms)}."
     if not fitted.results.diagnostics.ok:

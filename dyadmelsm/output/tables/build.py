@@ -66,7 +66,7 @@ _COMPARISON = {
     "aic": "AIC",
     "bic": "BIC",
     "against": "Against",
-    "statistic": "χ²",
+    "statistic": "Statistic",
     "df": "df",
     "p_value": "p",
     "distribution": "Reference",

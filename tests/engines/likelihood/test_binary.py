@@ -74,7 +74,7 @@ def test_acitelli_by_laplace_which_is_called_too_rough(acitelli):
 
 
 def test_acitelli_by_gee(acitelli):
-    table = acitelli.fit_gee().summary()
+    table = acitelli.fit_gee(corrected=False).summary()
     close(table["estimate"], [-6.27299, 0.698215, 0.502544], rtol=1e-5)
     close(table["std_error"], [1.74151, 0.285128, 0.260541], rtol=1e-5)
 
@@ -221,7 +221,11 @@ def test_the_gradient_is_that_of_the_deviance(formulas, options, points):
     ],
 )
 def test_gee_is_that_of_geepack(name, frame, outcome, options, correlation):
-    table = pairs(frame, f"{outcome} ~ x + (1 | dyad)", **options).fit_gee(correlation).summary()
+    table = (
+        pairs(frame, f"{outcome} ~ x + (1 | dyad)", **options)
+        .fit_gee(correlation, corrected=False)
+        .summary()
+    )
     close(table["estimate"], R[name]["coef"], rtol=1e-6)
     close(table["std_error"], R[name]["se"], rtol=1e-6)
 

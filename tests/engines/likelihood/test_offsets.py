@@ -42,7 +42,7 @@ def test_an_offset_agrees_with_lme4(name):
 
 
 def test_gee_with_an_offset_agrees_with_a_glm_and_its_sandwich():
-    table = model(FRAME, RATE, family="poisson").fit_gee("independence").summary()
+    table = model(FRAME, RATE, family="poisson").fit_gee("independence", corrected=False).summary()
     assert numbers(table) == pytest.approx(np.transpose([*R["gee_rate"].values()]), rel=1e-5)
 
 
