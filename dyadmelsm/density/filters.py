@@ -47,7 +47,9 @@ def _deviations(joint: Design, latent: Latent) -> list[Unknown]:
 
 def has_memory(joint: Design) -> bool:
     """Whether an answer depends on other values of the responses than the partner's beside it."""
-    return joint.has_several_outcomes or joint.outcome.depth > 0 or _carries_over(joint)
+    if joint.has_several_outcomes or joint.outcome.items:
+        return True
+    return joint.outcome.depth > 0 or _carries_over(joint)
 
 
 def _carries_over(joint: Design) -> bool:
@@ -91,6 +93,8 @@ class Filter:
 
     def __init__(self, process: Process, answered: Mask | bool = True) -> None:
         self.process, self.joint = process, (joint := process.design)
+        if any(outcome.items for outcome in joint.outcomes):
+            raise ValueError("That cannot be done for an outcome with items or error.")
         for k in joint.responses:
             process.deviations.pop(k, None)
         self.members, self.draws = joint.members(0), len(process.values)

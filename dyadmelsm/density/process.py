@@ -4,7 +4,7 @@ docs/latent-values.md has the model. Each outcome is its moving mean plus a devi
 is a sum of levels and deviations. Rows are those of the grid, two for each occasion.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cache, cached_property
 from math import pi, sqrt
@@ -15,7 +15,7 @@ import numpy as np
 from dyadmelsm._util.arrays import Floats, Integers
 from dyadmelsm.density.coupling import pair_scales, whitened
 from dyadmelsm.density.predictors import Coefficients
-from dyadmelsm.design.design import Design, kind_of
+from dyadmelsm.design.design import Design
 from dyadmelsm.design.other_rows import subset
 from dyadmelsm.families.base import Predicted
 from dyadmelsm.formula.coding import Latent, Unknown
@@ -72,14 +72,20 @@ class Process:
 
     def predicted(self, k: int) -> Predicted:
         design = self.design
-        parts = {
-            kind_of(part): self.coefficients.predictor(part)
-            for part, predictor in design.predictors.items()
-            if predictor.outcome == k
-        }
+        parts = {kind: self.coefficients.predictor(x) for kind, x in design.own_parts(k).items()}
         return Predicted(
             parts, self.values, design.index.member, design.outcomes[k].trials, self.xp
         )
+
+    def items(self, k: int) -> Iterator[tuple[Array, Array, Array]]:
+        """By row, each item's intercept, its loading on the latent value, and its log SD of error."""
+        predictor, member = self.coefficients.predictor, self.design.index.member
+        for item in self.design.outcomes[k].items:
+            if item.mean is None:
+                yield 0.0, 1.0, predictor(item.error)
+            else:
+                loading = self.values[..., np.array(item.loading)[member]]
+                yield predictor(item.mean) - loading * item.centre, loading, predictor(item.error)
 
     def log_density(self) -> Array:
         """Of every completed value, latent or seen. A sole outcome without lags is not among them."""

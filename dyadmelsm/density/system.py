@@ -21,7 +21,6 @@ from dyadmelsm.density.particles import resampled, residuals_given
 from dyadmelsm.density.process import Process
 from dyadmelsm.families.base import Predicted
 from dyadmelsm.formula.coding import Latent
-from dyadmelsm.formula.parts import kind_of
 
 type Rng = np.random.Generator
 type Deviations = dict[tuple[int, int, int], Floats]  # by outcome, member and lag
@@ -123,9 +122,8 @@ class System(Filter):
             return sum(moves, self.at_rest[latent][:, at])
 
         parts = {
-            kind_of(part): sum(prod(map(value, x), start=own[:, at]) for x, own in terms.items())
-            for part, terms in self.terms.items()
-            if joint.predictors[part].outcome == k
+            kind: sum(prod(map(value, x), start=own[:, at]) for x, own in self.terms[part].items())
+            for kind, part in joint.own_parts(k).items()
         }
         return Predicted(parts, self.process.values, np.full(len(at), member))
 

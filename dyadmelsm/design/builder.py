@@ -7,7 +7,7 @@ import pandas as pd
 
 from dyadmelsm._util.arrays import EVERY, Floats, nests
 from dyadmelsm.data.dyad_data import DyadData
-from dyadmelsm.design import brackets, outcome_rules
+from dyadmelsm.design import brackets, measurement, outcome_rules
 from dyadmelsm.design.aliasing import note_on_aliases, without_aliased
 from dyadmelsm.design.brackets import Placed, alike
 from dyadmelsm.design.checks import check, check_outcome_varies
@@ -15,6 +15,7 @@ from dyadmelsm.design.design import Design, Grouping, Predictor
 from dyadmelsm.design.groupings import GroupingBuilder
 from dyadmelsm.design.joint import joint_design
 from dyadmelsm.design.latent import outcome_uses
+from dyadmelsm.design.measurement import is_measured
 from dyadmelsm.design.one_with_many import RARE_OVERLAP, OneWithMany, overlap_matters
 from dyadmelsm.design.other_rows import coder
 from dyadmelsm.design.rows import Rows, model_rows
@@ -27,6 +28,7 @@ from dyadmelsm.formula.algebra import INTERCEPT, RightSide, Term
 from dyadmelsm.formula.coding import RUN_START, Coder, Column, Latent
 from dyadmelsm.formula.formula import Formula
 from dyadmelsm.formula.outcome import uses
+from dyadmelsm.formula.parts import kind_of
 from dyadmelsm.formula.scope import COUPLES_OUTCOME, RULES, Levels, Scope, Value
 from dyadmelsm.probability.parameters import (
     Parameter,
@@ -37,7 +39,7 @@ from dyadmelsm.probability.parameters import (
 
 _CONSTANT = RightSide((INTERCEPT,))
 # Without predictors, these parts are reported on their own scale: the kind and link of each.
-_AS_THEY_ARE = {"sigma": ("sd", "log"), "rho": ("cor", "atanh")}
+_AS_THEY_ARE = {"sigma": ("sd", "log"), "error": ("sd", "log"), "rho": ("cor", "atanh")}
 
 
 def build_design(
@@ -76,6 +78,9 @@ class Builder:
         self._check_needs_pairs()
         kind = outcome_rules.kind_of_family(family.name, formula)
         outcome_rules.check_parts(kind, formula)
+        if is_measured(formula):
+            measurement.check_measurement(formula, family, self.scope is not None)
+            family = replace(family, reads_scale=False)
         self.rows = given or model_rows(
             formula, data, rows_of, kind, rules=rules, predictors=predictors
         )
@@ -93,13 +98,22 @@ class Builder:
         outcome_rules.check_terms(self.family, formula, self.rows, self._partner_outcomes("mu"))
 
     def design(self) -> Design:
-        placed = [item for part in PARTS for item in self._placed(part)]
+        if is_measured(self.formula):
+            self.sides.pop("error", None)
+            self.sides |= measurement.item_sides(self.formula, self._placed("mu"))
+        placed = [item for part in self._parts for item in self._placed(part)]
         self.placed = placed = self._across_dyads(placed)
         self._check_conditional(placed)
         self._settle_rho(placed)
-        predictors = {part: self._predictor(part) for part in PARTS if part in self.sides}
+        predictors = {part: self._predictor(part) for part in self._parts}
         ar, intercepts = self._ar(), predictors["mu"].coef[:1].ravel().tolist()
         family = self.family.with_parameters(self.table, self.roles or (None, None), intercepts)
+        if is_measured(self.formula):
+            given = (self.formula, self.rows.answers.items, self.table, self.roles)
+            self.outcome = measurement.with_items(self.outcome, *given)
+            random = {item.part for item in placed}
+            measurement.check_errors_vary(self.outcome, self.index.person, random)
+            self.notes += measurement.notes_on_items(self.outcome)
         self.outside_groupings = tuple(self.table.parameters)
         builder = GroupingBuilder(self.index, self.roles, self.table)
         groupings = self._groupings(placed, builder)
@@ -133,6 +147,10 @@ class Builder:
         if self.rules > 1:
             check_groups_vary(design, self.rows)
         return design
+
+    @property
+    def _parts(self) -> list[str]:
+        return [part for kind in PARTS for part in self.sides if kind_of(part) == kind]
 
     def _averages(
         self, predictors: dict[str, Predictor], groupings: list[Grouping]
@@ -337,14 +355,16 @@ class Builder:
             columns = columns[1:]
         if part == "sigma" and self._has_run_starts:
             columns += coding.columns([Term.of(RUN_START)])
-        by_role = bool(self.roles) and not PARTS[part].of_couple
+        by_role = bool(self.roles) and not PARTS[kind_of(part)].of_couple
         columns, aliases = without_aliased(columns, self.index, coding.used, by_role)
         coef = np.empty((len(columns), 2), np.intp)
         for member in (0, 1):
             for j, column in enumerate(columns):
                 own = by_role and not column.term.shared
                 role = self.roles[member] if own else None
-                constant = side.is_constant and part in _AS_THEY_ARE and column.term == INTERCEPT
+                constant = (
+                    side.is_constant and kind_of(part) in _AS_THEY_ARE and column.term == INTERCEPT
+                )
                 parameter = _coefficient(part, column, role, constant)
                 if (part, column.term) == ("mu", INTERCEPT):
                     parameter = self.family.intercept(role) or parameter
@@ -480,7 +500,7 @@ def _coefficient(part: str, column: Column, role: str | None, constant: bool) ->
         return Parameter(
             coefficient_name(part, column.label, role), "coef", part, column.label, role
         )
-    kind, link = _AS_THEY_ARE[part]
+    kind, link = _AS_THEY_ARE[kind_of(part)]
     return Parameter(
         with_partner(part, role), kind, part, "Intercept", role, group="residual", link=link
     )

@@ -1,6 +1,6 @@
 """The Design: a model as arrays and one table of parameters, with roles already resolved."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -15,10 +15,24 @@ from dyadmelsm.families.base import Answers, Family
 from dyadmelsm.families.parts import PARTS
 from dyadmelsm.formula.algebra import Term
 from dyadmelsm.formula.coding import Column, Latent, Unknown
-from dyadmelsm.formula.parts import kind_of, outcome_of, own_part
+from dyadmelsm.formula.parts import kind_of, outcome_of, own_part, qualified, unqualified
 from dyadmelsm.probability.parameters import Parameter
 
 LABELS = ("kind", "part", "term", "partner", "part2", "term2", "partner2", "group")
+
+
+@dataclass(frozen=True)
+class Item:
+    """An answer is `mean + loading * (latent value - centre)` plus normal error.
+
+    The first item has no mean or loading: it is the latent value itself plus error.
+    """
+
+    name: str
+    error: str  # the part that is its log SD of error
+    mean: str | None = None  # the part that is its own level
+    loading: tuple[int, ...] = ()  # each member's parameter
+    centre: float = 0.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,10 +47,13 @@ class Outcome:
     depth: int = 0  # how many occasions back its deviations are needed
     steady: bool = False  # whether it never changes, and so stands on the first occasion only
     of_couple: bool = False  # whether the first member's value is that of both
+    # If it is measured with error, `values` only stands in for it, and says which rows have an item.
+    items: tuple[Item, ...] = ()
+    item_values: Floats | None = None  # (rows, items)
 
     @property
     def answers(self) -> Answers:
-        return Answers(self.name, self.values, trials=self.trials)
+        return Answers(self.name, self.values, trials=self.trials, items=self.item_values)
 
     def source_rows(self, unknown: Unknown) -> Integers:
         """For each row of a joint design, the one that holds this level or deviation."""
@@ -44,9 +61,20 @@ class Outcome:
         rows = rows & ~1 if self.of_couple else rows ^ unknown.of_partner
         return np.maximum(rows - 2 * (unknown.lag or 0), 0)
 
+    @property
+    def by_item(self) -> list[tuple[Item, Floats]]:
+        """Each with its answers."""
+        return [] if self.item_values is None else list(zip(self.items, self.item_values.T, strict=True))
+
     def take(self, rows: Integers) -> "Outcome":
-        trials = None if self.trials is None else self.trials[rows]
-        return replace(self, values=self.values[rows], trials=trials)
+        return self.mapped(lambda values: values[rows])
+
+    def mapped(self, function: Callable[[Floats], Floats]) -> "Outcome":
+        """With this done to everything that it has for each row."""
+        trials, items = (
+            None if x is None else function(x) for x in (self.trials, self.item_values)
+        )
+        return replace(self, values=function(self.values), trials=trials, item_values=items)
 
 
 @dataclass(frozen=True, eq=False)
@@ -263,6 +291,16 @@ class Design:
         """The outcomes of a joint design that are predictors with a model of their own."""
         return range(len(self.responses), len(self.outcomes))
 
+    def own_parts(self, outcome: int) -> dict[str, str]:
+        """By kind, those of an outcome's distribution: all but its items'."""
+        parts = (part for part, own in self.predictors.items() if own.outcome == outcome)
+        return {kind_of(part): part for part in parts if kind_of(part) not in ("item", "error")}
+
+    def outcome_of(self, part: str) -> str:
+        """The name of the one that a part belongs to, if there are several."""
+        own = self.predictors.get(part)
+        return self.outcomes[own.outcome].name if own else outcome_of(part)
+
     def explains(self, part: str) -> bool:
         """Whether the user's formulas hold this part, and not a predictor's own model."""
         return self.predictors[part].outcome in self.responses
@@ -376,7 +414,7 @@ class Design:
         return [
             keys.index((part, e.column.label, e.group, e.member))
             for e in self.groupings[0].effects
-            for part in [own_part(e.part, self.outcome.name) if self.qualified else e.part]
+            for part in [qualified(e.part, self.outcome.name) if self.qualified else e.part]
         ]
 
     @cached_property
@@ -391,7 +429,11 @@ class Design:
 
     @property
     def has_inseparable_answers(self) -> bool:
-        """Whether only their latent values give coarse answers a density: with ar(1), or a t."""
+        """Whether only their latent values give answers a density: if they are measured with error,
+        or coarse with ar(1) or a t.
+        """
+        if self.outcome.items:
+            return True
         family, values = self.family, np.zeros(len(self.parameters))
         return family.is_coarse and (bool(self.ar) or family.degrees_of_freedom(values) is not None)
 
@@ -435,7 +477,7 @@ class Design:
     def seen(self, outcome: int) -> Mask:
         """Where its value is known exactly."""
         own = self.outcomes[outcome]
-        exact = own.family.has_density(own.values) & own.family.has_residual
+        exact = own.family.has_density(own.values) & (own.family.has_residual and not own.items)
         return self.follows(outcome) & ~np.isnan(own.values) & exact
 
     @cached_property
@@ -474,7 +516,9 @@ class Design:
         table = pd.DataFrame(rows, pd.Index(self.names, name="name"), list(LABELS), dtype="str")
         for end in ("", "2") if self.has_several_outcomes else ():
             parts = table[f"part{end}"]
-            outcomes = parts.map(outcome_of, na_action="ignore").astype("str")
+            outcomes = parts.map(self.outcome_of, na_action="ignore").astype("str")
             table.insert(list(table).index(f"part{end}"), f"outcome{end}", outcomes)
-            table[f"part{end}"] = parts.map(kind_of, na_action="ignore").astype("str")
+            table[f"part{end}"] = parts.map(
+                lambda part: unqualified(part, self.outcome_of(part)), na_action="ignore"
+            ).astype("str")
         return table

@@ -55,7 +55,7 @@ class Grid:
         return cells.get_indexer(pd.MultiIndex.from_arrays([2 * dyad + other.member, other.clock]))
 
     def scattered(self, by_row: Floats, elsewhere: float = np.nan) -> Floats:
-        values = np.full(len(self.index), elsewhere)
+        values = np.full((len(self.index), *by_row.shape[1:]), elsewhere)
         values[self.at] = by_row
         return values
 
@@ -95,11 +95,7 @@ def on_grid(joint: Design, design: Design, rows: Rows, lead: int) -> Design:
     grid = Grid(rows, lead)
     index, n = grid.index, len(grid.index)
     outcomes = [
-        replace(
-            outcome,
-            values=grid.scattered(own.values),
-            trials=None if own.trials is None else grid.scattered(own.trials, 0.0),
-        )
+        _on_grid(outcome, own, grid)
         for outcome, own in zip(joint.outcomes, design.outcomes, strict=False)
     ]
     for k, variable in zip(joint.modelled, rows.modelled, strict=True):
@@ -166,6 +162,12 @@ def on_grid(joint: Design, design: Design, rows: Rows, lead: int) -> Design:
         groupings=tuple(groupings),
         steps=Steps(lead, grid.is_start, is_row, bool(joint.steps and joint.steps.paired)),
     )
+
+
+def _on_grid(outcome: Outcome, own: Outcome, grid: Grid) -> Outcome:
+    moved = own.mapped(grid.scattered)
+    trials = None if moved.trials is None else np.nan_to_num(moved.trials)
+    return replace(outcome, values=moved.values, trials=trials, item_values=moved.item_values)
 
 
 def _spread(column: Column, part: str, design: Design, grid: Grid) -> Column:

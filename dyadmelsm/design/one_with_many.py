@@ -18,6 +18,7 @@ from dyadmelsm.errors import FormulaError
 from dyadmelsm.families.parts import PARTS
 from dyadmelsm.formula.algebra import INTERCEPT, Bracket, Term
 from dyadmelsm.formula.coding import Column
+from dyadmelsm.formula.parts import kind_of
 from dyadmelsm.formula.scope import Levels, Scope
 from dyadmelsm.formula.syntax import Node
 
@@ -81,7 +82,7 @@ class OneWithMany:
         return item
 
     def _is_by(self, item: Placed, term: Term) -> bool:
-        own = not (item.of_unit or PARTS[item.part].of_couple)
+        own = not (item.of_unit or PARTS[kind_of(item.part)].of_couple)
         return own and alike(item.levels.codes, self.groups[term].codes)
 
     def _has_role(self, item: Placed) -> bool:
@@ -91,7 +92,7 @@ class OneWithMany:
     def _spanning(self, item: Placed, term: Term, present: list[Placed]) -> Iterator[Placed]:
         stated = [other for other in present if other.part == item.part]
         stated = [other for other in stated if self._is_by(other, term)]
-        if PARTS[item.part].of_couple or any(map(self._has_role, stated)):
+        if PARTS[kind_of(item.part)].of_couple or any(map(self._has_role, stated)):
             return
         labels = {column.label for other in stated for column in other.columns}
         if columns := tuple(column for column in item.columns if column.label not in labels):
@@ -107,7 +108,7 @@ class OneWithMany:
 
     def _within_dyads(self, item: Placed) -> Iterator[Placed]:
         """What is left of a person's bracket: the effects that one dyad's occasions can show."""
-        if item.group != "person" or PARTS[item.part].of_couple:
+        if item.group != "person" or PARTS[kind_of(item.part)].of_couple:
             yield item
         elif self.is_repeated:
             columns = item.columns

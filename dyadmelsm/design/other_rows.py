@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from dyadmelsm._util.arrays import Floats, Integers, Mask
-from dyadmelsm.design.design import Design, Predictor, Steps
+from dyadmelsm.design.design import Design, Outcome, Predictor, Steps
 from dyadmelsm.design.grid import on_grid
 from dyadmelsm.design.rows import Rows
 from dyadmelsm.errors import DataError
@@ -143,7 +143,8 @@ def _joint_subset(joint: Design, rows: Integers, levels: Sequence[Integers]) -> 
     is_row[np.flatnonzero(joint.steps.is_row)[rows]] = True
     outcomes = list(joint.outcomes)
     for k in joint.responses if joint.focus is None else [joint.focus]:
-        outcomes[k] = replace(outcomes[k], values=np.where(is_row, outcomes[k].values, np.nan))
+        missed = outcomes[k].mapped(lambda x: np.where(is_row, x.T, np.nan).T)
+        outcomes[k] = replace(missed, trials=outcomes[k].trials)
     joint = replace(joint, outcomes=tuple(outcomes), steps=replace(joint.steps, is_row=is_row))
     return subset(joint, np.flatnonzero(np.isin(joint.index.dyad, levels[0])), levels).design
 
@@ -185,7 +186,7 @@ def on_rows(design: Design, rows: Rows) -> Part:
         lambda part, column: replace(coder(rows, part), factors=rows.as_observed).again(column),
         index=index,
         outcomes=tuple(
-            replace(outcome, values=_coded(answers, outcome.family), trials=answers.trials)
+            _with_answers(outcome, answers)
             for outcome, answers in zip(design.outcomes, rows.all_answers, strict=True)
         ),
         rows=rows.positions,
@@ -251,6 +252,12 @@ def _check_estimable(design: Design, rows: Rows) -> None:
                     f"No fitted row has {cell}, so the model has no estimate there. Leave out the "
                     "rows with this combination."
                 )
+
+
+def _with_answers(outcome: Outcome, answers: Answers) -> Outcome:
+    values = _coded(answers, outcome.family)
+    items = values[:, None] if len(outcome.items) == 1 else answers.items
+    return replace(outcome, values=values, trials=answers.trials, item_values=items)
 
 
 def _coded(answers: Answers, family: Family) -> Floats:

@@ -61,7 +61,7 @@ def outcome_factors(formula: Formula, learned: Mapping[object, object]) -> dict[
     for each in formula.equations:
         for part, side in each.parts.items():
             for factor in (f for f in side.factors if uses_any(f, formula)):
-                if part.startswith("tau_") or factor.is_call("offset"):
+                if part.startswith(("tau_", "error")) or factor.is_call("offset"):
                     raise FormulaError(
                         f'"{factor}" is made of an outcome, which {"an offset" if part == "mu" else part} '
                         "cannot be. Remove it."

@@ -126,7 +126,11 @@ def _rating_scale(design: Design, asked: FamilyOptions) -> tuple[RatingScale, li
     bounds = tally.heaps if tally and guesses_ends else asked.bounds or NO_ENDS
 
     notes = []
-    if flat := [] if asked.for_likelihood else _never_varying(design, bounds):
+    if (
+        flat := []
+        if asked.for_likelihood or design.outcome.items
+        else _never_varying(design, bounds)
+    ):
         who = f'"{name}" never varies for {counted(len(flat), "person")} ({listing(flat)})'
         if asked.step == 0 or (asked.bounds is False and not asked.step):
             raise DataError(

@@ -20,6 +20,7 @@ from dyadmelsm.design.day_levels import (
     days_levels,
 )
 from dyadmelsm.design.design import Design
+from dyadmelsm.design.item_scores import item_values, with_scores
 from dyadmelsm.design.latent import Modelled, Planner, is_conditional, with_stand_in
 from dyadmelsm.design.outcome_factors import check_outcomes, standardised, uses_any
 from dyadmelsm.design.periods import OF_COUPLE, couples_period
@@ -80,7 +81,9 @@ class Rows:
             index=self.index.take(kept).without_empty_dyads(),
             positions=self.positions[kept],
             names=self.names[kept],
-            answers=replace(answers, values=answers.values[kept]),
+            answers=replace(
+                answers, values=answers.values[kept], items=_taken(answers.items, kept)
+            ),
             further_answers=(),
             factors={
                 node: replace(x, observed=x.observed[kept])
@@ -114,6 +117,8 @@ def model_rows(
     if isinstance(data, DyadData) and not fitted and rules > 1:
         learned |= one_sided(formulas, data)
     scope, order = _scope(formula, data, learned)
+    for each in formulas:
+        scope = with_scores(scope, each)
     pairs = scope.index if scope.rules > 1 else None
     families = [family] if isinstance(family, type) else family
     outcomes = [
@@ -181,7 +186,11 @@ def model_rows(
         index = replace(index, member=0 * index.member) if once else index
         spanning = {term: own.take(kept) for term, own in across_dyads(scope.index).items()}
         spanning |= {term: _levels(scope, term).take(kept) for term in periods if term}
-    y, factors = y.take(kept), {node: value.take(kept) for node, value in factors.items()}
+    factors = {node: value.take(kept) for node, value in factors.items()}
+    answers = [
+        Answers(name, x.data[kept], x.levels, items=_taken(item_values(scope, each), kept))
+        for name, x, each in zip(names, outcomes, formula.each, strict=True)
+    ]
     sizes = {name: values[kept] for name, values in sizes.items()}
     latents = {
         node: with_stand_in(latent, factors[node], sizes, index)
@@ -198,9 +207,7 @@ def model_rows(
         index,
         order[kept],
         scope.frame.index[kept],
-        Answers(
-            str(formula.outcome), y.data, y.levels, None if trials is None else trials.data[kept]
-        ),
+        replace(answers[0], trials=None if trials is None else trials.data[kept]),
         {**factors, **latents, **added},
         {t: _units(index, word) if word else groups[t].take(kept) for t, word in words.items()}
         | spanning,
@@ -212,10 +219,7 @@ def model_rows(
         scope.index.grid if scope.index else index,
         dropped,
         scope.learned,
-        tuple(
-            Answers(name, x.data[kept], x.levels)
-            for name, x in zip(names[1:], further, strict=True)
-        ),
+        tuple(answers[1:]),
     )
 
 
@@ -235,6 +239,10 @@ def _predict_levels(scope: Scope, formulas: list[Formula], predictors: str) -> N
         scope.learned[DAY_LEVELS] = of_days
     if days := DayLevels.among(scope.learned):
         scope.learned.update(days.as_learned(scope, days.model))
+
+
+def _taken(values: Floats | None, rows: Selection) -> Floats | None:
+    return None if values is None else values[rows]
 
 
 def _trials(scope: Scope, node: Node) -> Value:

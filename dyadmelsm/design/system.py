@@ -19,6 +19,7 @@ from dyadmelsm.design.builder import Builder
 from dyadmelsm.design.design import Coupling, Design, Effect, Grouping, Predictor
 from dyadmelsm.design.groupings import GroupingBuilder, Predicts, level_predicts
 from dyadmelsm.design.joint import joint_design
+from dyadmelsm.design.measurement import qualified_items
 from dyadmelsm.design.other_rows import coder, on_rows
 from dyadmelsm.design.rows import Rows, model_rows
 from dyadmelsm.errors import DataError, FormulaError, listing, under_outcomes
@@ -28,7 +29,7 @@ from dyadmelsm.families.cumulative import Cumulative
 from dyadmelsm.formula.algebra import INTERCEPT
 from dyadmelsm.formula.coding import Column, Unknown
 from dyadmelsm.formula.formula import Formula
-from dyadmelsm.formula.parts import kind_of, outcome_of, own_part
+from dyadmelsm.formula.parts import own_part, qualified, unqualified
 from dyadmelsm.formula.scope import Levels
 from dyadmelsm.probability.parameters import Parameter, ParameterTable, with_partner
 
@@ -103,10 +104,12 @@ class _System:
             firsts.append(first := len(self.table.parameters))
             for parameter in self.builders[k].outside_groupings:
                 self.table.add(_qualified(parameter, name))
-            outcomes.append(replace(moved.outcome, family=_shifted(moved.family, first)))
+            parts = {part: qualified(part, name) for part in moved.predictors}
+            outcome = qualified_items(moved.outcome, parts, first)
+            outcomes.append(replace(outcome, family=_shifted(moved.family, first)))
             answered = ~np.isnan(moved.outcome.values)
             predictors |= {
-                own_part(part, name): replace(own, coef=own.coef + first, used=answered, outcome=k)
+                parts[part]: replace(own, coef=own.coef + first, used=answered, outcome=k)
                 for part, own in moved.predictors.items()
             }
         self.predictors = predictors
@@ -219,7 +222,7 @@ class _System:
                 columns = tuple(map(coding.again, item.columns))
                 placed.append(
                     replace(
-                        item, part=own_part(item.part, name), levels=self.levels, columns=columns
+                        item, part=qualified(item.part, name), levels=self.levels, columns=columns
                     )
                 )
                 observed = replace(coding, factors=self.rows.as_observed)
@@ -251,9 +254,9 @@ class _System:
         name, table = self.names[k], ParameterTable()
         places = {table.add(x): first + n for n, x in enumerate(self.builders[k].outside_groupings)}
         own = {
-            item: replace(item, part=kind_of(item.part))
+            item: replace(item, part=unqualified(item.part, name))
             for item in tau
-            if outcome_of(item.part) == name
+            if system.outcome_of(item.part) == name
         }
         blocks = [
             replace(block, entries=entries)
@@ -261,9 +264,11 @@ class _System:
             if (entries := tuple((own[item], c) for item, c in block.entries if item in own))
         ]
         whole, moved = system.groupings[0], self.moved[k]
-        at = [e for e, effect in enumerate(whole.effects) if outcome_of(effect.part) == name]
+        at = [e for e, effect in enumerate(whole.effects) if system.outcome_of(effect.part) == name]
         position = {
-            (kind_of(x.part), x.column, x.member): e for e in at for x in [whole.effects[e]]
+            (unqualified(x.part, name), x.column, x.member): e
+            for e in at
+            for x in [whole.effects[e]]
         }
 
         def predicts(level: Effect, effect: Effect) -> bool:
@@ -299,7 +304,8 @@ def _places(effect: Effect) -> list[int]:
 
 
 def _qualified(parameter: Parameter, outcome: str) -> Parameter:
-    part = own_part(parameter.part, outcome)
+    if (part := qualified(parameter.part, outcome)) == parameter.part:
+        return parameter
     name = (
         f"{outcome}~{parameter.name}"
         if parameter.part == "mu"

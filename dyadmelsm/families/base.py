@@ -57,6 +57,7 @@ class Answers:
     values: Floats
     levels: tuple[str, ...] | None = None
     trials: Floats | None = None
+    items: Floats | None = None  # (rows, items) of a latent outcome, for which `values` stands in
 
 
 @dataclass(frozen=True, eq=False)

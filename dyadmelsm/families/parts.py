@@ -19,7 +19,11 @@ class Part:
 
 PARTS = {
     "mu": Part("Location", "mu", "", "the location", 1.0, 2.5, 2.5),
+    "item": Part("Item's own level", "level", "", "an item's own level", 1.0, 2.5, 2.5),
     "sigma": Part("Scale", "log(sigma)", "log SD", "the log scale", 1.0, 1.5, 1.0),
+    "error": Part(
+        "Measurement error", "log(error)", "log SD", "the log SD of error", 1.0, 1.0, 1.0
+    ),
     "zero": Part("Zeros", "logit(zero)", "log odds", "the log odds of a zero", 1.0, 2.5, 2.5),
     "rho": Part(
         "Synchrony", "atanh(rho)", "Fisher z", "the residual correlation", 0.5, 1.0, 0.5, True

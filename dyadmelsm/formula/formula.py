@@ -4,10 +4,11 @@ from difflib import get_close_matches
 
 from dyadmelsm.errors import FormulaError, suggestion
 from dyadmelsm.formula.algebra import INTERCEPT, RightSide, right_side
+from dyadmelsm.formula.items import is_scale, measured, read_items
 from dyadmelsm.formula.parts import own_part
 from dyadmelsm.formula.syntax import Node, parse
 
-OTHER_PARTS = ("sigma", "zero", "rho", "tau_mu", "tau_sigma")
+OTHER_PARTS = ("sigma", "error", "zero", "rho", "tau_mu", "tau_sigma")
 _NO_PARTS = ("mu", "tau", "nu", "alpha")
 MAX_OUTCOMES = 8
 
@@ -17,6 +18,8 @@ class Formula:
 
     A further formula with a column on the left adds an outcome. ``sigma(y) ~ ...`` is then the part
     of the outcome ``y``, and a bare ``sigma ~ ...`` that of each outcome without one of its own.
+    ``y =~ a + b + c`` makes ``y`` the latent state behind these items, and ``error ~ ...`` is the
+    log SD of measurement error.
 
     >>> Formula("y ~ x + (1 | person)", "sigma ~ x + (1 | person)")
     Formula('y ~ x + (1 | person)', 'sigma ~ x + (1 | person)')
@@ -24,7 +27,14 @@ class Formula:
 
     equations: tuple["Formula", ...] = ()  # each of several outcomes' formulas, as if it were alone
 
+    items: tuple[Node, ...] = ()  # that measure the outcome, if it is latent
+    by_role: tuple[Node, ...] = ()  # those of them whose loading differs by role
+
     def __init__(self, main: str, *others: str) -> None:
+        scales = [text for text in (main, *others) if is_scale(text)]
+        if scales:
+            main, *rest = _with_means(scales, [x for x in (main, *others) if not is_scale(x)])
+            others = tuple(rest)
         self.left, mean = _sides(main)
         self.outcome, self.trials = _successes_and_trials(self.left)
         if not (self.outcome.is_name or self.outcome.kind == "call"):
@@ -32,7 +42,10 @@ class Formula:
         sides = [_sides(text) for text in others]
         self.texts = tuple(" ".join(text.split()) for text in (main, *others))
         self.parts: dict[str, RightSide] = {"mu": mean}
-        self.equations = _equations(self.texts)
+        self.equations = _equations(self.texts, scales)
+        self.texts += tuple(" ".join(text.split()) for text in scales)
+        if scales and not self.equations:
+            self.items, self.by_role = read_items(scales[0])
         if self.equations:
             self.parts = {
                 own_part(part, str(each.outcome)): side
@@ -60,7 +73,7 @@ class Formula:
     @property
     def names(self) -> list[str]:
         """Every name that may stand for a column."""
-        lefts = [each.left for each in self.each]
+        lefts = [node for each in self.each for node in (each.left, *each.items)]
         pieces = (piece for node in (*lefts, *self.factors) for piece in node.walk())
         return [*(piece.value for piece in pieces if piece.is_name), *self.grouping_names]
 
@@ -95,7 +108,20 @@ def _sides(text: str) -> tuple[Node, RightSide]:
     return tree.args[0], right_side(tree.args[1])
 
 
-def _equations(texts: tuple[str, ...]) -> tuple[Formula, ...]:
+def _with_means(scales: list[str], texts: list[str]) -> list[str]:
+    """The other formulas, once each latent outcome is known to have one."""
+    outcomes, names = [str(_sides(text)[0]) for text in texts], [*map(measured, scales)]
+    for name in names:
+        if names.count(name) > 1:
+            raise FormulaError(f'There are two lists of items for "{name}". Join them into one.')
+        if name not in outcomes:
+            raise FormulaError(
+                f'"{name}" has items and no formula. Add "{name} ~ 1 + (1 | person)".'
+            )
+    return texts
+
+
+def _equations(texts: tuple[str, ...], scales: list[str]) -> tuple[Formula, ...]:
     """Each outcome's formulas, if there are several outcomes."""
     lefts = [_sides(text)[0] for text in texts]
     means: dict[str, str] = {}
@@ -122,7 +148,7 @@ def _equations(texts: tuple[str, ...]) -> tuple[Formula, ...]:
         own = [(left, text) for left, text in parts if left.args and str(left.args[0]) == name]
         named = {left.value for left, _ in own}
         own += [(left, text) for left, text in parts if left.is_name and left.value not in named]
-        return [text for _, text in own]
+        return [*(text for _, text in own), *(text for text in scales if measured(text) == name)]
 
     return tuple(Formula(text, *of_outcome(name)) for name, text in means.items())
 
@@ -157,7 +183,7 @@ def _check_part(part: str, right: RightSide, earlier: dict[str, RightSide]) -> N
         raise FormulaError(f'An offset stands in the formula of "{part}". Only the mean takes one.')
     if part == "zero" and not right.terms:
         raise FormulaError('"zero ~ 0" would fix the share of zeros at a half. Keep the intercept.')
-    if part == "sigma" and not right.terms:
-        raise FormulaError('"sigma ~ 0" would fix the typical SD at 1. Keep the intercept.')
+    if part in ("sigma", "error") and not right.terms:
+        raise FormulaError(f'"{part} ~ 0" would fix the typical SD at 1. Keep the intercept.')
     if part.startswith("tau_") and (right.brackets or INTERCEPT not in right.terms):
         raise FormulaError(f'"{part}" keeps its intercept and takes no brackets: "{part} ~ x".')

@@ -41,7 +41,7 @@ def one_sided(formulas: Iterable[Formula], data: DyadData) -> dict[object, OneSi
     """Entries for what a scope has learned. An outcome is never lent."""
     index, frame, found = data.index, data.frame, dict[object, OneSided]()
     formulas = list(formulas)
-    lefts = [own.left for each in formulas for own in each.each]
+    lefts = [x for each in formulas for own in each.each for x in (own.left, *own.items)]
     outcomes = {node.value for left in lefts for node in left.walk() if node.is_name}
     names = [name for each in formulas for name in each.names if name not in outcomes]
     for name in dict.fromkeys(names if index.roles else []):

@@ -13,3 +13,17 @@ def kind_of(part: str) -> str:
 def outcome_of(part: str) -> str:
     """Empty for a part of a sole outcome."""
     return part.partition("(")[2][:-1]
+
+
+def qualified(part: str, outcome: str) -> str:
+    """A sole outcome's part, as one of several. An item's has a name of its own already."""
+    return part if outcome_of(part) else own_part(part, outcome)
+
+
+def unqualified(part: str, outcome: str) -> str:
+    return kind_of(part) if outcome_of(part) == outcome else part
+
+
+def is_location(part: str) -> bool:
+    """Whether it is a mean: the outcome's, or an item's."""
+    return kind_of(part) in ("mu", "item")

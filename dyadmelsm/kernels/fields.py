@@ -209,6 +209,21 @@ class RowsRecord(Record):
     log_likelihood: Lanes1  # of the latest batch
 
 
+class ItemsRecord(Record):
+    """The items that measure an outcome with error, if any."""
+
+    table: Ints2  # the slot of its error; that of its mean, or -1; each member's loading, or -1
+    centres: Floats1
+    error_varies: Int  # whether it can change within a couple
+    y: Lanes2  # (occasions, items and members)
+    # For each occasion of a batch, by item and member; and then by member.
+    log_sd: Lanes3
+    precision: Lanes3
+    residual: Lanes3
+    estimate: Lanes2
+    variance: Lanes2
+
+
 class OutcomeRecord(Record):
     """A variable whose unseen values are sampled. Each slot is the first member's, of two."""
 
@@ -222,7 +237,8 @@ class OutcomeRecord(Record):
     level: Int  # for a variable that never changes, the coefficient that takes its value; or -1
     sources_end: Int  # of the lines of `rows.sources` that it needs
     is_response: Int  # whether a formula explains it, with `rows.nu` and offsets
-    is_coarse: Int
+    items: ItemsRecord
+    is_coarse: Int  # whether its answers leave a latent value to sample
     is_logistic: Int  # whether its residual is
     # Of coarse answers, as in `rows`.
     y: Lanes2

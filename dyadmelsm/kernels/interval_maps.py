@@ -80,3 +80,24 @@ def towards_interval(noise: Lanes, low: Lanes, high: Lanes) -> tuple[Lanes, ...]
         -0.5 * weight / sd,
         0.5 * weight / sd,
     )
+
+
+@kernel
+def given_measurement(noise: Lanes, low: Lanes, high: Lanes) -> tuple[Lanes, ...]:
+    """As `towards_interval`, with that measurement's log likelihood added to the log Jacobian."""
+    value, log_slope, by_noise, by_low, by_high, _, log_by_low, log_by_high = towards_interval(
+        noise, low, high
+    )
+    precision = 2 / (high - low)
+    gap = (value - 0.5 * (low + high)) * precision
+    by_value, by_width = -gap * precision, 0.5 * gap * gap * precision
+    return (
+        value,
+        log_slope - 0.5 * gap * gap,
+        by_noise,
+        by_low,
+        by_high,
+        by_value * by_noise,
+        log_by_low + by_value * (by_low - 0.5) - by_width,
+        log_by_high + by_value * (by_high - 0.5) + by_width,
+    )

@@ -9,6 +9,7 @@ from dyadmelsm.kernels.compiling import entry, inlined, kernel
 from dyadmelsm.kernels.coupling import correlations_backward, couple, set_correlations
 from dyadmelsm.kernels.fields import ModelRecord
 from dyadmelsm.kernels.lanes import lanes, total
+from dyadmelsm.kernels.measurement import measure, measure_backward
 from dyadmelsm.kernels.records import call, flat
 from dyadmelsm.kernels.rows import (
     SIGNATURE,
@@ -97,6 +98,8 @@ def likelihood(model: ModelRecord, batch: int) -> float:
     for k in range(n):
         if len(outcomes[k].cuts):
             place_thresholds(model, outcomes[k], batch)
+        if len(outcomes[k].items.table):
+            measure(model, outcomes[k], first, steps)
         if k < p.first_response and outcomes[k].level < 0:
             fill(model, outcomes[k], first, p.lead, steps)
     for step in range(p.lead, steps, stride):
@@ -115,6 +118,8 @@ def likelihood(model: ModelRecord, batch: int) -> float:
             result += fill_backward(model, outcomes[k], first, p.lead, steps)
         if len(outcomes[k].cuts):
             thresholds_backward(model, outcomes[k], batch)
+        if len(outcomes[k].items.table):
+            result += measure_backward(model, outcomes[k], first, steps)
     if len(p.start.states):
         result += starts_backward(model, batch)
     if coupled:

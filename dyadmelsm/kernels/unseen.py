@@ -1,8 +1,8 @@
 """One outcome's pass through a batch: each value is seen, or follows from the sampler's noise.
 
 An unseen residual is its forecast given the partner's, plus noise in units of the forecast's SD. Where
-an answer says only that it lies in an interval, the noise is first mapped into that, and for a count
-it is drawn towards the count's logarithm. The density is that of the completed pair, times the Jacobian.
+an answer says only that it lies in an interval, the noise is first mapped into that, and for a count or
+items it is drawn towards what they say. The density is that of the completed pair, times the Jacobian.
 """
 
 import math
@@ -11,7 +11,14 @@ from typing import Any
 from dyadmelsm.kernels.compiling import inlined, kernel
 from dyadmelsm.kernels.continuous import degrees_of_freedom, tails
 from dyadmelsm.kernels.fields import ModelRecord, OutcomeRecord, ProcessRecord, RowsRecord
-from dyadmelsm.kernels.interval_maps import HEAVY, LOGISTIC, NORMAL, into_interval, towards_interval
+from dyadmelsm.kernels.interval_maps import (
+    HEAVY,
+    LOGISTIC,
+    NORMAL,
+    given_measurement,
+    into_interval,
+    towards_interval,
+)
 from dyadmelsm.kernels.lanes import Lanes, exp, if_less, lanes, log, total
 from dyadmelsm.kernels.masses import softplus
 from dyadmelsm.kernels.records import Lanes1
@@ -24,11 +31,11 @@ SIGMA, INVERSE_SIGMA, RHO, ROOT, INVERSE_ROOT, SCALES = 0, 2, 4, 5, 6, 7
 LOW, HIGH, PUSH, HELD_BACK, HELD_BACK_SLOPE, MAPPED = range(8, 14)
 _MOST_PUSH = 2.0  # in SDs
 # Stand for an infinite end, in SDs. Their exponentials stay normal numbers.
-_FAR_FOR_NORMAL, _FAR, _FAR_FOR_COUNTS = 22.0, 150.0, 1e8
+_FAR_FOR_NORMAL, _FAR, _FAR_FOR_MEASUREMENTS = 22.0, 150.0, 1e8
 
 
 @inlined
-def _slot(
+def slot_value(
     rows: RowsRecord, p: ProcessRecord, outcome: OutcomeRecord, t: int, step: int, slot: int
 ) -> Lanes:
     value = known_terms(rows, t, slot) + latent_terms(rows, p, t, step, slot)
@@ -38,7 +45,7 @@ def _slot(
 
 
 @inlined
-def _slot_backward(
+def slot_backward(
     rows: RowsRecord,
     p: ProcessRecord,
     outcome: OutcomeRecord,
@@ -105,14 +112,18 @@ def _noise_in_interval(
     sampled = states(p, outcome, t, member)[1]
     mean = outcome.forecast[step, member] + scales[SIGMA + member] * centre
     a, c = LOGISTIC if outcome.is_logistic else HEAVY if model.rows.nu >= 0 else NORMAL
-    far = _FAR_FOR_COUNTS if p.adds_deviation else _FAR_FOR_NORMAL if c else _FAR
+    is_measured = len(outcome.items.table) > 0
+    far = (
+        _FAR_FOR_MEASUREMENTS if is_measured or p.adds_deviation else _FAR_FOR_NORMAL if c else _FAR
+    )
     low, high = _ends(outcome, t, member, sampled, mean, scales[INVERSE_SIGMA + member] / sd, far)
     noise, kept = p.epsilon[step, outcome.series + member], outcome.mapped[step, member]
-    mapped = (
-        towards_interval(noise, low, high)
-        if p.adds_deviation
-        else into_interval(noise, low, high, a, c)
-    )
+    if is_measured:
+        mapped = given_measurement(noise, low, high)
+    elif p.adds_deviation:
+        mapped = towards_interval(noise, low, high)
+    else:
+        mapped = into_interval(noise, low, high, a, c)
     kept[0], kept[1], kept[2], kept[3], kept[4], kept[5], kept[6], kept[7] = mapped
     kept[LOW], kept[HIGH] = low, high
     return kept[0]
@@ -122,9 +133,9 @@ def _noise_in_interval(
 def _set_scales(model: ModelRecord, outcome: OutcomeRecord, t: int, step: int) -> None:
     rows, p, scales = model.rows, model.process[0], outcome.scales[step * outcome.scale_varies]
     for member in range(2):
-        scales[SIGMA + member] = exp(_slot(rows, p, outcome, t, step, outcome.sigma + member))
+        scales[SIGMA + member] = exp(slot_value(rows, p, outcome, t, step, outcome.sigma + member))
         scales[INVERSE_SIGMA + member] = 1 / scales[SIGMA + member]
-    rho = 1 - 2 / (exp(2 * _slot(rows, p, outcome, t, step, outcome.rho)) + 1)
+    rho = 1 - 2 / (exp(2 * slot_value(rows, p, outcome, t, step, outcome.rho)) + 1)
     scales[RHO], scales[ROOT] = rho, math.sqrt(1 - rho * rho)
     scales[INVERSE_ROOT] = 1 / scales[ROOT]
 
@@ -142,13 +153,14 @@ def fill(model: ModelRecord, outcome: OutcomeRecord, first: int, begin: int, end
             _set_scales(model, outcome, t, step)
         for member in range(outcome.members):
             series = outcome.series + member
-            y, push = p.y[t, series], _slot(rows, p, outcome, t, step, outcome.push + member)
-            forecast = _slot(rows, p, outcome, t, step, outcome.mean + member) + push
+            y, push = p.y[t, series], slot_value(rows, p, outcome, t, step, outcome.push + member)
+            forecast = slot_value(rows, p, outcome, t, step, outcome.mean + member) + push
             z[member] = if_less(y, math.inf, (y - forecast) * scales[INVERSE_SIGMA + member], 0.0)
             p.deviation[step, series] += if_less(-math.inf, y, push, 0.0)
             if outcome.is_coarse:
                 outcome.forecast[step, member] = forecast
-                answered = if_less(outcome.y[t, member], math.inf, 1.0 - p.adds_deviation, 0.0)
+                is_interval = not (p.adds_deviation or len(outcome.items.table))
+                answered = if_less(outcome.y[t, member], math.inf, 1.0 * is_interval, 0.0)
                 kept = outcome.mapped[step, member]
                 _hold_back(kept, answered, push * scales[INVERSE_SIGMA + member])
         given = states(p, outcome, t, 1)[0]
@@ -227,7 +239,7 @@ def _member_backward(
         held_bar = centre_bar * kept[HELD_BACK_SLOPE]
         push_bar += held_bar * scales[INVERSE_SIGMA + member]
         log_sigma_bar -= held_bar * kept[PUSH]
-        if len(outcome.cuts):
+        if len(outcome.cuts) or len(outcome.items.table):
             outcome.known[t, member] = low_bar * scales[INVERSE_SIGMA + member]
             outcome.known[t, 2 + member] = high_bar * scales[INVERSE_SIGMA + member]
     p.epsilon_bar[step, series] += noise_bar
@@ -283,13 +295,13 @@ def fill_backward(
         fisher_z_bar += by_fisher_z + by_first + by_second + seen1 * seen2 * scales[RHO]
         for member in range(outcome.members):
             flow = forecast2_bar if member else forecast1_bar
-            _slot_backward(rows, p, outcome, t, step, outcome.mean + member, flow)
+            slot_backward(rows, p, outcome, t, step, outcome.mean + member, flow)
             flow += push2_bar if member else push1_bar
-            _slot_backward(rows, p, outcome, t, step, outcome.push + member, flow)
+            slot_backward(rows, p, outcome, t, step, outcome.push + member, flow)
         if outcome.scale_varies or step == begin:
-            _slot_backward(rows, p, outcome, t, step, outcome.sigma, log_sigma1_bar)
-            _slot_backward(rows, p, outcome, t, step, outcome.sigma + 1, log_sigma2_bar)
-            _slot_backward(rows, p, outcome, t, step, outcome.rho, fisher_z_bar)
+            slot_backward(rows, p, outcome, t, step, outcome.sigma, log_sigma1_bar)
+            slot_backward(rows, p, outcome, t, step, outcome.sigma + 1, log_sigma2_bar)
+            slot_backward(rows, p, outcome, t, step, outcome.rho, fisher_z_bar)
             log_sigma1_bar = log_sigma2_bar = fisher_z_bar = lanes(0.0)
     if outcome.is_response and rows.nu >= 0:
         model.hyper.theta_bar[rows.nu] += total(nu_bar)

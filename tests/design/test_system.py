@@ -133,3 +133,14 @@ def test_a_prior_reaches_one_outcome_or_all():
 def test_what_cannot_be_fitted_is_refused(formulas, options, message):
     with pytest.raises((dm.FormulaError, dm.DataError), match=message):
         model(couples(moods()), *formulas, **options)
+
+
+def test_an_outcome_that_is_written_in_other_units_is_read_in_them():
+    frame = moods().assign(m=lambda d: 5 + 3 * d["m"])
+
+    def read(term):
+        (latent,) = model(couples(frame), "scale(m) ~ 1", f"y ~ {term}")._design.latents
+        return latent.constant, latent.weights[0][1]
+
+    assert read("scale(m)") == pytest.approx((0, 1))
+    assert read("m") == pytest.approx((frame["m"].mean(), frame["m"].std()), rel=0.01)

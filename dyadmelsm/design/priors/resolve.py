@@ -17,12 +17,14 @@ import pandas as pd
 
 from dyadmelsm._util.arrays import Floats
 from dyadmelsm.design.design import Design, Effect, Grouping
+from dyadmelsm.design.item_scores import rough_loadings
 from dyadmelsm.design.matrices import reduced_effects, reduced_fixed, reduced_tau
 from dyadmelsm.design.other_rows import equations
 from dyadmelsm.families.parts import PARTS
 from dyadmelsm.formula.algebra import INTERCEPT
 from dyadmelsm.formula.coding import RUN_START, Column
 from dyadmelsm.formula.outcome import uses
+from dyadmelsm.formula.parts import is_location, kind_of
 from dyadmelsm.formula.scope import Value
 from dyadmelsm.formula.syntax import parse
 from dyadmelsm.formula.transforms import group_means
@@ -31,6 +33,7 @@ from dyadmelsm.probability.huang_wand import HuangWand
 
 RANGE_OF_LINK = {"identity": (-inf, inf), "log": (0.0, inf), "atanh": (-1.0, 1.0)}
 DEFAULT = "default"
+_ERROR_SHARE = 0.6  # of an item's SD within persons, where the prior of its error is centred
 _UNIFORM = Distribution.of("LKJ", eta=1)
 
 
@@ -173,11 +176,22 @@ class _Resolver:
         self.weights, self.axes = np.eye(design.n_free), np.eye(design.n_free)
         self.start = np.zeros(design.n_free)
         family, y = design.family, design.outcome.values
-        self.unit = {name: part.unit for name, part in PARTS.items()} | {"mu": family.unit(y)}
+        self.unit = {part: PARTS[kind_of(part)].unit for part in design.predictors}
+        self.unit["mu"] = family.unit(y)
+        self.items: dict[str, Floats] = {}  # the answers of each part's item
+        for item, values in design.outcome.by_item:
+            self.items[item.error] = values
+            if item.mean:
+                self.items[item.mean], self.unit[item.mean] = values, float(np.nanstd(values))
         self.y_sd = float(y.std())
 
     def _centre(self, part: str) -> float:
         design = self.design
+        if (values := self.items.get(part)) is not None:
+            share = _ERROR_SHARE * self._within_sd / self.y_sd
+            return float(
+                np.nanmean(values) if is_location(part) else np.log(share * np.nanstd(values))
+            )
         if part == "sigma" and design.family.is_numeric:
             return float(np.log(self._within_sd))
         typical = design.family.typical(design.outcome.answers).get(part, 0.0)
@@ -221,8 +235,9 @@ class _Resolver:
         reduced = reduced_fixed(self.design, part)
         basis, spread = reduced.centring()
         places = reduced.parameters
-        centre, unit = self._centre(part), self.unit[part] if part == "mu" else 1.0
-        width, slope = PARTS[part].intercept_sd * unit, PARTS[part].slope_sd * unit
+        centre, unit = self._centre(part), self.unit[part] if is_location(part) else 1.0
+        own = PARTS[kind_of(part)]
+        width, slope = (x * unit for x in (own.intercept_sd, own.slope_sd))
         has_intercept = reduced.columns[0].term == INTERCEPT
         if not has_intercept:
             slope = float(np.hypot(width, 2.5 * centre))
@@ -242,7 +257,8 @@ class _Resolver:
                     sd = min(sd, self.unit[part])
                 self._default(place, "Normal", sigma=sd / rms)
             elif kind == "sd":
-                self._default(place, "HalfStudentT", nu=4, sigma=2.5 * self.unit["mu"])
+                size = np.nanstd(self.items[part]) if part in self.items else self.unit["mu"]
+                self._default(place, "HalfStudentT", nu=4, sigma=2.5 * size)
                 self.weights[place] = np.arange(len(self.weights)) == place
             elif kind == "cor":
                 self._put(place, _UNIFORM)
@@ -305,6 +321,11 @@ class _Resolver:
             self._default(place, "Normal", sigma=0.5 / rms)
 
     def others(self) -> None:
+        if (values := self.design.outcome.item_values) is not None:
+            for item, rough in zip(self.design.outcome.items, rough_loadings(values), strict=True):
+                for place in item.loading:
+                    self._default(place, "Normal", sigma=2.5 * abs(rough))
+                    self.start[place], self.axes[place, place] = rough, abs(rough)
         for place in self.design.ar:
             self._default(place, "Uniform", lower=-1, upper=1)
         for place, distribution, start in self.design.family.default_priors(

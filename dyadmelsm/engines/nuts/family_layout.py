@@ -27,11 +27,11 @@ def answer_fields(design: Design, k: int, seats: Occasions) -> dict[str, Any]:
     answered = np.flatnonzero(~np.isnan(outcome.values))
     index, seats = design.index.take(answered), seats.take(answered, seats.gap[answered])
     kernel = outcome.family.kernel(outcome.take(answered).answers, index, False)
+    # The kernel sets the ends of a measured value, from its items.
+    known = [kernel.y] * 2 if outcome.items else kernel.known
     return {
         "y": seats.pack([(kernel.y, rows) for rows in index.member_masks], empty=np.nan),
-        "known": Scratch(
-            seats.pack([(x, rows) for x in kernel.known for rows in index.member_masks])
-        ),
+        "known": Scratch(seats.pack([(x, rows) for x in known for rows in index.member_masks])),
         "cuts": Scratch((len(outcome.family.rising), len(outcome.family.labels) + 1)),
         "shape": kernel.shape or np.empty((0, 0)),
         "origin": kernel.origin,

@@ -6,10 +6,11 @@ from typing import Any
 import numpy as np
 
 from dyadmelsm._util.arrays import Floats
-from dyadmelsm.design.design import CorrelationFactor, Design, Grouping, kind_of
+from dyadmelsm.design.design import CorrelationFactor, Design, Grouping
 from dyadmelsm.design.priors.resolve import Priors, huang_wand_matrices
 from dyadmelsm.engines.nuts.batches import Batches
 from dyadmelsm.engines.nuts.rows_layout import padded
+from dyadmelsm.formula.parts import is_location
 from dyadmelsm.kernels import fields
 from dyadmelsm.kernels.lanes import WIDTH
 from dyadmelsm.kernels.records import Scratch
@@ -66,9 +67,8 @@ def grouping_record(
     for factor in grouping.factors:
         # A matrix that both members share has its prior once.
         prior = matrices.get(factor.partials)
-        factors.append(
-            _factor_record(factor, prior and prior.powers * (factor.partials not in met))
-        )
+        powers = None if prior is None else prior.powers * (factor.partials not in met)
+        factors.append(_factor_record(factor, powers))
         met.add(factor.partials)
     receives = is_unit and len(design.groupings) > 1
 
@@ -77,7 +77,7 @@ def grouping_record(
 
     return fields.GroupingRecord(
         is_unit=is_unit,
-        n_location=is_unit * sum(kind_of(x.part) == "mu" for x in grouping.effects),
+        n_location=is_unit * sum(is_location(x.part) for x in grouping.effects),
         location_columns=location,
         location_links=(column < location).sum(),
         location_entries=(entries[:, 0] < location).sum(),

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from dyadmelsm._util.arrays import Floats, Integers
-from dyadmelsm.design.design import Design, Grouping, Slot, kind_of
+from dyadmelsm.design.design import Design, Grouping, Slot
 from dyadmelsm.design.priors.resolve import Priors
 from dyadmelsm.engines.nuts import basis as columns
 from dyadmelsm.engines.nuts.basis import Basis, slot_rows, summed
@@ -16,6 +16,7 @@ from dyadmelsm.engines.nuts.grouping_layout import grouping_record
 from dyadmelsm.engines.nuts.hyper_layout import hyper_record
 from dyadmelsm.engines.nuts.process_layout import process_record
 from dyadmelsm.engines.nuts.rows_layout import RowsLayout, Slots
+from dyadmelsm.formula.parts import is_location
 from dyadmelsm.kernels import density, fields, process
 from dyadmelsm.kernels.lanes import WIDTH
 from dyadmelsm.kernels.records import Scratch
@@ -43,7 +44,7 @@ def lay_out(public: Design, design: Design, priors: Priors) -> Layout:
 
 
 def _is_location(basis: Basis) -> bool:
-    return kind_of(basis.slot.part) == "mu"
+    return is_location(basis.slot.part)
 
 
 class _Builder:
@@ -132,7 +133,7 @@ class _Builder:
         family = design.outcomes[0].family
         heavy_tails = family.is_continuous and not family.is_normal
         linked = "rho" in design.predictors or design.has_latent_terms or heavy_tails
-        linked = linked or design.has_several_outcomes
+        linked = linked or design.has_several_outcomes or bool(design.outcomes[0].items)
         return grouping_record(
             design,
             self.priors,
@@ -147,7 +148,9 @@ class _Builder:
         )
 
     def _log_sd_column(self, mean: Slot) -> int:
-        sigma = self.design.part_of("sigma", self.design.predictors[mean.part].outcome)
+        k = self.design.predictors[mean.part].outcome
+        errors = {item.mean: item.error for item in self.design.outcomes[k].items}
+        sigma = errors.get(mean.part, self.design.part_of("sigma", k))
         return self.column.get(Basis(Slot(sigma, mean.member)), -1)
 
     def _other(self, number: int, batches: Batches) -> fields.GroupingRecord:

@@ -32,7 +32,7 @@ class Posterior:
         """Whether the likelihood is normal in the unit's effects on the mean."""
         design, unit = self.design, self.model.groupings[0]
         linear = not (design.ar or design.has_latent_terms or len(self.model.rows.modulated))
-        one_normal = not design.has_several_outcomes and design.family.is_normal
+        one_normal = design.steps is None and design.family.is_normal
         return one_normal and linear and unit.n_location > 0
 
     def integrate(self) -> None:

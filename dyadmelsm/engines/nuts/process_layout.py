@@ -3,7 +3,7 @@
 import numpy as np
 
 from dyadmelsm._util.arrays import Integers
-from dyadmelsm.design.design import Design, Series
+from dyadmelsm.design.design import Design, Series, Slot
 from dyadmelsm.engines.nuts.family_layout import answer_fields
 from dyadmelsm.engines.nuts.rows_layout import RowsLayout, padded
 from dyadmelsm.families.lagged_counts import LaggedCounts
@@ -112,13 +112,37 @@ def _outcome_record(rows: RowsLayout, k: int, crossed: bool) -> fields.OutcomeRe
         level=rows.level(first) if design.outcomes[k].steady else -1,
         sources_end=rows.sources_end(k),
         is_response=is_response,
-        is_coarse=family.is_coarse or isinstance(family, LaggedCounts),
+        items=_items_record(rows, k, crossed),
+        is_coarse=bool(design.outcomes[k].items)
+        or family.is_coarse
+        or isinstance(family, LaggedCounts),
         is_logistic=family.link == "logit",
         **dict.fromkeys(("z", "forecast"), Scratch((longest, 2))),
         scales=Scratch((longest if varies else 1, SCALES)),
         mapped=Scratch((longest, 2, MAPPED)),
         z_bar=Scratch((longest if linked else 0, 3)),
         **answer_fields(design, k, rows.seats),
+    )
+
+
+def _items_record(rows: RowsLayout, k: int, crossed: bool) -> fields.ItemsRecord:
+    design, number, outcome = rows.design, rows.slots.number, rows.design.outcomes[k]
+    lines = [
+        (
+            number[Slot(x.error, 0)],
+            number[Slot(x.mean, 0)] if x.mean else -1,
+            *(x.loading or (-1, -1)),
+        )
+        for x in outcome.items
+    ]
+    size = (rows.seats.starts[1], len(lines), 2)
+    return fields.ItemsRecord(
+        table=np.reshape(lines, (-1, 4)),
+        centres=[item.centre for item in outcome.items],
+        error_varies=crossed or any(rows.varies(line[0] + m) for line in lines for m in (0, 1)),
+        y=rows.seats.pack([(x, design.rows_of(m)) for _, x in outcome.by_item for m in (0, 1)], empty=np.nan),
+        **dict.fromkeys(("log_sd", "precision", "residual"), Scratch(size)),
+        **dict.fromkeys(("estimate", "variance"), Scratch((size[0], 2))),
     )
 
 

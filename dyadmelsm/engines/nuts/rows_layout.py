@@ -13,7 +13,6 @@ from dyadmelsm.design.design import Design, Series, kind_of
 from dyadmelsm.engines.nuts.basis import Basis, LevelTerm, intercept_of, slot_rows
 from dyadmelsm.engines.nuts.batches import Occasions
 from dyadmelsm.engines.nuts.family_layout import family_fields
-from dyadmelsm.families.parts import PARTS
 from dyadmelsm.formula.coding import Latent
 from dyadmelsm.kernels import fields
 from dyadmelsm.kernels.records import Scratch
@@ -200,7 +199,7 @@ class RowsLayout:
         size, rho = self.first_level + len(design.series), slots.first("rho")
         return fields.RowsRecord(
             **family_fields(public, seats),
-            **{kind: slots.first(kind) for kind in PARTS},
+            **{kind: slots.first(kind) for kind in ("mu", "sigma", "zero", "rho")},
             starts=seats.starts,
             n_slots=slots.count,
             x=Scratch(packed) if modulated else packed,

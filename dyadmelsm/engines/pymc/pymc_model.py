@@ -46,8 +46,9 @@ def build_pymc_model(design: Design, priors: Priors) -> pm.Model:
             for n in range(len(design.groupings))
         ]
         process = _unseen(design, values, effects) if public.joint else None
-        answers = _answers(public, process, values, effects)
+        answers = [x for x in _answers(public, process, values, effects) if not x[0].outcome.items]
         if process:
+            _observe_items(process)
             values = values[public.places_in_joint]
             effects = [effects[0][:, public.effects_in_joint], *effects[1:]]
             # The observed nodes below hold the answers' share of the density of a completed series.
@@ -228,6 +229,14 @@ def _effects(
     )
     sd = pt.exp(theta[[effect.sd for effect in grouping.effects]])
     return (correlated * sd * level_scales(design, grouping, values, pt)) @ priors.bases[number].T
+
+
+def _observe_items(process: Process) -> None:
+    for k in (k for k in process.design.responses if process.design.outcomes[k].items):
+        outcome, latent = process.design.outcomes[k], process.moving_mean(k) + process.deviations[k]
+        for (item, y), (intercept, loading, log_sd) in zip(outcome.by_item, process.items(k), strict=True):
+            seen, mean = np.flatnonzero(~np.isnan(y)), intercept + loading * latent
+            pm.Normal(identifier(item.name), mean[seen], pt.exp(log_sd)[seen], observed=y[seen])
 
 
 def _observe(name: str, dim: str, design: Design, rows: Predicted) -> None:

@@ -48,6 +48,7 @@ RECORDS: dict[str, type] = {
     "OneSided": OneSided,
     "Alias": design.Alias,
     "Steps": design.Steps,
+    "Item": design.Item,
     "Coupling": design.Coupling,
     "JointDraws": JointDraws,
     "Piece": coding.Piece,
@@ -83,7 +84,7 @@ RECORDS: dict[str, type] = {
 }
 # The attributes of the classes that are no dataclasses. The last two are formulae's.
 _ATTRIBUTES = {
-    "Formula": ("left", "outcome", "trials", "texts", "parts", "equations"),
+    "Formula": ("left", "outcome", "trials", "texts", "parts", "equations", "items", "by_role"),
     "BSpline": ("params_set", "_intercept", "_degree", "_knots"),
     "Polynomial": ("params_set", "degree", "raw", "alpha", "norms2"),
 }

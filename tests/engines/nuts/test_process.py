@@ -42,6 +42,12 @@ MODELS = {
         "high ~ lag(rating) + (1 | person); rating ~ z + (1 | dyad); z ~ lag(high) + base",
         {"family": {"high": "bernoulli", "rating": "cumulative"}},
     ),
+    "error": ("y ~ lag(y) + day + (1 | person); error ~ within(x) + (1 | person)", {}),
+    "items beside an outcome": (
+        "pa =~ z + by_role(x) + clipped; pa ~ w + (1 | person); y ~ lag(pa) + within(pa) + lag(y);"
+        "error(y) ~ 1",
+        {},
+    ),
     "binary": (
         "high ~ lag(high) + lag(partner(high)) + (1 | person); rho ~ 0",
         {"family": "bernoulli"},
