@@ -64,7 +64,11 @@ class Outcome:
     @property
     def by_item(self) -> list[tuple[Item, Floats]]:
         """Each with its answers."""
-        return [] if self.item_values is None else list(zip(self.items, self.item_values.T, strict=True))
+        return (
+            []
+            if self.item_values is None
+            else list(zip(self.items, self.item_values.T, strict=True))
+        )
 
     def take(self, rows: Integers) -> "Outcome":
         return self.mapped(lambda values: values[rows])

@@ -80,8 +80,12 @@ def _latent(factor: Node, formula: Formula, learned: Mapping[object, object]) ->
             )
     form = linear_form(factor, learned)
     for each in formula.equations:
-        (own, *others) = linear_form(each.outcome, learned).weights
+        outcome = linear_form(each.outcome, learned)
+        (own, *others) = outcome.weights
         if not others and {reading.variable for reading in form.weights} == {own.variable}:
+            # In the outcome's units, which center() or scale() may have changed.
+            scaled = {r: w / outcome.weights[own] for r, w in form.weights.items()}
+            form = LinearForm(scaled, form.constant - outcome.constant * sum(scaled.values()))
             weights = unknowns_of(form, str(each.outcome), False, False)
             is_lag = all(unknown.lag for unknown in weights)
             return Latent(str(factor), tuple(weights.items()), form.constant, is_lag=is_lag)

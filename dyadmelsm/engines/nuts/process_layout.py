@@ -140,7 +140,9 @@ def _items_record(rows: RowsLayout, k: int, crossed: bool) -> fields.ItemsRecord
         table=np.reshape(lines, (-1, 4)),
         centres=[item.centre for item in outcome.items],
         error_varies=crossed or any(rows.varies(line[0] + m) for line in lines for m in (0, 1)),
-        y=rows.seats.pack([(x, design.rows_of(m)) for _, x in outcome.by_item for m in (0, 1)], empty=np.nan),
+        y=rows.seats.pack(
+            [(x, design.rows_of(m)) for _, x in outcome.by_item for m in (0, 1)], empty=np.nan
+        ),
         **dict.fromkeys(("log_sd", "precision", "residual"), Scratch(size)),
         **dict.fromkeys(("estimate", "variance"), Scratch((size[0], 2))),
     )

@@ -234,7 +234,9 @@ def _effects(
 def _observe_items(process: Process) -> None:
     for k in (k for k in process.design.responses if process.design.outcomes[k].items):
         outcome, latent = process.design.outcomes[k], process.moving_mean(k) + process.deviations[k]
-        for (item, y), (intercept, loading, log_sd) in zip(outcome.by_item, process.items(k), strict=True):
+        for (item, y), (intercept, loading, log_sd) in zip(
+            outcome.by_item, process.items(k), strict=True
+        ):
             seen, mean = np.flatnonzero(~np.isnan(y)), intercept + loading * latent
             pm.Normal(identifier(item.name), mean[seen], pt.exp(log_sd)[seen], observed=y[seen])
 
