@@ -25,7 +25,7 @@ def informed_by(model: ResolvedModel, earlier: Results, sd: float | None) -> dic
         raise ValueError(
             "That fit has not converged, so it cannot inform priors. See its diagnostics."
         )
-    pairs, informed = _same_outcomes(model, earlier), {}
+    pairs, informed = _same_outcomes(model, earlier), dict[str, Stated]()
     same = any(shares_answers(own.design, theirs.design) for own, theirs in pairs)
     for own, theirs in pairs:
         _check_same_meaning(own.design, theirs.design)

@@ -36,7 +36,7 @@ class _Pair:
     given: list[Predicted]  # the same, given the residuals of the outcomes before it
     centres: list[Floats]  # of the standardised residuals, given those
     sds: list[Floats]
-    loadings: list[list[Floats]]  # of what is new in them, on the pair's own noise
+    loadings: list[list[Any]]  # of what is new in them, on the pair's own noise
 
 
 class _Occasion:

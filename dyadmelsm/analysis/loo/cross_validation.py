@@ -318,7 +318,7 @@ def _of_couples(
     if design.joint:
         own, guide = PooledDraws.with_unseen(draws), PooledDraws.with_unseen(whole)
         logs = couple_likelihoods(design, own, _seeds(draws), couples, guide)
-        return np.array([_log_mean(np.hstack(logs)), np.where(is_too_noisy(logs), np.inf, 0)])
+        return np.array([_log_mean(np.hstack(list(logs))), np.where(is_too_noisy(logs), np.inf, 0)])
     from dyadmelsm.engines.nuts.couple_likelihood import CoupleLikelihood
 
     logs = CoupleLikelihood(design, priors).estimate(draws, 1, _seeds(draws)).T[couples]

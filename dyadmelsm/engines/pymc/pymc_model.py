@@ -22,6 +22,7 @@ from dyadmelsm.design.other_rows import equations
 from dyadmelsm.design.priors.joint import system_of
 from dyadmelsm.design.priors.resolve import Priors, huang_wand_matrices, separate_priors
 from dyadmelsm.design.variables import answer_grid, identifier, variables
+from dyadmelsm.engines.pymc.replication import replication, unseen_values
 from dyadmelsm.families.base import Predicted
 from dyadmelsm.families.lagged_counts import LaggedCounts
 from dyadmelsm.probability.huang_wand import HuangWand
@@ -60,11 +61,14 @@ def build_pymc_model(design: Design, priors: Priors) -> pm.Model:
         if public.dyadic:
             dims, grid = answer_grid(public, np.zeros(public.n_rows))
             pm.Data("answered", ~np.isnan(grid), dims=dims)
+        new = replication(public, process) if process and design.completes_responses else {}
         for own, rows in answers:
             name, dim = identifier(own.outcome.name), row_dim(own)
             model.add_coord(dim, np.arange(own.n_rows))
             taken = name in model.named_vars or name in model.coords
-            _observe(f"{name}_observed" if taken else name, dim, own, rows)
+            _observe(
+                f"{name}_observed" if taken else name, dim, own, rows, new.get(own.outcome.name)
+            )
     return model
 
 
@@ -97,7 +101,8 @@ def _answers(
 def _unseen(design: Design, values: Any, effects: list[Any]) -> Process:
     """One free number for each value that was not seen: its deviation, or its place in an interval."""
     cells = design.sampled
-    free = pm.Flat("unseen", shape=int(cells.sum())) if cells.any() else pt.zeros(0)
+    flat = unseen_values if design.completes_responses else pm.Flat
+    free = flat("unseen", shape=int(cells.sum())) if cells.any() else pt.zeros(0)
     process = completed(design, values, effects, free, pt)
     for k in coarse_outcomes(design):
         outcome, unit = design.outcomes[k], deviation_unit(design.outcomes[k])
@@ -241,13 +246,14 @@ def _observe_items(process: Process) -> None:
             pm.Normal(identifier(item.name), mean[seen], pt.exp(log_sd)[seen], observed=y[seen])
 
 
-def _observe(name: str, dim: str, design: Design, rows: Predicted) -> None:
+def _observe(name: str, dim: str, design: Design, rows: Predicted, new: Any = None) -> None:
+    """`new` holds its draws, if the rows cannot give them."""
     family, shared = design.family, {"observed": design.outcome.values, "dims": dim}
-    if rows.rho is None and not design.ar and family.in_pymc(name, rows, **shared):
+    if new is None and rows.rho is None and not design.ar and family.in_pymc(name, rows, **shared):
         return
 
     def rows_at(values: Any, *parts: Any, xp: Any) -> Predicted:
-        return replace(rows, parts=dict(zip(rows.parts, parts, strict=True)), values=values, xp=xp)
+        return replace(rows, parts=dict(zip(rows.parts, parts, strict=False)), values=values, xp=xp)
 
     def logp(y: Any, values: Any, *parts: Any) -> Any:
         # Which interval an answer stands for is looked up ahead, from the real answers.
@@ -256,9 +262,11 @@ def _observe(name: str, dim: str, design: Design, rows: Predicted) -> None:
         return family.log_density(rows_at(values, *parts, xp=pt), answers)
 
     def random(*parameters: Any, rng: np.random.Generator, size: Any) -> np.ndarray:
+        if new is not None:
+            return parameters[-1]
         return walk(design, rows_at(*parameters, xp=np), rng).response
 
     # Joint over the rows in its draws. Its density is by row, each given those before it.
-    signature = f"(p){',(n)' * len(rows.parts)}->(n)"
-    parameters = (rows.values, *rows.parts.values())
+    parameters = (rows.values, *rows.parts.values(), *([] if new is None else [new]))
+    signature = f"(p){',(n)' * (len(parameters) - 1)}->(n)"
     pm.CustomDist(name, *parameters, logp=logp, random=random, signature=signature, **shared)
