@@ -1,6 +1,7 @@
 """New columns and subsets of rows."""
 
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -69,40 +70,69 @@ def rows_where(frame: pd.DataFrame, condition: str) -> Mask:
     return met.to_numpy(dtype=bool, na_value=False)
 
 
-def scored(
-    frame: pd.DataFrame,
-    items: Sequence[str],
-    reverse: Sequence[str],
-    scale: tuple[float, float] | None,
-    min_items: int,
-) -> tuple[Floats, str]:
+@dataclass(frozen=True)
+class Items:
+    """The columns behind a score. Those in `reverse` are mirrored within `scale`."""
+
+    names: tuple[str, ...]
+    reverse: tuple[str, ...]
+    scale: tuple[float, float]
+
+    @classmethod
+    def of(
+        cls,
+        frame: pd.DataFrame,
+        items: Sequence[str],
+        reverse: Sequence[str],
+        scale: tuple[float, float] | None,
+    ) -> "Items":
+        names, mirrored = column_names(frame, items), column_names(frame, reverse)
+        if len(set(names)) < len(names) or not names:
+            raise DataError("List each item once.")
+        if unlisted := [name for name in mirrored if name not in names]:
+            raise DataError(
+                f'"{unlisted[0]}" is to be reversed, but is not among the items. List it in both.'
+            )
+        table = answer_table(frame, names)
+        low, high = ends(table.ravel()) if scale is None else scale
+        for name, values in zip(names, table.T, strict=True):
+            outside = (
+                f"outside the scale from {low:g} to {high:g}. Correct it, or declare it missing."
+            )
+            refuse_rows(frame[name], (values < low) | (values > high), outside)
+        if mirrored and scale is None and (low, high) not in _USUAL_SCALES:
+            raise DataError(
+                f"The answers lie from {low:g} to {high:g}, which may not be the ends of the scale, "
+                f"and reversing {listing(mirrored)} needs those. Pass them, as in scale=(1, 7)."
+            )
+        return cls(tuple(names), tuple(dict.fromkeys(mirrored)), (float(low), float(high)))
+
+    def answers(self, frame: pd.DataFrame) -> Floats:
+        """(rows, items), after reversal."""
+        table = answer_table(frame, column_names(frame, self.names))
+        mirrored = [name in self.reverse for name in self.names]
+        return np.where(mirrored, sum(self.scale) - table, table)
+
+
+def column_names(frame: pd.DataFrame, given: Sequence[str]) -> list[Any]:
+    return [spelled_as(x, frame.columns) for x in ([given] if isinstance(given, str) else given)]
+
+
+def answer_table(frame: pd.DataFrame, names: Sequence[str]) -> Floats:
+    return np.reshape([answers(column(frame, name)) for name in names], (-1, len(frame))).T
+
+
+def scored(frame: pd.DataFrame, items: Items, min_items: int) -> tuple[Floats, str]:
     """Each row's mean of the answered items, and how it was made."""
-    names, mirrored = (
-        [spelled_as(name, frame.columns) for name in ([given] if isinstance(given, str) else given)]
-        for given in (items, reverse)
-    )
-    if len(set(names)) < len(names) or not 1 <= min_items <= len(names):
-        raise DataError("List each item once, and keep min_items from 1 to the number of items.")
-    if unlisted := [name for name in mirrored if name not in names]:
-        raise DataError(
-            f'"{unlisted[0]}" is to be reversed, but is not among the items. List it in both.'
-        )
-    table = np.column_stack([answers(column(frame, name)) for name in names])
-    low, high = ends(table.ravel()) if scale is None else scale
-    for name, values in zip(names, table.T, strict=True):
-        outside = f"outside the scale from {low:g} to {high:g}. Correct it, or declare it missing."
-        refuse_rows(frame[name], (values < low) | (values > high), outside)
-    if mirrored and scale is None and (low, high) not in _USUAL_SCALES:
-        raise DataError(
-            f"The answers lie from {low:g} to {high:g}, which may not be the ends of the scale, "
-            f"and reversing {listing(mirrored)} needs those. Pass them, as in scale=(1, 7)."
-        )
-    table = np.where([name in mirrored for name in names], low + high - table, table)
+    names, (low, high) = items.names, items.scale
+    if not 1 <= min_items <= len(names):
+        raise DataError("Keep min_items from 1 to the number of items.")
+    table = items.answers(frame)
     count = (~np.isnan(table)).sum(axis=1)
     means = np.where(count >= min_items, np.nansum(table, axis=1) / np.maximum(count, 1), np.nan)
     note = f"the mean of {listing(names, most=12)}"
-    if mirrored:
-        note += f", with {listing(mirrored)} reversed on a scale from {low:g} to {high:g}"
+    if items.reverse:
+        note += f", with {listing(items.reverse)} reversed on a scale from {low:g} to {high:g}"
     if partial := int(((count >= min_items) & (count < len(names))).sum()):
         note += f"; in {counted(partial, 'row')}, of only some of them"
     return means, f"{note}."

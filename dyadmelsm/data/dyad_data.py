@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, Self
 import pandas as pd
 
 from dyadmelsm._util.arrays import Integers
+from dyadmelsm._util.seeds import Seed
 from dyadmelsm.data import clock, dates, derived, joins, layouts
 from dyadmelsm.data.description import Description, describe, spans_in_words
 from dyadmelsm.data.index import Index
@@ -21,6 +22,8 @@ from dyadmelsm.io.readers import RawTable, Source, read_keyed
 
 if TYPE_CHECKING:
     import xarray as xr
+
+    from dyadmelsm.data.scores import Score
 
 _FORMULA_WORDS = ("dyad", "partner", "person", "day", "beep", "composition")
 
@@ -62,6 +65,8 @@ class DyadData:
         Whether an id of `person` in several couples is one person: True, False, or the role for
         which it is. By default the ids decide.
     """
+
+    _scores: Mapping[str, "Score"] = {}
 
     def __init__(
         self,
@@ -180,7 +185,7 @@ class DyadData:
         data = self._with_values(frame, [n for n in (*notes, *read_as) if n not in self.notes])
         data.keys = keys
         data._frame, data.index = clock.in_order(frame, keys, index, "error")
-        return data
+        return data._rescored()
 
     def query(self, condition: str) -> Self:
         """New data with the rows that meet a condition, as by `pandas.DataFrame.query`.
@@ -202,12 +207,54 @@ class DyadData:
         """New data with the mean of the answered `items` as column `name`.
 
         Items in `reverse` are mirrored within `scale`, by default the lowest and highest answer to
-        any item. A row with fewer than `min_items` answers gets no score.
+        any item. A row with fewer than `min_items` answers gets no score. The printed data, and a
+        report's methods, give the score's :meth:`reliability`.
         """
+        from dyadmelsm.data.scores import Score
+
         if name in self._frame.columns:
             raise DataError(f'The data have a column "{name}" already. Choose another name.')
-        values, note = derived.scored(self._frame, items, reverse or (), scale, min_items)
-        return self._with_values(self._frame.assign(**{name: values}), [f'"{name}" is {note}'])
+        chosen = derived.Items.of(self._frame, items, reverse or (), scale)
+        values, note = derived.scored(self._frame, chosen, min_items)
+        data = self._with_values(self._frame.assign(**{name: values}), [f'"{name}" is {note}'])
+        data._scores = {**data._scores, name: Score.of(chosen, data._frame, name, self.index)}
+        return data
+
+    def reliability(
+        self,
+        items: str | Sequence[str],
+        reverse: Sequence[str] | None = None,
+        scale: tuple[float, float] | None = None,
+        prob: float = 0.95,
+        random_seed: Seed = 0,
+    ) -> pd.DataFrame:
+        """The reliability of the mean of `items` within and between persons, for each role.
+
+        A diary gets omega at both levels and Cranford's coefficients; one occasion gets alpha and
+        omega. `reverse` and `scale` are as in :meth:`score`, or `items` names a scored column. The
+        intervals are from a bootstrap of couples, and are the same each time by default.
+        """
+        from dyadmelsm.data import reliability, scores
+
+        frame, names = self._frame, derived.column_names(self._frame, items)
+        if len(names) == 1 and names[0] in self._scores and not (reverse or scale):
+            chosen = self._scores[names[0]].items
+            table = scores.answers_behind(chosen, frame, names[0])
+        else:
+            chosen = derived.Items.of(frame, names, reverse or (), scale)
+            table = chosen.answers(frame)
+        return reliability.reliability(table, chosen.names, self.index, prob, random_seed)
+
+    def correlations(self, names: str | Sequence[str], prob: float = 0.95) -> pd.DataFrame:
+        """Correlations within and between persons, of each role's own values and across partners.
+
+        Those between persons are of true levels: the noise in observed means is taken out. The
+        intervals are from a jackknife over couples.
+        """
+        from dyadmelsm.data.correlations import correlations
+
+        listed = derived.column_names(self._frame, names)
+        return correlations(derived.answer_table(self._frame, listed), listed, self.index, prob)
 
     def describe(self, columns: Sequence[str] | None = None) -> Description:
         """Who answered when, and how each numeric column (or each of `columns`) varies."""
@@ -230,6 +277,7 @@ class DyadData:
             return self
         data = copy(self)
         data._frame = self._frame.rename(columns=renamed)
+        data._scores = {str(renamed.get(name, name)): each for name, each in self._scores.items()}
         return data
 
     def _with_values(self, frame: pd.DataFrame, notes: Iterable[str] = ()) -> Self:
@@ -238,6 +286,11 @@ class DyadData:
             raise ValueError("The frame must have the rows of data.frame, in their order.")
         data = copy(self)
         data._frame, data.notes = frame, (*self.notes, *notes)
+        data._scores = {
+            name: score
+            for name, score in self._scores.items()
+            if name in frame.columns and frame[name].equals(self._frame[name])
+        }
         return data
 
     def _with_clock(
@@ -250,7 +303,15 @@ class DyadData:
             index, clock=times, has_days=self.index.has_days, has_beeps=self.index.has_beeps
         )
         data._frame, data.index = clock.in_order(frame, keys, index, "error")
-        return data
+        return data._rescored()
+
+    def _rescored(self) -> Self:
+        """For new data whose rows or keys have changed."""
+        if self._scores:
+            from dyadmelsm.data.scores import for_rows
+
+            self._scores = for_rows(self._scores, self._frame, self.index)
+        return self
 
     def _with_rows(self, source: Source, duplicates: str = "error") -> Self:
         """Other rows, read with these data's settings and set on these data's calendar."""
@@ -278,7 +339,8 @@ class DyadData:
         ]
         if self.duplicates_dropped:
             lines.append(f"Dropped: {counted(self.duplicates_dropped, 'duplicate row')}")
-        return printable("\n".join(filter(None, [*lines, *self.notes])))
+        scores = [line for name, score in self._scores.items() for line in score.lines(name)]
+        return printable("\n".join(filter(None, [*lines, *self.notes, *scores])))
 
 
 def _read(

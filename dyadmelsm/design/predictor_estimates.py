@@ -3,8 +3,8 @@
 import numpy as np
 
 from dyadmelsm._util.arrays import Floats
+from dyadmelsm.data.level_moments import LevelModel, Moments
 from dyadmelsm.design.design import Design
-from dyadmelsm.design.level_moments import LevelModel, Moments
 from dyadmelsm.design.priors.joint import inertia_column, system_of
 from dyadmelsm.design.priors.resolve import resolve_priors
 from dyadmelsm.probability.links import inverse_link

@@ -10,9 +10,9 @@ import pandas as pd
 
 from dyadmelsm._util.arrays import Floats, Integers
 from dyadmelsm.data.index import Index
+from dyadmelsm.data.level_moments import LevelModel, Moments, ratio
 from dyadmelsm.design.calendar_terms import calendar_rule, person_means
 from dyadmelsm.design.design import Design
-from dyadmelsm.design.level_moments import LevelModel, Moments, ratio
 from dyadmelsm.errors import listing
 from dyadmelsm.formula.formula import Formula
 from dyadmelsm.formula.linear import LinearForm

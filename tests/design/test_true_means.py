@@ -6,7 +6,7 @@ import pytest
 from level_world import TERMS, LevelWorld
 
 import dyadmelsm as dm
-from dyadmelsm.design.level_moments import _INERTIAS, Moments
+from dyadmelsm.data.level_moments import _INERTIAS, Moments
 from dyadmelsm.design.true_means import true_means_of
 
 FORMULA = "y ~ within(x) + within(partner(x)) + between(x) + between(partner(x)) + (1 | person)"

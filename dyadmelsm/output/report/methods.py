@@ -17,6 +17,7 @@ from dyadmelsm.families.parts import PARTS
 from dyadmelsm.formula.coding import RUN_START, Column
 from dyadmelsm.formula.transforms import is_by_day
 from dyadmelsm.output.latent_text import has_true_means, latent_sentences
+from dyadmelsm.output.report.measures import score_sentences
 from dyadmelsm.output.reported import Reported
 from dyadmelsm.output.tables.notes import SINGULAR, for_readers, reference_levels, sigma_in_words
 from dyadmelsm.output.tables.record import one_line
@@ -70,7 +71,8 @@ def methods(wording: TableWords) -> list[str]:
         how = [_APART, *_for_each(wording, _likelihood)]
     else:
         how = list(_likelihood(wording))
-    return [one_line(" ".join(sentences)) for sentences in (model_sentences(wording), how)]
+    what = [*model_sentences(wording), *score_sentences(wording)]
+    return [one_line(" ".join(sentences)) for sentences in (what, how)]
 
 
 def _priors(fitted: Reported) -> Iterator[str]:

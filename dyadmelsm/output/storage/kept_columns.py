@@ -44,4 +44,5 @@ def with_kept_columns(spec: Specification, keep: Keep) -> Specification:
         return replace(spec, data=frame)
     kept = DyadData._restored(frame, data.keys, data.index)
     kept.duplicates_dropped = data.duplicates_dropped
+    kept._scores = {name: score for name, score in data._scores.items() if name in names}
     return replace(spec, data=kept)

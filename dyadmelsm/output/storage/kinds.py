@@ -105,9 +105,11 @@ def _zoned(utc: Any, zone: dt.tzinfo | None) -> Any:
     return utc if zone is None else utc.tz_localize("UTC").tz_convert(zone)
 
 
-def _dyad_data(frame: pd.DataFrame, keys: Any, index: Any, duplicates_dropped: int) -> DyadData:
+def _dyad_data(
+    frame: pd.DataFrame, keys: Any, index: Any, duplicates_dropped: int, scores: Any = ()
+) -> DyadData:
     data = DyadData._restored(frame, keys, index)
-    data.duplicates_dropped = duplicates_dropped
+    data.duplicates_dropped, data._scores = duplicates_dropped, dict(scores)
     return data
 
 
@@ -186,6 +188,6 @@ KINDS: dict[str, Kind] = {
     "series": Kind(pd.Series, lambda x: [_values(x), x.index, x.name], _series),
     "frame": Kind(pd.DataFrame, _columns, _frame),
     "dyad data": Kind(
-        DyadData, lambda x: [x.frame, x.keys, x.index, x.duplicates_dropped], _dyad_data
+        DyadData, lambda x: [x.frame, x.keys, x.index, x.duplicates_dropped, x._scores], _dyad_data
     ),
 }

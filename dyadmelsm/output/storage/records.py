@@ -10,11 +10,13 @@ from functools import cache, cached_property
 from typing import Any
 
 from dyadmelsm.analysis.likelihood.diagnostics import LikelihoodDiagnostics
+from dyadmelsm.data.derived import Items
 from dyadmelsm.data.index import Index
 from dyadmelsm.data.keys import Keys
+from dyadmelsm.data.level_moments import LevelModel
+from dyadmelsm.data.scores import Score
 from dyadmelsm.design import day_levels, design, true_means
 from dyadmelsm.design.latent import LatentPlan, Modelled
-from dyadmelsm.design.level_moments import LevelModel
 from dyadmelsm.design.priors.resolve import Prior, Priors, Stated
 from dyadmelsm.design.specification import Specification
 from dyadmelsm.engines.likelihood.estimate import Estimate, Reference
@@ -36,6 +38,8 @@ RECORDS: dict[str, type] = {
     "Specification": Specification,
     "Keys": Keys,
     "Index": Index,
+    "Items": Items,
+    "Score": Score,
     "Formula": Formula,
     "Node": Node,
     "Term": algebra.Term,
