@@ -44,6 +44,7 @@ class Formula:
         self.parts: dict[str, RightSide] = {"mu": mean}
         self.equations = _equations(self.texts, scales)
         self.texts += tuple(" ".join(text.split()) for text in scales)
+        self.items, self.by_role = (), ()
         if scales and not self.equations:
             self.items, self.by_role = read_items(scales[0])
         if self.equations:
