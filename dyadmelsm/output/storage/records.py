@@ -113,8 +113,11 @@ def field_names(name: str) -> tuple[str, ...]:
 
 
 def defaults(name: str) -> dict[str, Any]:
+    if name in _ATTRIBUTES:
+        of_class = vars(RECORDS[name]) if name in RECORDS else {}
+        return {key: of_class[key] for key in _ATTRIBUTES[name] if key in of_class}
     found = {}
-    for field in () if name in _ATTRIBUTES else fields(RECORDS[name]):
+    for field in fields(RECORDS[name]):
         if field.default is not MISSING:
             found[field.name] = field.default
         elif field.default_factory is not MISSING:
@@ -128,7 +131,7 @@ def fields_of(name: str, record: object) -> dict[str, Any]:
         held = {
             key for key in vars(record) if not isinstance(getattr(kind, key, 0), cached_property)
         }
-        if held != set(field_names(name)):
+        if held | set(defaults(name)) != set(field_names(name)):
             raise TypeError(f"{name} has the attributes {sorted(held)}. List them in records.py.")
     return {key: getattr(record, key) for key in field_names(name)}
 
