@@ -3,7 +3,7 @@
 Run it on an idle machine. A peer that is missing is reported as not run.
 
   DYADMELSM_DATA    the folder of public data
-  DYADMELSM_PEERS   the folder of make_diary.py, real_diary.py, pymc_melsm2.py and melsm2.stan
+  DYADMELSM_PEERS   the folder of make_diary.py, real_diary.py, make_system.py and their peers
   RSCRIPT           the command that runs R with lme4, pbkrtest and nlme (Rscript)
   BRMS_RSCRIPT      the one that runs R with brms (the same)
   CMDSTAN           CmdStan's folder
@@ -17,7 +17,7 @@ from pathlib import Path
 
 from runner import Runner
 
-SUITES = ("paper_model", "structures", "latent", "calls", "likelihood", "reading")
+SUITES = ("paper_model", "structures", "latent", "systems", "calls", "likelihood", "reading")
 
 
 def cell(value):

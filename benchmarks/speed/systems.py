@@ -1,0 +1,99 @@
+"""Several outcomes beside the hand-tuned peer, and items beside the plain model of their mean."""
+
+import os
+import runpy
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import paper_model
+from inputs import SIZES, couples, diary
+from samplers import by_dyadmelsm, by_nutpie, rate
+
+import dyadmelsm as dm
+
+_DYNAMIC = Path(os.environ.get("DYADMELSM_DATA", "")).resolve() / "dynamic"
+_SCALE = "sigma ~ (1 | person)"
+_MOODS = ("anxiety", "sadness", "vigor", "contentment")
+
+
+def _each_on_all_lags(outcomes):
+    lags = " + ".join(f"lag({y}) + lag(partner({y}))" for y in outcomes)
+    return dm.Formula(*(f"{y} ~ {lags} + (1 + lag({y}) | person)" for y in outcomes), _SCALE)
+
+
+def _two_moods(seed):
+    return runpy.run_path(str(paper_model.PEERS / "make_system.py"))["simulate"](seed=seed)
+
+
+def two_moods(seed):
+    return by_dyadmelsm(dm.Model(_each_on_all_lags(["pa", "na"]), couples(_two_moods(seed))), seed)
+
+
+def pymc(seed):
+    """Its mixed form, which is ten times as good as the non-centred one."""
+    peer = runpy.run_path(str(paper_model.PEERS / "pymc_system.py"))
+    return by_nutpie(partial(peer["build"], _two_moods(seed), "mixed"), peer["REPORTED"], seed)
+
+
+def four_moods(seed):
+    data = dm.DyadData(dm.load_data("barkalifa"), dyad="couple", partner="role", day="day")
+    return by_dyadmelsm(dm.Model(_each_on_all_lags(_MOODS), data), seed)
+
+
+def hamaker(seed):
+    slopes = {"CL": "lag(CL) + within(TE)", "TE": "lag(TE) + lag(CL)"}
+    formula = dm.Formula(*(f"{y} ~ {x} + (1 + {x} | person)" for y, x in slopes.items()), _SCALE)
+    data = dm.DyadData(_DYNAMIC / "hamaker.csv", person="person", day="time")
+    return by_dyadmelsm(dm.Model(formula, data), seed)
+
+
+def measured(name, latent, seed):
+    if name == "Three items: geschwind":
+        frame, items = pd.read_csv(_DYNAMIC / "geschwind.csv"), ["worry", "fear", "sad"]
+        frame = frame.assign(y=frame[items].mean(axis=1))
+        data, extra = dm.DyadData(frame, person="subjn", day="time"), f"y =~ {' + '.join(items)}"
+    else:
+        frame = diary(*SIZES["usual"], seed)
+        error = np.random.default_rng(seed).normal(0, 0.5, len(frame))
+        data, extra = couples(frame.assign(y=frame["y"] + error)), "error ~ 1"
+    formula = dm.Formula("y ~ lag(y) + (1 | person)", *([extra] if latent else []))
+    return by_dyadmelsm(dm.Model(formula, data), seed)
+
+
+def _row(name, result):
+    marks = "*" * (result["runs"] > 1) + "†" * (result["ok"] is False)
+    return {
+        "Model": name + marks,
+        "Seconds": result["seconds"],
+        "Least ESS": result["ess"],
+        "Peak MB": result["peak"],
+    }
+
+
+def tables(runner, seed):
+    ours = runner.ours("ours: two moods", two_moods, seed)
+    theirs = runner.peer("PyMC: two moods", pymc, seed)
+    full_size = paper_model.simulated(runner, seed)
+    melsm = runner.ours(
+        "ours: MELSM 2, beside systems", paper_model.ours, full_size, "MELSM 2", seed
+    )
+    runs = {
+        "Two moods": ours,
+        "Two moods, by PyMC": theirs,
+        "Hamaker's model 3": runner.ours("ours: Hamaker", hamaker, seed),
+        "Bar-Kalifa's four moods": runner.ours("ours: four moods", four_moods, seed),
+        "MELSM 2 at full size": melsm,
+    }
+    rows = [_row(name, run) | {"ESS/s": rate(run)} for name, run in runs.items()]
+    yield "Several outcomes (* ran again, † not converged)", rows
+    rows = []
+    for name in ("Three items: geschwind", "One item with error"):
+        latent, plain = (runner.ours(f"ours: {name}, {x}", measured, name, x, seed) for x in (1, 0))
+        ratio = {
+            "Plain: seconds": plain["seconds"],
+            "Time for the same ESS": rate(plain) / rate(latent),
+        }
+        rows.append(_row(name, latent) | ratio)
+    yield "Items and error", rows
