@@ -16,6 +16,7 @@ PAGES = (
     "moods_as_a_system.ipynb",
     "one-with-many.md",
     "real_diary.ipynb",
+    "reliability.md",
 )
 
 

@@ -73,6 +73,8 @@ CALLS = {
         "data",
         lambda data: data.query("day > 1").assign(z=1).score("both", ["y", "capped"]),
     ),
+    "`reliability`": ("data", lambda data: data.reliability(["y", "capped", "x"])),
+    "`correlations`": ("data", lambda data: data.correlations(["y", "x"])),
     "`pairwise`, `to_xarray`": ("data", lambda data: (data.pairwise(), data.to_xarray())),
     "`interdependence`": ("once", lambda data: dm.interdependence(data, "y")),
     "`Model`, printed": (

@@ -52,6 +52,8 @@ def correlations(table: Floats, names: Sequence[str], index: Index, prob: float)
         )
     result = pd.DataFrame.from_dict(rows, "index", columns=[*_LABELS, "estimate", "lower", "upper"])
     notes = [_CORRECTED] if series.exist[0].any() else []
+    if unused := [x for x in names if x not in {*result["variable"], *result["variable2"]}]:
+        notes.append(f"Too few values, or none that vary: {listing(unused)}.")
     if result["estimate"].isna().any():
         notes.append("A blank correlation is of levels that differ no more than their noise does.")
     if result["lower"].notna().any():
@@ -65,7 +67,7 @@ class _Series:
     def __init__(self, table: Floats, index: Index) -> None:
         grid, size = index.grid, table.shape[1]
         values = np.full((index.n_slots, size), np.nan)
-        values[index.slot] = table - np.nanmean(table, axis=0)
+        values[index.slot] = table - pd.DataFrame(table).mean().to_numpy()
         values = values.reshape(-1, 2 * size)[:, : size if index.individuals else None]
         dyad, clock = grid.dyad[::2], grid.clock[::2]
         for each in values.T:

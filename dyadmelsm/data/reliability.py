@@ -6,7 +6,6 @@ from typing import Self
 
 import numpy as np
 import pandas as pd
-from scipy.special import ndtr, stdtrit
 
 from dyadmelsm._util.arrays import Floats, Integers, nests, renumbered
 from dyadmelsm._util.draws import check_probability
@@ -15,11 +14,11 @@ from dyadmelsm._util.threads import one_thread
 from dyadmelsm.data import coefficients
 from dyadmelsm.data.index import Index
 from dyadmelsm.data.item_moments import ItemSums
-from dyadmelsm.data.resampling import LEAST_CLUSTERS, clusters, clusters_in_words
+from dyadmelsm.data.resampling import LEAST_CLUSTERS, bca_interval, clusters, clusters_in_words
 from dyadmelsm.display.tables import ResultTable
 from dyadmelsm.errors import DataError, counted, listing
 
-_RESAMPLES, _AT_ONCE, _LEAST_PERSONS = 1000, 250, 3
+_RESAMPLES, _BATCHES, _LEAST_PERSONS = 2000, 8, 3
 _WITHIN = ("omega_within", "Rc", "Rcn")
 _MEANINGS = (
     "Rc, Rcn, omega_within: of a person's changes. R1R: of one occasion as a measure of the person. "
@@ -52,7 +51,7 @@ class Answers:
             _, first, person = np.unique(index.person[rows], True, True)
             yield cls(
                 role,
-                [items[k] for k in asked],
+                [items[k] for k in asked.tolist()],
                 ItemSums.of(answers, person, index.clock[rows]),
                 renumbered(cluster[rows[first]])[1],
                 int(np.isnan(answers).any(axis=1).sum()),
@@ -84,16 +83,19 @@ class Answers:
         return self._coefficients(np.ones((1, len(self.cluster)))).iloc[0]
 
     def intervals(self, prob: float, rng: np.random.Generator) -> pd.DataFrame:
-        """Percentiles, widened for few clusters as a t interval is (Hesterberg, 2015)."""
+        """From a bootstrap of the clusters."""
         n = int(self.cluster.max()) + 1
         if n < LEAST_CLUSTERS:
             return pd.DataFrame(columns=["lower", "upper"], dtype=float)
+        copies = rng.multinomial(n, [1 / n] * n, _RESAMPLES).astype(np.float64)
         resamples = pd.concat(
-            self._coefficients(1.0 * rng.multinomial(n, [1 / n] * n, _AT_ONCE)[:, self.cluster])
-            for _ in range(_RESAMPLES // _AT_ONCE)
+            self._coefficients(some[:, self.cluster]) for some in np.split(copies, _BATCHES)
         )
-        tail = ndtr(np.sqrt(n / (n - 1)) * stdtrit(n - 1, (1 - prob) / 2))
-        return resamples.quantile([tail, 1 - tail]).set_axis(["lower", "upper"]).T
+        ends = {
+            name: bca_interval(estimate, resamples[name].to_numpy(), copies, prob)
+            for name, estimate in self.estimates().items()
+        }
+        return pd.DataFrame(ends, ["lower", "upper"]).T
 
     @np.errstate(all="ignore")
     def contrary(self) -> list[str]:
@@ -134,7 +136,6 @@ def reliability(
         found.insert(0, "coefficient", names)
         found.insert(1, "level", np.where(names.isin(_WITHIN), "within", "between"))
         found.insert(2, "partner", own.role)
-        found.loc[found["estimate"].isna(), ["lower", "upper"]] = np.nan
         tables.append(found.set_axis(names + (f"[{own.role}]" if own.role else "")))
     if all(each["estimate"].isna().all() for each in tables):
         raise DataError(
