@@ -193,6 +193,40 @@ def test_hamakers_standardised_values(name):
     assert checked >= 7
 
 
+def test_hamakers_later_outcome():
+    """Mplus fits both stages at once. Here the later outcome is a second stage."""
+    words = {"N": "N"} | {
+        "CL": "mu(CL)",
+        "TE": "mu(TE)",
+        "PHICL": "mu(CL, lag(CL))",
+        "BETACL": "mu(CL, within(TE))",
+        "PHITE": "mu(TE, lag(TE))",
+        "BETATE": "mu(TE, lag(CL))",
+        "LOGVCL": "sigma(CL)",
+        "LOGVTE": "sigma(TE)",
+    }
+    fitted, formula = hamaker("6"), f"RS ~ {' + '.join(words.values())}"
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", dm.ConvergenceWarning)
+        later = fitted.second_stage(formula, progressbar=False).summary(standardised=True)
+    rows = public_table("hamaker_mplus").query("model == '6' and block == 'RS ON'")
+    assert len(rows) == 2 * len(words)
+    ess = fitted.summary()["ess_bulk"].median()  # the first stage has the fewer draws
+    on_n, widths = reference("6", "stdyx").query("name == 'N'").set_index("block")["median"], []
+    for row in rows.itertuples():
+        own, unit = later.loc[words[row.name]], 0.5 if "LOGV" in row.name else 1
+        if row.scale == "stdyx":
+            # The reference's SDs hold half of N's variance.
+            wider = np.sqrt(1 + on_n.get(f"{row.name} ON", 1) ** 2)
+            unit = own["standardised"] / own["estimate"] / wider
+        ours, sd = own[["estimate", "std_error"]] * unit
+        assert distance(ours, sd / np.sqrt(ess), row.median, row.sd) < 0.5, row
+        widths.append(sd / row.sd)
+    assert np.median(widths) == pytest.approx(1, abs=0.25)
+    assert max(widths) < 2
+    assert later.loc["residual SD", "estimate"] ** 2 == pytest.approx(0.66, abs=0.107)
+
+
 def test_mcneishs_two_outcomes_on_both_lags():
     lags = "lag(urge) + lag(dep)"
     formulas = [f"{y} ~ {lags} + (1 + {lags} | person)" for y in ("urge", "dep")]

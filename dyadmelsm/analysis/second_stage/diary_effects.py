@@ -24,6 +24,7 @@ class Expected:
     key: EffectKey
     values: Floats  # (2, couples)
     is_latent: bool  # whether observed means stand in for latent levels
+    predictors: list[Floats]  # the columns behind the values, in the same shape
 
 
 @dataclass(frozen=True, eq=False)
@@ -103,21 +104,24 @@ def _scores(parameters: Floats, effects: Floats) -> Floats:
 
 
 def _expected(design: Design, values: Floats, couples: Integers) -> list[Expected]:
+    def by_member(by_row: Floats | float) -> Floats:
+        table = np.full((2, len(design.index.dyads)), np.nan)
+        table[design.index.member, design.index.dyad] = by_row
+        return table[:, couples]
+
     found = []
     for key, effect in {key_of(e): e for e in design.groupings[0].effects}.items():
         predictor = design.predictors[effect.part]
         for is_latent in (True, False):
-            total = np.full((2, len(design.index.dyads)), np.nan)
-            member = design.index.member
-            total[member, design.index.dyad] = sum(
-                values[coef[member]] * column.steady_observed
+            moderators = [
+                (by_member(column.steady_observed), values[coef, None])
                 for column, coef in zip(predictor.columns, predictor.coef, strict=True)
                 if _moderates(design, column, effect)
                 and any(latent.steady for latent in column.latents) == is_latent
-            )
-            own = total[:, couples]
+            ]
+            own = sum((x * slopes for x, slopes in moderators), by_member(0.0))
             if any(len(np.unique(row[~np.isnan(row)])) > 1 for row in own):
-                found.append(Expected(key, own, is_latent))
+                found.append(Expected(key, own, is_latent, [x for x, _ in moderators]))
     return found
 
 

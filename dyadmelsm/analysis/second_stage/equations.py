@@ -2,8 +2,8 @@
 
 A variable tells of every effect that it goes with, named or not. So the later outcome is regressed
 on all effects of both members, on both members' covariates, and on what the diary's model expects
-of them. Each covariate is regressed on the effects in turn, since the diary's model shrank those
-without knowing it.
+of them. Each covariate is regressed on the effects in turn, if the diary's model shrank any of
+those without knowing it.
 """
 
 from collections.abc import Iterator
@@ -151,13 +151,24 @@ def equations(written: Written) -> list[Equation]:
     found = []
     for values in [*(x.values for x in diary.expected if not x.is_latent), *covariates.values()]:
         if not _follows(values, given, layout):
-            found.append(_of_covariate(written, values, given))
+            if not _is_known_to_diary(written, values):
+                found.append(_of_covariate(written, values, given))
             given.append(values)
     terms = _Terms(written, layout)
     terms.add_written(_WIDE if persons.event is None else _WIDE_PROBIT)
     terms.add_effects({})
     terms.add_known(given, None)
     return [*found, terms.equation(persons.y, persons.event is not None)]
+
+
+def _is_known_to_diary(written: Written, values: Floats) -> bool:
+    """Whether both members' values predict every effect there, and so can tell nothing new."""
+    known = {x.key: x.predictors for x in written.diary.expected if not x.is_latent}
+    return all(
+        _follows(own, known.get(key, []), written.layout, partners=False)
+        for key in written.diary.slots
+        for own in (values, values[::-1])[: written.layout.members]
+    )
 
 
 def _of_covariate(written: Written, values: Floats, given: list[Floats]) -> Equation:

@@ -17,7 +17,7 @@ from dyadmelsm.analysis.second_stage.diary_effects import DiaryEffects
 from dyadmelsm.analysis.second_stage.equations import Written, equations
 from dyadmelsm.analysis.second_stage.gibbs import Sampler
 from dyadmelsm.analysis.second_stage.later_columns import with_later_columns
-from dyadmelsm.analysis.second_stage.later_formula import LaterFormula
+from dyadmelsm.analysis.second_stage.later_formula import EffectKey, LaterFormula
 from dyadmelsm.analysis.second_stage.persons import Persons
 from dyadmelsm.analysis.second_stage.projection import parameters, projected
 from dyadmelsm.analysis.second_stage.regressors import Layout
@@ -27,18 +27,19 @@ from dyadmelsm.analysis.second_stage.results import (
     unmixed,
 )
 from dyadmelsm.data.dyad_data import DyadData
-from dyadmelsm.design.design import Design, Predictor, kind_of
+from dyadmelsm.design.design import Design, Predictor
 from dyadmelsm.engines.nuts.diagnostics import _mixing
 from dyadmelsm.errors import ConvergenceWarning, listing
+from dyadmelsm.formula.parts import kind_of, outcome_of
 from dyadmelsm.io.readers import Source
 
 _WARM_UP, _BLOCKS = 8, 100
 _THINNINGS = (1, 2, 4, 8)  # of each round, until the chains have mixed
 _MEANINGS = {
-    "mu": "mu is the person's level",
-    "sigma": "sigma is the log of the person's SD",
-    "zero": "zero is the person's log odds of a zero",
-    "rho": "rho is the Fisher z of the couple's residual correlation",
+    "mu": "the person's level",
+    "sigma": "the log of the person's SD",
+    "zero": "the person's log odds of a zero",
+    "rho": "the Fisher z of the couple's residual correlation",
 }
 
 
@@ -83,7 +84,16 @@ def _for_contrasts(diary: Design, written: Written) -> Design:
     mean = Predictor(written.columns, written.regressors.places, written.coder.used)
     own = tuple(parameters(written))
     return replace(
-        diary, predictors={"mu": mean}, parameters=own, n_free=len(own), groupings=(), joint=None
+        diary,
+        predictors={"mu": mean},
+        parameters=own,
+        n_free=len(own),
+        groupings=(),
+        joint=None,
+        responses=(0,),
+        focus=0,
+        coupling=None,
+        equations=(),
     )
 
 
@@ -141,16 +151,22 @@ def _predictors_sds(written: Written) -> Floats:
     return np.array(found)
 
 
+def _meaning(key: EffectKey) -> str:
+    part, label = key
+    kind, outcome = kind_of(part), outcome_of(part)
+    if label == "Intercept":
+        return f"{part} is {_MEANINGS[kind]}" + (f" in {outcome}" if outcome else "")
+    if not outcome:
+        return f"{kind}({label}) is the slope of {kind} on {label}"
+    return (
+        f"{kind}({outcome}, {label}) is the slope of {outcome if kind == 'mu' else part} on {label}"
+    )
+
+
 def _notes(written: Written) -> Iterator[str]:
     formula, persons, layout = written.formula, written.persons, written.layout
     keys = [named.key for named in formula.effects.values()]
-    meanings = [
-        _MEANINGS[kind_of(part)]
-        if label == "Intercept"
-        else f"{kind_of(part)}({label}) is the slope of {kind_of(part)} on {label}"
-        for part, label in keys
-    ]
-    yield f"In the diary's model, {listing(dict.fromkeys(meanings), 99)}."
+    yield f"In the diary's model, {listing(dict.fromkeys(map(_meaning, keys)), 99)}."
     if persons.event is not None:
         events = int(np.nansum(persons.y[: layout.rows]))
         yield (
