@@ -173,7 +173,7 @@ class OwnModels:
         index, x = self.design.index.take(self._answered), column.varying[self._answered]
         counts = np.bincount(index.person, minlength=index.members.size)
         # Each person's observed mean takes one degree of freedom from the deviations.
-        widening = np.sqrt(len(x) / max(len(x) - np.count_nonzero(counts), 1))
+        widening = np.sqrt(len(x) / max(len(x) - len(index.person_rows), 1))
         piece, *others = (piece for piece in column.pieces if piece.label in column.key)
         if not others and is_deviation(piece, column):
             if missed := missed_variance(self.design, piece):
