@@ -105,9 +105,10 @@ class LikelihoodFit[M](BaseFit[M]):
         at: Mapping[str, Any] | None = None,
         prob: float = 0.95,
         ddf: str | None = None,
+        outcome: str | None = None,
     ) -> pd.DataFrame:
         """The slope of ``x`` at values of its moderators: by default each level, or mean ± 1 SD."""
-        slopes = contrasts.slopes(self._results.spec, self._design, x, at)
+        slopes = contrasts.slopes(self._results.spec, self._design, x, at, outcome)
         return self._results.tested_by(ddf).contrasts(slopes, prob)
 
     def icc(self, prob: float = 0.95) -> pd.DataFrame:

@@ -98,6 +98,12 @@ def models():
         "latent_lags": bayes(data, lags, MELSM[1]),
         "second_lag": bayes(data, "y ~ lag(y) + lag(y, 2) + day + (1 + lag(y) | person)"),
         "latent_mean": bayes(data, LEVEL, "sigma ~ between(y) + (1 | person)"),
+        "two_outcomes": bayes(
+            data, "y ~ lag(y) + lag(x) + (1 | person)", "x ~ lag(y) + (1 | person)"
+        ),
+        "two_outcomes_reml": reml(cross, "x ~ age", "y ~ x + partner(x)"),
+        "items": bayes(data, "state =~ y + rating + count", "state ~ lag(state) + (1 | person)"),
+        "days": bayes(couples(prompts, beep="beep"), "y ~ between(x, day) + (1 | person:day)"),
         "ar": bayes(data, "y ~ x + ar(1) + (1 | person)"),
         "crossed": bayes(data, "y ~ x + (1 | person) + (1 | day) + (1 | dyad)"),
         "within_between": bayes(data, parted),

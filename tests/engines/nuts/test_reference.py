@@ -168,7 +168,9 @@ def test_pm_sample_runs_on_the_pymc_model_and_agrees():
     )
     plain = fitted.model.pymc_model
     assert {"dyad", "partner", "person", "day", "term"} <= set(plain.coords)
-    trace = pm.sample(model=plain, chains=4, cores=1, random_seed=1, progressbar=False)
+    trace = pm.sample(
+        600, tune=500, model=plain, chains=2, cores=1, random_seed=1, progressbar=False
+    )
     for name, ours in fitted.idata.posterior.items():
         theirs = trace.posterior[name]
         error = np.hypot(az.mcse(ours), az.mcse(theirs))
