@@ -3,7 +3,7 @@
 import operator
 import re
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import product
 from typing import Any
 
@@ -123,8 +123,12 @@ def slopes(
     x: str,
     at: Mapping[str, Any] | None = None,
     outcome: str | None = None,
+    imputed: Sequence[Design] = (),
 ) -> list[Contrast]:
-    """The slope of a term at values of the terms that it interacts with, in each part that has it."""
+    """The slope of a term at values of the terms that it interacts with, in each part that has it.
+
+    `imputed` is as in `with_true_spread`.
+    """
     predictors = _predictors_of(design, outcome)
     pieces = [p for predictor in predictors.values() for c in predictor.columns for p in c.pieces]
     factors = list(dict.fromkeys(piece.factor for piece in pieces if piece.factor != RUN_START))
@@ -148,6 +152,7 @@ def slopes(
         left_out = [a.column for a in predictor.aliases if focus in a.column.term.factors]
         with_focus = [*(predictor.columns[j] for j in own), *left_out]
         moderators = {p.factor: p for c in with_focus for p in c.pieces if p.factor != focus}
+        moderators = {f: with_true_spread(piece, imputed) for f, piece in moderators.items()}
         moderating |= set(moderators)
         grid = [asked[f] if f in asked else usual_values(piece) for f, piece in moderators.items()]
         labels = dict.fromkeys(
@@ -200,6 +205,18 @@ def named_factor(name: str, factors: list[Node], by_column: bool) -> Node:
             f'"{name}" is not a term of the model, as written. {suggestion(name, holders or factors)}'
         )
     return matches[0]
+
+
+def with_true_spread(piece: Piece, imputed: Sequence[Design]) -> Piece:
+    """If it reads a true state, whose stand-in holds error too.
+
+    `imputed` has each outcome's design, with a draw of its latent factors.
+    """
+    measured = {own.outcome.name for own in imputed if own.outcome.items}
+    for latent in (x for own in imputed for x in own.latents if x.label == piece.label):
+        if latent.weights[0][0].variable in measured:
+            return replace(piece, fitted=piece.mean + latent.observed - latent.observed.mean())
+    return piece
 
 
 def usual_values(piece: Piece) -> list[Any]:

@@ -14,6 +14,7 @@ from dyadmelsm.analysis.posterior_results import PosteriorResults
 from dyadmelsm.analysis.resolved_model import ResolvedModel
 from dyadmelsm.analysis.results import Results
 from dyadmelsm.analysis.summary import standing_notes
+from dyadmelsm.design.measurement import check_exact
 from dyadmelsm.display.tables import ResultTable
 from dyadmelsm.engines.likelihood.bootstrap import SAME_DEVIANCE
 from dyadmelsm.engines.likelihood.nesting import Nesting
@@ -21,6 +22,7 @@ from dyadmelsm.engines.likelihood.robust import RobustTest
 from dyadmelsm.errors import FormulaError, listing
 from dyadmelsm.formula.algebra import INTERCEPT, Term, written
 from dyadmelsm.formula.formula import Formula
+from dyadmelsm.formula.items import with_shared_loadings
 from dyadmelsm.formula.parts import kind_of
 from dyadmelsm.formula.syntax import parse
 
@@ -54,6 +56,7 @@ def by_likelihood_ratio(
         return [f"{kind}. A small p value says that the roles differ.", *robust]
 
     check_has_roles(model)
+    check_exact(model.design, "A likelihood-ratio test", 'Pass method="loo"')
     fit = partial(LikelihoodResults.optimise, method="ML", points=points)
     full = fit(model)
     return _table(full, fit, test, notes)
@@ -139,13 +142,18 @@ def _restricted(model: ResolvedModel) -> Iterator[tuple[str, ResolvedModel, str]
         apart = [Term.of(*term.factors, parse("C(partner)")) for term in terms if not term.shared]
         return [*(replace(term, shared=False) for term in terms), *apart]
 
-    yield "overall", changed(distinguishable=False), _FULL
+    shared = Formula(*map(with_shared_loadings, model.spec.formula.texts))
+    has_items = any(own.items for own in model.spec.formula.each)
+    alike = {"formula": shared} if has_items else {}
+    yield "overall", changed(distinguishable=False, **alike), _FULL
     slopes = with_means(
         lambda terms: [replace(x, shared=x.shared or x != INTERCEPT) for x in terms]
     )
     yield "slopes", slopes, _FULL
     yield "means", with_means(lambda terms: [replace(x, shared=True) for x in terms]), "slopes"
-    # Thresholds belong to a role, so no exchangeable model keeps an ordinal outcome's mean.
+    # Thresholds and items' levels belong to a role, so no exchangeable model keeps such a mean.
+    if has_items:
+        return
     owned = {(p.kind, kind_of(p.part)) for p in model.design.parameters if p.partner}
     if not any(x.family.rising for x in model.design.outcomes) and owned - {("coef", "mu")}:
         yield "variances", with_means(with_role, distinguishable=False), _FULL

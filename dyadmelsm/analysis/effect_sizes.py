@@ -78,10 +78,29 @@ def r2(design: Design, values: Floats) -> pd.DataFrame:
     return pd.DataFrame(shares)
 
 
-def total_variance(design: Design, values: Floats) -> Floats:
-    """Of what mu is the mean of, over all rows."""
-    parts = _variances(design, values, by_role=False)[None]
+def total_variance(design: Design, values: Floats, role: str | None = None) -> Floats:
+    """Of what mu is the mean of, over all rows or one role's."""
+    parts = _variances(design, values, by_role=role is not None)[role]
     return parts["fixed squared"] - parts["fixed"] ** 2 + parts["random"] + parts["residual"]
+
+
+def average_squared_sd(design: Design, values: Floats, part: str, member: int) -> Floats:
+    """Of a part that is a log SD, over the rows of one role, or all if there are no roles."""
+    whose, total = member if design.roles else None, np.zeros(len(values))
+    for chunk in in_chunks(design, len(values)):
+        total += _squared_sd(chunk.design, values, part) @ chunk.design.rows_of(whose)
+    return total / design.rows_of(whose).sum()
+
+
+def _squared_sd(design: Design, values: Floats, part: str) -> Floats:
+    """In each row, averaged over the random effects. It is 1 if the model lacks the part."""
+    log_sd = np.zeros((len(values), design.n_rows))
+    if part in design.predictors:
+        log_sd += Coefficients(design, values, [], np).fixed(part, lambda c: c.observed)
+    spread = (
+        _spread(design, g, values, part, lambda c: c.observed, None) for g in design.groupings
+    )
+    return np.exp(2 * log_sd + 2 * sum(spread))
 
 
 def _variances(design: Design, values: Floats, by_role: bool = True) -> Sums:
@@ -120,13 +139,11 @@ def row_variances(design: Design, values: Floats, origin: float = 0.0) -> dict[s
         return prod(averages, start=column.steady_observed * design.average(column))
 
     mean = fixed.fixed("mu", lambda column: column.observed) - origin
-    log_sd = fixed.fixed("sigma", lambda column: column.observed) if design.family.has_scale else 0
     variances = {
         "fixed": mean,
         "fixed squared": mean**2,
         "random": random("mu", lambda column: column.observed),
-        "residual": np.exp(2 * log_sd + 2 * random("sigma", lambda c: c.observed))
-        * _tails(design, values),
+        "residual": _squared_sd(design, values, "sigma") * _tails(design, values),
         # What its own lags carry from day to day is variation within the person too.
         "carried": _explained(design, values, lagged),
     }

@@ -12,6 +12,7 @@ from dyadmelsm.data.dyad_data import DyadData
 from dyadmelsm.density.predictors import Coefficients
 from dyadmelsm.design.calendar_terms import filled
 from dyadmelsm.design.design import Design
+from dyadmelsm.design.item_scores import with_scores
 from dyadmelsm.design.other_rows import on_rows
 from dyadmelsm.design.rows import Rows
 from dyadmelsm.errors import DataError, listing, suggestion
@@ -249,7 +250,7 @@ def _without_gaps(value: Value, design: Design) -> Value:
 def _observed(fit: Results, node: Node) -> Value:
     data, design = fit.spec.data, fit.design
     if isinstance(data, DyadData):
-        scope = Scope.of(data, design.learned)
+        scope = with_scores(Scope.of(data, design.learned), fit.spec.formula)
         return evaluate(scope, node).take(scope.slots).take(design.rows)
     unit = design.groupings[0]
     groups = Levels(unit.level, unit.levels)

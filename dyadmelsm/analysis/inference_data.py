@@ -23,8 +23,10 @@ def inference_data(design: Design, draws: Draws, status: str) -> xr.DataTree:
         )
     answers = {}
     for outcome in design.outcomes:
-        name, (dims, grid) = identifier(outcome.name), answer_grid(design, outcome.values)
-        answers[f"{name}_observed" if name in dims else name] = (dims, grid.copy())
+        items = {item.name: values for item, values in outcome.by_item}
+        for label, values in (items or {outcome.name: outcome.values}).items():
+            name, (dims, grid) = identifier(label), answer_grid(design, values)
+            answers[f"{name}_observed" if name in dims else name] = (dims, grid.copy())
     groups = {
         "/": xr.Dataset(attrs={"status": status}),
         "posterior": xr.Dataset(posterior, {**sample, **labelled.coords}, attrs),

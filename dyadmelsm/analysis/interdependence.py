@@ -186,8 +186,9 @@ def negative_dependence(design: Design, alpha: float = LIBERAL_ALPHA) -> str:
         return ""
     probit = " with the probit link" if design.family.labels else ""
     remedy = f'Write "rho ~ 1"{probit} in its place.' if design.family.has_residual else ""
+    size = "negatively" if design.outcome.items else f"at {r:.2f}"
     return (
-        f"Negative dependence: after the predictors, partners' outcomes correlate at {r:.2f}. A "
+        f"Negative dependence: after the predictors, partners' outcomes correlate {size}. A "
         f"shared intercept such as (1 | {shared[0]}) can only make partners alike, so it misstates "
         f"the standard errors. {remedy or 'Use fit_gee().'}"
     )

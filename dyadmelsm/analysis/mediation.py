@@ -13,7 +13,13 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from dyadmelsm.analysis.contrasts import Contrast, Function, named_factor, usual_values
+from dyadmelsm.analysis.contrasts import (
+    Contrast,
+    Function,
+    named_factor,
+    usual_values,
+    with_true_spread,
+)
 from dyadmelsm.analysis.paths import Paths, Setting, Step, Variable
 from dyadmelsm.analysis.results import Results
 from dyadmelsm.design.design import Design
@@ -53,8 +59,7 @@ class Mediation:
 
     @classmethod
     def of_fit(cls, results: Results, x: str, m: str | Sequence[str], y: str) -> Self:
-        each = [own.draws_for_rows.imputed(own.design) for own in results.each]
-        return cls.of(results.design, each, results.spec.data, x, m, y)
+        return cls.of(results.design, results.imputed, results.spec.data, x, m, y)
 
     @classmethod
     def of(
@@ -199,7 +204,7 @@ class Mediation:
                 raise FormulaError(
                     f'"{name}" moderates none of these paths, as written. {suggestion(name, pieces)}'
                 ) from None
-            usual = usual_values(pieces[factor])
+            usual = usual_values(with_true_spread(pieces[factor], self.paths.each))
             grid[factor] = usual if given is None else np.atleast_1d(given).tolist()
             is_number = not isinstance(pieces[factor].coding, Mapping)
             if not grid[factor] or (is_number and not all(map(_is_finite, grid[factor]))):

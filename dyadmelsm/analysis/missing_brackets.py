@@ -1,5 +1,7 @@
 """Predictors of sigma or rho whose formula takes all persons or couples to be otherwise alike."""
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from dyadmelsm.design.design import Design, kind_of
@@ -8,7 +10,7 @@ from dyadmelsm.formula.algebra import INTERCEPT, Term
 from dyadmelsm.formula.coding import RUN_START
 
 _NO_PREDICTORS = (INTERCEPT, Term.of(RUN_START))
-_WHAT_DIFFERS = {"sigma": "SD", "rho": "correlation"}
+_WHAT_DIFFERS = {"sigma": "SD", "error": "SD of error", "rho": "correlation"}
 
 
 def missing_bracket_notes(design: Design) -> list[str]:
@@ -20,12 +22,30 @@ def missing_bracket_notes(design: Design) -> list[str]:
         )
         if kind_of(part) in _WHAT_DIFFERS and terms and (group := _missing_group(design, part)):
             who = {"person": "persons", "dyad": "couples"}.get(group, f"the levels of {group}")
+            name = _as_written(design, part)
             notes.append(
-                f"{part} has no random intercept, so the evidence for {listing(terms)} is overstated "
+                f"{name} has no random intercept, so the evidence for {listing(terms)} is overstated "
                 f"if {who} differ in their {_WHAT_DIFFERS[kind_of(part)]} for other reasons too, as "
-                f"they nearly always do. Add (1 | {group}) to the {part} formula."
+                f"they nearly always do. Add (1 | {group}) to the {name} formula."
             )
-    return notes
+    return [*dict.fromkeys(notes), *_careless_persons(design)]
+
+
+def _as_written(design: Design, part: str) -> str:
+    """All items of an outcome have one formula of error."""
+    return design.part_of(kind_of(part), design.predictors[part].outcome)
+
+
+def _careless_persons(design: Design) -> Iterator[str]:
+    for k, outcome in enumerate(design.outcomes):
+        sigma, error = design.part_of("sigma", k), outcome.items and outcome.items[0].error
+        has_own_sds = any(e.part == sigma for e in design.groupings[0].effects)
+        if error and has_own_sds and (group := _missing_group(design, error)):
+            name = _as_written(design, error)
+            yield (
+                f"{sigma} differs between persons and {name} does not, so those who answer less "
+                f"carefully seem more volatile. Add (1 | {group}) to the {name} formula."
+            )
 
 
 def _missing_group(design: Design, part: str) -> str | None:

@@ -32,6 +32,7 @@ class OwnVariances:
     total: Mapping[str, Floats]  # by outcome
     residual: Mapping[str, Floats]
     latents: Mapping[str, Floats]  # of each latent factor that changes, by its label
+    errors: Mapping[str, Floats]  # of measurement, by their part
 
 
 def own_variances(models: OwnModels) -> OwnVariances:
@@ -46,9 +47,10 @@ class _System:
         design, outcomes = self.design, self.design.outcomes
         self.number = {x.name: k for k, x in enumerate(outcomes) if not x.steady}
         self.latents = {x.label: x for x in design.latents if not x.steady}
-        self.means, self.scales = (
-            {k: self._slopes(kind, k) for k in self.number.values()} for kind in ("mu", "sigma")
-        )
+        self.means = {k: self._slopes(design.part_of("mu", k)) for k in self.number.values()}
+        self.errors = [item.error for outcome in outcomes for item in outcome.items]
+        scales = (*(design.part_of("sigma", k) for k in self.means), *self.errors)
+        self.scales = {part: self._slopes(part) for part in scales}
         depths = dict.fromkeys(self.number.values(), 1)
         for latent in self.latents.values():
             k, lags = self.number[latent.weights[0][0].variable], _lags(latent)
@@ -65,8 +67,7 @@ class _System:
         size = len(models.members) * len(self.keys)
         self.of_observed = models.observed_covariance.reshape(size, size)
 
-    def _slopes(self, kind: str, k: int) -> Slopes:
-        part = self.design.part_of(kind, k)
+    def _slopes(self, part: str) -> Slopes:
         if part not in self.design.predictors:
             return {frozenset(): np.zeros(self.models.shape)}
         return self.models.slopes(part)
@@ -86,7 +87,8 @@ class _System:
         }
         total = {k: np.zeros(self.models.shape) for k in self.means}
         found = {label: np.zeros(self.models.shape) for label in self.latents}
-        rho = {k: np.tanh(self._slopes("rho", k)[frozenset()][..., 0]) for k in self.means}
+        part_of = self.design.part_of
+        rho = {k: np.tanh(self._slopes(part_of("rho", k))[frozenset()][..., 0]) for k in self.means}
         n, (draws, couples, _) = len(self.place), self.models.shape
         step = max(1, _CELLS // (couples * n * (n + len(self.of_observed))))
         for at in (slice(start, start + step) for start in range(0, draws, step)):
@@ -102,11 +104,12 @@ class _System:
                     found[label][at, :, member] = sum(
                         a * b * P[..., i, j] for i, a in own for j, b in own
                     )
-        crossed = {k: self._crossed(k) for k in self.means}
+        crossed = {k: self._crossed(part_of("mu", k)) for k in self.means}
         return OwnVariances(
             {name: total[k] + crossed[k] for name, k in self.number.items()},
             {name: residual[k] + crossed[k] for name, k in self.number.items()},
             found,
+            {part: self._squared_sd(part, latents) for part in self.errors},
         )
 
     def _states_of(self, latent: Latent, member: int, earlier: int) -> list[tuple[int, float]]:
@@ -131,21 +134,26 @@ class _System:
         return sum(each, np.zeros(self.models.shape))
 
     def _residual(self, k: int, latents: Mapping[str, Floats]) -> Floats:
+        family = self.design.outcomes[k].family
+        sd = family.residual_sd(self.models.values) if family.has_latent_sd else 1.0
+        squared = self._squared_sd(self.design.part_of("sigma", k), latents)
+        return squared * np.reshape(sd, (-1, 1, 1)) ** 2
+
+    def _squared_sd(self, part: str, latents: Mapping[str, Floats]) -> Floats:
         """Averaged over the person's occasions."""
-        slopes, family = dict(self.scales[k]), self.design.outcomes[k].family
+        slopes = dict(self.scales[part])
         log_sd = slopes.pop(frozenset())
         own = {
             j: slopes.pop(x) for j, key in enumerate(self.keys) if (x := frozenset([key])) in slopes
         }
         members, matrix = self.models.members, self.models.observed_covariance
-        spread = self._as_noise(slopes, latents) + self._crossed(k, "sigma")
+        spread = self._as_noise(slopes, latents) + self._crossed(part)
         spread += sum(own[i] * own[j] * matrix[members, i, members, j] for i in own for j in own)
-        sd = family.residual_sd(self.models.values) if family.has_latent_sd else 1.0
-        return np.exp(2 * log_sd + 2 * spread) * np.reshape(sd, (-1, 1, 1)) ** 2
+        return np.exp(2 * log_sd + 2 * spread)
 
-    def _crossed(self, k: int, kind: str = "mu") -> Floats:
+    def _crossed(self, part: str) -> Floats:
         """What the groupings add whose level changes within a person, such as days."""
-        models, part = self.models, self.design.part_of(kind, k)
+        models = self.models
         total = models.random_variance(part, models.at_centre, steady=False)
         for key in self.keys if not all(g.steady for g in self.design.groupings) else ():
             of_slope = models.random_variance(part, models.weight_of(frozenset([key])), False)

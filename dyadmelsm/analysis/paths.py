@@ -73,7 +73,10 @@ class Paths:
 
     def variable(self, name: str) -> Variable:
         node = parse(f"`{name}`" if name in self.data.frame and not name.isidentifier() else name)
+        # A latent outcome has no column, and only its name is needed.
+        latent = {own.outcome.name: 0.0 for own in self.each if len(own.outcome.items) > 1}
         scope = Scope.of(self.data, self.system.learned)
+        scope = replace(scope, frame=scope.frame.assign(**latent))
         value = evaluate(scope, node)
         (reading, unit), *others = _form(node, scope.learned).weights.items() or [(None, 0.0)]
         if others or reading is None or reading != Reading(reading.variable):

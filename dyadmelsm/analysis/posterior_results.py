@@ -32,7 +32,7 @@ from dyadmelsm.display.tables import number
 from dyadmelsm.engines.nuts.diagnostics import Diagnostics, diagnose
 from dyadmelsm.engines.nuts.draws import Draws
 from dyadmelsm.engines.nuts.settings import Request
-from dyadmelsm.errors import ConvergenceWarning
+from dyadmelsm.errors import ConvergenceWarning, under_outcomes
 
 if TYPE_CHECKING:
     from dyadmelsm.engines.nuts.retries import Refit
@@ -151,9 +151,13 @@ class PosteriorResults(Results):
             f"Posterior means and SDs, with {100 * prob:g}% intervals.",
             *scale_notes(self.design),
         ]
-        return self.table(
-            table, [" ".join(notes), *self._slope_notes(), *self.diagnostics.notes], LABELS
-        )
+        implied = [*self._slope_notes(), *self.reliability_notes]
+        return self.table(table, [" ".join(notes), *implied, *self.diagnostics.notes], LABELS)
+
+    @property
+    def reliability_notes(self) -> list[str]:
+        each = {x.design.outcome.name: x.measurement for x in self.each}
+        return under_outcomes({name: [x.reliability_note] if x else [] for name, x in each.items()})
 
     def _slope_notes(self) -> list[str]:
         if "rho" not in self.design.predictors:

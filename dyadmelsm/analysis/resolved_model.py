@@ -8,6 +8,7 @@ from functools import cached_property
 import numpy as np
 
 from dyadmelsm.design.design import Design
+from dyadmelsm.design.item_scores import data_with_scores
 from dyadmelsm.design.kept_scales import read_alike
 from dyadmelsm.design.other_rows import equations
 from dyadmelsm.design.priors.resolve import Priors, Stated, resolve_priors
@@ -50,9 +51,10 @@ class ResolvedModel:
         """For each outcome. One of several is for reading results alone: it cannot be fitted."""
         if not self.design.has_several_outcomes:
             return [self]
+        whole = replace(self.spec, data=data_with_scores(self.spec.data, self.spec.formula))
         return [
             ResolvedModel(spec, design, self.priors.of_equation(self.design, design))
-            for spec, design in zip(self.spec.each, equations(self.design), strict=True)
+            for spec, design in zip(whole.each, equations(self.design), strict=True)
         ]
 
     def for_likelihood(self) -> "ResolvedModel":

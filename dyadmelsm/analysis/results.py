@@ -13,6 +13,7 @@ from dyadmelsm._util.seeds import Seed
 from dyadmelsm.analysis import binary
 from dyadmelsm.analysis.contrasts import Contrast, Function
 from dyadmelsm.analysis.likelihood.diagnostics import LikelihoodDiagnostics
+from dyadmelsm.analysis.measurement import Measurement
 from dyadmelsm.analysis.pooled_draws import PooledDraws
 from dyadmelsm.analysis.prediction import Prediction
 from dyadmelsm.analysis.resolved_model import ResolvedModel
@@ -106,12 +107,21 @@ class Results(ABC):
         return self.draws_for_rows.averaged().imputed(self.design)
 
     @cached_property
+    def imputed(self) -> list[Design]:
+        """Each outcome's design, with one draw of its latent factors."""
+        return [own.draws_for_rows.imputed(own.design) for own in self.each]
+
+    @cached_property
     def persons(self) -> Persons:
         return Persons.of_population(self.design, self.draws.values)
 
     @cached_property
     def standardiser(self) -> Standardiser:
         return Standardiser(self.design, self.draws.values, self.persons, self.has_effects)
+
+    @cached_property
+    def measurement(self) -> Measurement | None:
+        return Measurement(self.standardiser) if self.design.outcome.items else None
 
     @property
     def sampling(self) -> dict[str, Any]:
@@ -194,9 +204,15 @@ class Results(ABC):
         return [*under_outcomes(aliases), *self.notes]
 
     def standardised_summary(self, prob: float) -> pd.DataFrame:
-        table, each = self.summary(prob), [own.standardiser for own in self.each]
-        added = pd.concat([describe_standardised(own.coefficients(), prob) for own in each])
-        notes = under_outcomes({own.design.outcome.name: own.notes() for own in each})
+        table, drawn, said = self.summary(prob), [], {}
+        for own in self.each:
+            drawn.append(own.standardiser.coefficients())
+            said[name := own.design.outcome.name] = own.standardiser.notes()
+            if own.measurement:
+                drawn[-1] = drawn[-1].join(own.measurement.standardised_loadings())
+                said[name] += own.measurement.standardised_notes
+        added = pd.concat([describe_standardised(own, prob) for own in drawn])
+        notes = under_outcomes(said)
         first, *others = table.attrs["notes"]
         frame = pd.DataFrame(table).drop(columns="warning", errors="ignore").join(added)
         notes = [first, " ".join(notes), *others]

@@ -15,7 +15,7 @@ from dyadmelsm._util.arrays import Floats, Integers
 from dyadmelsm._util.seeds import Seed, whole_seed
 from dyadmelsm.analysis.contrasts import Contrast
 from dyadmelsm.analysis.likelihood.diagnostics import LikelihoodDiagnostics, criteria_line
-from dyadmelsm.analysis.likelihood.results import LikelihoodResults
+from dyadmelsm.analysis.likelihood.results import LikelihoodResults, check_likelihood
 from dyadmelsm.analysis.resolved_model import ResolvedModel
 from dyadmelsm.analysis.separate_contrasts import SeparateContrasts
 from dyadmelsm.analysis.summary import in_reading_order
@@ -28,6 +28,7 @@ from dyadmelsm.formula.parts import outcome_of
 
 
 def likelihood_kind(design: Design) -> type[LikelihoodResults]:
+    check_likelihood(design)
     return SeparateFits if design.has_several_outcomes else LikelihoodResults
 
 

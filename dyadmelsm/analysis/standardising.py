@@ -30,7 +30,7 @@ from dyadmelsm.design.true_means import is_centred, true_means_of
 from dyadmelsm.errors import listing
 from dyadmelsm.formula.coding import Column, Latent, Piece
 from dyadmelsm.formula.partners import without_partner
-from dyadmelsm.formula.parts import own_part
+from dyadmelsm.formula.parts import kind_of, qualified
 from dyadmelsm.formula.transforms import linear_form
 from dyadmelsm.probability.parameters import with_partner
 
@@ -118,10 +118,11 @@ class Standardiser:
         self.design, self.values, self.persons = design, values, persons
         self.has_two_levels = has_effects and has_two_levels(design)
 
-    def _part(self, kind: str) -> str:
-        return own_part(kind, self.design.outcome.name) if self.design.qualified else kind
+    def part(self, kind: str) -> str:
+        """Its name among all outcomes."""
+        return qualified(kind, self.design.outcome.name) if self.design.qualified else kind
 
-    def _among(self, member: int | None) -> Mask:
+    def among(self, member: int | None) -> Mask:
         return self.persons.models.mask_of(self.design, member if self.design.roles else None)
 
     def level_of(self, kind: str, column: Column) -> str:
@@ -163,7 +164,7 @@ class Standardiser:
         if level == TOTAL:
             average = average * prod(self._sd_in_rows(piece, column) for piece in column.pieces)
             return average / self._total_sd if in_sds else average
-        persons, among = self.persons, self._among(member)
+        persons, among = self.persons, self.among(member)
         steady = (piece for piece in column.pieces if piece.steady)
         average = average * prod(self._sd_between(piece, column, among) for piece in steady)
         if level == BETWEEN:
@@ -176,7 +177,7 @@ class Standardiser:
             ratio = ratio / np.sqrt(persons.variances.total[self.design.outcome.name])
         if len(moving) < len(column.pieces):
             return average * persons.mean(ratio, among)
-        slopes = persons.models.own(self._part(kind), self._weight(moving))
+        slopes = persons.models.own(self.part(kind), self._weight(moving))
         return persons.mean(slopes * ratio, among)
 
     def _weight(self, pieces: Sequence[Piece]) -> Weight:
@@ -188,15 +189,21 @@ class Standardiser:
         self, kind: str, pieces: Sequence[Piece], member: int | None
     ) -> tuple[Floats, Floats]:
         """The variance of the persons' slopes, or levels: what predictors explain, and the rest."""
-        persons, models, part = self.persons, self.persons.models, self._part(kind)
+        persons, models, part = self.persons, self.persons.models, self.part(kind)
         weight = self._weight(pieces) if pieces else self._of_level(kind)
-        among = self._among(member)
+        among = self.among(member)
         explained = persons.variance(models.fixed(part, weight), among)
         rest = persons.mean(models.random_variance(part, weight), among)
         if pieces:
             return explained, rest
         lacking, absorbed = self._of_missed_levels(kind, member or 0)
         return explained + lacking, np.maximum(rest - absorbed, 0)
+
+    def variance_of_levels(self, member: int) -> Floats | None:
+        """Between persons, if they have levels."""
+        if not (self.has_two_levels and self._is_random("mu", ())):
+            return None
+        return np.add(*self._between("mu", (), member))
 
     def _of_missed_levels(self, kind: str, member: int) -> Floats:
         """A likelihood fit's predicted levels miss some of the true ones. These are the variance
@@ -222,7 +229,7 @@ class Standardiser:
             weight = sum(w for x, w in lags if x.variable == name and not x.of_partner)
             return weight * share(column, [p for p in column.pieces if is_deviation(p, column)])
 
-        inertia = models.fixed(self._part(kind), own_lags)[:, :1] * (kind == "mu")
+        inertia = models.fixed(self.part(kind), own_lags)[:, :1] * (kind == "mu")
 
         def weight(column: Column) -> Floats:
             at_centre = models.at_centre(column)
@@ -259,7 +266,7 @@ class Standardiser:
 
     @cached_property
     def _total_sd(self) -> Floats | float:
-        if self.design.family.is_continuous:
+        if self.design.family.is_continuous and not self.design.outcome.items:
             return float(self.design.outcome.values.std())
         return np.sqrt(total_variance(self.design, self.values))
 
@@ -286,7 +293,7 @@ class Standardiser:
         shares, name = {}, self.design.outcome.name
         roles: Sequence[str | None] = self.design.roles or (None,)
         for member, role in enumerate(roles if self.has_two_levels else ()):
-            among, variances = self._among(member), self.persons.variances
+            among, variances = self.among(member), self.persons.variances
             with np.errstate(invalid="ignore"):
                 within = 1 - variances.residual[name] / variances.total[name]
                 shares[with_partner("r2(within)", role)] = self.persons.mean(within, among)
@@ -299,9 +306,10 @@ class Standardiser:
     def notes(self, columns: Sequence[Column] | None = None) -> list[str]:
         """What the numbers mean: for these columns of the mean, or for all."""
         found = [("mu", c) for c in columns] if columns else [x[:2] for x in self._columns()]
-        levels, family = {(kind, self.level_of(kind, c)) for kind, c in found}, self.design.family
+        levels, family = {(kind_of(x), self.level_of(x, c)) for x, c in found}, self.design.family
         used = {level for _, level in levels}
         outcome = "SDs of the outcome" if family.is_continuous else "SDs of the latent value"
+        outcome = "SDs of the true state" if self.design.outcome.items else outcome
         outcome = outcome if family.has_latent_sd else f"{family.link} units"
         notes = [f"standardised is in {outcome} for one SD of the predictor."]
         if any(len(column.pieces) > 1 for _, column in found):

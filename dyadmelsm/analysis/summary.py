@@ -7,10 +7,12 @@ from dyadmelsm._util.arrays import Floats
 from dyadmelsm._util.draws import describe_draws, p_direction, pooled
 from dyadmelsm.design.day_levels import day_level_notes
 from dyadmelsm.design.design import Design
+from dyadmelsm.design.measurement import true_state_notes
 from dyadmelsm.design.other_rows import equations
 from dyadmelsm.design.outcome_rules import heap_notes
 from dyadmelsm.errors import counted, listing, under_outcomes
 from dyadmelsm.formula.outcome import uses
+from dyadmelsm.formula.parts import is_measurement, kind_of
 from dyadmelsm.formula.scope import COUPLES_OUTCOME
 from dyadmelsm.formula.syntax import parse
 
@@ -18,10 +20,14 @@ _KINDS = ("coef", "sd", "cor", "other")
 
 
 def in_reading_order(table: pd.DataFrame) -> pd.DataFrame:
-    """Coefficients part by part, then SDs, correlations and the rest."""
-    kind = table["kind"].map(_KINDS.index)
+    """Coefficients part by part, then SDs, correlations and the rest.
+
+    A measurement model follows in the same order, but with its loadings first.
+    """
+    of_items = table["part"].map(is_measurement) | table["part2"].fillna("").map(is_measurement)
+    kind = table["kind"].map(_KINDS.index).mask(of_items & (table["kind"] == "other"), -1)
     is_tau = table["part"].str.startswith("tau_")
-    return table.iloc[np.lexsort((is_tau, kind))]
+    return table.iloc[np.lexsort((is_tau, kind, of_items))]
 
 
 def posterior_summary(
@@ -67,9 +73,11 @@ def dropped_rows(design: Design) -> list[str]:
 def standing_notes(design: Design) -> list[str]:
     """What must go with any table of a model's results."""
     if design.has_several_outcomes:
-        own = {x.outcome.name: _notes_on_outcome(x) for x in equations(design)}
-        return [*under_outcomes(own), f"{sample_size(design)}.", *dropped_rows(design)]
-    return [*_notes_on_outcome(design), f"{sample_size(design)}.", *dropped_rows(design)]
+        own = under_outcomes({x.outcome.name: _notes_on_outcome(x) for x in equations(design)})
+    else:
+        own = _notes_on_outcome(design)
+    true = (note for outcome in design.outcomes for note in true_state_notes(outcome))
+    return [*true, *own, f"{sample_size(design)}.", *dropped_rows(design)]
 
 
 def _notes_on_outcome(design: Design) -> list[str]:
@@ -125,7 +133,7 @@ def lag_notes(design: Design) -> list[str]:
 
 
 def scale_notes(design: Design) -> list[str]:
-    parts = {parameter.part for parameter in design.parameters if parameter.kind == "coef"}
+    parts = {kind_of(x.part) for x in design.parameters if x.kind == "coef"}
     scale = design.family.wording(design.outcome.name).sigma or "SD"
     notes = {
         "sigma": f"sigma~ is the log of the within-person {scale}.",
@@ -134,6 +142,8 @@ def scale_notes(design: Design) -> list[str]:
             if not design.family.is_numeric
             else ""
         ),
+        "item": "item(...)~ is an item's mean where the state is at the first item's mean.",
+        "error": f"error{'(...)' if design.outcome.items[1:] else ''}~ is the log SD of error.",
         "zero": "zero~ is the log odds of a zero; the mean's coefficients are those of the other answers.",
         "rho": "rho~ is the Fisher z of the partners' residual correlation.",
         "tau_mu": "tau(...)~ is the log SD of that random effect.",

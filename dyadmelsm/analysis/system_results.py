@@ -46,7 +46,9 @@ class SystemResults(PosteriorResults):
         scales = under_outcomes({x.design.outcome.name: scale_notes(x.design) for x in self.each})
         notes = [" ".join([f"Posterior means and SDs, with {100 * prob:g}% intervals.", *scales])]
         return self.table(
-            table, [*notes, *self.diagnostics.notes], [*LABELS, "outcome", "outcome2"]
+            table,
+            [*notes, *self.reliability_notes, *self.diagnostics.notes],
+            [*LABELS, "outcome", "outcome2"],
         )
 
     @property

@@ -96,6 +96,8 @@ def _persons_differ(design: Design) -> str:
     if periods := [level for level in intercepts if nests(level, index.person)]:
         table = table.groupby(min(periods, key=np.max)).mean()
     elif order := _longest_lag(design):
+        if design.outcome.items:
+            return ""  # earlier answers with error leave carry-over that would pass for a level
         # Carry-over alone makes persons' means differ.
         own = np.column_stack([index.earlier_row(lag + 1) for lag in range(order)])
         other = np.column_stack([index.earlier_row(lag + 1, True) for lag in range(order)])
@@ -136,7 +138,9 @@ def _days_differ(design: Design) -> str:
     values = np.full((index.n_slots, 1), np.nan)
     values[index.slot, 0] = _residuals(design)
     days, couple = by_day(values, index.grid)
-    if days.shape[1] < order + 2:
+    # Error adds to the covariance at lag 0 alone, so the equations then start beyond its reach.
+    skipped = order if design.outcome.items else 0
+    if days.shape[1] < order + skipped + 2:
         return (
             f"With {days.shape[1]} prompts a day, carry-over cannot be told from a day's own level "
             f"of {name}. If days differ, it is overstated."
@@ -148,8 +152,8 @@ def _days_differ(design: Design) -> str:
     group = np.arange(len(moments.counts)) % _JACKKNIFE_GROUPS
     if (n := group.max() + 1) < _FEWEST_COUPLES:
         return ""
-    excess = _beyond_carry_over(*moments.pooled(), order)
-    others = [_beyond_carry_over(*moments.pooled(group != g), order) for g in range(n)]
+    excess = _beyond_carry_over(*moments.pooled(), order, skipped)
+    others = [_beyond_carry_over(*moments.pooled(group != g), order, skipped) for g in range(n)]
     error = np.sqrt((n - 1) * np.var(others))
     if not error or stdtr(n - 1, -excess / error) > ALPHA:
         return ""
@@ -161,16 +165,16 @@ def _days_differ(design: Design) -> str:
     )
 
 
-def _beyond_carry_over(covariances: Floats, counts: Floats, order: int) -> float:
+def _beyond_carry_over(covariances: Floats, counts: Floats, order: int, skipped: int) -> float:
     """The covariance at longer lags that the Yule–Walker equations of this order leave."""
 
     def at(lag: int) -> Floats:
         return covariances[lag] if lag >= 0 else covariances[-lag].T
 
     lags = range(1, order + 1)
-    past = np.block([[at(k - j) for k in lags] for j in lags])
-    slopes = np.hstack([at(k) for k in lags]) @ np.linalg.pinv(past)
-    longer = range(order + 1, len(covariances))
+    past = np.block([[at(skipped + k - j) for k in lags] for j in lags])
+    slopes = np.hstack([at(skipped + k) for k in lags]) @ np.linalg.pinv(past)
+    longer = range(skipped + order + 1, len(covariances))
     return sum(
         float(np.trace(counts[k] * (at(k) - slopes @ np.vstack([at(k - j) for j in lags]))))
         for k in longer

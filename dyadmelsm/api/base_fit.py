@@ -86,8 +86,8 @@ class BaseFit[M](Displayed):
         path
             A ``.docx``, ``.xlsx``, ``.tex``, ``.html`` or ``.md`` file to write them to.
         which
-            One or more of ``"coefficients"``, ``"random"``, ``"tau"`` and ``"apim"``. By default
-            all that apply, which hold every parameter.
+            One or more of ``"coefficients"``, ``"random"``, ``"tau"``, ``"apim"`` and
+            ``"measurement"``. By default all that apply, which hold every parameter.
         prob
             The probability of the intervals.
         scale

@@ -56,7 +56,8 @@ class Fit[M](BaseFit[M]):
         """One row for each parameter: posterior mean, SD and equal-tailed interval, unrounded.
 
         `standardised` adds each slope in SDs, with its interval. Terms within persons are in each
-        person's own SDs, averaged, and terms between persons in the SDs between them.
+        person's own SDs, averaged, and terms between persons in the SDs between them. With items
+        these are the true state's, and loadings are standardised too.
         """
         results = self._results
         return results.standardised_summary(prob) if standardised else results.summary(prob)
@@ -103,9 +104,10 @@ class Fit[M](BaseFit[M]):
         `at` maps such a term, as written, to values in its own units. By default they are its mean
         and one SD to either side, or each of its levels. `outcome` keeps to one of several.
         """
-        return self._results.contrasts(
-            contrasts.slopes(self._results.spec, self._design, x, at, outcome), prob, rope
-        )
+        results, design = self._results, self._design
+        imputed = results.imputed if any(own.items for own in design.outcomes) else ()
+        asked = contrasts.slopes(results.spec, design, x, at, outcome, imputed)
+        return results.contrasts(asked, prob, rope)
 
     def icc(self, by: str | None = None, prob: float = 0.95) -> pd.DataFrame:
         """The share of the unexplained variance that lies between persons, or other groups.

@@ -13,6 +13,7 @@ from dyadmelsm.analysis.resolved_model import ResolvedModel
 from dyadmelsm.data.dyad_data import DyadData
 from dyadmelsm.design.design import Design
 from dyadmelsm.design.kept_scales import still_reading
+from dyadmelsm.design.measurement import check_exact
 from dyadmelsm.design.priors.resolve import Priors, Stated
 from dyadmelsm.design.priors.stated import carried, stated_priors
 from dyadmelsm.design.specification import Specification
@@ -261,6 +262,7 @@ class Model(Displayed):
         correlated random effects."""
         from dyadmelsm.engines.pymc.bambi_model import build_bambi_model
 
+        check_exact(self._design, "Bambi", "Use model.pymc_model")
         self._design.check_one_outcome("Bambi", "Use model.pymc_model")
         family = self._design.family
         if family.is_numeric and family.is_coarse and self._spec.family.leaves_scale_open:

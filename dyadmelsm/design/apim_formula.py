@@ -9,6 +9,7 @@ import numpy as np
 from dyadmelsm.data.dyad_data import DyadData
 from dyadmelsm.design.calendar_terms import calendar_rule
 from dyadmelsm.design.couples_outcome import is_couples_outcome
+from dyadmelsm.design.item_scores import with_scores
 from dyadmelsm.errors import DataError, FormulaError, counted, listing
 from dyadmelsm.formula.algebra import Bracket, Term, right_side, written
 from dyadmelsm.formula.formula import Formula
@@ -47,7 +48,7 @@ def write_apim(formula: Formula, data: DyadData, continuous: bool) -> Written:
 class _Writer:
     def __init__(self, formula: Formula, data: DyadData) -> None:
         names = [n.value for f in formula.factors for n in f.walk() if n.is_name]
-        data = data._respelled(names)
+        data = data._respelled([*names, *(formula.names if formula.items else ())])
         self.formula, self.mean, self.index = formula, formula.parts["mu"], data.index
         if data.index.individuals:
             raise DataError("The APIM is about partners. Pass dyad= to DyadData, or use dm.Model.")
@@ -56,7 +57,7 @@ class _Writer:
                 "No couple has answers from both members on one occasion, so there are no partner "
                 "effects. Check the dyad column, or use dm.Model."
             )
-        self.scope = Scope.of(data, one_sided([formula], data))
+        self.scope = with_scores(Scope.of(data, one_sided([formula], data)), formula)
         self.is_diary = bool(np.bincount(data.index.person).max() > 1)
         self.predictors = [f for f in self.mean.factors if f not in self.mean.offsets]
         self.values = {factor: evaluate(self.scope, factor) for factor in self.predictors}

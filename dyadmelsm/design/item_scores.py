@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from dyadmelsm._util.arrays import Floats
+from dyadmelsm.data.dyad_data import DyadData
 from dyadmelsm.errors import DataError, FormulaError
 from dyadmelsm.formula.formula import Formula
 from dyadmelsm.formula.scope import Scope
@@ -50,6 +51,13 @@ def with_scores(scope: Scope, formula: Formula) -> Scope:
             scope, frame=scope.frame.assign(**{each.outcome.value: score(values, *learned)})
         )
     return scope
+
+
+def data_with_scores(data: DyadData | pd.DataFrame, formula: Formula) -> DyadData | pd.DataFrame:
+    """For a formula that reads a latent outcome, and does not hold its items."""
+    if not (isinstance(data, DyadData) and any(each.items for each in formula.each)):
+        return data
+    return DyadData._restored(with_scores(Scope.of(data), formula).frame, data.keys, data.index)
 
 
 def _described(formula: Formula, values: Floats) -> tuple[Floats, Floats]:

@@ -7,11 +7,12 @@ import numpy as np
 
 from dyadmelsm._util.arrays import Floats
 from dyadmelsm.design.brackets import Placed
-from dyadmelsm.design.design import Item, Outcome
+from dyadmelsm.design.design import Design, Item, Outcome
 from dyadmelsm.errors import DataError, FormulaError, listing
 from dyadmelsm.families.base import FamilyOptions
 from dyadmelsm.formula.algebra import INTERCEPT, RightSide, right_side
 from dyadmelsm.formula.formula import Formula
+from dyadmelsm.formula.items import MAX_ITEMS
 from dyadmelsm.formula.outcome import latent_use, uses
 from dyadmelsm.formula.parts import own_part
 from dyadmelsm.formula.syntax import parse
@@ -47,6 +48,15 @@ def check_measurement(formula: Formula, options: FamilyOptions, is_diary_data: b
         raise FormulaError(
             f"With {'two items' if formula.items else 'one item'}, only what carries over tells the true "
             f"variation of {name} from error. Add lag({name}), or use three items or more."
+        )
+
+
+def check_exact(design: Design, what: str, remedy: str) -> None:
+    """Refuses what knows nothing of measurement error."""
+    if names := [outcome.name for outcome in design.outcomes if outcome.items]:
+        raise FormulaError(
+            f"{what} takes answers as exact, and this model tells {listing(names)} from measurement "
+            f"error. {remedy}."
         )
 
 
@@ -92,12 +102,27 @@ def with_items(
     return replace(outcome, items=tuple(items), item_values=values)
 
 
+def _behind_items(outcome: Outcome) -> str:
+    names = [item.name for item in outcome.items]
+    return (
+        f"{outcome.name} is the latent state behind {listing(names, MAX_ITEMS)}, in the units of "
+        f"{names[0]}."
+    )
+
+
+def true_state_notes(outcome: Outcome) -> list[str]:
+    """For every table of results."""
+    if not outcome.items:
+        return []
+    said = (
+        f"Coefficients, SDs and shares of variance of {outcome.name} are those of its true state."
+    )
+    return [f"{_behind_items(outcome)} {said}" if len(outcome.items) > 1 else said]
+
+
 def notes_on_items(outcome: Outcome) -> Iterator[str]:
     if len(outcome.items) > 1:
-        yield (
-            f"{outcome.name} is the latent state behind {listing([x.name for x in outcome.items], 12)}, in "
-            f"the units of {outcome.items[0].name}. A missed item costs only that item."
-        )
+        yield f"{_behind_items(outcome)} A missed item costs only that item."
     yield f"sigma is the true variation of {outcome.name}, apart from measurement error."
 
 

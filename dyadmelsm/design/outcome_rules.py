@@ -205,26 +205,42 @@ def _models_sigma(design: Design) -> bool:
 
 def exact_heaps(design: Design) -> RatingScale:
     """The ends at which answers heap and are not censored. Only large heaps move a mean."""
-    if not design.family.is_numeric:
+    if not design.family.is_numeric or len(design.outcome.items) > 1:
         return RatingScale()
-    if "heaps" not in design.kept:
-        y, least = design.outcome.values, 0.0 if _models_sigma(design) else HEAP_THAT_MOVES_MEANS
+    return _heaps(design, design.outcome.name, design.outcome.values)
+
+
+def _heaps(design: Design, name: str, y: Floats) -> RatingScale:
+    if ("heaps", name) not in design.kept:
+        least = 0.0 if _models_sigma(design) else HEAP_THAT_MOVES_MEANS
         (low, high), (floor, ceiling) = Tally.of(y).heaps, design.family.bounds
-        design.kept["heaps"] = (
+        design.kept["heaps", name] = (
             low if floor < y.min() and np.mean(y <= low) >= least else -np.inf,
             high if ceiling > y.max() and np.mean(y >= high) >= least else np.inf,
         )
-    return RatingScale(design.kept["heaps"])
+    return RatingScale(design.kept["heaps", name])
+
+
+def _heaped_items(design: Design) -> list[str]:
+    answers = {item.name: y[~np.isnan(y)] for item, y in design.outcome.by_item}
+    return [
+        f"{name} at {heaps.shares_in_words(y)}"
+        for name, y in answers.items()
+        if (heaps := _heaps(design, name, y)).ends
+    ]
 
 
 def heap_notes(design: Design) -> list[str]:
     heaps, y = exact_heaps(design), design.outcome.values
+    harm = "links level and SD" if _models_sigma(design) else "flattens slopes"
+    why = f"Near an end there is less room to vary, which by itself {harm}."
+    if items := "; ".join(_heaped_items(design)):
+        return [f"Answers heap at an end and are taken as exact, not censored: {items}. {why}"]
     if not heaps.ends:
         return []
-    harm = "links level and SD" if _models_sigma(design) else "flattens slopes"
     return [
-        f"Answers heap at {heaps.shares_in_words(y)} and are taken as exact, not censored. Near an "
-        f"end there is less room to vary, which by itself {harm}. fit() can censor them: see bounds=."
+        f"Answers heap at {heaps.shares_in_words(y)} and are taken as exact, not censored. {why} "
+        "fit() can censor them: see bounds=."
     ]
 
 

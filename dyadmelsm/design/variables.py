@@ -40,6 +40,7 @@ def variables(design: Design) -> Variables:
     for place, parameter in enumerate(design.parameters):
         if place not in listed:
             name = kind_of(parameter.part) if parameter.kind == "coef" else parameter.kind
+            name = "loading" if (name, parameter.term) == ("other", "loading") else name
             by_name.setdefault(name, []).append(place)
     for name, places in by_name.items():
         found.coords[f"{name}_name"] = [design.names[place] for place in places]

@@ -19,6 +19,13 @@ def measured(text: str) -> str:
     return str(name)
 
 
+def with_shared_loadings(text: str) -> str:
+    """Any formula, without the by_role() of its items."""
+    if not is_scale(text):
+        return text
+    return f"{measured(text)} =~ {' + '.join(map(str, read_items(text)[0]))}"
+
+
 def _summands(node: Node) -> Iterator[Node]:
     if node.is_operator("+"):
         for arg in node.args:

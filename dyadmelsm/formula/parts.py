@@ -27,3 +27,8 @@ def unqualified(part: str, outcome: str) -> str:
 def is_location(part: str) -> bool:
     """Whether it is a mean: the outcome's, or an item's."""
     return kind_of(part) in ("mu", "item")
+
+
+def is_measurement(part: str) -> bool:
+    """Whether it is an item's own level, or a log SD of error."""
+    return kind_of(part) in ("item", "error")

@@ -1,10 +1,11 @@
-"""Latent lags and the predictors' own models, in words."""
+"""Latent lags, items and the predictors' own models, in words."""
 
 from collections.abc import Callable, Iterator
 
 from dyadmelsm.design.design import Design
 from dyadmelsm.design.true_means import true_means_of
 from dyadmelsm.errors import listing
+from dyadmelsm.formula.formula import Formula
 
 
 def has_true_means(design: Design) -> bool:
@@ -34,6 +35,23 @@ def predictor_models(design: Design) -> list[str]:
             f"{joint.follows(k).sum():,} values not seen"
         )
     return lines
+
+
+def measurement_equations(formula: Formula, design: Design, error: str) -> list[str]:
+    """`error` is the right side of its formula."""
+    name, items = design.outcome.name, design.outcome.items
+    if len(items) < 2:
+        return [f"{name} ~ Normal(true {name}, error)", f"log(error) ~ {error}"] if items else []
+    effects = (e for grouping in design.groupings for e in grouping.effects)
+    brackets = dict.fromkeys(f"(1 | {e.group})" for e in effects if e.part == items[1].mean)
+    centre = f"{'-' if items[1].centre >= 0 else '+'} {abs(items[1].centre):.4g}"
+    return [
+        formula.texts[-1],
+        f"{items[0].name} ~ Normal({name}, error)",
+        f"each other item ~ Normal(item + loading * ({name} {centre}), error)",
+        f"item ~ {' + '.join(['1', *brackets])}, for each of those",
+        f"log(error) ~ {error}, for each item",
+    ]
 
 
 def latent_sentences(design: Design, term: Callable[[str], str]) -> Iterator[str]:

@@ -9,8 +9,8 @@ from dyadmelsm.display.sections import Section
 from dyadmelsm.errors import counted, listing
 from dyadmelsm.families.parts import PARTS
 from dyadmelsm.formula.formula import Formula
-from dyadmelsm.formula.parts import kind_of
-from dyadmelsm.output.latent_text import predictor_models
+from dyadmelsm.formula.parts import is_measurement, kind_of
+from dyadmelsm.output.latent_text import measurement_equations, predictor_models
 
 _LEFT_SIDES = {name: part.left_side for name, part in PARTS.items()} | {
     "tau_mu": "log(tau_mu)",
@@ -43,11 +43,19 @@ def equations(formula: Formula, design: Design) -> list[str]:
     distribution = design.family.wording(design.outcome.name).distribution
     partners = ", with correlation rho between partners' residuals" * with_rho
     right = {part: "1" if each.columns else "0" for part, each in design.predictors.items()}
-    for part, text in zip(formula.parts, formula.texts, strict=True):
+    # The items' text stands last, and is no part's.
+    for part, text in zip(formula.parts, formula.texts, strict=False):
         if part != "rho" or with_rho:
             right[part] = text.partition("~")[2].strip()
-    lines = [f"{_LEFT_SIDES.get(part, part)} ~ {text}" for part, text in right.items()]
-    return [f"{design.outcome.name} ~ {distribution}{partners}", *lines]
+    lines = [
+        f"{_LEFT_SIDES.get(x, x)} ~ {text}" for x, text in right.items() if not is_measurement(x)
+    ]
+    true = "true " if len(design.outcome.items) == 1 else ""
+    return [
+        f"{true}{design.outcome.name} ~ {distribution}{partners}",
+        *lines,
+        *measurement_equations(formula, design, right.get("error", "1")),
+    ]
 
 
 def prior_lines(design: Design, priors: Priors) -> list[str]:

@@ -12,6 +12,7 @@ from dyadmelsm.analysis.posterior_results import PosteriorResults
 from dyadmelsm.api.fit import Fit
 from dyadmelsm.api.load import load
 from dyadmelsm.api.model import Model
+from dyadmelsm.design.measurement import check_exact
 from dyadmelsm.design.priors.stated import PAPER
 from dyadmelsm.display.canvas import Target
 from dyadmelsm.display.sections import Displayed, Section
@@ -73,7 +74,9 @@ class MELSMSequence(Displayed):
     """
 
     def __init__(self, model: Model) -> None:
-        model._design.check_one_outcome("The sequence", "Fit your own steps, and use dm.compare")
+        remedy = "Fit your own steps, and use dm.compare"
+        model._design.check_one_outcome("The sequence", remedy)
+        check_exact(model._design, "The sequence", remedy)
         final = model._resolved
         final = final.for_sampling() if final.spec.family.for_likelihood else final
         spec = replace(final.spec, rows_of=final.spec.rows_of or model.formula)

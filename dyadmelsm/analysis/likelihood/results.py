@@ -33,6 +33,7 @@ from dyadmelsm.analysis.results import InverseLink, Quantities, Results
 from dyadmelsm.analysis.standardising import r2_at_estimates
 from dyadmelsm.analysis.summary import scale_notes, standing_notes
 from dyadmelsm.design.design import LABELS, Design
+from dyadmelsm.design.measurement import check_exact
 from dyadmelsm.design.true_means import true_means_of
 from dyadmelsm.engines.likelihood.estimate import Estimate, Reference
 from dyadmelsm.engines.likelihood.jackknife import Jackknife, jackknife
@@ -50,6 +51,10 @@ _COUNTED_TWICE = (
     "With the partner's outcome as a predictor the dependence between partners counts twice, so "
     "its tests can be too bold. The joint model with rho has no such fault."
 )
+
+
+def check_likelihood(design: Design) -> None:
+    check_exact(design, "A likelihood fit", "Use fit(), or model the answers or their score alone")
 
 
 class LikelihoodResults(Results):
@@ -90,6 +95,7 @@ class LikelihoodResults(Results):
     def optimise(
         cls, model: ResolvedModel, method: str, points: int | None = None, **of_gee: Any
     ) -> Self:
+        check_likelihood(model.design)
         model = model.for_likelihood()
         if model.separation:
             raise DataError(model.separation)

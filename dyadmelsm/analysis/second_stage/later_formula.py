@@ -7,6 +7,7 @@ from dyadmelsm.errors import FormulaError, suggestion
 from dyadmelsm.families.parts import PARTS
 from dyadmelsm.formula.algebra import INTERCEPT, Term
 from dyadmelsm.formula.formula import Formula
+from dyadmelsm.formula.parts import outcome_of
 from dyadmelsm.formula.syntax import Node
 
 type EffectKey = tuple[str, str]  # its part, and its column's label
@@ -72,7 +73,7 @@ def effect_called(word: Node, design: Design) -> EffectKey:
     offered: dict[str, EffectKey] = {}
     for effect in design.groupings[0].effects:
         kind = kind_of(effect.part)
-        outcome = design.outcomes[design.predictors[effect.part].outcome].name
+        outcome = outcome_of(effect.part) or design.outcome_of(effect.part)  # or an item
         slope = [] if effect.column.term == INTERCEPT else [effect.column.label]
         spellings = [slope, [outcome, *slope]] if effect.part == kind else [[outcome, *slope]]
         for args in spellings:

@@ -6,7 +6,7 @@ from typing import Any
 from dyadmelsm.design.design import Design
 from dyadmelsm.design.priors.resolve import RANGE_OF_LINK, Stated
 from dyadmelsm.errors import FormulaError, suggestion
-from dyadmelsm.formula.parts import kind_of
+from dyadmelsm.formula.parts import is_measurement, kind_of, outcome_of, own_part
 from dyadmelsm.probability.distributions import OF_MATRICES, Distribution
 from dyadmelsm.probability.parameters import Parameter, coefficient_name
 
@@ -44,6 +44,8 @@ def _papers(design: Design) -> dict[str, Distribution]:
     with_tau = {effect.sd for effect in design.groupings[0].effects if effect.spreads}
     found = {}
     for place, parameter in enumerate(design.parameters):
+        if is_measurement(parameter.part) and not _in_matrix(parameter):
+            continue  # the paper has no measurement model
         if parameter.part.startswith("tau_"):
             found[parameter.name] = Distribution.of("Normal", mu=-1.5, sigma=3)
         elif parameter.kind == "coef" and parameter.part != "rho":
@@ -67,6 +69,8 @@ def keys_of(parameter: Parameter) -> list[str]:
     """The keys that reach a parameter, the most particular first."""
     if parameter.group == "residual" and parameter.part2:
         return []
+    if (parameter.kind, parameter.term) == ("other", "loading"):
+        return [parameter.name, own_part("loading", outcome_of(parameter.part)), "loading"]
     own = _keys_in_part(parameter, parameter.part)
     # With several outcomes, a key that names none reaches them all.
     return list(dict.fromkeys([*own, *_keys_in_part(parameter, kind_of(parameter.part))]))

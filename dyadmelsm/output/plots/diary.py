@@ -69,7 +69,7 @@ def draw_diary(
             gid="answers",
             zorder=3,
         )
-        keys[entry_words(who, "answer")] = points[0]
+        keys[entry_words(who, "items' score" if design.outcome.items[1:] else "answer")] = points[0]
         label = entry_words(who, "fitted mean" + (" ± 1 SD" if "sd" in fitted else ""))
         keys[label] = _steps(ax, design, time[own], step, fitted[own], mark)
         name = f"{'Couple' if who else 'Person'} {index.dyads[couple]}"

@@ -25,6 +25,7 @@ _TITLES = PART_NAMES | {
     "tau_sigma": "Spread of scale effects",
 }
 _UNITS = {name: part.scale for name, part in PARTS.items()} | {
+    "item": "the item's units",
     "tau_mu": "log SD",
     "tau_sigma": "log SD",
 }
@@ -46,6 +47,11 @@ def draw_coefficients(
 ) -> Canvas:
     table = _coefficients_of(pd.DataFrame(summary[summary["kind"] == "coef"]), part, intercepts)
     design, table["words"] = words.design, _words(words.terms, table)
+    # The items share a panel, in which each has a row.
+    for name, item in table["part"].map(words.item_of).items():
+        if item:
+            table.loc[name, ["words", "term2"]] = [f"{item}: {table.loc[name, 'words']}", item]
+    table["part"] = table["part"].map(kind_of)
     table["title"] = table["part"].map(_TITLES)
     if design.has_several_outcomes:
         table = table.sort_values(
@@ -83,7 +89,7 @@ def _unit_of_mean(words: Words) -> str:
     family = words.design.family
     if not family.is_numeric:
         return f"{family.link} scale"
-    return f"units of {'latent ' if family.is_coarse else ''}{words.outcome}"
+    return f"units of {words.underlying}"
 
 
 def _height(labels: list[str]) -> float:
@@ -92,10 +98,11 @@ def _height(labels: list[str]) -> float:
 
 def _coefficients_of(table: pd.DataFrame, part: str | None, intercepts: bool) -> pd.DataFrame:
     """An intercept would dwarf the slopes, so by default it shows only where there are none."""
-    if part is not None and part not in set(table["part"]):
-        known = listing(f'"{name}"' for name in table["part"].unique())
+    kinds = table["part"].map(kind_of)
+    if part is not None and part not in {*table["part"], *kinds}:
+        known = listing(f'"{name}"' for name in kinds.unique())
         raise NotApplicable(f'"{part}" has no coefficients here. Those of {known} can be shown.')
-    table = table[table["part"] == part] if part else table
+    table = table[(table["part"] == part) | (kinds == part)] if part else table
     if table.empty:
         raise NotApplicable("The model has no coefficients. fit.summary() shows its parameters.")
     slopes = table[~table["term"].isin(["Intercept", str(RUN_START)])]

@@ -14,13 +14,14 @@ from dyadmelsm.families.base import Wording as FamilyWording
 from dyadmelsm.families.parts import PARTS
 from dyadmelsm.formula.coding import RUN_START, Column, Piece
 from dyadmelsm.formula.formula import MAX_OUTCOMES
-from dyadmelsm.formula.parts import kind_of, outcome_of
+from dyadmelsm.formula.parts import is_measurement, kind_of, outcome_of
 from dyadmelsm.formula.syntax import Node, parse
 from dyadmelsm.formula.transforms import arguments, is_by_day, lag_steps
 from dyadmelsm.probability.parameters import Parameter
 
 PART_NAMES = {name: part.title for name, part in PARTS.items()}
-_OWN_TERMS = {"ar(1)": "Lag-1 autocorrelation"}
+_OF_ITEM = {"item": "Own level", "error": "Error"}
+_OWN_TERMS = {"ar(1)": "Lag-1 autocorrelation", "loading": "Loading"}
 _QUALIFIERS = {
     "within": "within person",
     "between": "person mean",
@@ -101,11 +102,24 @@ class Words:
         return self.factor(self.spec.formula.each[self.outcome_names.index(outcome)].outcome)
 
     def part(self, part: str) -> str:
-        """Such as "Scale", or with several outcomes "Scale of na"."""
-        return PART_NAMES[kind_of(part)] + self._of(part)
+        """Such as "Scale", with several outcomes "Scale of na", or "Error of calm"."""
+        return self._kind(part) + self._of(part)
+
+    def item(self, name: str) -> str:
+        return self.factor(parse(name))
+
+    def item_of(self, part: str) -> str:
+        """The item that has this part, if any."""
+        name = outcome_of(part)
+        return self.item(name) if is_measurement(part) and name else ""
+
+    def _kind(self, part: str) -> str:
+        return (_OF_ITEM if self.item_of(part) else PART_NAMES)[kind_of(part)]
 
     def _of(self, part: str | None) -> str:
-        return f" of {self.named(name)}" if (name := outcome_of(part or "")) else ""
+        if not (part and (name := outcome_of(part))):
+            return ""
+        return f" of {self.item_of(part) or self.named(name)}"
 
     @property
     def unit(self) -> str:
@@ -140,12 +154,19 @@ class Words:
         """For each term of the summary."""
         return {"Intercept": "Intercept"} | {c.label: self.column(c) for c in self._columns}
 
+    @property
+    def underlying(self) -> str:
+        """The outcome, as what its coefficients and SDs are of."""
+        if self.design.outcome.items:
+            return f"true {self.outcome}"
+        return f"latent {self.outcome}" if self.design.family.is_coarse else self.outcome
+
     def answer(self, kind: str) -> str:
         """The label of an axis that shows fitted means or SDs."""
-        design, family = self.design, self.design.family
+        design = self.design
         if kind == "sd":
             within = "Within-person" if design.dyadic else "Residual"
-            return f"{within} SD of {'latent ' if family.is_coarse else ''}{self.outcome}"
+            return f"{within} SD of {self.underlying}"
         return self.family.mean or f"Mean of {self.outcome}"
 
     @cached_property
@@ -158,16 +179,16 @@ class Words:
 
     def of_part(self, part: str) -> "Words":
         """Those of the outcome that has this part."""
-        if not (name := outcome_of(part)):
+        if not self.design.has_several_outcomes:
             return self
-        k = self.outcome_names.index(name)
+        k = self.outcome_names.index(self.design.outcome_of(part))
         return Words(self.spec.each[k], self.design.equations[k], self.labels)
 
     def _whose(self, role: str | None) -> str:
         return f", {self.role(role)}" if role else ""
 
     def _effect(self, part: str | None, term: str | None, role: str | None) -> str:
-        kind = PART_NAMES[kind_of(str(part))].lower()
+        kind = self._kind(str(part)).lower()
         return f"{self.terms[str(term)]} ({kind}{self._of(part)}{self._whose(role)})"
 
     def parameter(self, p: Parameter) -> str:
@@ -175,6 +196,8 @@ class Words:
         if p.group == "residual" and p.part2:
             other = self.named(outcome_of(p.part2)) + self._whose(p.partner2)
             return f"Residual correlation{whose}, with {other}"
+        if p.group == "residual" and is_measurement(p.part):
+            return f"SD of error{whose}"
         if p.group == "residual":
             return f"Residual {'SD' if p.kind == 'sd' else 'correlation'}{whose}"
         if p.kind == "other":

@@ -6,6 +6,7 @@ from itertools import combinations
 import numpy as np
 
 from dyadmelsm.analysis.likelihood.results import LikelihoodResults
+from dyadmelsm.analysis.measurement import RELIABILITY
 from dyadmelsm.analysis.network import paths, residual_correlations
 from dyadmelsm.data.dyad_data import DyadData
 from dyadmelsm.design.design import Design, Grouping
@@ -15,6 +16,7 @@ from dyadmelsm.engines.nuts.diagnostics import Diagnostics
 from dyadmelsm.errors import counted, listing
 from dyadmelsm.families.parts import PARTS
 from dyadmelsm.formula.coding import RUN_START, Column
+from dyadmelsm.formula.parts import kind_of
 from dyadmelsm.formula.transforms import is_by_day
 from dyadmelsm.output.latent_text import has_true_means, latent_sentences
 from dyadmelsm.output.report.measures import score_sentences
@@ -81,7 +83,9 @@ def _priors(fitted: Reported) -> Iterator[str]:
     for prior in fitted.results.priors.each:
         p = parameters[prior.name]
         kind = _KINDS.get(p.kind, "thresholds" if p.link in ("gap", "negative") else p.term)
-        kind = f"residual {kind}" if p.group == "residual" else kind
+        kind = "loadings" if kind == "loading" else kind
+        if p.group == "residual":
+            kind = "SDs of error" if kind_of(p.part) == "error" else f"residual {kind}"
         by_source.setdefault(prior.source, {}).setdefault(kind, []).append(prior.distribution)
     for source, kinds in by_source.items():
         phrases = []
@@ -177,6 +181,7 @@ def model_sentences(wording: TableWords) -> Iterator[str]:
     yield f"We analysed {wording.outcome} with a {name}{source}."
     yield from _sample(fitted)
     yield from family.methods
+    yield from _measurement(wording)
     yield from _roles(wording)
     yield from _fixed(wording)
     yield from _terms(wording)
@@ -204,6 +209,7 @@ def _system(wording: TableWords) -> Iterator[str]:
     apart = fitted.is_fitted_apart
     yield from _for_each(wording, lambda own: _sample(own.fitted)) if apart else _sample(fitted)
     yield from _for_each(wording, lambda own: own.words.family.methods)
+    yield from _for_each(wording, _measurement)
     yield from _roles(wording)
     yield from _for_each(wording, _fixed)
     yield from _paths(wording)
@@ -293,6 +299,32 @@ def _sample(fitted: Reported) -> Iterator[str]:
         yield f"Before that we removed {counted(data.duplicates_dropped, 'duplicate row')}."
 
 
+def _measurement(wording: TableWords) -> Iterator[str]:
+    fitted, design = wording.fitted, wording.fitted.design
+    if (measurement := fitted.results.measurement) is None:
+        return
+    items, outcome = design.outcome.items, design.outcome
+    names = [wording.words.item(item.name) for item in items]
+    if outcome.item_values is not None and len(items) > 1:
+        yield (
+            f"The outcome was the latent state behind {every(names)}, with the loading of "
+            f"{names[0]} fixed at 1, an intercept for each other item, and independent normal errors."
+        )
+        if design.roles:
+            own = every(n for n, x in zip(names, items, strict=True) if len(set(x.loading)) > 1)
+            yield f"The roles shared their loadings{own and ', except for '}{own}."
+        if missed := int(np.isnan(outcome.item_values).sum()):
+            yield f"Rows that lacked some items stayed in ({counted(missed, 'missed answer')})."
+    else:
+        yield "Each answer was a true state plus normal error, which only carry-over told apart."
+    if slopes := _slopes(design.predictors[items[0].error].columns, wording):
+        yield f"The log SD of {"each item's " if items[1:] else ''}error was predicted by {slopes}."
+    where = " within persons" if measurement.is_within else ""
+    score = measurement.score if items[1:] else "an answer"
+    value = measurement.in_words(RELIABILITY, measurement.score, wording.role)
+    yield f"The model implied a reliability{where} of {value} for {score}."
+
+
 def _roles(wording: TableWords) -> Iterator[str]:
     design = wording.fitted.design
     if design.roles:
@@ -352,7 +384,7 @@ def _random(grouping: Grouping, wording: TableWords) -> Iterator[str]:
             name: every(
                 wording.term(e.column.label) if e.column.term.factors else "intercept"
                 for e in effects
-                if (e.group, e.part) == (group, part)
+                if (e.group, kind_of(e.part)) == (group, part)
             )
             for part, name in parts.items()
         }

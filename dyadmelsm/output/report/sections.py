@@ -71,8 +71,10 @@ def _variables(fitted: Reported) -> pd.DataFrame:
     """The columns that the outcome and the terms are made of, on the model's rows."""
     data, formula = fitted.results.spec.data, fitted.results.spec.formula
     frame = data.frame if isinstance(data, DyadData) else data
-    outcomes = [each.outcome for each in formula.each]
+    outcomes = [node for each in formula.each for node in each.items or [each.outcome]]
+    hidden = [each.outcome for each in formula.each if each.items]
     nodes = (piece for node in (*outcomes, *formula.factors) for piece in node.walk())
+    nodes = (node for node in nodes if node not in hidden)
     named = {node.value: node for node in nodes if node.is_name and node.value in frame.columns}
     used = frame[list(named)].iloc[fitted.design.rows]
     if isinstance(data, DyadData):

@@ -24,7 +24,8 @@ def kept_names(spec: Specification, keep: Keep) -> list[Hashable]:
     if absent:
         raise DataError(f'There is no column "{absent[0]}" to keep. {suggestion(absent[0], frame)}')
     for formula in filter(None, (spec.formula, spec.rows_of)):
-        used = used_columns(formula, data)
+        hidden = [each.outcome.value for each in formula.each if each.items]
+        used = [name for name in used_columns(formula, data) if name not in hidden]
         if isinstance(data, DyadData):
             # In (1 | person) the word is the key, even beside a column "person" of real names.
             scope, keys = Scope.of(data), data.keys.declared.values()

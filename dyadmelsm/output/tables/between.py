@@ -9,7 +9,7 @@ from itertools import groupby
 
 from dyadmelsm.analysis.network import residual_correlations
 from dyadmelsm.design.design import Effect, Grouping
-from dyadmelsm.formula.parts import kind_of, outcome_of
+from dyadmelsm.formula.parts import is_measurement, kind_of
 from dyadmelsm.output.plots.wording import PART_NAMES
 from dyadmelsm.output.tables.grids import FIXED_AT_ZERO, Entry, Grid, estimate_cell
 from dyadmelsm.output.tables.record import Cell, Row, decimals_for, interval_cell
@@ -122,7 +122,10 @@ def of_effects(grouping: Grouping, wording: TableWords) -> Between:
     design = wording.fitted.design
 
     def end(number: int, effect: Effect) -> _End:
-        outcome, part = outcome_of(effect.part), PART_NAMES[kind_of(effect.part)].lower()
+        outcome, part = design.outcome_of(effect.part), PART_NAMES[kind_of(effect.part)]
+        if len(design.outcomes[design.predictors[effect.part].outcome].items) > 1:
+            part = wording.words.part(effect.part) if is_measurement(effect.part) else part
+        part = part[0].lower() + part[1:]
         whose = [wording.whose(effect)] if design.has_partners else []
         heading = ", ".join([wording.named(outcome), part, *whose])
         return _End(number, outcome, heading, wording.term(effect.column.label))

@@ -11,7 +11,7 @@ import pandas as pd
 from dyadmelsm.analysis.likelihood.diagnostics import bic_count
 from dyadmelsm.errors import listing, suggestion
 from dyadmelsm.output.reported import Reported
-from dyadmelsm.output.tables import between, grids, notes
+from dyadmelsm.output.tables import between, grids, measurement, notes
 from dyadmelsm.output.tables.grids import (
     ColumnGroup,
     Entry,
@@ -39,6 +39,7 @@ KINDS = {
     "random": ("sds", "correlations"),
     "tau": ("tau",),
     "apim": ("apim",),
+    "measurement": ("measurement",),
 }
 _BETWEEN_OUTCOMES = {"coefficients": "residuals", "random": "effects"}
 _NAMES = {
@@ -48,6 +49,7 @@ _NAMES = {
     "correlations": ("Correlations", "Correlations of the random effects"),
     "tau": ("Spread of effects", "Predictors of the random effects' spread"),
     "apim": ("APIM", "Actor and partner effects"),
+    "measurement": ("Measurement", "Measurement of the true state"),
     "residuals": ("Residuals of outcomes", "Correlations between the outcomes' residuals"),
     "effects": ("Effects of outcomes", "Correlations between the outcomes' random effects"),
 }
@@ -56,6 +58,7 @@ _ABSENT = {
     "random": "no random effects were estimated",
     "tau": "the model has no tau_mu or tau_sigma formula",
     "apim": "no term of the mean stands beside its partner(...) version",
+    "measurement": "the model has no items and no error formula",
 }
 _MOST_LISTED = 2
 
@@ -128,7 +131,11 @@ class _Content:
             return self._apim[0]
         if table == "odds":
             return list(odds_entries(self.wording))
-        return [entry for entry in self.parameters.values() if entry.table == table]
+        own = [entry for entry in self.parameters.values() if entry.table == table]
+        if table == "measurement" and own:
+            first = measurement.first_loading(self.wording)
+            return [*first, *own, *measurement.implied_entries(self.wording)]
+        return own
 
     def notes(self, table: str) -> list[str]:
         return notes.notes_of(table, self.wording, self._apim[1] if table == "apim" else ())

@@ -11,6 +11,7 @@ import pandas as pd
 from dyadmelsm.analysis.binary import odds_ratios
 from dyadmelsm.design.design import Design, Effect, Grouping
 from dyadmelsm.errors import FormulaError
+from dyadmelsm.formula.parts import is_measurement, kind_of
 from dyadmelsm.output.plots.wording import PART_NAMES
 from dyadmelsm.output.reported import Reported
 from dyadmelsm.output.tables.record import (
@@ -35,6 +36,7 @@ _APIM_ROWS = {
 }
 
 FIXED_AT_ZERO, UNDEFINED, PRIOR_ONLY = "—", "n/a", "†"
+LAST_RANK = len(PART_NAMES)
 type Grid = tuple[list[Row], list[Row]]
 
 
@@ -107,7 +109,9 @@ def _in_order(table: pd.DataFrame, design: Design) -> pd.DataFrame:
 
 
 def _placed(parameter: Parameter, wording: TableWords) -> Entry:
-    p, rank = parameter, list(PART_NAMES).index(parameter.part.removeprefix("tau_"))
+    p, rank = parameter, list(PART_NAMES).index(kind_of(parameter.part).removeprefix("tau_"))
+    if is_measurement(p.part) and p.kind != "cor":
+        return _of_measurement(p, rank, wording)
     key, term, slope = (p.term, p.part2, p.term2), wording.term(p.term), p.term != "Intercept"
     if p.kind == "other":
         label = wording.words.own_term(p.term)
@@ -130,6 +134,26 @@ def _placed(parameter: Parameter, wording: TableWords) -> Entry:
         section = f"{wording.part(p.part, random=True)}, by {p.group}"
         return Entry("sds", rank, section, term, key, p.partner)
     return _correlation(p, wording)
+
+
+def loading_entry(item: str, role: str | None, text: str = "") -> Entry:
+    return Entry("measurement", 0, "Loadings", item, (item,), role, text=text)
+
+
+def _of_measurement(p: Parameter, rank: int, wording: TableWords) -> Entry:
+    """The items share a section, in which each has a row."""
+    item, kind, slope = wording.words.item_of(p.part), kind_of(p.part), p.term != "Intercept"
+    if p.kind == "other":
+        return loading_entry(item, p.partner)
+    key, is_constant = (p.part, p.term), p.kind == "sd" and p.group == "residual"
+    label = f"{item}: {wording.term(p.term)}" if item else wording.term(p.term)
+    if is_constant and wording.scale != LOG_VARIANCE:
+        label = item or wording.outcome
+        return Entry("measurement", rank, "SD of measurement error", label, key, p.partner)
+    if p.kind == "coef" or is_constant:
+        return Entry("measurement", rank, wording.part(kind), label, key, p.partner, slope)
+    section = f"{wording.part(kind, random=True)}, by {p.group}"
+    return Entry("sds", rank, section, label, key, p.partner)
 
 
 def _correlation(p: Parameter, wording: TableWords) -> Entry:

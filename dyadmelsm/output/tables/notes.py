@@ -8,6 +8,7 @@ from dyadmelsm.analysis.summary import sample_size
 from dyadmelsm.design.aliasing import notes_on_aliases
 from dyadmelsm.design.design import Design
 from dyadmelsm.formula.coding import RUN_START
+from dyadmelsm.formula.parts import kind_of
 from dyadmelsm.output.reported import Reported
 from dyadmelsm.output.tables.wording import LOG_SD, LOG_VARIANCE, SD_RATIO, TableWords
 
@@ -48,6 +49,7 @@ def notes_of(table: str, wording: TableWords, apim_notes: Iterable[str] = ()) ->
         "sds": lambda: _random(wording),
         "correlations": lambda: [*_random(wording), *_exchangeable(fitted.design)],
         "tau": lambda: [_TAU[wording.scale], *_scale_effects(wording), *_of_terms(fitted.design)],
+        "measurement": lambda: _measurement(wording),
         "apim": lambda: _apim((n for n in apim_notes if n not in fitted.results.notes), fitted),
     }
     return [_method(fitted, table), *own[table](), *_standing(fitted.results.notes)]
@@ -105,12 +107,30 @@ def _coefficients(wording: TableWords) -> Iterator[str]:
     yield from _of_terms(design)
 
 
+def _measurement(wording: TableWords) -> Iterator[str]:
+    design, measurement = wording.fitted.design, wording.fitted.results.measurement
+    assert measurement is not None
+    if len(items := design.outcome.items) > 1:
+        yield (
+            f"An item's own level is its mean where the state is {items[1].centre:.4g}, the first "
+            "item's mean. A standardised loading is the item's correlation with the state."
+        )
+    errors = (p for p in design.parameters if kind_of(p.part) == "error")
+    if wording.scale == LOG_VARIANCE or any(p.kind == "coef" for p in errors):
+        yield _SPREAD[wording.scale].format("the SD of error").replace("Scale", "Error")
+    score = "; the mean is of all items, with reversed ones turned" if len(items) > 1 else ""
+    yield f"Reliability is true variance over true plus error variance{score}."
+    if measurement.is_within:
+        yield "Values within persons are each person's own in the long run, averaged over persons."
+
+
 def sigma_in_words(design: Design) -> str:
     if own := design.family.wording(design.outcome.name).sigma:
         return f"the {own}"
     if not design.family.is_numeric:
         return "the latent value's residual scale"
-    return "the within-person SD" if design.dyadic and design.index.has_days else "the residual SD"
+    kind = "within-person" if design.dyadic and design.index.has_days else "residual"
+    return f"the true {kind} SD" if design.outcome.items else f"the {kind} SD"
 
 
 def reference_levels(design: Design) -> list[str]:
@@ -136,12 +156,13 @@ def _odds(fitted: Reported) -> list[str]:
 def _scale_effects(wording: TableWords) -> list[str]:
     design = wording.fitted.design
     squared = "the square of " if wording.scale == LOG_VARIANCE else ""
-    has_any = any(e.part == "sigma" for g in design.groupings for e in g.effects)
-    return (
-        ([f"Random effects of the scale add to the log of {squared}{sigma_in_words(design)}."])
-        if has_any
-        else []
-    )
+    kinds = {kind_of(e.part) for g in design.groupings for e in g.effects}
+    notes = {
+        "sigma": f"Random effects of the scale add to the log of {squared}{sigma_in_words(design)}.",
+        "error": f"Random effects of error add to the log of {squared}its SD.",
+        "item": "An item's own level is how persons differ in it beyond their level of the state.",
+    }
+    return [note for kind, note in notes.items() if kind in kinds]
 
 
 def _random(wording: TableWords) -> list[str]:

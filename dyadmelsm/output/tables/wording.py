@@ -14,7 +14,8 @@ from dyadmelsm.errors import listing, suggestion
 from dyadmelsm.families.parts import PARTS
 from dyadmelsm.formula.coding import RUN_START
 from dyadmelsm.formula.formula import MAX_OUTCOMES
-from dyadmelsm.output.plots.wording import PART_NAMES, Words
+from dyadmelsm.formula.parts import kind_of
+from dyadmelsm.output.plots.wording import Words
 from dyadmelsm.output.reported import Reported
 from dyadmelsm.probability.parameters import Parameter
 
@@ -45,7 +46,8 @@ def check_scale(scale: str) -> None:
 
 
 def _change(parameter: Parameter, scale: str) -> _Change | None:
-    of_spread = parameter.kind == "coef" and parameter.part in ("sigma", "tau_mu", "tau_sigma")
+    is_sd = kind_of(parameter.part) in ("sigma", "error")
+    of_spread = parameter.kind == "coef" and (is_sd or parameter.part.startswith("tau_"))
     if scale == SD_RATIO and of_spread:
         return _EXP
     if scale != LOG_VARIANCE:
@@ -53,7 +55,7 @@ def _change(parameter: Parameter, scale: str) -> _Change | None:
     if of_spread:
         level = parameter.part == "tau_sigma" and parameter.term == "Intercept"
         return _DOUBLE_OF_DOUBLED if level else _DOUBLE
-    if (parameter.kind, parameter.part) == ("sd", "sigma"):
+    if parameter.kind == "sd" and is_sd:
         return _LOG_OF_SQUARE if parameter.group == "residual" else _DOUBLE
     return None
 
@@ -127,8 +129,10 @@ class TableWords:
         """With its unit. Random effects add to the log SD, also where coefficients are ratios."""
         spread = _SPREAD_UNITS[LOG_SD if random and self.scale == SD_RATIO else self.scale]
         link = _LINK_UNITS.get(self.fitted.design.family.link)
-        unit = {"mu": link, "sigma": spread}.get(part, PARTS[part].scale)
-        return f"{PART_NAMES[part]} ({unit})" if unit else PART_NAMES[part]
+        unit = {"mu": link, "sigma": spread, "error": spread}.get(
+            kind := kind_of(part), PARTS[kind].scale
+        )
+        return f"{self.words.part(part)} ({unit})" if unit else self.words.part(part)
 
     def whose(self, effect: Effect) -> str:
         if effect.member is None or not self.fitted.design.dyadic:
@@ -136,7 +140,7 @@ class TableWords:
         return self.words.member(effect.member)
 
     def effect(self, part: str, term: str, whose: str = "") -> str:
-        return f"{PART_NAMES[part]}: {self.term(term)}" + (f" ({whose})" if whose else "")
+        return f"{self.words.part(part)}: {self.term(term)}" + (f" ({whose})" if whose else "")
 
 
 def check_labels(labels: Mapping[str, str], wordings: Sequence[TableWords]) -> None:
