@@ -15,6 +15,7 @@ import dyadmelsm as dm
 _MEAN = "y ~ (x + partner(x)) * log(years) + (1 + x | person)"
 _OBSERVED = {"predictors": "observed"}
 _MELSM = (_MEAN, "sigma ~ x + (1 | person)", "rho ~ (1 | dyad)", "tau_sigma ~ log(years)")
+_LAGS = "y ~ lag(y) + lag(partner(y)) + (1 | person)"
 _QUIET = {"random_seed": 1, "progressbar": False}
 
 
@@ -37,6 +38,7 @@ class Given:
     once = cached_property(lambda self: self.data.query("day == 1"))
     fit = cached_property(lambda self: dm.load(self.folder / "fit.nc"))
     fits = cached_property(lambda self: {"a": dm.load(self.folder / "simpler.nc"), "b": self.fit})
+    lagged = cached_property(lambda self: dm.load(self.folder / "lagged.nc"))
     reml = cached_property(lambda self: self.linear.fit_reml())
     ml = cached_property(lambda self: self.binary.fit_ml())
     size = cached_property(lambda self: self.data.frame[["couple", "day"]].nunique().tolist())
@@ -105,6 +107,7 @@ CALLS = {
     "`second_stage`": ("fit", lambda fit: fit.second_stage("later ~ mu + sigma", **_QUIET)),
     "`plot.lines`": ("fit", lambda fit: _drawn(fit.plot.lines("x"))),
     "`plot.diary`": ("fit", lambda fit: _drawn(fit.plot.diary())),
+    "`plot.network`": ("lagged", lambda fit: _drawn(fit.plot.network())),
     "`table`, Word": ("fit", lambda fit: fit.table("table.docx")),
     "`report`": ("fit", lambda fit: fit.report("report.html")),
     "`save`": ("fit", lambda fit: fit.save("saved.nc")),
@@ -141,6 +144,7 @@ def prepare(folder, size, seed):
     wide.set_axis(wide.columns.map("_".join), axis=1).to_csv(given.folder / "wide.csv")
     given.model.fit(**_QUIET).save(given.folder / "fit.nc")
     given.linear.fit(**_QUIET).save(given.folder / "simpler.nc")
+    dm.Model(_LAGS, given.data).fit(**_QUIET).save(given.folder / "lagged.nc")
     # These compile on a new machine.
     given.fit.loo("dyad"), given.reml.summary(), given.ml.summary()
 

@@ -8,7 +8,11 @@ from typing import Any
 import pandas as pd
 
 from dyadmelsm.analysis.likelihood.results import LikelihoodResults
-from dyadmelsm.analysis.loo.cross_validation import standard_error, unit_between_persons
+from dyadmelsm.analysis.loo.cross_validation import (
+    blind_spot_notes,
+    standard_error,
+    unit_between_persons,
+)
 from dyadmelsm.analysis.missing_brackets import missing_bracket_notes
 from dyadmelsm.analysis.posterior_results import PosteriorResults
 from dyadmelsm.analysis.resolved_model import ResolvedModel
@@ -68,8 +72,10 @@ def by_cross_validation(
 
     check_has_roles(full.model)
     unit = full.loo(unit_between_persons(full.design)).unit  # a refusal comes before any refit
+    designs = [full.design]
 
     def test(smaller: PosteriorResults, larger: PosteriorResults, df: int) -> dict[str, float]:
+        designs.append(smaller.design)
         own, other = smaller.loo(unit), larger.loo(unit)
         difference = own.elpd_i.to_numpy() - other.elpd_i.to_numpy()
         return {
@@ -83,7 +89,11 @@ def by_cross_validation(
         f"PSIS-LOO by {unit}. An elpd_diff more than about two dse below zero says that the roles "
         "differ. high_k counts units whose elpd is unreliable."
     )
-    return _table(full, fit, test, lambda _: [note, *missing_bracket_notes(full.design)])
+
+    def notes(_: pd.DataFrame) -> list[str]:
+        return [note, *blind_spot_notes(designs, unit), *missing_bracket_notes(full.design)]
+
+    return _table(full, fit, test, notes)
 
 
 def check_has_roles(model: ResolvedModel) -> None:

@@ -76,6 +76,9 @@ def _add_data(parser: ArgumentParser) -> None:
         help="for one row a couple, each member's columns, as in woman=W_{var}; give it for both",
     )
     add("--missing", action="extend", nargs="+", type=_code, metavar="CODE", help="such as -99")
+    add(
+        "--trust", action="extend", nargs="+", metavar="COLUMN", help="its values are all true ones"
+    )
     add("--duplicates", choices=["error", "first", "last"], help="which of two such rows to keep")
     add("--sheet", help="the sheet of a workbook, or the data frame of an R file")
     add("--decimal", choices=[".", ","], metavar="MARK", help="a text file's decimal mark")

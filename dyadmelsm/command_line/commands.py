@@ -6,9 +6,12 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+import pandas as pd
+
 import dyadmelsm as dm
 from dyadmelsm._util.sources import remember_source
 from dyadmelsm.command_line.arguments import BY_OUTCOME, OTHERS, SAMPLER
+from dyadmelsm.io.missing import codes_by_column, without_codes
 from dyadmelsm.output.files import checked_target
 from dyadmelsm.output.storage.kept_columns import kept_names
 
@@ -77,9 +80,11 @@ def _data(args: Namespace) -> Any:
     reading = _given(args, "sheet", "decimal")
     if not (args.dyad or args.person or args.wide):
         groups = dm.Formula(*args.formula).grouping_names
-        return dm.read_table(args.file, args.missing, ids=groups, **reading)
+        return _trusted(dm.read_table(args.file, args.missing, ids=groups, **reading), args)
     ids = list(_given(args, "dyad", "person").values())
-    source = dm.read_table(args.file, ids=ids, **reading) if reading else args.file
+    source = args.file
+    if reading or args.trust:
+        source = _trusted(dm.read_table(args.file, ids=ids, **reading), args)
     keys = _given(args, "dyad", "partner", "person", "day", "beep", "time", "missing", "duplicates")
     keys |= _given(args, "tz", "day_starts", "shared")
     read: Any = partial(dm.DyadData.from_wide, **_members(args.wide)) if args.wide else dm.DyadData
@@ -87,6 +92,11 @@ def _data(args: Namespace) -> Any:
     for other in args.join or ():
         data = data.join(other, missing=args.missing)
     return data.query(args.query) if args.query else data
+
+
+def _trusted(frame: pd.DataFrame, args: Namespace) -> pd.DataFrame:
+    """As after missing={column: []}."""
+    return without_codes(frame, codes_by_column(frame, dict.fromkeys(args.trust or (), ()), ()))[0]
 
 
 def _members(patterns: list[str]) -> dict[str, Any]:

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from dyadmelsm.command_line.arguments import parse
 
 DONE, FAILED, NOT_CONVERGED, INTERRUPTED = 0, 1, 3, 130
+_MISSING_OPTIONS = " Here, --missing CODE makes a value missing, and --trust COLUMN keeps them all."
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -22,7 +23,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
             warnings.showwarning = _show_warning
             sound = getattr(commands, args.command)(args)
     except (ValueError, OSError) as error:
-        print(f"dyadmelsm: error: {error}", file=sys.stderr)
+        options = _MISSING_OPTIONS if "missing={" in str(error) else ""
+        print(f"dyadmelsm: error: {error}{options}", file=sys.stderr)
         return FAILED
     except KeyboardInterrupt:
         print("dyadmelsm: interrupted.", file=sys.stderr)

@@ -12,7 +12,12 @@ import pandas as pd
 from dyadmelsm._util.replicates import check_count, run_replicates
 from dyadmelsm._util.seeds import Seed
 from dyadmelsm.analysis.likelihood.diagnostics import bic_count
-from dyadmelsm.analysis.loo.cross_validation import CrossValidation, comparison_unit, standard_error
+from dyadmelsm.analysis.loo.cross_validation import (
+    CrossValidation,
+    blind_spot_notes,
+    comparison_unit,
+    standard_error,
+)
 from dyadmelsm.analysis.missing_brackets import missing_bracket_notes
 from dyadmelsm.analysis.summary import standing_notes
 from dyadmelsm.api.base_fit import BaseFit
@@ -125,6 +130,7 @@ def presented(
     notes = [
         f"PSIS-LOO by {last.unit}: it predicts {last.predicts}. Higher elpd is better. {legend}"
     ]
+    notes += blind_spot_notes([fit._design for fit in fits.values()], last.unit)
     if table["high_k"].any():
         notes.append(
             "high_k counts units whose elpd is too high. fit.loo() names them, and refit=True mends them."

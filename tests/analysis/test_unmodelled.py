@@ -141,3 +141,16 @@ def test_a_model_that_lacks_nothing_is_seldom_warned_of(world):
     """More than 3 of 12 has a chance of 1 in 6,000."""
     simulate, formula, options = NULLS[world]
     assert sum(bool(said(simulate(seed), formula, **options)) for seed in range(12)) <= 3
+
+
+@pytest.mark.parametrize(("day_sd", "least", "most"), [(0, 0, 3), (1.0, 10, 20)])
+def test_measurement_error_does_not_pass_for_days_that_differ(day_sd, least, most):
+    found = 0
+    for seed in range(20):
+        data = prompts(seed, day_sd, n=100, inertia=0.6, beeps=8)
+        error = np.random.default_rng(100 + seed).standard_normal(len(data.frame))
+        with warnings.catch_warnings(record=True) as caught:
+            warnings.simplefilter("always")
+            model(data.assign(y=data.frame["y"] + error), "y ~ lag(y) + (1 | person)", "error ~ 1")
+        found += any("Days differ" in str(warning.message) for warning in caught)
+    assert least <= found <= most

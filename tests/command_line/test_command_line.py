@@ -247,3 +247,16 @@ def test_options_by_outcome_are_checked(capsys):
     with pytest.raises(SystemExit):
         main([*FIT, "--step", "pa=1", "--step", "pa=2"])
     assert 'another --step for "pa"' in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("keys", [KEYS, []])
+def test_a_true_value_that_looks_like_a_code_can_be_kept(keys, capsys):
+    drinks = pd.Series(range(len(DIARY)), DIARY.index) % 15
+    DIARY.assign(drinks=drinks.mask(drinks.index == drinks.index[5], 66)).to_csv("diary.csv")
+    words = ["fit", "diary.csv", *keys, "--formula", "pa ~ drinks + (1 | couple)"]
+    words += ["--method", "reml", "--missing", "-99", "--save", "fit.nc"]
+    assert main(words) == 1
+    assert "--trust COLUMN" in capsys.readouterr().err
+    assert main([*words, "--trust", "drinks"]) == 0
+    saved = dm.load("fit.nc").model.data
+    assert (saved.frame if keys else saved)["drinks"].max() == 66

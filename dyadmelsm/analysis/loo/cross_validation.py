@@ -160,6 +160,17 @@ def comparison_unit(designs: Sequence[Design]) -> str:
     return next(choice for choice in ("dyad", "occasion", "observation") if choice in units)
 
 
+def blind_spot_notes(designs: Sequence[Design], unit: str) -> list[str]:
+    """If the models differ in what only leaving out whole couples would show."""
+    if unit == "dyad" or not designs[0].dyadic or len(set(map(_between_persons, designs))) < 2:
+        return []
+    return [
+        f"By {unit}, a known {designs[0].unit_noun}'s random effects stand in for what sets persons "
+        "apart, so elpd hardly sees how the models differ between persons. Judge those terms by "
+        "their intervals."
+    ]
+
+
 def _between_persons(design: Design) -> frozenset[str]:
     """The parameters for which a known couple's random effects could stand in."""
     names, effects = set(), design.groupings[0].effects

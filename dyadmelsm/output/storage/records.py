@@ -131,7 +131,7 @@ def fields_of(name: str, record: object) -> dict[str, Any]:
         held = {
             key for key in vars(record) if not isinstance(getattr(kind, key, 0), cached_property)
         }
-        if held | set(defaults(name)) != set(field_names(name)):
+        if held != set(field_names(name)):
             raise TypeError(f"{name} has the attributes {sorted(held)}. List them in records.py.")
     return {key: getattr(record, key) for key in field_names(name)}
 
