@@ -38,7 +38,7 @@ _THINNINGS = (1, 2, 4, 8)  # of each round, until the chains have mixed
 _MEANINGS = {
     "mu": "the person's level",
     "sigma": "the log of the person's SD",
-    "item": "the person's own level in that item, beyond their level of the state",
+    "item": "the person's own level",
     "error": "the log of the person's SD of measurement error",
     "zero": "the person's log odds of a zero",
     "rho": "the Fisher z of the couple's residual correlation",
