@@ -154,3 +154,16 @@ def test_measurement_error_does_not_pass_for_days_that_differ(day_sd, least, mos
             model(data.assign(y=data.frame["y"] + error), "y ~ lag(y) + (1 | person)", "error ~ 1")
         found += any("Days differ" in str(warning.message) for warning in caught)
     assert least <= found <= most
+
+
+def test_with_days_a_comparison_says_what_its_unit_cannot_see():
+    data = prompts(0, 0.7, n=10, beeps=3)
+    data = data.assign(z=data.frame["dyad"] % 3)
+    fits = {
+        x: short_fit(model(data, f"y ~ {x} + (1 | person) + (1 | person:day)"))
+        for x in ("1", "z", "beep")
+    }
+    for other, is_blind in (("z", True), ("beep", False)):
+        notes = " ".join(dm.compare({x: fits[x] for x in ("1", other)}).attrs["notes"])
+        assert "PSIS-LOO by occasion" in notes
+        assert ("hardly sees how the models differ between persons" in notes) == is_blind
