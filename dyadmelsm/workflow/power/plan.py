@@ -30,7 +30,9 @@ from dyadmelsm.families.continuous import all_different, scale_middle
 from dyadmelsm.families.cumulative import MAX_CATEGORIES
 from dyadmelsm.formula.formula import Formula, as_formula
 from dyadmelsm.formula.outcome import latent_use, outcome_column, uses
+from dyadmelsm.formula.parts import kind_of
 from dyadmelsm.probability.parameters import Parameter
+from dyadmelsm.workflow.power.reliability import Items, errors_for, with_items
 from dyadmelsm.workflow.power.result import Power, measures
 from dyadmelsm.workflow.power.samples import Sampling
 from dyadmelsm.workflow.power.study import METHODS, MONTE_CARLO_DRAWS, Plan, Study, chosen_method
@@ -40,9 +42,9 @@ type Size = tuple[int, int]
 
 _HIDDEN = [f"{m}_{end}" for m in ("bias", "coverage", "width") for end in ("lower", "upper")]
 
-GIVEN, DEFAULT, PILOT = "given", "default", "pilot"
-_ICC, _RHO, _PARTNERS = 0.4, 0.3, 0.3
-_INTERCEPT_SDS = {"mu": 0.5, "sigma": 0.3, "zero": 0.5, "rho": 0.2}
+GIVEN, DEFAULT, PILOT, RELIABILITY = "given", "default", "pilot", "reliability"
+_ICC, _RHO, _PARTNERS, _RELIABILITY = 0.4, 0.3, 0.3, 0.7
+_INTERCEPT_SDS = {"mu": 0.5, "sigma": 0.3, "zero": 0.5, "rho": 0.2, "item": 0.3, "error": 0.3}
 _SLOPE_SD = 0.1
 _LARGE_SAMPLE = 20_000  # couples' occasions
 
@@ -53,6 +55,9 @@ def power(
     days: int | Sequence[int] | None = 1,
     effects: Mapping[str, float] | None = None,
     *,
+    beeps: int = 1,
+    items: Items = None,
+    reliability: float | None = None,
     icc: float | None = None,
     rho: float | None = None,
     predictors: Mapping[str, Mapping[str, Any]] | None = None,
@@ -80,14 +85,22 @@ def power(
     formula
         A formula; or the fit to a pilot, whose model, estimates and predictors are then used.
     dyads, days
-        The numbers of couples and of days. Every combination is tried.
+        The numbers of couples and of days. Every combination is tried. With a pilot of
+        individuals, `dyads` counts persons.
     effects
         True values, by the names of ``summary()`` or the keys of ``priors``. Without a pilot,
         predictors have SD 1, and so has the part of the outcome that they do not explain.
+    beeps
+        Prompts a day.
+    items
+        How many items measure each outcome, or a dict by outcome; or list them in the formula.
+        With 1, the outcome is one item with error.
+    reliability
+        Of the items' mean within persons (0.7). It sets their errors.
     icc, rho
         The random intercepts' share of that variance (0.4), and the residual correlation (0.3).
     predictors
-        For each predictor a dict with any of ``level`` (``"occasion"``, ``"person"`` or
+        For each predictor a dict with any of ``level`` (``"occasion"``, ``"day"``, ``"person"`` or
         ``"dyad"``), ``icc``, ``partner_cor``, ``mean``, ``sd`` and, for a binary one, ``share``.
     compliance, dropout, absent
         As in :meth:`Model.simulate`.
@@ -119,19 +132,26 @@ def power(
     attendance, effects = Attendance(compliance, dropout, absent), dict(effects or {})
     fit = formula._results if isinstance(formula, BaseFit) else None
     pilot = fit.values_to_simulate() if fit else None
+    check_count("beeps", beeps)
     if fit:
+        model |= ({} if items is None else {"items": items}) | (
+            {"beeps": beeps} if beeps > 1 else {}
+        )
         plan = _from_pilot(fit, predictors or {}, model)
     else:
-        plan = _planned(as_formula(formula), predictors or {}, **model)
+        plan = _planned(with_items(as_formula(formula), items), predictors or {}, beeps, **model)
     source = _checked_source(plan, sizes, attendance)
     design = source.design
-    assumed = assumed_values(design, effects, icc, rho, pilot)
+    assumed = assumed_values(design, effects, icc, rho, pilot, reliability)
 
     stated = fit.spec.stated if fit and priors is None else stated_priors(design, priors)
     method = chosen_method(ResolvedModel.of(source.spec), method or ("nuts" if priors else None))
     targets = Targets.of(design, source.spec.data, effects, test, mediation)
     study = Study(plan, assumed["value"].to_dict(), attendance, stated, method, targets, 1 - alpha)
     lines = _assumptions(study, design, sizes)
+    if (assumed["source"] == RELIABILITY).any():
+        stated_share = _RELIABILITY if reliability is None else reliability
+        lines.append(f"The items' mean has a reliability of {stated_share:g} within persons.")
 
     kept = Folder(Path(folder), _about(study, lines, sizes)) if folder else None
     seed = kept.seed(random_seed) if kept else whole_seed(random_seed)
@@ -154,6 +174,7 @@ def _counts(name: str, given: Any) -> list[int]:
 def _planned(
     formula: Formula,
     predictors: Mapping[str, Any],
+    beeps: int,
     family: Any = "gaussian",
     link: Any = None,
     bounds: Any = None,
@@ -175,9 +196,8 @@ def _planned(
             raise ValueError(f'categories is from 2 to {MAX_CATEGORIES}, with family="cumulative".')
         ranks = pd.Series(range(1, categories + 1))
         answers = [ranks if ordered else own for own, ordered in zip(answers, ordinal, strict=True)]
-    return Plan(
-        formula, options, distinguishable, Sampling.planned(formula, roles, predictors), answers
-    )
+    sampling = replace(Sampling.planned(formula, roles, predictors), beeps=beeps)
+    return Plan(formula, options, distinguishable, sampling, answers)
 
 
 def _from_pilot(fit: Results, predictors: Mapping[str, Any], model: Mapping[str, Any]) -> Plan:
@@ -241,8 +261,13 @@ def _assumptions(study: Study, design: Design, sizes: list[Size]) -> list[str]:
     families = under_outcomes({own.name: [_family_words(own.family)] for own in design.outcomes})
     lines = [
         *plan.formula.texts,
-        " ".join([*families, f"Members are {members}."]),
-        *plan.sampling.describe(diary=sizes[-1][1] > 1),
+        " ".join(
+            [
+                *families,
+                f"Members are {members}." if design.has_partners else "dyads counts individuals.",
+            ]
+        ),
+        *plan.sampling.describe(diary=sizes[-1][1] * plan.sampling.beeps > 1),
         f"Compliance {attendance.compliance:g}, dropout {attendance.dropout:g}, absent partners "
         f"{attendance.absent:g}; all completely at random.",
     ]
@@ -275,7 +300,8 @@ def _truth(study: Study, days: int) -> list[float]:
     targets = study.targets
     truth = [study.values[name] for name in targets.parameters]
     if len(truth) < len(targets.names):
-        source = study.plan.source(max(_LARGE_SAMPLE // days, 1000), days, np.random.default_rng(0))
+        dyads = max(_LARGE_SAMPLE // (days * study.plan.sampling.beeps), 1000)
+        source = study.plan.source(dyads, days, np.random.default_rng(0))
         values = whole_values(source.design, study.values)[None]
         truth += [c.function(values)[0] for c in targets.derived(source.design, source.spec.data)]
     return truth
@@ -326,6 +352,7 @@ def assumed_values(
     icc: float | None,
     rho: float | None,
     pilot: Mapping[str, float] | None,
+    reliability: float | None = None,
 ) -> pd.DataFrame:
     """The `value` of each free parameter, and its `source`."""
     free = design.parameters[: design.n_free]
@@ -365,7 +392,16 @@ def assumed_values(
     if wrong := sorted(set(layers[-1][1]) - {p.name for p in free}):
         raise FormulaError(f'"{wrong[0]}" follows from an SD and its slopes. Give that SD instead.')
     rows = {name: (value, source) for source, layer in layers for name, value in layer.items()}
-    whole_values(design, {name: value for name, (value, _) in rows.items()})
+    values = whole_values(design, {name: value for name, (value, _) in rows.items()})
+    if reliability is not None or pilot is None:
+        errors = errors_for(design, values, _RELIABILITY if reliability is None else reliability)
+        errors = {name: x for name, x in errors.items() if name not in layers[-1][1]}
+        if reliability is not None and not errors:
+            raise FormulaError(
+                "reliability= would change nothing: the model has no error that it could set. Pass "
+                "items= too, and leave the errors out of effects=."
+            )
+        rows |= {name: (value, RELIABILITY) for name, value in errors.items()}
     if wrong := [p.name for p in free if p.name not in rows]:
         raise FormulaError(f'The pilot has no "{wrong[0]}". Give it in effects=.')
     index = pd.Index([p.name for p in free], name="name")
@@ -407,10 +443,10 @@ def _defaults(design: Design) -> dict[str, float]:
 
 def _usual(design: Design, parameter: Parameter) -> float:
     intercept = parameter.term == "Intercept"
-    if parameter.kind == "sd" and parameter.group == "residual":
+    if (parameter.kind == "sd" and parameter.group == "residual") or parameter.term == "loading":
         return 1.0
     if parameter.kind == "sd":
-        return _INTERCEPT_SDS[parameter.part] if intercept else _SLOPE_SD
+        return _INTERCEPT_SDS[kind_of(parameter.part)] if intercept else _SLOPE_SD
     if parameter.kind == "cor":
         same = (parameter.part, parameter.term) == (parameter.part2, parameter.term2)
         return _PARTNERS * (same and intercept)

@@ -16,8 +16,8 @@ from dyadmelsm.formula.formula import Formula
 from dyadmelsm.formula.outcome import outcome_column
 from dyadmelsm.formula.parts import kind_of
 
-_LEVELS = ("occasion", "person", "dyad")
-_NO_COLUMNS = ("dyad", "partner", "person", "day", "composition", "Sum", "Treatment")
+_LEVELS = ("occasion", "day", "person", "dyad")
+_NO_COLUMNS = ("dyad", "partner", "person", "day", "beep", "composition", "Sum", "Treatment")
 
 
 @dataclass(frozen=True)
@@ -47,7 +47,7 @@ class PlannedPredictor:
             "sd is positive": variable.sd > 0,
             "share lies between 0 and 1": variable.share is None or 0 < variable.share < 1,
             "share takes no mean or sd": variable.share is None or not {"mean", "sd"} & set(given),
-            'icc goes with level "occasion"': variable.level == "occasion" or "icc" not in given,
+            'icc goes with level "occasion" or "day"': variable.varies or "icc" not in given,
             'level "dyad" takes no partner_cor': variable.level != "dyad"
             or "partner_cor" not in given,
         }
@@ -55,23 +55,30 @@ class PlannedPredictor:
             raise ValueError(f'Correct the predictor "{name}", {dict(given)}: {broken[0]}.')
         return variable
 
-    def draw(self, dyads: int, days: int, rng: np.random.Generator) -> Floats:
+    @property
+    def varies(self) -> bool:
+        return self.level in ("occasion", "day")
+
+    def draw(self, dyads: int, days: int, beeps: int, rng: np.random.Generator) -> Floats:
+        """(dyads, occasions, members)."""
+        repeats = beeps if self.level == "day" else 1
         cor = 1.0 if self.level == "dyad" else self.partner_cor
-        stable_share = self.icc if self.level == "occasion" else 1.0
+        stable_share = self.icc if self.varies else 1.0
         z = np.sqrt(stable_share) * rng.standard_normal((dyads, 1, 2))
-        z = z + np.sqrt(1 - stable_share) * rng.standard_normal((dyads, days, 2))
+        z = z + np.sqrt(1 - stable_share) * rng.standard_normal((dyads, days * beeps // repeats, 2))
         z[..., 1] = cor * z[..., 0] + np.sqrt(1 - cor**2) * z[..., 1]
         values = self.mean + self.sd * z if self.share is None else 1.0 * (z > -ndtri(self.share))
-        return values.ravel()
+        return np.repeat(values, repeats, axis=1)
 
-    def describe(self, diary: bool) -> str:
+    def describe(self, diary: bool, has_beeps: bool) -> str:
         shape = f"normal with mean {self.mean:g} and SD {self.sd:g}"
         if self.share is not None:
             shape = f"1 for the top {100 * self.share:g}% of a normal variable, else 0"
         if self.level == "dyad":
             return f"{shape}; one value for each couple"
-        varies = f"varies by day, with ICC {self.icc:g}"
-        level = varies if diary and self.level == "occasion" else "one value for each person"
+        unit = "prompt" if has_beeps and self.level == "occasion" else "day"
+        varies = f"varies by {unit}, with ICC {self.icc:g}"
+        level = varies if diary and self.varies else "one value for each person"
         return f"{shape}; {level}; partners correlate {self.partner_cor:g}"
 
 
@@ -80,7 +87,7 @@ class Pilot:
     """The occasions on which both members have every predictor, couple by couple."""
 
     frame: pd.DataFrame
-    pairs: Integers  # (occasions, 2) rows of the frame
+    pairs: Integers  # (occasions, members) rows of the frame
     counts: Integers  # of each couple's occasions
 
     @classmethod
@@ -88,14 +95,17 @@ class Pilot:
         frame, index = data.frame[columns].reset_index(drop=True), data.index
         whole = frame.notna().all(axis=1).to_numpy()
         other = index.partner_row
-        first = np.flatnonzero(whole & (index.member == 0) & (other >= 0) & whole[other])
+        paired = (index.member == 0) & (other >= 0) & whole[other]
+        first = np.flatnonzero(whole & (paired | index.individuals))
         if not len(first):
+            whose = "" if index.individuals else " of both partners"
             raise DataError(
-                "The pilot has no occasion with all predictors of both partners. Pass its formula "
-                "and effects= in place of the fit."
+                f"The pilot has no occasion with all predictors{whose}. Pass its formula and "
+                "effects= in place of the fit."
             )
+        rows = [first] if index.individuals else [first, other[first]]
         counts = np.unique(index.dyad[first], return_counts=True)[1]
-        return cls(frame, np.column_stack([first, other[first]]), counts)
+        return cls(frame, np.column_stack(rows), counts)
 
     def draw(self, dyads: int, days: int, rng: np.random.Generator) -> pd.DataFrame:
         chosen = rng.integers(len(self.counts), size=(dyads, 1))
@@ -113,6 +123,7 @@ class Sampling:
     variables: Mapping[str, PlannedPredictor]
     pilot: Pilot | None = None
     first_day: int = 0
+    beeps: int = 1
 
     @classmethod
     def planned(
@@ -142,31 +153,54 @@ class Sampling:
         return cls(keys, (), variables, Pilot.of(data, taken), first_day)
 
     def draw(self, dyads: int, days: int, rng: np.random.Generator) -> pd.DataFrame:
-        dyad, day, member = np.indices((dyads, days, 2)).reshape(3, -1)
+        members = self.pilot.pairs.shape[1] if self.pilot else 2
+        dyad, day, beep, member = np.indices((dyads, days, self.beeps, members)).reshape(4, -1)
         frame = self.pilot.draw(dyads, days, rng) if self.pilot else pd.DataFrame()
-        numbered = {"dyad": dyad + 1, "day": day + self.first_day, "person": member + 1}
-        columns = {self.keys[word]: x for word, x in numbered.items() if word in self.keys}
+        keys, person = self.keys_for(2), member if members == 2 else dyad
+        numbered = {
+            "dyad": dyad + 1,
+            "day": day + self.first_day,
+            "person": person + 1,
+            "beep": beep + 1,
+        }
+        columns = {keys[word]: x for word, x in numbered.items() if word in keys}
         if self.roles:
             columns["partner"] = pd.Categorical.from_codes(member, list(self.roles))
-        drawn = {name: each.draw(dyads, days, rng) for name, each in self.variables.items()}
+        drawn = {
+            name: each.draw(dyads, days, self.beeps, rng)[..., :members].ravel()
+            for name, each in self.variables.items()
+        }
         return frame.assign(**columns, **drawn)
 
+    def keys_for(self, days: int) -> dict[str, str]:
+        if self.beeps > 1:
+            return {**self.keys, "beep": "beep"}
+        return {word: name for word, name in self.keys.items() if word != "day" or days > 1}
+
     def describe(self, diary: bool) -> list[str]:
-        lines = [f"{name}: {each.describe(diary)}." for name, each in self.variables.items()]
+        lines = [
+            f"{name}: {each.describe(diary, self.beeps > 1)}."
+            for name, each in self.variables.items()
+        ]
         if len(self.variables) > 1:
             lines.append("These predictors are independent of each other.")
+        if self.beeps > 1:
+            lines.append(f"There are {self.beeps} prompts a day, at equal intervals.")
         if self.pilot:
+            unit = "couple" if self.pilot.pairs.shape[1] == 2 else "person"
             lines.append(
-                f"Other predictors: those of the pilot's {counted(len(self.pilot.counts), 'couple')} "
+                f"Other predictors: those of the pilot's {counted(len(self.pilot.counts), unit)} "
                 "with complete occasions, drawn with replacement; their days repeat as needed."
             )
         return lines + ([f"Days count from {self.first_day}."] if diary else [])
 
 
 def _outcomes(formula: Formula) -> list[str]:
-    for outcome in (each.outcome for each in formula.each if outcome_column(each.outcome) is None):
+    """With their items."""
+    nodes = [node for each in formula.each for node in (each.outcome, *each.items)]
+    for outcome in (node for node in nodes if outcome_column(node) is None):
         raise FormulaError(f'The outcome "{outcome}" is computed. Give it a plain name.')
-    return [str(outcome_column(each.outcome)) for each in formula.each]
+    return [str(outcome_column(node)) for node in nodes]
 
 
 def _names(factors: Sequence[Any]) -> list[str]:
@@ -184,7 +218,7 @@ def _variables(
             factor
             for part, side in formula.parts.items()
             for factor in side.factors
-            if kind_of(part) not in ("mu", "sigma", "zero")
+            if kind_of(part) not in ("mu", "sigma", "zero", "error")
             and not any(p.is_call("dyad_mean") for p in factor.walk())
         ]
     )

@@ -53,17 +53,19 @@ class Plan:
         for own, family, answers in zip(
             self.formula.each, self.family.each, self.answers, strict=True
         ):
-            order = rng.permutation(len(frame))
-            stand_ins = answers.array.take(order % len(answers))
-            if FAMILIES[family.name].is_numeric:
-                # Answers that repeat could be read as a rating scale.
-                stand_ins = stand_ins + (answers.mean() - stand_ins) * order / (100 * len(frame))
-            frame[str(outcome_column(own.outcome))] = stand_ins
-        keys = {w: name for w, name in self.sampling.keys.items() if w != "day" or days > 1}
-        data = DyadData(frame, **keys)
+            for column in own.items or [own.outcome]:
+                order = rng.permutation(len(frame))
+                stand_ins = answers.array.take(order % len(answers))
+                if FAMILIES[family.name].is_numeric:
+                    # Answers that repeat could be read as a rating scale.
+                    stand_ins = stand_ins + (answers.mean() - stand_ins) * order / (
+                        100 * len(frame)
+                    )
+                frame[str(outcome_column(column))] = stand_ins
+        data = DyadData(frame, **self.sampling.keys_for(days))
         spec = Specification(self.formula, data, self.family, self.distinguishable, {})
         model = ResolvedModel.of(spec)
-        if model.design.has_several_outcomes:
+        if model.design.has_several_outcomes or model.design.outcome.items:
             return DataSimulator.of(spec, model.design)
         # The true levels are those that the whole diary predicts, before any answer is lost.
         predicted = model.for_likelihood().design if has_between(self.formula) else model.design
