@@ -26,7 +26,7 @@ from dyadmelsm.engines.likelihood.robust import RobustTest
 from dyadmelsm.errors import FormulaError, listing
 from dyadmelsm.formula.algebra import INTERCEPT, Term, written
 from dyadmelsm.formula.formula import Formula
-from dyadmelsm.formula.items import with_shared_loadings
+from dyadmelsm.formula.items import is_scale, with_shared_loadings
 from dyadmelsm.formula.parts import kind_of
 from dyadmelsm.formula.syntax import parse
 
@@ -128,16 +128,25 @@ def _table[F: Results](
     )
     order = [name for name in ("overall", "means", "slopes", "variances") if name in rows]
     table = pd.DataFrame([rows[name] for name in order], pd.Index(order, name="block"))
-    return ResultTable.of(
-        table, warning, [" ".join([*notes(table), _BLOCKS]), *standing_notes(full.design)]
-    )
+    legend = [*notes(table), _BLOCKS]
+    if any(len(outcome.items) > 1 for outcome in full.design.outcomes):
+        legend.append("The items' levels, loadings and errors count among the variances.")
+    return ResultTable.of(table, warning, [" ".join(legend), *standing_notes(full.design)])
+
+
+def _with_shared_loadings(formula: Formula) -> Formula:
+    scales = [f"{x.outcome} =~ {' + '.join(map(str, x.items))}" for x in formula.each if x.items]
+    return Formula(*(text for text in formula.texts if not is_scale(text)), *scales)
 
 
 def _restricted(model: ResolvedModel) -> Iterator[tuple[str, ResolvedModel, str]]:
     """Each block's name, the model with that block equal, and what it is compared with."""
 
     def changed(**options: Any) -> ResolvedModel:
-        return ResolvedModel.of(replace(model.spec, **options))
+        spec = replace(model.spec, **options)
+        if spec.distinguishable is False and any(own.by_role for own in spec.formula.each):
+            spec = replace(spec, formula=_with_shared_loadings(spec.formula))
+        return ResolvedModel.of(spec)
 
     def with_means(
         rewrite: Callable[[Sequence[Term]], list[Term]], **options: Any

@@ -51,6 +51,15 @@ def _same_outcomes(model: ResolvedModel, earlier: Results) -> list[tuple[Resolve
 
 def _check_same_meaning(design: Design, earlier: Design) -> None:
     """Coefficients of heaped answers are not those of the latent value behind them."""
+    ours, theirs = (
+        f"the true state behind {x.items[0].name}" if x.items else "the answers, with their error"
+        for x in (design.outcome, earlier.outcome)
+    )
+    if ours != theirs:
+        raise FormulaError(
+            f"The earlier fit is of {theirs}, and the new model of {ours}, so their coefficients "
+            "mean different things. Give both the same first item, or both an error formula."
+        )
     for exact, other in ((earlier, design), (design, earlier)):
         heaps = exact_heaps(exact)
         is_heaped = heaps.at_end(exact.outcome.values).mean() >= HEAP_THAT_MOVES_MEANS
@@ -107,7 +116,8 @@ def shares_answers(one: Design, other: Design) -> bool:
             return True
     # Ids may have been changed, so the values alone count too.
     counts = pd.concat(
-        [pd.Series(design.outcome.values).value_counts() for design in (one, other)], axis=1
+        [pd.Series(design.outcome.as_answered[0][1]).value_counts() for design in (one, other)],
+        axis=1,
     ).fillna(0)
     common = counts.min(axis=1).sum() / counts.sum().min()
     continuous = len(counts) > 0.9 * counts.max(axis=1).sum()
@@ -117,6 +127,7 @@ def shares_answers(one: Design, other: Design) -> bool:
 def _answers(design: Design) -> pd.DataFrame:
     index = design.index
     dyad = index.dyads.map(str)[index.dyad]
+    y = design.outcome.as_answered[0][1]  # a score of items would change with the sample
     return pd.DataFrame(
-        {"dyad": dyad, "clock": index.clock, "member": index.member, "y": design.outcome.values}
-    )
+        {"dyad": dyad, "clock": index.clock, "member": index.member, "y": y}
+    ).dropna()

@@ -11,7 +11,7 @@ from dyadmelsm._util.draws import pooled, thinned
 from dyadmelsm.density.carried_over import CarriedOver
 from dyadmelsm.density.filters import has_memory, is_filtered
 from dyadmelsm.density.kalman import Kalman
-from dyadmelsm.density.predictors import log_density, predicted
+from dyadmelsm.density.predictors import observed, predicted
 from dyadmelsm.density.process import Process
 from dyadmelsm.density.process_simulation import (
     effects_given_predictors,
@@ -25,7 +25,7 @@ from dyadmelsm.design.feedback import Feed
 from dyadmelsm.design.other_rows import Part, subset, with_latent_values
 from dyadmelsm.design.predictor_estimates import with_predictor_models
 from dyadmelsm.engines.nuts.draws import Draws, JointDraws
-from dyadmelsm.families.base import Predicted
+from dyadmelsm.families.base import Observed, Predicted
 
 type Rng = np.random.Generator
 
@@ -107,7 +107,7 @@ class PooledDraws:
         return PooledDraws(self.values, effects, joint)
 
     def predicted(self, design: Design) -> Predicted:
-        """One outcome's fitted rows, given the real answers before each."""
+        """One outcome's fitted rows, given the real answers before each. With items, the true states."""
         if (joint := design.joint) is None:
             return predicted(design, self.values, self.effects)
         k = joint.outcomes.index(joint.outcome)
@@ -119,12 +119,37 @@ class PooledDraws:
             rows = self._completed(joint).answers()
         return replace(rows, values=self.values)
 
+    def beside_answers(
+        self, design: Design, given: Mask | None = None
+    ) -> tuple[Predicted, Observed, Floats | float]:
+        """The fitted rows and their answers. Items stand as their estimate of the state, and the
+        last of the three is then the log likelihood of what that leaves of them.
+        """
+        rows, answers = self.predicted(design), observed(design, self.values, given)
+        if (joint := design.joint) is None or not design.outcome.items:
+            return rows, answers, 0.0
+        process, k = self.process(joint), joint.outcomes.index(joint.outcome)
+        own = process.reading(k).take(np.flatnonzero(process.steps.is_row))
+        rows = own.forecast(rows, design.index.partner_row)
+        return rows, replace(answers, y=own.estimate), own.log_rest
+
+    def row_likelihoods(self, design: Design, given: Mask | None = None) -> Floats:
+        """(draws, rows), given the past and, in the rows `given`, the partner's answers."""
+        rows, answers, log_rest = self.beside_answers(design, given)
+        return design.family.log_density(rows, answers) + log_rest
+
     def new_answers(self, design: Design, feeds: Sequence[Feed], rng: Rng) -> list[Floats]:
-        """One replication of all outcomes: each one's (draws, rows that have its answer)."""
-        if not (design.joint and design.joint.has_several_outcomes):
+        """One replication of all outcomes: each one's (draws, rows that have its answer).
+
+        Items stand along a further axis, with the gaps of the real ones.
+        """
+        if not (design.joint and (design.joint.has_several_outcomes or design.outcome.items)):
             return [self.simulated(design, feeds, rng)[0].response]
         drawn = System(self.process(design.joint, rng), answered=False).new_answers(rng)
-        each = zip(drawn, design.outcomes, strict=True)
+        each = list(zip(drawn, design.outcomes, strict=True))
+        for answers, outcome in each:
+            if outcome.item_values is not None:
+                answers[:, np.isnan(outcome.item_values)] = np.nan
         return [answers[:, ~np.isnan(outcome.values)] for answers, outcome in each]
 
     def simulated(
@@ -161,6 +186,11 @@ class PooledDraws:
         for outcome, forecast in zip(design.outcomes, forecasts, strict=True):
             rows = replace(forecast.rows, values=self.values)
             series = walk(alone(design, outcome), rows, noise, with_mean=with_mean)
+            if noise and outcome.items:
+                # A new answer to the first item, whose units are the state's.
+                log_sd = next(process.items(process.number[outcome.name]))[2]
+                error = noise.normal(0, np.exp(log_sd[:, process.steps.is_row]))
+                series = replace(series, response=series.response + error)
             found.append(replace(series, scale=forecast.scale))
         return found
 
@@ -176,7 +206,7 @@ class PooledDraws:
         joint = design.joint
         if joint is None or not has_memory(joint):
             first = np.flatnonzero(np.diff(design.index.dyad, prepend=-1))
-            return np.add.reduceat(log_density(design, self.predicted(design)), first, axis=1)
+            return np.add.reduceat(self.row_likelihoods(design), first, axis=1)
         if is_filtered(joint):
             return Kalman(self.process(joint)).of_couples()
         return _particles(self.process(joint)).of_couples(particles, rng)

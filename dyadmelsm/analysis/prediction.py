@@ -29,6 +29,7 @@ class Prediction:
     rows: NewRows
     outcomes: tuple[int, ...] = (0,)  # those asked for; several stand one below the other
     is_named: bool = False  # whether the user named the outcome
+    kind: str = "mean"
 
     @classmethod
     def of(
@@ -63,7 +64,7 @@ class Prediction:
             raise ValueError(
                 f'A {every[asked[0]].family.name} model has no SD of its own. Use kind="response".'
             )
-        return replace(self, outcomes=kept, is_named=outcome is not None)
+        return replace(self, outcomes=kept, is_named=outcome is not None, kind=kind)
 
     @cached_property
     def labels(self) -> pd.DataFrame:
@@ -77,11 +78,18 @@ class Prediction:
     @property
     def notes(self) -> list[str]:
         left = len(self.rows.labels) - int((self.rows.asked >= 0).sum())
-        return (
-            ([f"{counted(left, 'row')} without a predictor's value could not be predicted."])
-            if left
-            else []
-        )
+        notes = []
+        if left:
+            notes.append(
+                f"{counted(left, 'row')} without a predictor's value could not be predicted."
+            )
+        for own in (x for k in self.outcomes if (x := self.rows.part.design.outcomes[k]).items):
+            notes.append(
+                f"A response is a new answer to {own.items[0].name}, with its measurement error."
+                if self.kind == "response"
+                else f"These are of the true state of {own.name}, without measurement error."
+            )
+        return notes
 
     def chunks(
         self, kind: str, draws: PooledDraws, rng: np.random.Generator | None

@@ -89,7 +89,7 @@ class DataSimulator:
                 "A conditional model is no joint distribution of the couple, so nothing can be "
                 f"simulated from it. Replace partner({spec.formula.outcome}) with rho."
             )
-        for outcome in (each.outcome for each in spec.formula.each):
+        for outcome in (x for each in spec.formula.each for x in each.items or [each.outcome]):
             if not (outcome.is_name or (outcome.is_call("C") and outcome_column(outcome))):
                 raise FormulaError(
                     f'"{outcome}" is computed, and simulated answers need a column to go into. Make '
@@ -109,16 +109,25 @@ class DataSimulator:
         with np.errstate(over="ignore", invalid="ignore"):
             draws = PooledDraws.of_new_persons(design, values[None], rng)
             answers = [own[0] for own in draws.new_answers(design, self.feeds, rng)]
-        if not all(np.isfinite(own).all() for own in answers):
+        columns = [
+            (str(outcome_column(node)), own, y, ~np.isnan(real))
+            for each, own, drawn in zip(
+                self.spec.formula.each, equations(design), answers, strict=True
+            )
+            for node, y, (_, real) in zip(
+                each.items or [each.outcome],
+                np.atleast_2d(drawn.T),
+                own.outcome.as_answered,
+                strict=True,
+            )
+        ]
+        if not all(np.isfinite(y[seen]).all() for _, _, y, seen in columns):
             raise DataError(
                 "The simulated answers overflow. Choose smaller lags and scale effects."
             )
         data = self.spec.data
         frame = data.frame if isinstance(data, DyadData) else data
-        for each, own, drawn in zip(
-            self.spec.formula.each, equations(design), answers, strict=True
-        ):
-            name = str(outcome_column(each.outcome))
+        for name, own, drawn, _ in columns:
             frame = frame.assign(**{name: self._column(own, frame[name], drawn)})
         return data._with_values(frame) if isinstance(data, DyadData) else frame
 

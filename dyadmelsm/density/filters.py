@@ -93,8 +93,6 @@ class Filter:
 
     def __init__(self, process: Process, answered: Mask | bool = True) -> None:
         self.process, self.joint = process, (joint := process.design)
-        if any(outcome.items for outcome in joint.outcomes):
-            raise ValueError("That cannot be done for an outcome with items or error.")
         for k in joint.responses:
             process.deviations.pop(k, None)
         self.members, self.draws = joint.members(0), len(process.values)
@@ -106,6 +104,8 @@ class Filter:
         answers = {k: np.append(joint.outcomes[k].values, np.nan) for k in joint.responses}
         self.known = {k: ~np.isnan(y) & counts for k, y in answers.items()}
         self.y = {k: np.nan_to_num(y) for k, y in answers.items()}
+        # An outcome with items is seen through them alone, and its forecast is that of its true state.
+        self.readings = {k: process.reading(k) for k in answers if joint.outcomes[k].items}
 
     @cached_property
     def wanted(self) -> list[int]:

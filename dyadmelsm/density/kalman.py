@@ -32,12 +32,18 @@ class _Normal:
         line[place] += sum(slope * line[source] for source, slope in slopes)
         self.cov[:, place] = line
 
-    def observe(self, place: int, value: Floats, known: Mask) -> Floats | float:
-        """Conditions on one value, in the couples that have it, and gives its log density."""
+    def observe(
+        self, place: int, value: Floats, known: Mask, noise: Floats | float = 0.0
+    ) -> Floats | float:
+        """Conditions on one value, in the couples that have it, and gives its log density.
+
+        `noise` is the variance of the error with which it is seen.
+        """
         if not known.any():
             return 0.0
         has, line = known[:, None], self.cov[place].copy()
-        variance, error = np.where(has, line[place], 1), np.where(has, value - self.mean[place], 0)
+        variance = np.where(has, line[place] + noise, 1)
+        error = np.where(has, value - self.mean[place], 0)
         gain = line * (has / variance)
         self.mean += gain * error
         self.cov -= gain[:, None] * line
@@ -106,8 +112,12 @@ class Kalman(Filter):
         """The answers of these series, which stand first in the state. Gives their log density."""
         logs = np.zeros(state.mean.shape[1:])
         for place, (k, i) in enumerate(series):
-            deviation = self.y[k][rows[i], None] - self.process.moving_mean(k).T[rows[i]]
-            logs += state.observe(place, deviation, self.known[k][rows[i]])
+            at = rows[i]
+            y, known, noise = self.y[k][at, None], self.known[k][at], np.zeros(1)
+            if reading := self.readings.get(k):
+                y, noise = reading.estimate.T[at], reading.variance.T[at]
+                logs += np.where(known[:, None], reading.log_rest.T[at], 0)
+            logs += state.observe(place, y - self.process.moving_mean(k).T[at], known, noise)
         return logs
 
     def _run(self, forecasts: dict[int, Floats]) -> Iterator[tuple[Integers, Floats]]:

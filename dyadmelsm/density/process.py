@@ -14,6 +14,7 @@ import numpy as np
 
 from dyadmelsm._util.arrays import Floats, Integers
 from dyadmelsm.density.coupling import pair_scales, whitened
+from dyadmelsm.density.items import Reading
 from dyadmelsm.density.predictors import Coefficients
 from dyadmelsm.design.design import Design
 from dyadmelsm.design.other_rows import subset
@@ -86,6 +87,12 @@ class Process:
             else:
                 loading = self.values[..., np.array(item.loading)[member]]
                 yield predictor(item.mean) - loading * item.centre, loading, predictor(item.error)
+
+    def reading(self, k: int) -> Reading:
+        """What each row's items say of the latent value."""
+        answers = self.design.outcomes[k].item_values
+        assert answers is not None
+        return Reading.of(list(self.items(k)), answers)
 
     def log_density(self) -> Array:
         """Of every completed value, latent or seen. A sole outcome without lags is not among them."""

@@ -17,6 +17,7 @@ from scipy.special import logsumexp
 from dyadmelsm._util.arrays import Floats, Integers, Mask
 from dyadmelsm.density.coupling import pair_scales
 from dyadmelsm.density.filters import Filter, Forecast, conditional, followed
+from dyadmelsm.density.items import draw_items, states_given
 from dyadmelsm.density.particles import resampled, residuals_given
 from dyadmelsm.density.process import Process
 from dyadmelsm.families.base import Predicted
@@ -74,7 +75,12 @@ class _Occasion:
         """The standardised residuals, given the answers."""
         system, k = self.system, pair.k
         y, known = system.y[k][self.rows], system.known[k][self.rows]
-        drawn, logs = residuals_given(system.joint.outcomes[k].family, pair.given, y, known, rng)
+        if k in system.readings and known.any():
+            readings = [system.readings[k].take(at) for at in self.rows]
+            drawn, logs = states_given(pair.given, readings, known, rng)
+        else:
+            family = system.joint.outcomes[k].family
+            drawn, logs = residuals_given(family, pair.given, y, known, rng)
         self.log_weight += logs
         return self._with(pair, [sd * z for sd, z in zip(pair.sds, drawn, strict=True)])
 
@@ -145,13 +151,15 @@ class System(Filter):
             yield now, drawn, log_mean
 
     def new_answers(self, rng: Rng) -> list[Floats]:
-        """Each outcome's, in the model's rows. No real answer may count."""
+        """Each outcome's, in the model's rows, with any items along a last axis. No real answer may count."""
         found = {k: np.zeros((self.draws, self.joint.n_rows + 1)) for k in self.wanted}
         for now, drawn, _ in self._run(1, rng):
             for pair, residuals in (each for each in drawn if each[0].k in found):
                 family = self.joint.outcomes[pair.k].family
                 for at, own, z in zip(now.rows, pair.members, residuals, strict=True):
                     found[pair.k][:, at] = family.draw(own, z, rng)[0]
+        for k in (k for k in found if k in self.readings):
+            found[k] = draw_items(list(self.process.items(k)), found[k][:, :-1], rng)
         return [each[:, self.rows] for each in found.values()]
 
     def forecasts(self, count: int, rng: Rng) -> list[Forecast]:

@@ -70,6 +70,11 @@ class Outcome:
             else list(zip(self.items, self.item_values.T, strict=True))
         )
 
+    @property
+    def as_answered(self) -> list[tuple[str, Floats]]:
+        """The columns that the likelihood is of: its items, or itself."""
+        return [(item.name, y) for item, y in self.by_item] or [(self.name, self.values)]
+
     def take(self, rows: Integers) -> "Outcome":
         return self.mapped(lambda values: values[rows])
 

@@ -125,7 +125,10 @@ def _of_pairs(
 
 
 def _outcome_columns(spec: Specification) -> list[str | None]:
-    return [outcome_column(each.outcome) for each in spec.formula.each]
+    """Those of a latent outcome are its items'."""
+    formulas = spec.formula.each
+    items = [x.value for each in formulas for item in each.items for x in item.walk() if x.is_name]
+    return [*(outcome_column(each.outcome) for each in formulas if not each.items), *items]
 
 
 def _among_fitted(spec: Specification, fitted: DyadData, new: pd.DataFrame) -> DyadData:

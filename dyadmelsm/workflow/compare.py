@@ -162,13 +162,20 @@ def check_same_rows(pair: Mapping[str, Design]) -> None:
     (first, a), (second, b) = pair.items()
     if a.has_several_outcomes or b.has_several_outcomes:
         return _check_same_outcomes(pair)
+    ours, theirs = (sorted(name for name, _ in x.outcome.as_answered) for x in (a, b))
+    if ours != theirs and len(ours + theirs) > 2:
+        raise DataError(
+            f'"{first}" explains {listing(ours, 12)}, and "{second}" explains {listing(theirs, 12)}. '
+            "The likelihood of a latent outcome is that of its items, so it cannot be compared with "
+            "that of their score, or of other items. Give both fits the same items."
+        )
     if a.dyadic and b.dyadic:
-        same = a.n_rows == b.n_rows and np.array_equal(_cells(a), _cells(b))
+        same = a.n_rows == b.n_rows and np.array_equal(_cells(a), _cells(b), equal_nan=True)
     else:
         same = np.array_equal(np.sort(a.outcome.values), np.sort(b.outcome.values))
     if same:
         return None
-    if a.outcome.name != b.outcome.name:
+    if ours != theirs:
         raise DataError(
             f'"{first}" explains {a.outcome.name} and "{second}" explains {b.outcome.name}. A '
             "likelihood depends on the outcome and its scale, so fits of different outcomes, or of "
@@ -206,8 +213,8 @@ def _table_rows(design: Design) -> int:
 
 
 def _cells(design: Design) -> np.ndarray:
-    index = design.index
-    return np.stack([index.dyad, index.clock, index.member, design.outcome.values])
+    index, answers = design.index, dict(design.outcome.as_answered)
+    return np.stack([index.dyad, index.clock, index.member, *(answers[x] for x in sorted(answers))])
 
 
 def compare_likelihood_fits(

@@ -19,7 +19,9 @@ def on_one_scale(fits: Mapping[str, Fit]) -> tuple[dict[str, Fit], str]:
         name: fit
         for name, fit in fits.items()
         if any(
-            x.design.family.is_numeric and x.spec.family.leaves_scale_open
+            x.design.family.is_numeric
+            and x.spec.family.leaves_scale_open
+            and not x.design.outcome.items
             for x in fit._results.model.each
         )
     }
@@ -54,6 +56,8 @@ def check_same_scale(pair: Mapping[str, Design]) -> None:
     remedy = "Compare families that both take these answers as counts, or both as amounts"
     if own.has_several_outcomes:
         remedy = "Give each outcome the same family, bounds and step in both"
+    elif own.outcome.items:
+        remedy = f'With error, answers are exact, so fit "{coarse}" as a gaussian with bounds=False'
     elif own.family.has_rating_scale and (arguments := _arguments(theirs)):
         remedy = f'Fit "{exact}" again as fit.model.update({arguments}).fit()'
         if theirs.family.has_rating_scale:

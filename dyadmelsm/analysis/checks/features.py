@@ -1,8 +1,9 @@
 """The features of a diary by which its replicates are judged."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
+from itertools import combinations
 
 import numpy as np
 import pandas as pd
@@ -10,26 +11,63 @@ from scipy import sparse
 
 from dyadmelsm._util.arrays import Floats, Integers
 from dyadmelsm.design.design import Design
+from dyadmelsm.design.item_scores import rough_loadings, score
 from dyadmelsm.design.other_rows import equations
 from dyadmelsm.families.scale_reading import usual_step
 
 _LEAST_ROWS_FOR_AN_SD = 3
 
-WITH = "correlation with "
+WITH, ITEMS = "correlation with ", "item correlation of "
+
+
+def real_answers(design: Design) -> list[Floats]:
+    """In the shape of one replication."""
+    outcomes = (own.outcome for own in equations(design))
+    return [(x.values if x.item_values is None else x.item_values)[None] for x in outcomes]
 
 
 def all_statistics(design: Design, answers: Sequence[Floats]) -> pd.DataFrame:
     """As `statistics`, of each outcome's answers. Several have columns by outcome and statistic."""
     each = list(zip(equations(design), answers, strict=True))
     if len(each) == 1:
-        return statistics(*each[0])
-    series = [_Series.of(design, k, y) for k, y in enumerate(answers)]
+        return _of_outcome(*each[0])
+    series = [_Series.of(design, k, _scored(*own)) for k, own in enumerate(each)]
     earlier_row = cache(design.index.earlier_row)
     tables = {
-        own.outcome.name: statistics(own, y).assign(**dict(_across(design, series, k, earlier_row)))
+        own.outcome.name: _of_outcome(own, y).assign(
+            **dict(_across(design, series, k, earlier_row))
+        )
         for k, (own, y) in enumerate(each)
     }
     return pd.concat(tables, axis=1)
+
+
+def _scored(design: Design, answers: Floats) -> Floats:
+    """Replicated items get the weights of the real ones."""
+    if (real := design.outcome.item_values) is None:
+        return answers
+    if real.shape[1] == 1:
+        return answers[..., 0]
+    return score(answers, np.nanmean(real, axis=0), rough_loadings(real))
+
+
+def _of_outcome(design: Design, answers: Floats) -> pd.DataFrame:
+    if (real := design.outcome.item_values) is None:
+        return statistics(design, answers)
+    scored = replace(design, outcomes=(replace(design.outcome, values=_scored(design, real)),))
+    table = statistics(scored, _scored(design, answers))
+    return table.assign(**dict(_between_items(design, answers.T)))
+
+
+def _between_items(design: Design, answers: Floats) -> Iterator[tuple[str, Floats]]:
+    """Within persons; on one occasion, within roles. `answers` is (items, rows, draws)."""
+    index = design.index
+    has_persons = _has_persons(design, np.bincount(index.person))
+    cells = index.person if has_persons else index.member * bool(design.roles)
+    for (i, (one, a)), (j, (other, b)) in combinations(enumerate(design.outcome.by_item), 2):
+        if (both := ~np.isnan(a + b)).sum() > 2:
+            pair = (y - _means(y, cells[both])[cells[both]] for y in answers[[i, j]][:, both])
+            yield f"{ITEMS}{one.name} and {other.name}", _correlation(*pair)
 
 
 @dataclass(frozen=True, eq=False)

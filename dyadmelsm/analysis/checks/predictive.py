@@ -10,10 +10,9 @@ from threadpoolctl import threadpool_limits
 
 from dyadmelsm._util.arrays import Floats
 from dyadmelsm._util.threads import on_all_cores
-from dyadmelsm.analysis.checks.features import WITH, all_statistics
+from dyadmelsm.analysis.checks.features import ITEMS, WITH, all_statistics, real_answers
 from dyadmelsm.analysis.loo.psis import smoothed_weights
 from dyadmelsm.analysis.pooled_draws import PooledDraws
-from dyadmelsm.density import predictors
 from dyadmelsm.design.design import Design
 from dyadmelsm.design.feedback import own_feeds
 from dyadmelsm.design.other_rows import equations, in_chunks, subset
@@ -22,6 +21,7 @@ from dyadmelsm.errors import listing
 
 LOO_PIT = "LOO-PIT distance"
 _NOTHING_LEFT = "the usual remedy is in the model already, so report this, or look for a predictor"
+_NORMAL_ITEMS = "items are taken as normal, so report this, or look for a predictor"
 # A dozen statistics are checked, so each must be far out before it counts.
 _ALARM = 0.005
 _PRIOR_ALARM = 0.05
@@ -35,7 +35,12 @@ def advice(design: Design, statistic: str) -> str:
     """`design` is that of one outcome."""
     if statistic.startswith(WITH):
         return _advice_across(design, statistic.removeprefix(WITH))
-    is_alone = not design.qualified
+    if statistic.startswith(ITEMS):
+        return (
+            "the items may measure more than one state, so drop one of the two, or split the scale"
+        )
+    items = design.outcome.items
+    is_alone = not (design.qualified or items)
     family, unit = design.family, design.groupings[0]
     random = {effect.part for grouping in design.groupings for effect in grouping.effects}
     exact, with_rho = family.is_normal, "rho" in design.predictors
@@ -49,8 +54,10 @@ def advice(design: Design, statistic: str) -> str:
     # Each remedy, and whether it is open to this model.
     mean = {"check the formula of the mean": True}
     scale = {"add (1 | person) to sigma": family.has_scale and "sigma" not in random}
+    scale["add (1 | person) to error"] = any(item.error not in random for item in items)
     tails = {'try family="t"': exact and is_alone}
     ends = {"try bounds=": exact, 'try family="cumulative"': family.is_numeric}
+    ends = {} if items else ends
     remedies = {
         "mean": mean,
         "SD": {"check the formula of sigma": family.has_scale},
@@ -79,7 +86,7 @@ def advice(design: Design, statistic: str) -> str:
         LOO_PIT: tails | scale,
     }
     open_to_it = [remedy for remedy, applies in remedies[statistic].items() if applies]
-    return ", or ".join(open_to_it) or _NOTHING_LEFT
+    return ", or ".join(open_to_it) or (_NORMAL_ITEMS if items else _NOTHING_LEFT)
 
 
 def _advice_across(design: Design, term: str) -> str:
@@ -126,14 +133,17 @@ def replicate(
             on_all_cores(of_batch, batches, seed.spawn(len(batches))), ignore_index=True
         )
     with np.errstate(all="ignore"):
-        real = [own.outcome.values[None] for own in equations(design)]
-        observed = all_statistics(design, real).iloc[0].dropna()
+        observed = all_statistics(design, real_answers(design)).iloc[0].dropna()
     replicated = replicated[observed.index].replace([np.inf, -np.inf], np.nan)
 
     notes = []
     if design.conditional:
         notes.append(
             "The partner's answers are held at their observed values, as the model is conditional."
+        )
+    for own in (outcome for outcome in design.outcomes if len(outcome.items) > 1):
+        notes.append(
+            f"The features of {own.name} are those of a score of its items, with its error."
         )
     if held:
         notes.append(
@@ -202,9 +212,8 @@ def loo_pit(design: Design, draws: PooledDraws, seed: np.random.SeedSequence) ->
     draws, pits = draws.on(sample), []
     for part in in_chunks(sample.design, len(draws)):
         own = part.design
-        rows = draws.on(part).predicted(own)
-        answers = predictors.observed(own, draws.values, own.rows_of(None))
-        weights, _ = smoothed_weights(-own.family.log_density(rows, answers).T)
+        rows, answers, log_rest = draws.on(part).beside_answers(own, own.rows_of(None))
+        weights, _ = smoothed_weights(-(own.family.log_density(rows, answers) + log_rest).T)
         pits.append((weights * own.family.share_below(rows, answers, rng).T).sum(axis=1))
     return np.concatenate(pits)
 

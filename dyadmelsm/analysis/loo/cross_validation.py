@@ -254,6 +254,8 @@ def _result(
         predicts = _INDIVIDUALS[unit]
     if design.has_several_outcomes and unit == "occasion":
         predicts = f"all answers of a known {design.unit_noun} on one occasion"
+    if any(len(outcome.items) > 1 for outcome in design.outcomes):
+        predicts = predicts.replace("one answer", "one occasion's items")
     lagged = design.ar or any(
         "lag(" in c.label for part in design.predictors for c in design.columns(part)
     )

@@ -10,7 +10,6 @@ from dyadmelsm._util.arrays import Floats, Integers
 from dyadmelsm._util.threads import on_all_cores
 from dyadmelsm.analysis.pooled_draws import PooledDraws
 from dyadmelsm.density.filters import has_particles, is_filtered
-from dyadmelsm.density.predictors import log_density
 from dyadmelsm.design.design import Design
 from dyadmelsm.design.other_rows import Part, in_chunks
 
@@ -46,10 +45,10 @@ def log_likelihood(part: Part, draws: PooledDraws, unit: str) -> Floats:
             if unit == "occasion"
             else np.add.reduceat(logs, np.flatnonzero(np.diff(couple, prepend=-1)))
         )
-    rows = draws.on(part).predicted(design)
+    draws = draws.on(part)
     if unit == "observation":
-        return log_density(design, rows, given=design.rows_of(None)).T
-    by_row, first = log_density(design, rows).T, first_rows(design, unit)
+        return draws.row_likelihoods(design, given=design.rows_of(None)).T
+    by_row, first = draws.row_likelihoods(design).T, first_rows(design, unit)
     if unit == "dyad":
         return np.add.reduceat(by_row, first)
     by_occasion, partner = by_row[first], design.index.partner_row[first]

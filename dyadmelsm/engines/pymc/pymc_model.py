@@ -49,7 +49,6 @@ def build_pymc_model(design: Design, priors: Priors) -> pm.Model:
         process = _unseen(design, values, effects) if public.joint else None
         answers = [x for x in _answers(public, process, values, effects) if not x[0].outcome.items]
         if process:
-            _observe_items(process)
             values = values[public.places_in_joint]
             effects = [effects[0][:, public.effects_in_joint], *effects[1:]]
             # The observed nodes below hold the answers' share of the density of a completed series.
@@ -62,14 +61,18 @@ def build_pymc_model(design: Design, priors: Priors) -> pm.Model:
             dims, grid = answer_grid(public, np.zeros(public.n_rows))
             pm.Data("answered", ~np.isnan(grid), dims=dims)
         new = replication(public, process) if process and design.completes_responses else {}
+        if process:
+            _observe_items(model, process, new)
         for own, rows in answers:
-            name, dim = identifier(own.outcome.name), row_dim(own)
+            name, dim = own.outcome.name, row_dim(own)
             model.add_coord(dim, np.arange(own.n_rows))
-            taken = name in model.named_vars or name in model.coords
-            _observe(
-                f"{name}_observed" if taken else name, dim, own, rows, new.get(own.outcome.name)
-            )
+            _observe(_free_name(model, name), dim, own, rows, new.get(name))
     return model
+
+
+def _free_name(model: pm.Model, column: str) -> str:
+    name = identifier(column)
+    return f"{name}_observed" if name in model.named_vars or name in model.coords else name
 
 
 def row_dim(design: Design) -> str:
@@ -236,14 +239,25 @@ def _effects(
     return (correlated * sd * level_scales(design, grouping, values, pt)) @ priors.bases[number].T
 
 
-def _observe_items(process: Process) -> None:
+def _observe_items(model: pm.Model, process: Process, new: dict[str, Any]) -> None:
     for k in (k for k in process.design.responses if process.design.outcomes[k].items):
         outcome, latent = process.design.outcomes[k], process.moving_mean(k) + process.deviations[k]
         for (item, y), (intercept, loading, log_sd) in zip(
             outcome.by_item, process.items(k), strict=True
         ):
             seen, mean = np.flatnonzero(~np.isnan(y)), intercept + loading * latent
-            pm.Normal(identifier(item.name), mean[seen], pt.exp(log_sd)[seen], observed=y[seen])
+            model.add_coord(dim := f"{identifier(item.name)}_row", np.arange(len(seen)))
+            pm.CustomDist(
+                _free_name(model, item.name),
+                mean[seen],
+                pt.exp(log_sd)[seen],
+                new[item.name],
+                logp=lambda y, mean, sd, _: pm.logp(pm.Normal.dist(mean, sd), y),
+                random=lambda mean, sd, drawn, rng, size: drawn,
+                signature="(n),(n),(n)->(n)",
+                observed=y[seen],
+                dims=dim,
+            )
 
 
 def _observe(name: str, dim: str, design: Design, rows: Predicted, new: Any = None) -> None:

@@ -25,7 +25,7 @@ def unseen_values(name: str, shape: int) -> Any:
 
 
 def replication(public: Design, process: Process) -> dict[str, Any]:
-    """Each outcome's share of one new diary, from the process's parameters and effects."""
+    """Each outcome's or item's share of one new diary, from the process's parameters and effects."""
     joint = process.design
     shapes = [(1, len(grouping.levels), len(grouping.effects)) for grouping in joint.groupings]
     cuts = np.cumsum([len(joint.parameters), *map(np.prod, shapes[:-1])])
@@ -36,19 +36,19 @@ def replication(public: Design, process: Process) -> dict[str, Any]:
             own = with_predictors(
                 joint, _possible(joint, values)[None], list(map(np.reshape, effects, shapes)), rng
             )
-            if not joint.has_several_outcomes:
+            if not (joint.has_several_outcomes or joint.outcome.items):
                 return new_answers(public, own, rng).response[0]
-            return np.ravel(System(own, answered=False).new_answers(rng))
+            return np.concatenate(
+                [x.T.ravel() for x in System(own, answered=False).new_answers(rng)]
+            )
 
     unknowns = pt.concatenate([process.values, *(each.ravel() for each in process.effects)])
-    size = (len(public.outcomes), public.n_rows)
+    columns = [column for outcome in public.outcomes for column in outcome.as_answered]
+    size = (len(columns), public.n_rows)
     drawn = pm.CustomDist.dist(
         unknowns, np.zeros(np.prod(size)), random=random, signature="(p),(n)->(n)"
     ).reshape(size)
-    return {
-        outcome.name: drawn[k, np.flatnonzero(~np.isnan(outcome.values))]
-        for k, outcome in enumerate(public.outcomes)
-    }
+    return {name: drawn[k, np.flatnonzero(~np.isnan(y))] for k, (name, y) in enumerate(columns)}
 
 
 def _possible(joint: Design, values: Floats) -> Floats:

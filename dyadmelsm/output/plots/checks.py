@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from dyadmelsm.analysis.checks.predictive import Replication
 
 _COLUMNS = 4
-_MOST_PARAMETERS = 20
+_MOST_PARAMETERS, _MOST_PANELS = 20, 20
 _FURTHEST = 4.0
 
 
@@ -33,8 +33,11 @@ def draw_replication(replication: "Replication", check: Check, target: Target) -
     table = replication.table
     if table.index.nlevels > 1:
         return _by_outcome(table, target)
-    size = (9.6, 0.8 + 1.9 * -(-len(table) // _COLUMNS))
-    canvas = Canvas.of(target, size, len(table), _COLUMNS)
+    if len(table) > _MOST_PANELS:
+        canvas = Canvas.of(target, (7.6, 0.9 + 0.21 * len(table)))
+    else:
+        size = (9.6, 0.8 + 1.9 * -(-len(table) // _COLUMNS))
+        canvas = Canvas.of(target, size, len(table), _COLUMNS)
     if len(canvas.panels) < len(table):
         _overview(canvas.panels[0], table)
         return canvas
