@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from dyadmelsm._util.arrays import Floats, Mask
+from dyadmelsm._util.arrays import Floats, Integers, Mask
 from dyadmelsm.data.index import Index
 from dyadmelsm.design.day_moments import DayMoments, by_day, first_slots, laid_out
 from dyadmelsm.design.design import Design
@@ -48,6 +48,9 @@ class DayModel:
         lags, series = np.arange(len(counts)), range(counts.shape[1])
 
         def line(inertia: float, a: int, b: int) -> tuple[Floats, float]:
+            if not counts[1:, a, a].any() or not counts[1:, b, b].any():
+                # What is asked at one prompt a day is the day's.
+                return np.array([covariances[0, a, b], 0.0]), 0.0
             weight = np.sqrt(counts[:, a, b])
             x = np.column_stack([weight, weight * inertia**lags])
             parts = np.linalg.lstsq(x, weight * covariances[:, a, b])[0]
@@ -121,9 +124,31 @@ class DayLevels:
 
 def day_levels(formulas: Sequence[Formula], scope: Scope, by_role: bool) -> DayLevels | None:
     """None if no `between(x, day)` has a level to predict. `scope` keeps the means that it learns."""
-    variables = tuple(_parted_by_day(formulas, scope))
+    variables = tuple(parted_by_day(formulas, scope))
     if not variables:
         return None
+    moments, group, trend, cycle = moments_by_day(scope, variables, by_role)
+
+    def among(couples: Mask) -> DayModel:
+        return DayModel.of(*moments.pooled(couples))
+
+    model = among(group >= 0)
+    spread = np.diag(model.of_days).reshape(-1, 2).max(axis=1)
+    total = np.nanvar(_deviations(scope, variables), axis=0)
+    if alike := [x for x, share in zip(variables, spread / total, strict=True) if share < 1e-3]:
+        raise DataError(
+            f"A person's days differ in {listing(alike)} no more than their prompts make them, so "
+            f"a day has no level of its own. Write within({alike[0]}) in place of the terms by day."
+        )
+    others = tuple(among(group != g) for g in np.unique(group)) if group.max() else ()
+    first_prompt = int(scope.grid(variables[0]).beep.min())
+    return DayLevels(variables, trend, cycle, first_prompt, model, others)
+
+
+def moments_by_day(
+    scope: Scope, variables: Sequence[Node], by_role: bool
+) -> tuple[DayMoments, Integers, Floats, Floats]:
+    """With each couple's group in the jackknife, and the trend and the cycle that were taken out."""
     grid = scope.grid(variables[0])
     days, couple = by_day(_deviations(scope, variables), grid)
     when = _days_from_middle(grid)
@@ -140,23 +165,10 @@ def day_levels(formulas: Sequence[Formula], scope: Scope, by_role: bool) -> DayL
     trend = when @ np.nansum(days - cycle, axis=1) / (when**2 @ seen.sum(axis=1)).clip(1e-12)
     moments = DayMoments.of(days - cycle - when[:, None, None] * trend, couple)
     group = group[np.unique(couple, return_index=True)[1]] % _JACKKNIFE_GROUPS
-
-    def among(couples: Mask) -> DayModel:
-        return DayModel.of(*moments.pooled(couples))
-
-    model = among(group >= 0)
-    spread = np.diag(model.of_days).reshape(-1, 2).max(axis=1)
-    total = np.nanvar(_deviations(scope, variables), axis=0)
-    if alike := [x for x, share in zip(variables, spread / total, strict=True) if share < 1e-3]:
-        raise DataError(
-            f"A person's days differ in {listing(alike)} no more than their prompts make them, so "
-            f"a day has no level of its own. Write within({alike[0]}) in place of the terms by day."
-        )
-    others = tuple(among(group != g) for g in np.unique(group)) if group.max() else ()
-    return DayLevels(variables, trend, cycle, int(grid.beep.min()), model, others)
+    return moments, group, trend, cycle
 
 
-def _parted_by_day(formulas: Sequence[Formula], scope: Scope) -> dict[Node, None]:
+def parted_by_day(formulas: Sequence[Formula], scope: Scope) -> dict[Node, None]:
     """The variables in `between(x, day)`."""
     found: dict[Node, None] = {}
     for formula in formulas:

@@ -16,8 +16,10 @@ from dyadmelsm.design.day_levels import days_levels
 from dyadmelsm.design.design import Design, Outcome, Predictor, Steps
 from dyadmelsm.design.grid import on_grid
 from dyadmelsm.design.groupings import GroupingBuilder, level_predicts
-from dyadmelsm.design.latent import Modelled
+from dyadmelsm.design.latent import Modelled, deviation_of
+from dyadmelsm.design.periods import is_once_a_day
 from dyadmelsm.design.rows import Rows
+from dyadmelsm.design.true_means import TrueMeans
 from dyadmelsm.errors import FormulaError
 from dyadmelsm.families.gaussian import Gaussian
 from dyadmelsm.formula.algebra import INTERCEPT, Bracket, Term
@@ -96,6 +98,12 @@ class _JointBuilder:
         }
         offsets = [column for each in design.predictors.values() for column in each.offsets]
         self.offsets = {piece.label for column in offsets for piece in column.pieces}
+        self.of_days = {
+            label
+            for label, piece in self.pieces.items()
+            if not piece.steady
+            and (days_levels([piece.factor]) or is_once_a_day(self._values(label), design.index))
+        }
 
     def _values(self, label: str) -> Floats:
         value = self.rows.factors[self.pieces[label].factor]
@@ -108,9 +116,14 @@ class _JointBuilder:
 
     def _terms(self, variable: Modelled) -> Iterator[Column]:
         name = variable.name
+        means = TrueMeans.among(self.rows.learned)
+        is_deviation = variable.node in map(deviation_of, means.inputs.predicted if means else ())
         if not variable.steady:
             yield self._latent(f"lag({name})", {Unknown(name, lag=1): 1.0})
         for label, piece in self.pieces.items():
+            # Either would become part of the predictor's level, where it does not belong.
+            if (variable.centred and label in self.of_days) or (is_deviation and piece.steady):
+                continue
             # What is made of the outcome would explain the predictor by its own effect.
             if piece.factor not in self.rows.of_outcome and (piece.steady or not variable.steady):
                 key = frozenset() if piece.steady else frozenset([label])
@@ -123,7 +136,7 @@ class _JointBuilder:
                 )
         for earlier in self.variables[: self.variables.index(variable)]:
             # Centred levels correlate through the matrix of the random effects.
-            if not (earlier.centred and variable.centred):
+            if not (is_deviation or (earlier.centred and variable.centred)):
                 yield from self._paths(variable, earlier, "between", None)
             if not earlier.steady:
                 yield from self._paths(variable, earlier, "within", 0)
@@ -192,7 +205,6 @@ class _JointBuilder:
             label: self._values(label) for label, piece in self.pieces.items() if not piece.steady
         }
         on_calendar = {label for label, x in varying.items() if calendar_rule(x, public.index)}
-        of_days = {label for label in varying if days_levels([self.pieces[label].factor])}
         joint = replace(
             public,
             outcomes=tuple(outcomes),
@@ -202,7 +214,7 @@ class _JointBuilder:
             n_free=n_free,
             averages={frozenset([label]): np.full(2, np.nanmean(x)) for label, x in varying.items()}
             | dict(public.averages),
-            moving=frozenset(on_calendar | self.offsets | of_days),
+            moving=frozenset(on_calendar | self.offsets | self.of_days),
             steps=Steps(0, np.empty(0, bool), np.empty(0, bool), self.paired),
             notes=(),
             equations=(),

@@ -2,6 +2,7 @@
 
 A lag of the outcome is always latent. A numeric predictor gets a model if it is parted into a level and
 deviations, if an answer lacks it, or if lags carry it through occasions on which it was not seen.
+One that the calendar fixes gets none, nor does one that is asked once a day among several prompts.
 """
 
 from collections.abc import Mapping
@@ -14,6 +15,7 @@ from dyadmelsm.data.index import Index
 from dyadmelsm.design.calendar_terms import calendar_rule, filled, person_means
 from dyadmelsm.design.day_levels import days_levels
 from dyadmelsm.design.outcome_factors import outcome_factors, unknowns_of, uses_any
+from dyadmelsm.design.periods import is_once_a_day
 from dyadmelsm.errors import FormulaError
 from dyadmelsm.formula.algebra import Term
 from dyadmelsm.formula.coding import Latent, Unknown
@@ -22,8 +24,14 @@ from dyadmelsm.formula.linear import LinearForm, Reading
 from dyadmelsm.formula.outcome import Use, latent_use, uses
 from dyadmelsm.formula.parts import kind_of
 from dyadmelsm.formula.scope import Levels, Scope, Value
-from dyadmelsm.formula.syntax import Node
-from dyadmelsm.formula.transforms import PREDICTED_DAYS, evaluate, is_steady, linear_form
+from dyadmelsm.formula.syntax import Node, parse
+from dyadmelsm.formula.transforms import (
+    PREDICTED_DAYS,
+    PREDICTED_LEVELS,
+    evaluate,
+    is_steady,
+    linear_form,
+)
 
 
 @dataclass(frozen=True)
@@ -131,16 +139,19 @@ class Planner:
         if factor.is_call("offset") or uses_any(factor, self.formula) or days_levels([factor]):
             return None
         form = linear_form(factor, self.scope.learned)
-        # A variable that is parted by day has all its levels predicted.
-        by_day = self.scope.learned.get(PREDICTED_DAYS, {})
-        predicted = any(x.level and x.variable in by_day for x in form.weights)
-        if predicted or len({reading.variable for reading in form.weights}) != 1:
+        learned = self.scope.learned
+        predicted = {*learned.get(PREDICTED_DAYS, ()), *learned.get(PREDICTED_LEVELS, ())}
+        is_known = any(x.level and x.variable in predicted for x in form.weights)
+        is_of_one = len({reading.variable for reading in form.weights}) == 1
+        if is_known and is_of_one and not form.level().weights:
+            form = _around_known_level(form)
+        elif is_known or not is_of_one:
             form = LinearForm({Reading(factor): 1.0})
         node = _variable(form)
         if node not in self.variables:
             value, grid = evaluate(self.scope, node), self.index.grid
             steady = is_steady(value, grid.person)
-            if not steady and calendar_rule(value.data, grid):
+            if not steady and (is_once_a_day(value.data, grid) or calendar_rule(value.data, grid)):
                 return None
             pairs = (person_means(value.data, grid) if steady else value.data).reshape(-1, 2)
             gaps = np.abs(pairs[:, 0] - pairs[:, 1])
@@ -210,6 +221,18 @@ class Planner:
 
 def _variable(form: LinearForm) -> Node:
     return next(iter(form.weights)).variable
+
+
+def deviation_of(variable: Node) -> Node:
+    """What is modelled of a predictor whose level is predicted."""
+    return parse(f"within({variable})")
+
+
+def _around_known_level(form: LinearForm) -> LinearForm:
+    """Deviations from a predicted level are one variable, whoever's they are and of when."""
+    variable = deviation_of(_variable(form))
+    weights = {replace(x, variable=variable): w for x, w in form.weights.items() if not x.level}
+    return LinearForm(weights, form.constant)
 
 
 def _person_means(scope: Scope, node: Node, y: Floats) -> Floats:

@@ -11,6 +11,7 @@ from dyadmelsm.formula.syntax import parse
 
 # With a grouping, the key among what a scope has learned of the couple's grouping behind it.
 OF_COUPLE = "period of the couple"
+_FEWEST_REPEATS = 10  # of a value within its day, to show that it is the day's
 
 
 def couples_period(scope: Scope, group: Term, levels: Levels) -> Term | None:
@@ -29,6 +30,18 @@ def couples_period(scope: Scope, group: Term, levels: Levels) -> Term | None:
     return (
         Term.of(parse("dyad"), parse("day")) if nests(codes, days) and nests(days, codes) else None
     )
+
+
+def is_once_a_day(values: Floats, index: Index) -> bool:
+    """Whether a person's prompts of one day all repeat one value, as with last night's sleep."""
+    known = ~np.isnan(values)
+    if not (index.has_beeps and known.any()):
+        return False
+    days, values = index.days_of(index.person)[known], values[known]
+    of_day = np.full(days.max() + 1, np.nan)
+    of_day[days] = values
+    repeats = len(values) - np.count_nonzero(~np.isnan(of_day))
+    return bool(repeats >= _FEWEST_REPEATS and np.array_equal(of_day[days], values))
 
 
 def through_the_day(values: Floats, index: Index) -> Floats:

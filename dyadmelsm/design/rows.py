@@ -17,8 +17,8 @@ from dyadmelsm.design.day_levels import (
     DayLevels,
     check_outcome_not_by_day,
     day_levels,
-    days_levels,
 )
+from dyadmelsm.design.day_predictors import levels_by_day
 from dyadmelsm.design.design import Design
 from dyadmelsm.design.item_scores import item_values, with_scores
 from dyadmelsm.design.latent import Modelled, Planner, is_conditional, with_stand_in
@@ -225,13 +225,12 @@ def model_rows(
 
 def _predict_levels(scope: Scope, formulas: list[Formula], predictors: str) -> None:
     """Of persons and days, where they are not sampled. New rows follow the models already learned."""
-    # The sampler has no latent level for a predictor's day, so fit() predicts those too.
-    by_day = predictors == "latent" and any(
-        days_levels(each.factors) and not is_conditional(each) for each in formulas
-    )
-    predicts = scope.index is not None and (predictors in PREDICTED or by_day)
-    by_role = predictors == BY_ROLE or bool(by_day and scope.index and scope.index.roles)
-    if predicts and (found := true_means(formulas, scope, by_role)):
+    index, only = scope.index, None
+    predicts, by_role = index is not None and predictors in PREDICTED, predictors == BY_ROLE
+    if predictors == "latent" and index and index.has_beeps and scope.rules > 1:
+        only = levels_by_day([each for each in formulas if not is_conditional(each)], scope)
+        predicts, by_role = bool(only), bool(index.roles)
+    if predicts and (found := true_means(formulas, scope, by_role, only)):
         scope.learned.update(found.as_learned())
     if means := TrueMeans.among(scope.learned):
         (scope.learned[PREDICTED_LEVELS],) = means.levels(scope, [means.model])

@@ -1,6 +1,6 @@
 """Regression calibration: what stands for the true level behind `between(x)` in a likelihood fit."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import reduce
 from typing import Any
@@ -151,6 +151,7 @@ class TrueMeans:
     inputs: Inputs
     model: LevelModel
     jackknife: tuple[LevelModel, ...]  # each without one group of couples
+    for_sampler: bool = False  # which takes the levels as known, and has no diagnostics of them
 
     def as_learned(self) -> dict[object, object]:
         return {TRUE_MEANS: self}
@@ -167,10 +168,11 @@ class TrueMeans:
 
     @property
     def note(self) -> str:
-        return (
+        note = (
             f"For {listing(self.inputs.predicted, 100)}, a person's level is the latent person mean "
             "as the diary predicts it, and not the observed mean."
         )
+        return f"{note} {self.warning}".rstrip() if self.for_sampler else note
 
     @property
     def warning(self) -> str:
@@ -188,7 +190,8 @@ class TrueMeans:
         return (
             "".join(f"{cause} little more than daily noise would make them. " for cause in causes)
             + "The between() coefficients are then only partly corrected, and can lean towards "
-            "the within() ones. Do not interpret them, or use fit()."
+            "the within() ones. Do not interpret them"
+            + ("." if self.for_sampler else ", or use fit().")
         )
 
     def _sums_in_model(self, variable: Node) -> list[Floats]:
@@ -208,11 +211,16 @@ def true_means_of(design: Design) -> TrueMeans | None:
     return TrueMeans.among(design.learned)
 
 
-def true_means(formulas: Sequence[Formula], scope: Scope, by_role: bool) -> TrueMeans | None:
-    """From the terms of all these formulas. None if no `between` has a level to predict."""
+def true_means(
+    formulas: Sequence[Formula], scope: Scope, by_role: bool, only: Container[Node] | None = None
+) -> TrueMeans | None:
+    """From the terms of all these formulas. None if no `between` has a level to predict.
+
+    With `only`, the levels of other variables are left to the sampler.
+    """
     # The observed means that are learned on the way must not be kept.
     scope = Remembering.like(scope)
-    inputs = _inputs(formulas, scope)
+    inputs = _inputs(formulas, scope, only)
     if inputs is None:
         return None
     grid, other = _grid(scope), inputs.other
@@ -233,7 +241,8 @@ def true_means(formulas: Sequence[Formula], scope: Scope, by_role: bool) -> True
         return LevelModel.of(moments, covariates, np.tile(kept, copies), int(answered.sum()))
 
     groups = np.unique(group[answered])
-    return TrueMeans(inputs, without(-1), tuple(map(without, groups if len(groups) > 1 else ())))
+    jackknife = tuple(map(without, groups if len(groups) > 1 else ()))
+    return TrueMeans(inputs, without(-1), jackknife, only is not None)
 
 
 def has_between(formula: Formula) -> bool:
@@ -254,31 +263,46 @@ def _counted(scope: Scope, variable: Node) -> Floats:
     return np.where(value.counts, value.data, np.nan)
 
 
-def _inputs(formulas: Sequence[Formula], scope: Scope) -> Inputs | None:
-    grid = _grid(scope)
-    every = {
+def with_levels(formulas: Sequence[Formula], scope: Scope) -> dict[Node, None]:
+    """The variables that have a level to predict."""
+    return _changing(_under_between(_factors(formulas, scope)), scope)
+
+
+def _factors(formulas: Sequence[Formula], scope: Scope) -> dict[Node, Value]:
+    return {
         f: evaluate(scope, f)
         for formula in formulas
         for f in formula.factors
         if not any(uses(f, formula.outcome))
     }
-    factors = list(every)
-    calls = [piece for f in factors for piece in f.walk() if piece.is_call("between")]
 
-    def changing(nodes: Sequence[Node]) -> dict[Node, None]:
-        """The variables that enter with their levels, and have noise around those."""
-        forms = (linear_form(node, scope.learned).level() for node in nodes)
-        found = dict.fromkeys(reading.variable for form in forms for reading in form.weights)
-        plain = (variable for variable in found if not is_centred(variable))
-        return dict.fromkeys(x for x in plain if _kind(numeric(scope, x), grid) == "changing")
 
-    predicted = changing([arguments(call)["x"] for call in calls])
+def _under_between(factors: Iterable[Node]) -> list[Node]:
+    return [arguments(node)["x"] for f in factors for node in f.walk() if node.is_call("between")]
+
+
+def _changing(nodes: Sequence[Node], scope: Scope) -> dict[Node, None]:
+    """The variables that enter with their levels, and have noise around those."""
+    forms = (linear_form(node, scope.learned).level() for node in nodes)
+    found = dict.fromkeys(reading.variable for form in forms for reading in form.weights)
+    plain = (variable for variable in found if not is_centred(variable))
+    return dict.fromkeys(x for x in plain if _kind(numeric(scope, x), _grid(scope)) == "changing")
+
+
+def _inputs(
+    formulas: Sequence[Formula], scope: Scope, only: Container[Node] | None
+) -> Inputs | None:
+    grid, every = _grid(scope), _factors(formulas, scope)
+    levelled = _changing(_under_between(every), scope)
+    predicted = dict.fromkeys(x for x in levelled if only is None or x in only)
     if not predicted:
         return None
     values = {factor: value for factor, value in every.items() if not is_centred(factor)}
     kinds = {factor: _kind(value, grid) for factor, value in values.items()}
     numbers = [f for f, value in values.items() if value.levels is None and value.data.ndim == 1]
-    variables = predicted | changing([f for f in numbers if kinds[f] == "changing"])
+    variables = (
+        predicted | levelled | _changing([f for f in numbers if kinds[f] == "changing"], scope)
+    )
     of_couple = [_is_of_couple(_counted(scope, variable), grid) for variable in variables]
     last = np.cumsum([1 if shared else 2 for shared in of_couple]) - 1
     terms = [term for each in formulas for side in each.parts.values() for term in side.terms]
@@ -288,7 +312,7 @@ def _inputs(formulas: Sequence[Formula], scope: Scope) -> Inputs | None:
         return tuple(filter(None, dict.fromkeys(each)))
 
     # The level of what never changes is itself.
-    fixed = [arguments(call)["x"] for call in calls]
+    fixed = _under_between(every)
     fixed = [x for x in fixed if not is_centred(x) and _kind(numeric(scope, x), grid) == "steady"]
     return Inputs(
         tuple(variables),
@@ -297,7 +321,7 @@ def _inputs(formulas: Sequence[Formula], scope: Scope) -> Inputs | None:
         (*products("steady"), *((x,) for x in fixed)),
         products("calendar"),
         {factor: value.levels for factor, value in values.items() if value.levels},
-        levels=tuple(form for f in factors for form in _levels_in(f, scope)),
+        levels=tuple(form for f in every for form in _levels_in(f, scope)),
     )
 
 

@@ -25,14 +25,14 @@ def level_shifts(spec: Specification, design: Design, values: Floats) -> Floats:
     Other levels move each linear predictor, and the coefficients move so as to undo that. The move
     lies almost in the span of the columns, so least squares finds them, whatever the engine.
     """
-    means, data = true_means_of(design), spec.data
-    if means is None or not means.jackknife or not isinstance(data, DyadData):
+    means, days = true_means_of(design), DayLevels.among(design.learned)
+    if not any(x and x.jackknife for x in (means, days)) or not isinstance(spec.data, DyadData):
         return np.zeros((0, len(values)))
-    scope = Remembering.like(Scope.of(data, design.learned))
-    jackknives: list[list[dict[object, object]]] = [
-        [{PREDICTED_LEVELS: levels} for levels in means.levels(scope, means.jackknife)]
-    ]
-    if (days := DayLevels.among(design.learned)) and days.jackknife:
+    scope = Remembering.like(Scope.of(spec.data, design.learned))
+    jackknives: list[list[dict[object, object]]] = []
+    if means and means.jackknife:
+        jackknives.append([{PREDICTED_LEVELS: x} for x in means.levels(scope, means.jackknife)])
+    if days and days.jackknife:
         jackknives.append([days.as_learned(scope, model) for model in days.jackknife])
     return np.vstack([_shifts(design, values, scope, each) for each in jackknives])
 
@@ -84,7 +84,7 @@ class _Widened(Reference):
 
 def widened(reference: Reference, design: Design, estimate: Estimate) -> Reference:
     """For tests: with all that the estimate's covariance holds beyond the engine's own."""
-    if true_means_of(design) is None:
+    if not (true_means_of(design) or DayLevels.among(design.learned)):
         return reference
     own, back = estimate.reference, np.linalg.inv(reference.basis)
     added = estimate.covariance[np.ix_(own.places, own.places)]
