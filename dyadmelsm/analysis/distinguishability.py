@@ -26,7 +26,7 @@ from dyadmelsm.engines.likelihood.robust import RobustTest
 from dyadmelsm.errors import FormulaError, listing
 from dyadmelsm.formula.algebra import INTERCEPT, Term, written
 from dyadmelsm.formula.formula import Formula
-from dyadmelsm.formula.items import is_scale, with_shared_loadings
+from dyadmelsm.formula.items import with_shared_loadings
 from dyadmelsm.formula.parts import kind_of
 from dyadmelsm.formula.syntax import parse
 
@@ -134,18 +134,13 @@ def _table[F: Results](
     return ResultTable.of(table, warning, [" ".join(legend), *standing_notes(full.design)])
 
 
-def _with_shared_loadings(formula: Formula) -> Formula:
-    scales = [f"{x.outcome} =~ {' + '.join(map(str, x.items))}" for x in formula.each if x.items]
-    return Formula(*(text for text in formula.texts if not is_scale(text)), *scales)
-
-
 def _restricted(model: ResolvedModel) -> Iterator[tuple[str, ResolvedModel, str]]:
     """Each block's name, the model with that block equal, and what it is compared with."""
 
     def changed(**options: Any) -> ResolvedModel:
         spec = replace(model.spec, **options)
         if spec.distinguishable is False and any(own.by_role for own in spec.formula.each):
-            spec = replace(spec, formula=_with_shared_loadings(spec.formula))
+            spec = replace(spec, formula=Formula(*map(with_shared_loadings, spec.formula.texts)))
         return ResolvedModel.of(spec)
 
     def with_means(
@@ -161,18 +156,13 @@ def _restricted(model: ResolvedModel) -> Iterator[tuple[str, ResolvedModel, str]
         apart = [Term.of(*term.factors, parse("C(partner)")) for term in terms if not term.shared]
         return [*(replace(term, shared=False) for term in terms), *apart]
 
-    shared = Formula(*map(with_shared_loadings, model.spec.formula.texts))
-    has_items = any(own.items for own in model.spec.formula.each)
-    alike = {"formula": shared} if has_items else {}
-    yield "overall", changed(distinguishable=False, **alike), _FULL
+    yield "overall", changed(distinguishable=False), _FULL
     slopes = with_means(
         lambda terms: [replace(x, shared=x.shared or x != INTERCEPT) for x in terms]
     )
     yield "slopes", slopes, _FULL
     yield "means", with_means(lambda terms: [replace(x, shared=True) for x in terms]), "slopes"
-    # Thresholds and items' levels belong to a role, so no exchangeable model keeps such a mean.
-    if has_items:
-        return
+    # Thresholds belong to a role, so no exchangeable model keeps an ordinal outcome's mean.
     owned = {(p.kind, kind_of(p.part)) for p in model.design.parameters if p.partner}
     if not any(x.family.rising for x in model.design.outcomes) and owned - {("coef", "mu")}:
         yield "variances", with_means(with_role, distinguishable=False), _FULL

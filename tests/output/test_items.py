@@ -131,6 +131,13 @@ def test_text_tables_and_figures_know_the_items(which, request):
     assert "b: Intercept" in [x.get_text() for ax in panels for x in ax.get_yticklabels()]
 
 
+def test_the_report_describes_the_items_and_checks_the_model(alone, tmp_path):
+    alone.report(tmp_path / "report.html")
+    page = (tmp_path / "report.html").read_text("utf-8")
+    assert "Measurement of the true state" in page and "item correlation of a and b" in page
+    assert "could not be made" not in page
+
+
 def test_a_figure_of_another_outcome_reads_the_latent_one(among):
     ax = np.ravel(among.plot.lines("within(s)", outcome="y", ax=Figure()))[0]
     assert ax.get_xlabel() == "s (within person)"
@@ -179,7 +186,8 @@ def test_the_sequence_refuses():
 def test_roles_that_are_alike_share_their_loadings():
     built = model(DATA, "s =~ a + by_role(b) + c", MEAN)
     blocks = {name: own.design.names for name, own, _ in _restricted(built._resolved)}
-    assert "loading(b)" in blocks["overall"] and "loading(b)[F]" in blocks["slopes"]
+    assert "loading(b)" in blocks["overall"] and "loading(b)" in blocks["variances"]
+    assert "loading(b)[F]" in blocks["slopes"]
 
 
 def test_items_that_heap_are_named_without_a_remedy_that_is_refused():

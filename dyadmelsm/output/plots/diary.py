@@ -70,7 +70,8 @@ def draw_diary(
             zorder=3,
         )
         keys[entry_words(who, "items' score" if design.outcome.items[1:] else "answer")] = points[0]
-        label = entry_words(who, "fitted mean" + (" ± 1 SD" if "sd" in fitted else ""))
+        band = " ± 1 true SD" if design.outcome.items else " ± 1 SD"
+        label = entry_words(who, "fitted mean" + (band if "sd" in fitted else ""))
         keys[label] = _steps(ax, design, time[own], step, fitted[own], mark)
         name = f"{'Couple' if who else 'Person'} {index.dyads[couple]}"
         set_title(ax, name + (f", {who}" if who and apart else ""), 70)
