@@ -22,7 +22,7 @@ def calendar_rule(values: Floats, index: Index, evidence: int = _EVIDENCE) -> Ru
     if not (index.has_days and len(values)):
         return None
     keys: list[Callable[[Index], Integers]] = [lambda at: at.day]
-    own_keys: list[Callable[[Index], Integers]] = [lambda at: 7 * at.person + at.day % 7]
+    own_keys: list[Callable[[Index], Integers]] = []
     if index.has_beeps:
         beeps = index.beep.max() + 1
         keys += [lambda at: at.beep, lambda at: at.clock]
@@ -30,6 +30,7 @@ def calendar_rule(values: Floats, index: Index, evidence: int = _EVIDENCE) -> Ru
     rules = [_look_up(values, index, key, evidence, interpolate=True) for key in keys]
     rules += [
         _line(values, index, evidence),
+        _look_up(values, index, lambda at: 7 * at.person + at.day % 7, evidence, by_day=True),
         *(_look_up(values, index, key, evidence) for key in own_keys),
     ]
     return next(filter(None, rules), None)
@@ -41,12 +42,15 @@ def _look_up(
     key: Callable[[Index], Integers],
     evidence: int,
     interpolate: bool = False,
+    by_day: bool = False,
 ) -> Rule | None:
+    """With `by_day` only another day is evidence, since any day's value repeats on its prompts."""
     keys, first, position = np.unique(key(index), return_index=True, return_inverse=True)
     table = values[first]
     if not _agree(table[position], values):
         return None
-    repeats = len(np.unique(position * (index.occasion.max() + 1) + index.occasion)) - len(keys)
+    when = index.days_of(index.dyad) if by_day else index.occasion
+    repeats = len(np.unique(position * (when.max() + 1) + when)) - len(keys)
     if repeats < evidence:
         return None
     if interpolate:

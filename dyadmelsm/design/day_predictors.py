@@ -13,12 +13,27 @@ from dyadmelsm.design.true_means import Remembering, with_levels
 from dyadmelsm.formula.formula import Formula
 from dyadmelsm.formula.scope import Scope
 from dyadmelsm.formula.syntax import Node
-from dyadmelsm.formula.transforms import numeric
+from dyadmelsm.formula.transforms import is_steady, numeric
 
 _ALPHA = 0.005
 _FEWEST_GROUPS = 5
 # Of the variance of a day's mean. A model by prompt that misses less keeps its advantages.
 _LEAST_MISSED = 0.03
+
+
+def asked_once_a_day(formulas: Sequence[Formula], scope: Scope) -> tuple[str, ...]:
+    """The predictors' columns whose value is known on the prompts that a person missed that day."""
+    assert scope.index is not None
+    grid, scope = scope.index.grid, Remembering.like(scope)
+    names = (n for each in formulas for f in each.factors for n in f.walk() if n.is_name)
+    values = {
+        n.value: scope.look_up(n)
+        for n in dict.fromkeys(names)
+        if n.value in scope.frame.columns and not scope.key_word(n)
+        if not any(uses_any(n, each) for each in formulas)
+    }
+    changing = {name: x.data for name, x in values.items() if not is_steady(x, grid.person)}
+    return tuple(name for name, x in changing.items() if is_once_a_day(x, grid))
 
 
 def levels_by_day(formulas: Sequence[Formula], scope: Scope) -> list[Node]:

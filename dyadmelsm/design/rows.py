@@ -18,7 +18,7 @@ from dyadmelsm.design.day_levels import (
     check_outcome_not_by_day,
     day_levels,
 )
-from dyadmelsm.design.day_predictors import levels_by_day
+from dyadmelsm.design.day_predictors import asked_once_a_day, levels_by_day
 from dyadmelsm.design.design import Design
 from dyadmelsm.design.item_scores import item_values, with_scores
 from dyadmelsm.design.latent import Modelled, Planner, is_conditional, with_stand_in
@@ -34,7 +34,7 @@ from dyadmelsm.formula.formula import Formula
 from dyadmelsm.formula.one_sided import one_sided
 from dyadmelsm.formula.outcome import uses
 from dyadmelsm.formula.parts import kind_of
-from dyadmelsm.formula.scope import COUPLES_OUTCOME, RULES, Levels, Scope, Value
+from dyadmelsm.formula.scope import COUPLES_OUTCOME, ONCE_A_DAY, RULES, Levels, Scope, Value
 from dyadmelsm.formula.syntax import Node
 from dyadmelsm.formula.transforms import PREDICTED_LEVELS, arguments, evaluate, is_steady, numeric
 from dyadmelsm.io.columns import column
@@ -227,6 +227,8 @@ def _predict_levels(scope: Scope, formulas: list[Formula], predictors: str) -> N
     """Of persons and days, where they are not sampled. New rows follow the models already learned."""
     index, only = scope.index, None
     predicts, by_role = index is not None and predictors in PREDICTED, predictors == BY_ROLE
+    if predictors != "observed" and index and index.has_beeps and scope.rules > 1:
+        scope.learned[ONCE_A_DAY] = asked_once_a_day(formulas, scope)
     if predictors == "latent" and index and index.has_beeps and scope.rules > 1:
         only = levels_by_day([each for each in formulas if not is_conditional(each)], scope)
         predicts, by_role = bool(only), bool(index.roles)

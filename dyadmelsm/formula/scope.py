@@ -27,6 +27,7 @@ from dyadmelsm.io.missing import (
 # read as the fitted ones were.
 RULES = 2
 COUPLES_OUTCOME = "outcome of the couple"  # whether it is, among what a scope has learned
+ONCE_A_DAY = "once a day"  # the key there of the columns that hold for all prompts of a day
 
 
 @dataclass(frozen=True)
@@ -205,6 +206,10 @@ class Scope:
 
     def look_up(self, node: Node, as_categories: bool = False) -> Value:
         value = self._as_stored(node, as_categories)
+        if self.index and self.column_name(node) in self.learned.get(ONCE_A_DAY, ()):
+            days = self.index.grid.days_of(self.index.grid.person)
+            of_day = pd.Series(value.data).groupby(days).transform("first").to_numpy()
+            value = replace(value, data=np.where(value.missing, of_day, value.data))
         once = self.learned.get(COUPLES_OUTCOME)
         if once and self.learn(("shared", node), lambda: value.partners_agree):
             data = np.repeat(np.fmax(value.data[::2], value.data[1::2]), 2)

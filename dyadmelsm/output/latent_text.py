@@ -70,8 +70,13 @@ def latent_sentences(design: Design, term: Callable[[str], str]) -> Iterator[str
         yield (
             f"We replaced each person's true level of {variables} by its best linear prediction "
             "(regression calibration), allowing for the number of answers, a lag-1 autoregression "
-            "and the other predictors. Any other variable was centred on its observed mean. "
-            "Standard errors include the uncertainty of the prediction's weights, by a jackknife."
+            "and the other predictors."
+        )
+        yield (
+            "The intervals take these predictions as known."
+            if predicted.for_sampler
+            else "Any other variable was centred on its observed mean. Standard errors include the "
+            "uncertainty of the prediction's weights, by a jackknife."
         )
     joint = design.joint
     if joint is None:

@@ -5,6 +5,7 @@ import pytest
 from day_world import WITHIN, DayWorld
 from support import assert_recovers, couples, model, short_fit
 
+import dyadmelsm as dm
 from dyadmelsm.analysis.likelihood.level_error import level_shifts
 from dyadmelsm.design.true_means import true_means_of
 
@@ -83,3 +84,41 @@ def test_the_days_levels_are_uncertain_without_the_persons_too():
     design = resolved.design
     shifts = level_shifts(resolved.spec, design, np.ones(len(design.names)))
     assert np.linalg.norm(shifts[:, design.names.index("between(x, day)")]) > 0.005
+
+
+@pytest.mark.parametrize("within", ["within(x)", "between(x, day)"])
+def test_less_than_a_week_of_days_is_no_weekly_cycle(within):
+    frame = DayWorld(600, days=4, prompts=2, of_prompts=0).diary(6)
+    fit = built(frame, f"{within} + between(x) + {DAYS}").fit_reml()
+    assert_recovers(fit, {within: WITHIN, "between(x)": 0})
+    with_observed_means = WITHIN * 0.25 / (0.25 + 0.6**2)
+    assert 3.5 * fit.summary().loc["between(x)", "std_error"] < with_observed_means
+
+
+def test_a_persons_weekdays_still_follow_the_calendar():
+    frame = DayWorld(10, days=14, prompts=2).diary(7)
+    frame["x"] = 1.0 * ((frame.day + frame.dyad) % 7 > 4)
+    assert not predicted(built(frame)._design)
+
+
+def test_the_days_value_holds_on_missed_prompts():
+    frame = DayWorld(20, of_prompts=0, missed=0.3).diary(8)
+    of_day = frame.groupby(["dyad", "day", "role"]).x.first()
+    partners = zip(frame.dyad, frame.day, frame.role.map({"a": "b", "b": "a"}), strict=True)
+    expected = of_day.reindex(list(partners)).dropna().to_numpy()
+    design = built(frame, f"partner(x) + {DAYS}")._design
+    assert design.columns("mu")[1].values == pytest.approx(expected)
+    assert built(frame, f"partner(x) + {DAYS}", predictors="observed")._design.n_rows < len(
+        expected
+    )
+
+
+def test_an_apim_parts_a_predictor_asked_once_a_day(tmp_path):
+    frame = DayWorld(20, of_prompts=0).diary(9)
+    fit = dm.APIM("y ~ x", couples(frame, beep="beep"), distinguishable=False).fit_reml()
+    assert predicted(fit._design) == ["x"]
+    fit.save(tmp_path / "fit.nc")
+    new = frame.query("dyad == 0").assign(dyad=99)
+    loaded, own = (each.predict(new)["estimate"] for each in (dm.load(tmp_path / "fit.nc"), fit))
+    assert own.notna().all()
+    assert loaded.to_numpy() == pytest.approx(own.to_numpy())
