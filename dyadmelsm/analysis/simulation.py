@@ -51,6 +51,8 @@ class Attendance:
             if self.dropout or self.absent:
                 raise DataError("dropout and absent are about couples. Pass dm.DyadData.")
             return data[rng.random(len(data)) < self.compliance]
+        if self.absent and data.index.individuals:
+            raise DataError("absent is about couples, and these are individuals. Remove it.")
         if self.dropout and not data.index.has_days:
             raise DataError("Nobody can drop out of one occasion. Use compliance or absent.")
         # query() keeps the calendar where a couple's first day or a prompt is lost.

@@ -59,7 +59,7 @@ def states_given(
     A draw from the forecast, moved by its regression on each noisy estimate, is a posterior draw.
     """
     m, shape = len(members), members[0].mu.shape
-    rho = np.broadcast_to(members[0].rho, shape)
+    rho = np.broadcast_to(0.0 if members[0].rho is None else members[0].rho, shape)
     cov = np.array([[np.ones(shape), rho], [rho, np.ones(shape)]])[:m, :m]
     mean, z, logs = np.zeros((m, *shape)), rng.standard_normal((m, *shape)), np.zeros(shape)
     z[1:] = rho * z[0] + np.sqrt(1 - rho**2) * z[1:]

@@ -15,6 +15,7 @@ from scipy import stats
 from dyadmelsm._util.arrays import Floats, Integers
 from dyadmelsm.analysis.simulation import DataSimulator, prior_draw
 from dyadmelsm.api.model import Model
+from dyadmelsm.design.design import Design
 from dyadmelsm.design.kept_scales import fixed_to
 from dyadmelsm.design.priors.resolve import Priors
 from dyadmelsm.engines.nuts.retries import short_run
@@ -49,7 +50,9 @@ class Replicate:
         try:
             spec, data = self.model._spec, self.source.draw(truth, rng)
             family = fixed_to(spec, self.model._design)
-            design = replace(spec, data=data, family=family).design()
+            design = _centred_like(
+                replace(spec, data=data, family=family).design(), self.model._design
+            )
         except DataError:
             # Choosing by the data alone leaves the posterior, and so the ranks, as they are.
             return np.full((len(COLUMNS), len(truth)), np.nan)
@@ -57,6 +60,15 @@ class Replicate:
         ranks = (run.draws[:: len(run.draws) // KEPT] < truth).sum(axis=0)
         summary = [run.draws.mean(axis=0), *run.interval(0.95), run.ess]
         return np.array([truth, ranks, *summary, np.full(len(truth), run.divergences)])
+
+
+def _centred_like(design: Design, model: Design) -> Design:
+    """An item's intercept is taken at the first item's mean, which must not move with the data."""
+    if not (design.joint and model.joint and any(x.items for x in design.outcomes)):
+        return design
+    pairs = zip(design.joint.outcomes, model.joint.outcomes, strict=True)
+    outcomes = tuple(replace(own, items=theirs.items) for own, theirs in pairs)
+    return replace(design, joint=replace(design.joint, outcomes=outcomes))
 
 
 def rank_counts(ranks: Floats) -> Integers:

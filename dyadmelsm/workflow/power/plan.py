@@ -55,7 +55,7 @@ def power(
     days: int | Sequence[int] | None = 1,
     effects: Mapping[str, float] | None = None,
     *,
-    beeps: int = 1,
+    beeps: int | None = None,
     items: Items = None,
     reliability: float | None = None,
     icc: float | None = None,
@@ -91,7 +91,7 @@ def power(
         True values, by the names of ``summary()`` or the keys of ``priors``. Without a pilot,
         predictors have SD 1, and so has the part of the outcome that they do not explain.
     beeps
-        Prompts a day.
+        Prompts a day: by default one, or as many as the pilot has.
     items
         How many items measure each outcome, or a dict by outcome; or list them in the formula.
         With 1, the outcome is one item with error.
@@ -132,12 +132,11 @@ def power(
     attendance, effects = Attendance(compliance, dropout, absent), dict(effects or {})
     fit = formula._results if isinstance(formula, BaseFit) else None
     pilot = fit.values_to_simulate() if fit else None
-    check_count("beeps", beeps)
+    if beeps is not None:
+        check_count("beeps", beeps)
     if fit:
-        model |= ({} if items is None else {"items": items}) | (
-            {"beeps": beeps} if beeps > 1 else {}
-        )
-        plan = _from_pilot(fit, predictors or {}, model)
+        model |= {} if items is None else {"items": items}
+        plan = _from_pilot(fit, predictors or {}, beeps, model)
     else:
         plan = _planned(with_items(as_formula(formula), items), predictors or {}, beeps, **model)
     source = _checked_source(plan, sizes, attendance)
@@ -161,7 +160,8 @@ def power(
     by_size = {size: records[i :: len(sizes)] for i, size in enumerate(sizes)}
     lines.append(f"{counted(replicates, 'replicate')} of each design, with random_seed={seed}.")
     table, estimates = _table(study, design, by_size), _estimates(study.tested, by_size)
-    return Power(table, assumed, tuple(lines), _failures(by_size), estimates, method, target, seed)
+    failures, units = _failures(by_size), f"{design.unit_noun}s"
+    return Power(table, assumed, tuple(lines), failures, estimates, method, target, seed, units)
 
 
 def _counts(name: str, given: Any) -> list[int]:
@@ -174,7 +174,7 @@ def _counts(name: str, given: Any) -> list[int]:
 def _planned(
     formula: Formula,
     predictors: Mapping[str, Any],
-    beeps: int,
+    beeps: int | None,
     family: Any = "gaussian",
     link: Any = None,
     bounds: Any = None,
@@ -196,16 +196,18 @@ def _planned(
             raise ValueError(f'categories is from 2 to {MAX_CATEGORIES}, with family="cumulative".')
         ranks = pd.Series(range(1, categories + 1))
         answers = [ranks if ordered else own for own, ordered in zip(answers, ordinal, strict=True)]
-    sampling = replace(Sampling.planned(formula, roles, predictors), beeps=beeps)
+    sampling = Sampling.planned(formula, roles, predictors, beeps or 1)
     return Plan(formula, options, distinguishable, sampling, answers)
 
 
-def _from_pilot(fit: Results, predictors: Mapping[str, Any], model: Mapping[str, Any]) -> Plan:
+def _from_pilot(
+    fit: Results, predictors: Mapping[str, Any], beeps: int | None, model: Mapping[str, Any]
+) -> Plan:
     if wrong := list(model):
         raise ValueError(f"A fit brings its own model. Remove {wrong[0]}=, or pass a formula.")
     spec, design = fit.spec, fit.design
     DataSimulator.of(spec, design)
-    sampling = Sampling.from_pilot(spec.formula, spec.data, predictors)
+    sampling = Sampling.from_pilot(spec.formula, spec.data, predictors, beeps)
     first, *further = (own.spec.family.fixed_to(own.design.family) for own in fit.each)
     options = replace(first, further=tuple(further))
     answers = [_answers_like(own) for own in fit.each]

@@ -108,6 +108,7 @@ class Power(Displayed):
     method: str
     target: float
     random_seed: int
+    units: str = "couples"  # what `dyads` counts
 
     def smallest(self, target: float | None = None) -> pd.DataFrame:
         """For each effect, the design with the fewest answers whose power reaches the target."""
@@ -127,7 +128,7 @@ class Power(Displayed):
         """Curves over the number of couples, with Monte Carlo intervals."""
         if measure not in MEASURES:
             raise ValueError(f"There is no measure {measure!r}. {suggestion(measure, MEASURES)}")
-        return draw_power(pd.DataFrame(self.table), measure, self.target, ax).finish()
+        return draw_power(pd.DataFrame(self.table), measure, self.target, ax, self.units).finish()
 
     def _sections(self) -> list[Section]:
         sentences = [
@@ -144,10 +145,12 @@ class Power(Displayed):
         return sentences
 
 
-def draw_power(table: pd.DataFrame, measure: str, goal: float, target: Target) -> Canvas:
+def draw_power(
+    table: pd.DataFrame, measure: str, goal: float, target: Target, units: str
+) -> Canvas:
     table = table.dropna(subset=measure)
     by_days = table["dyads"].nunique() == 1 < table["days"].nunique()
-    x, other, unit = ("days", "dyads", "couples") if by_days else ("dyads", "days", "days")
+    x, other, unit = ("days", "dyads", units) if by_days else ("dyads", "days", "days")
     curves = table.sort_values(x).groupby(["name", other])
     canvas, keys = Canvas.of(target, (6.4, 4.2)), {}
     ax, names = canvas.panels[0], table["name"].unique()
@@ -163,7 +166,7 @@ def draw_power(table: pd.DataFrame, measure: str, goal: float, target: Target) -
     if measure == "power":
         ax.axhline(goal, color=GREY, linewidth=1, zorder=0)
         ax.set_ylim(0, 1.02)
-    ax.set_xlabel("Days" if by_days else "Couples")
+    ax.set_xlabel("Days" if by_days else units.capitalize())
     ax.set_ylabel(_LABELS.get(measure, measure.capitalize()))
     if table[x].nunique() <= 8:
         ax.set_xticks(table[x].unique())

@@ -88,7 +88,8 @@ class Pilot:
 
     frame: pd.DataFrame
     pairs: Integers  # (occasions, members) rows of the frame
-    counts: Integers  # of each couple's occasions
+    counts: Integers  # of each couple's days
+    prompts: Integers  # of each day's occasions
 
     @classmethod
     def of(cls, data: DyadData, columns: list[str]) -> "Pilot":
@@ -104,14 +105,16 @@ class Pilot:
                 "effects= in place of the fit."
             )
         rows = [first] if index.individuals else [first, other[first]]
-        counts = np.unique(index.dyad[first], return_counts=True)[1]
-        return cls(frame, np.column_stack(rows), counts)
+        day = index.day if index.has_beeps else index.clock
+        days, prompts = np.unique([index.dyad[first], day[first]], axis=1, return_counts=True)
+        return cls(frame, np.column_stack(rows), np.unique(days[0], return_counts=True)[1], prompts)
 
-    def draw(self, dyads: int, days: int, rng: np.random.Generator) -> pd.DataFrame:
+    def draw(self, dyads: int, days: int, beeps: int, rng: np.random.Generator) -> pd.DataFrame:
         chosen = rng.integers(len(self.counts), size=(dyads, 1))
-        starts = np.cumsum(self.counts) - self.counts
-        occasions = starts[chosen] + np.arange(days) % self.counts[chosen]
-        return self.frame.iloc[self.pairs[occasions].ravel()].reset_index(drop=True)
+        for counts, wanted in ((self.counts, days), (self.prompts, beeps)):
+            chosen = chosen.reshape(-1, 1)
+            chosen = (np.cumsum(counts) - counts)[chosen] + np.arange(wanted) % counts[chosen]
+        return self.frame.iloc[self.pairs[chosen].ravel()].reset_index(drop=True)
 
 
 @dataclass(frozen=True, eq=False)
@@ -124,24 +127,34 @@ class Sampling:
     pilot: Pilot | None = None
     first_day: int = 0
     beeps: int = 1
+    first_beep: int = 1
 
     @classmethod
     def planned(
-        cls, formula: Formula, roles: Sequence[str] | None, given: Mapping[str, Any]
+        cls, formula: Formula, roles: Sequence[str] | None, given: Mapping[str, Any], beeps: int
     ) -> "Sampling":
         if roles is not None and (isinstance(roles, str) or not len(roles) == len(set(roles)) == 2):
             raise ValueError(f'roles is two names, such as ("woman", "man"), not {roles!r}.')
         names = [n for n in _names(formula.factors) if n not in (*_NO_COLUMNS, *_outcomes(formula))]
         keys = {word: word for word in ("dyad", "partner" if roles else "person", "day")}
         variables = _variables(formula, names, {name: {} for name in names} | dict(given))
-        return cls(keys, tuple(roles or ()), variables)
+        keys |= {"beep": "beep"} if beeps > 1 else {}
+        return cls(keys, tuple(roles or ()), variables, beeps=beeps)
 
     @classmethod
-    def from_pilot(cls, formula: Formula, data: Any, given: Mapping[str, Any]) -> "Sampling":
-        if not isinstance(data, DyadData) or data.index.has_beeps or data.keys.time:
+    def from_pilot(
+        cls, formula: Formula, data: Any, given: Mapping[str, Any], beeps: int | None
+    ) -> "Sampling":
+        if not isinstance(data, DyadData) or data.keys.time:
             raise DataError(
-                "Power starts from a fit to DyadData with at most one answer a day. Otherwise pass "
-                "the formula and effects=."
+                "Power starts from a fit to DyadData with numbered days and prompts, and no time=. "
+                "Otherwise pass the formula and effects=."
+            )
+        index = data.index
+        if not index.has_beeps and (beeps or 1) > 1:
+            raise DataError(
+                "The pilot has one answer a day, so it says nothing of prompts. Remove beeps=, or "
+                "pass the formula and effects=."
             )
         keys = {"day": "day", **data.keys.declared}
         names = [n for n in used_columns(formula, data) if n not in keys.values()]
@@ -150,18 +163,22 @@ class Sampling:
         taken = [name for name in names if name not in variables]
         taken += [keys["partner"]] if "partner" in keys else []
         first_day = int(data.index.day.min()) if data.index.has_days else 0
-        return cls(keys, (), variables, Pilot.of(data, taken), first_day)
+        first_beep, last_beep = (
+            int(f(index.beep)) if index.has_beeps else 1 for f in (np.min, np.max)
+        )
+        beeps = beeps or last_beep - first_beep + 1
+        return cls(keys, (), variables, Pilot.of(data, taken), first_day, beeps, first_beep)
 
     def draw(self, dyads: int, days: int, rng: np.random.Generator) -> pd.DataFrame:
         members = self.pilot.pairs.shape[1] if self.pilot else 2
         dyad, day, beep, member = np.indices((dyads, days, self.beeps, members)).reshape(4, -1)
-        frame = self.pilot.draw(dyads, days, rng) if self.pilot else pd.DataFrame()
-        keys, person = self.keys_for(2), member if members == 2 else dyad
+        frame = self.pilot.draw(dyads, days, self.beeps, rng) if self.pilot else pd.DataFrame()
+        keys, person = self.keys, member if members == 2 else dyad
         numbered = {
             "dyad": dyad + 1,
             "day": day + self.first_day,
             "person": person + 1,
-            "beep": beep + 1,
+            "beep": beep + self.first_beep,
         }
         columns = {keys[word]: x for word, x in numbered.items() if word in keys}
         if self.roles:
@@ -173,9 +190,8 @@ class Sampling:
         return frame.assign(**columns, **drawn)
 
     def keys_for(self, days: int) -> dict[str, str]:
-        if self.beeps > 1:
-            return {**self.keys, "beep": "beep"}
-        return {word: name for word, name in self.keys.items() if word != "day" or days > 1}
+        is_diary = days > 1 or "beep" in self.keys
+        return {word: name for word, name in self.keys.items() if word != "day" or is_diary}
 
     def describe(self, diary: bool) -> list[str]:
         lines = [

@@ -15,6 +15,7 @@ from dyadmelsm.analysis.simulation import Attendance, DataSimulator
 from dyadmelsm.api.model import Model
 from dyadmelsm.data.dyad_data import DyadData
 from dyadmelsm.density.parameter_values import whole_values
+from dyadmelsm.design.measurement import check_exact
 from dyadmelsm.design.priors.resolve import Stated
 from dyadmelsm.design.specification import Specification
 from dyadmelsm.design.true_means import has_between
@@ -149,6 +150,7 @@ def chosen_method(model: ResolvedModel, asked: str | None) -> str:
     if method == "nuts":
         return method
     try:
+        check_exact(model.design, f'method="{method}"', "Leave out method=")
         each = separate_models(model, method) if model.design.has_several_outcomes else [model]
         for design in (own.for_likelihood().design for own in each):
             if method == "ml" and design.family.engine == "generalised":
