@@ -36,9 +36,9 @@ def check_measurement(formula: Formula, options: FamilyOptions, is_diary_data: b
         )
     if mean.ar:
         raise FormulaError(f"With items or error, write lag({name}) in place of ar(1).")
-    for factor in (f for f in formula.factors if any(uses(f, name))):
-        in_error = "error" in formula.parts and factor in formula.parts["error"].factors
-        if in_error or not latent_use(factor, name):
+    for part, factor in ((part, f) for part, side in formula.parts.items() for f in side.factors):
+        use = latent_use(factor, name)
+        if any(uses(factor, name)) and not (use and part == ("sigma" if use.mean else "mu")):
             raise FormulaError(
                 f'"{factor}" would take the answers for the true values of {name}. Write lag({name}) '
                 f"or lag(partner({name})) in the mean, or between({name}) in sigma."

@@ -118,6 +118,7 @@ def test_loadings_are_shared_unless_asked():
         (["s =~ y + a + one", "s ~ 1"], {}, "never varies"),
         (["s =~ y + a + b", "s ~ a"], {}, "no other place"),
         (["s =~ y + a + b", "s ~ within(lag(s))"], {}, "true values"),
+        (["s =~ y + a + b", "s ~ 1", "sigma ~ lag(s)"], {}, "true values"),
         (["s =~ y + a + b", "s ~ 1"], {"family": "t"}, "normal error"),
         (["s =~ y + a + b", "s ~ ar(1)"], {}, "write lag\\(s\\)"),
         (["s =~ y + a + by_role(b)", "s ~ 1"], {"distinguishable": False}, "by_role"),
