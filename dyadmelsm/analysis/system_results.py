@@ -15,7 +15,7 @@ from dyadmelsm.errors import under_outcomes
 
 
 def posterior_kind(design: Design) -> type[PosteriorResults]:
-    return SystemResults if design.has_several_outcomes else PosteriorResults
+    return SystemResults if design.equations else PosteriorResults
 
 
 class SystemResults(PosteriorResults):

@@ -174,7 +174,7 @@ def test_real_ratings_with_constant_persons_are_steps_by_default(name, dyad, y, 
     assert built._design.n_rows == len(frame)
 
     least_sd = frame.groupby([dyad, "role"])[y].std().groupby(dyad).min()
-    some = couples(frame[frame[dyad].isin(least_sd.nsmallest(16).index)], dyad=dyad)
+    some = couples(frame[frame[dyad].isin(least_sd.nsmallest(32).index)], dyad=dyad)
     fitted = short_fit(built.update(data=some))
     assert not fitted.ppc().table.loc[["share at floor", "share at ceiling"], "flagged"].any()
 

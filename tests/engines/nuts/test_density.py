@@ -167,7 +167,7 @@ def assert_equals_pymc(built, seed):
     posterior, rng = Posterior(built._design, built._priors), np.random.default_rng(seed)
     run_pilot(posterior)
     differences = []
-    for integrated in (False, False, posterior.can_integrate):
+    for integrated in (False, False, True)[: 2 + posterior.can_integrate]:
         if integrated:
             posterior.integrate()
         x = rng.normal(0, 0.5, posterior.size)
