@@ -53,6 +53,17 @@ def _mediation(data):
     return dm.Model(formula, data).fit_reml().mediation("x", "y", "later")
 
 
+def _carry_over(data):
+    """The diary's days as five prompts a day, at random times."""
+    frame = data.frame
+    day, prompt = np.divmod(frame.pop("day"), 5)
+    late = np.random.default_rng(0).uniform(0, 1.5, len(frame))[data.index.occasion]
+    sent = pd.Timestamp("2024-05-06 09:00") + pd.to_timedelta(24 * day + 2 * prompt + late, "h")
+    keys = {word: name for word, name in data.keys.declared.items() if word != "day"}
+    timed = dm.DyadData(frame.assign(sent=sent), time="sent", **keys)
+    return dm.Model("y ~ x + ar(1) + (1 | person)", timed).fit_reml().carry_over()
+
+
 def _power(size, method, replicates, cores=None):
     formula = dm.Formula("y ~ x + (1 | person)", *["sigma ~ x + (1 | person)"] * (not method))
     return dm.power(
@@ -121,6 +132,7 @@ CALLS = {
     "`distinguishability`": ("linear", lambda model: model.distinguishability()),
     "`simplify_random_effects`": ("linear", lambda model: dm.simplify_random_effects(model)),
     "`fit_ml`, quadrature in two dimensions": ("binary", lambda model: model.fit_ml()),
+    "`carry_over`, after `ar(1)` in continuous time by REML": ("data", _carry_over),
     "`mediation`, the APIMeM by REML": ("once", _mediation),
     "`fit_gee`": ("binary", lambda model: model.fit_gee()),
     "`odds_ratios`, `probabilities`": ("ml", lambda fit: (fit.odds_ratios(), fit.probabilities())),

@@ -13,6 +13,7 @@ from dyadmelsm._util.arrays import Floats
 from dyadmelsm._util.draws import check_probability, describe_draws, p_direction
 from dyadmelsm._util.seeds import Seed
 from dyadmelsm.analysis import apim, effect_sizes
+from dyadmelsm.analysis.carry_over import bent_step_notes, half_life_notes
 from dyadmelsm.analysis.contrasts import Contrast, Function
 from dyadmelsm.analysis.day_level_error import day_level_error_notes
 from dyadmelsm.analysis.effects import effects_table, latent_levels
@@ -124,7 +125,8 @@ class PosteriorResults(Results):
 
     @cached_property
     def _unsettled(self) -> list[str]:
-        return stationarity_notes(self.design, self.draws_for_rows)
+        bent = bent_step_notes(self.design, self.draws.values)
+        return [*stationarity_notes(self.design, self.draws_for_rows), *bent]
 
     @property
     def overview(self) -> list[str]:
@@ -150,6 +152,7 @@ class PosteriorResults(Results):
         notes = [
             f"Posterior means and SDs, with {100 * prob:g}% intervals.",
             *scale_notes(self.design),
+            *half_life_notes(self.design, self.draws.values),
         ]
         implied = [*self._slope_notes(), *self.reliability_notes]
         return self.table(table, [" ".join(notes), *implied, *self.diagnostics.notes], LABELS)

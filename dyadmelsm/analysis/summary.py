@@ -10,6 +10,7 @@ from dyadmelsm.design.design import Design
 from dyadmelsm.design.measurement import true_state_notes
 from dyadmelsm.design.other_rows import equations
 from dyadmelsm.design.outcome_rules import heap_notes
+from dyadmelsm.design.real_time import time_notes
 from dyadmelsm.errors import counted, listing, under_outcomes
 from dyadmelsm.formula.outcome import uses
 from dyadmelsm.formula.parts import is_measurement, kind_of
@@ -77,7 +78,7 @@ def standing_notes(design: Design) -> list[str]:
     else:
         own = _notes_on_outcome(design)
     true = (note for outcome in design.outcomes for note in true_state_notes(outcome))
-    return [*true, *own, f"{sample_size(design)}.", *dropped_rows(design)]
+    return [*true, *own, *time_notes(design), f"{sample_size(design)}.", *dropped_rows(design)]
 
 
 def _notes_on_outcome(design: Design) -> list[str]:

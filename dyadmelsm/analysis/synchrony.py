@@ -11,20 +11,21 @@ from dyadmelsm.design.other_rows import subset
 from dyadmelsm.formula.coding import RUN_START
 from dyadmelsm.probability.links import link
 from dyadmelsm.probability.parameters import with_partner
+from dyadmelsm.probability.residuals import lasting_share
 
 
 def implied_slopes(design: Design, values: Floats) -> pd.DataFrame:
     """Draws of rho × own SD / partner's SD, for a couple at the average of every predictor."""
     if "rho" not in design.predictors:
         raise ValueError("The model has no rho, so it implies no partner slope.")
-    rho = np.tanh(_typical(design, "rho", None, values))
+    rho = np.tanh(typical(design, "rho", None, values))
     if design.ar:
         first, second = values[:, design.ar].T
-        rho = rho * np.sqrt((1 - first**2) * (1 - second**2)) / (1 - first * second)
+        rho = rho * lasting_share(first, second, design.index, np)
     name = f"partner({design.outcome.name})"
     if not design.roles:
         return pd.DataFrame({name: rho})
-    log_ratio = _typical(design, "sigma", 0, values) - _typical(design, "sigma", 1, values)
+    log_ratio = typical(design, "sigma", 0, values) - typical(design, "sigma", 1, values)
     ratios = zip(design.roles, np.exp([log_ratio, -log_ratio]), strict=True)
     return pd.DataFrame({with_partner(name, role): rho * ratio for role, ratio in ratios})
 
@@ -33,14 +34,14 @@ def average_rho(fit: Results, prob: float) -> pd.Series:
     """With its interval, for a couple at the average of every predictor."""
 
     def fisher_z(values: Floats) -> Floats:
-        return _typical(fit.design, "rho", None, values)[:, None]
+        return typical(fit.design, "rho", None, values)[:, None]
 
     lower, upper = fit.interval(fisher_z, lambda _, z: np.tanh(z), prob)[:, 0]
     estimate = np.tanh(fisher_z(fit.draws.values)).mean()
     return pd.Series({"estimate": estimate, "lower": lower, "upper": upper})
 
 
-def _typical(design: Design, part: str, member: int | None, values: Floats) -> Floats:
+def typical(design: Design, part: str, member: int | None, values: Floats) -> Floats:
     if part not in design.predictors:  # A binary outcome's latent SD is 1.
         return np.zeros(len(values))
     predictor = design.predictors[part]

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 
 import pandas as pd
 
+from dyadmelsm.analysis.carry_over import carry_over_table
 from dyadmelsm.analysis.mediation import At, Mediation, mediation_table
 from dyadmelsm.analysis.results import Results
 from dyadmelsm.display.sections import Displayed, Section
@@ -37,6 +38,14 @@ class BaseFit[M](Displayed):
         from dyadmelsm.output.storage.saved_fit import SavedFit
 
         write_fit(path, SavedFit.of(self._results, getattr(self.model, "_written", None)), keep)
+
+    def carry_over(
+        self, intervals: str | Sequence[str] | None = None, prob: float = 0.95
+    ) -> pd.DataFrame:
+        """In :doc:`continuous time <continuous-time>`: the half-life, and the inertia and cross-lags
+        over any `intervals`, such as ``["30min", "6h"]``.
+        """
+        return carry_over_table(self._results, intervals, prob)
 
     def mediation(
         self,

@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from datetime import timedelta
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal, Self
 
@@ -16,6 +17,7 @@ from dyadmelsm.design.kept_scales import still_reading
 from dyadmelsm.design.measurement import check_exact
 from dyadmelsm.design.priors.resolve import Priors, Stated
 from dyadmelsm.design.priors.stated import carried, stated_priors
+from dyadmelsm.design.real_time import as_interval
 from dyadmelsm.design.specification import Specification
 from dyadmelsm.display.sections import Displayed, Section
 from dyadmelsm.display.tables import ResultTable
@@ -70,6 +72,10 @@ class Model(Displayed):
         With ``"latent"``, ``between(x)`` is a person's true level and ``within(x)`` the deviation
         from it, and :meth:`fit` drops no answer for lack of a numeric predictor. ``"observed"``
         takes observed means and complete rows, as nlme does.
+    interval
+        With ``time=`` and unequal gaps, ``lag(y)`` and ``ar(1)`` run in :doc:`continuous time
+        <continuous-time>`, and are reported for this interval, such as ``"1h"``: by default the
+        median gap. ``False`` counts prompts instead.
     """
 
     def __init__(
@@ -83,6 +89,7 @@ class Model(Displayed):
         bounds: Bounds | Mapping[str, Bounds] | None = None,
         step: Step | Mapping[str, Step] | None = None,
         predictors: str = "latent",
+        interval: str | timedelta | Literal[False] | None = None,
     ) -> None:
         formula = as_formula(formula)
         outcome = options_by_outcome(formula, family=family, link=link, bounds=bounds, step=step)
@@ -92,6 +99,7 @@ class Model(Displayed):
         if predictors not in ("latent", "observed"):
             raise FormulaError(f'predictors is "latent" or "observed", not {predictors!r}.')
         spec = Specification(formula, table, outcome, distinguishable, {}, predictors=predictors)
+        spec = replace(spec, interval=as_interval(interval))
         design = spec.design()
         self._hold(ResolvedModel.with_priors(spec, design, stated_priors(design, priors)))
         for remark in filter(None, (self._resolved.separation, *self._resolved.unmodelled)):
@@ -196,6 +204,7 @@ class Model(Displayed):
         formula = as_formula(formula or spec.formula)
         arguments = kept_arguments(spec.formula, spec.family, formula, options.get("family"))
         predictors = "observed" if spec.predictors == "observed" else "latent"
+        arguments["interval"] = spec.interval and timedelta(hours=spec.interval)
         arguments |= {"distinguishable": spec.distinguishable, "predictors": predictors, **options}
         model = Model(formula, spec.data if data is None else data, **arguments)
         kept: dict[str, Any] = {"rows_of": spec.rows_of} if data is None and spec.rows_of else {}

@@ -139,6 +139,11 @@ def _add_model(parser: ArgumentParser) -> None:
         help="read no steps or ends, for each outcome without --bounds of its own",
     )
     add("--predictors", choices=["latent", "observed"], help="observed takes means as nlme does")
+    add(
+        "--interval",
+        type=lambda text: text != "steps" and text,
+        help="with --time: report lags for this interval, such as 1h; steps counts prompts",
+    )
     add("--priors", choices=["rast-ferrer"], help="the paper's priors, in place of the defaults")
     roles = group.add_mutually_exclusive_group()
     for name, meaning in (("distinguishable", "each role has"), ("exchangeable", "both share")):

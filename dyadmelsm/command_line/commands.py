@@ -26,7 +26,7 @@ def fit(args: Namespace) -> bool:
     _check_outputs(args)
     formula, options = (
         dm.Formula(*args.formula),
-        _given(args, "priors", "distinguishable", "predictors"),
+        _given(args, "priors", "distinguishable", "predictors", "interval"),
     )
     options |= {name: _by_outcome(x, formula) for name, x in _given(args, *BY_OUTCOME).items()}
     model = (dm.APIM if args.apim else dm.Model)(formula, _data(args), **options)

@@ -31,14 +31,12 @@ def with_clock(frame: pd.DataFrame, keys: Keys, index: Index) -> tuple[Index, Ke
     date, hour = calendar.dates_and_hours(times.stamps, day_starts, may_be_bare=not keys.time)
     day = date - _least(date, index.dyad)
     stamps = prompts.Stamps(index.dyad, index.member, day, hour)
+    if keys.time:
+        index = replace(index, hours=24 * day + hour)
     if keys.time is None or prompts.once_a_day(stamps):
         return _at(index, day, _beeps(frame, keys)), keys, notes
     found = prompts.numbered(stamps, day_starts)
-    if not found.together:
-        raise DataError(
-            f'Partners\' times in "{name}" are seldom close, so their prompts cannot be paired. '
-            "Pass the scheduled time, not the time of the answer, or pass day= and beep=."
-        )
+    index = replace(index, together=found.together)
     return _at(index, day, found.beep), replace(keys, schedule=found.schedule), [*notes, found.note]
 
 
@@ -61,10 +59,12 @@ def with_clock_of(
     first[dyad] = _least(date, dyad)
     first[known.dyad] = date[old] - known.day
     day = date - first[dyad]
+    if known.hours is not None:
+        index = replace(index, hours=(24 * day + hour)[new], together=known.together)
     if keys.time is None or not known.has_beeps:
         return _at(index, day[new], _beeps(frame, keys))
     stamps = prompts.Stamps(dyad, member, day, hour)
-    beep = prompts.numbered(stamps, keys.day_starts or 0, keys.schedule).beep
+    beep = prompts.numbered(stamps, keys.day_starts or 0, keys.schedule, known.together).beep
     was = pd.Series(np.r_[known.beep, np.full(len(index), np.nan)])
     # A known row keeps its prompt, even where an earlier version gave the partner another.
     kept = was.groupby([dyad, member, day, hour]).transform("first")
@@ -139,7 +139,12 @@ def in_order(
         row = order[repeats.argmax()]
         raise DataError(_duplicate_message(frame, keys, index, row, repeats.mean() > 0.25))
     rows = order[~(np.r_[repeats, False] if duplicates == "last" else np.r_[False, repeats])]
-    return frame.take(rows), index.take(rows)
+    index = index.take(rows)
+    if index.hours is not None:
+        # An occasion lies midway between the partners' times.
+        other = np.where(index.paired, index.hours[index.partner_row], index.hours)
+        index = replace(index, hours=(index.hours + other) / 2)
+    return frame.take(rows), index
 
 
 def _duplicate_message(

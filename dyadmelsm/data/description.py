@@ -71,6 +71,8 @@ class Description(Displayed):
         if self._answered.individuals:
             del sizes["couple"]
             compliance += f" of {counted(self.occasions, 'occasion')}."
+        elif not self._answered.together:
+            compliance = "Partners answer at times of their own, so compliance is not known."
         else:
             compliance += (
                 f". Both answered on {self.both_answered:,} of the couples' "
@@ -170,7 +172,7 @@ def describe(
         days=len(np.unique(index.day)),
         rows=len(index),
         occasions=int(occasions.sum()),
-        compliance=len(answered) / (occasions @ present),
+        compliance=len(answered) / (occasions @ present) if index.together else np.nan,
         both_answered=len(answered) - len(np.unique(answered.occasion)),
         compositions=_compositions(frame, keys, index),
         variables=table,

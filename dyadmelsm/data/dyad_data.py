@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Any, Self
 
 import pandas as pd
 
-from dyadmelsm._util.arrays import Integers
 from dyadmelsm._util.seeds import Seed
 from dyadmelsm.data import clock, dates, derived, joins, layouts
 from dyadmelsm.data.description import Description, describe, spans_in_words
@@ -50,7 +49,8 @@ class DyadData:
         The column that numbers the prompts within a day. Lags then never cross a night.
     time
         The column of the times when prompts were due, sent or answered, in place of `day` and
-        `beep`. Partners' times that are close are one occasion.
+        `beep`. Partners' times that are close are one occasion. With unequal gaps, lags run in
+        :doc:`continuous time <continuous-time>`.
     missing
         Codes that mean missing, such as ``[-99]``, or a dict of such lists by column.
     duplicates
@@ -179,7 +179,7 @@ class DyadData:
             old_role = self._frame[keys.partner].astype(str) == shared
             keys = replace(keys, shared=str(frame[keys.partner][old_role].mode().iloc[0]))
         if changed <= {"partner", "person"}:
-            return self._with_clock(frame, keys, self.index.clock, notes)
+            return self._with_clock(frame, keys, self.index, notes)
         index, keys = index_of_persons(frame, keys)
         index, keys, read_as = clock.with_clock(frame, keys, index)
         data = self._with_values(frame, [n for n in (*notes, *read_as) if n not in self.notes])
@@ -194,7 +194,7 @@ class DyadData:
         """
         kept = derived.rows_where(self._frame, condition)
         note = f"Left out by {condition!r}: {counted(int((~kept).sum()), 'row')}."
-        return self._with_clock(self._frame[kept], self.keys, self.index.clock[kept], [note])
+        return self._with_clock(self._frame[kept], self.keys, self.index.take(kept), [note])
 
     def score(
         self,
@@ -294,15 +294,12 @@ class DyadData:
         return data
 
     def _with_clock(
-        self, frame: pd.DataFrame, keys: Keys, times: Integers, notes: Iterable[str]
+        self, frame: pd.DataFrame, keys: Keys, times: Index, notes: Iterable[str]
     ) -> Self:
         """Rows that keep their occasions. Members are placed anew, as the roles may be others."""
         data = self._with_values(self._frame, notes)
         index, data.keys = index_of_persons(frame, keys)
-        index = replace(
-            index, clock=times, has_days=self.index.has_days, has_beeps=self.index.has_beeps
-        )
-        data._frame, data.index = clock.in_order(frame, keys, index, "error")
+        data._frame, data.index = clock.in_order(frame, keys, index.at_times_of(times), "error")
         return data._rescored()
 
     def _rescored(self) -> Self:

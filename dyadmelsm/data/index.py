@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from dyadmelsm._util.arrays import EVERY, Integers, Mask, Selection
+from dyadmelsm._util.arrays import EVERY, Floats, Integers, Mask, Selection
 
 # Prompts of different days lie this far apart on the clock, so that no lag crosses a night.
 NIGHT = 2**24
@@ -34,6 +34,11 @@ class Index:
     identity: Integers | None = None
     identity_labels: pd.Index | None = None  # the name of each real person
     individuals: bool = False
+    hours: Floats | None = None  # with time=: each occasion's, since the couple's first day began
+    together: bool = True  # False where each partner answers at times of their own
+    # On a grid of such partners: the rows whose own member was asked, not only the other.
+    due: Mask | None = None
+    interval: float | None = None  # in a model in continuous time: the hours that count as a step
 
     def __len__(self) -> int:
         return len(self.dyad)
@@ -90,6 +95,11 @@ class Index:
         paired[:-1] |= self._same_occasion
         return paired
 
+    @property
+    def correlated(self) -> Mask:
+        """The rows that depend on rho. In continuous time, partners need not answer together."""
+        return self.paired if self.together or not self.interval else np.ones(len(self), bool)
+
     @cached_property
     def occasion(self) -> Integers:
         """A running number for each couple and occasion."""
@@ -115,7 +125,8 @@ class Index:
     def _filled(self) -> "Index":
         first = np.flatnonzero(np.r_[True, ~self._same_occasion]).repeat(2)
         member = np.arange(len(first)) % 2
-        return replace(self, dyad=self.dyad[first], member=member, clock=self.clock[first])
+        due = None if self.together else np.isin(np.arange(len(first)), self.slot)
+        return replace(self.take(first), member=member, due=due)
 
     @cached_property
     def partner_row(self) -> Integers:
@@ -125,10 +136,31 @@ class Index:
         return rows[self.slot ^ 1]
 
     def earlier_row(self, steps: int, of_partner: bool = False) -> Integers:
-        """The person's or the partner's row so many occasions earlier by the calendar, or -1."""
+        """The person's or the partner's row so many occasions earlier by the calendar, or -1.
+
+        Partners who answer at times of their own count their own rows.
+        """
+        if steps and not self.together and self.due is None:
+            return self.latest_row(steps, of_partner, np.ones(len(self), bool))
         rows = pd.MultiIndex.from_arrays([self.person, self.clock])
         sought = pd.MultiIndex.from_arrays([self.person ^ of_partner, self.clock - steps])
         return rows.get_indexer(sought)
+
+    def latest_row(self, steps: int, of_partner: bool, among: Mask) -> Integers:
+        """The person's or the partner's row of that day, so many of those `among` back; or -1.
+
+        0 steps give the latest, which may be of the same occasion.
+        """
+        rows = np.flatnonzero(among)
+        if not len(rows):
+            return np.full(len(self), -1)
+        rows = rows[np.argsort(self.person[rows], kind="stable")]
+        whose, n = self.person ^ of_partner, len(self)
+        known, sought = (self.person * n + self.occasion)[rows], whose * n + self.occasion
+        place = np.searchsorted(known, sought, "left" if steps else "right") - max(steps, 1)
+        found = rows[place.clip(0)]
+        is_theirs = (place >= 0) & (self.person[found] == whose) & (self.day[found] == self.day)
+        return np.where(is_theirs, found, -1)
 
     @property
     def day(self) -> Integers:
@@ -146,7 +178,19 @@ class Index:
     def take(self, rows: Selection | Mask) -> "Index":
         if rows is EVERY:
             return self
-        return replace(self, dyad=self.dyad[rows], member=self.member[rows], clock=self.clock[rows])
+        return replace(
+            self,
+            dyad=self.dyad[rows],
+            member=self.member[rows],
+            clock=self.clock[rows],
+            hours=None if self.hours is None else self.hours[rows],
+            due=None if self.due is None else self.due[rows],
+        )
+
+    def at_times_of(self, other: "Index") -> "Index":
+        """These couples and members, on the occasions of the other's rows."""
+        kept = ("clock", "has_days", "has_beeps", "hours", "together")
+        return replace(self, **{name: getattr(other, name) for name in kept})
 
     def without_empty_dyads(self) -> "Index":
         kept, dyad = np.unique(self.dyad, return_inverse=True)

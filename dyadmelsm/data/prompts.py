@@ -3,6 +3,7 @@
 Partners' stamps that are close become one occasion. Occasions are then numbered on a schedule, so
 that a prompt which both missed leaves a gap. A schedule is a few cuts of the day into windows that
 hold one occasion each. That covers fixed times, and random times within blocks.
+Partners who answer at times of their own share no prompts, and their answers are numbered in order.
 """
 
 from dataclasses import dataclass
@@ -16,6 +17,11 @@ from dyadmelsm.errors import listing
 
 _MINUTE = 1 / 60
 _GAP_IF_UNKNOWN = 3.0
+_AT_ONCE = 1 / 30  # of the usual gap: partners' stamps this close are always one occasion
+_APART = (
+    "Partners answer at times of their own. partner(x) is the partner's latest answer of that day, "
+    "and beep counts the answers of both."
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,15 +58,19 @@ def once_a_day(stamps: Stamps) -> bool:
 
 
 def numbered(
-    stamps: Stamps, day_starts: float, schedule: tuple[float, ...] | None = None
+    stamps: Stamps,
+    day_starts: float,
+    schedule: tuple[float, ...] | None = None,
+    together: bool | None = None,
 ) -> Prompts:
+    """`schedule` and `together` are read from the stamps, unless earlier rows settled them."""
     rows = stamps.table()
     gaps = rows["gap"][rows["gap"] > 0]
     usual = float(gaps.median()) if len(gaps) else _GAP_IF_UNKNOWN
     is_new = ~(rows["gap"] <= _longest_repeat(gaps, usual))
     rows["answer"] = is_new.cumsum()
     answers = rows[is_new].set_index("answer").sort_values(["couple_day", "hour"])
-    with_last, together = _paired(answers, usual)
+    with_last, together = _paired(answers, usual, together)
     answers["occasion"] = np.cumsum(~with_last) - 1
     occasions = answers.groupby("occasion").agg(
         dyad=("dyad", "first"),
@@ -74,6 +84,9 @@ def numbered(
     occasions["may_be_late"] = (by_day["member"].diff().abs() == 1) & (
         occasions["hour"] - occasions["before"] < usual / 2
     )
+    of_row = answers["occasion"].loc[rows["answer"].sort_index()].to_numpy()
+    if not together:
+        return Prompts(by_day.cumcount().to_numpy()[of_row] + 1, None, together, _APART)
     cuts = _shared_schedule(occasions) if schedule is None else np.array(schedule)
     if cuts is None:
         beep, note = _without_shared_schedule(occasions)
@@ -81,7 +94,6 @@ def numbered(
         beep = _on_schedule(occasions, cuts)
         times = occasions["hour"].groupby(beep).median()[: len(cuts) + 1] + day_starts
         note = f"Prompts: {len(cuts) + 1:,} a day, near {listing(map(hour_in_words, times), 12)}."
-    of_row = answers["occasion"].loc[rows["answer"].sort_index()].to_numpy()
     return Prompts(beep[of_row], None if cuts is None else tuple(cuts.tolist()), together, note)
 
 
@@ -92,21 +104,24 @@ def _longest_repeat(gaps: pd.Series, usual: float) -> float:
     return tiny if is_set_apart else 0.0
 
 
-def _paired(answers: pd.DataFrame, usual: float) -> tuple[Mask, bool]:
+def _paired(answers: pd.DataFrame, usual: float, together: bool | None) -> tuple[Mask, bool]:
     """Whether each answer is of one occasion with the last, and whether partners keep together."""
     by_day = answers.groupby("couple_day")
     distance = by_day["hour"].diff().where(by_day["member"].diff() != 0).fillna(np.inf).to_numpy()
     earlier, later = np.r_[np.inf, distance[:-1]], np.r_[distance[1:], np.inf]
     nearest = (distance < earlier) & (distance <= later) & (distance <= usual / 2)
     if not nearest.any():
-        return nearest, answers.groupby("dyad")["member"].nunique().max() < 2
+        alone = answers.groupby("dyad")["member"].nunique().max() < 2
+        return nearest, bool(alone) if together is None else together
     median, upper = np.quantile(distance[nearest], [0.5, 0.75])
     # Where stamps agree to the second, two that are half an hour apart are of different prompts.
     short = np.fmin(answers["gap"].quantile(0.05), usual)
-    paired = nearest & (distance <= max(min(10 * upper, short / 2), 3 * upper, usual / 30))
+    paired = nearest & (distance <= max(min(10 * upper, short / 2), 3 * upper, usual * _AT_ONCE))
     on_shared_days = (by_day["member"].transform("nunique") == 2).sum()
-    # Unrelated schedules put the nearest stamps about a quarter of the gap apart.
-    return paired, bool(median <= usual / 8 and 2 * paired.sum() >= 0.2 * on_shared_days)
+    if together is None:
+        # Unrelated schedules put the nearest stamps about a quarter of the gap apart.
+        together = bool(median <= usual / 8 and 2 * paired.sum() >= 0.2 * on_shared_days)
+    return paired if together else nearest & (distance <= usual * _AT_ONCE), together
 
 
 def _shared_schedule(occasions: pd.DataFrame) -> Floats | None:

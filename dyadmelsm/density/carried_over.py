@@ -25,7 +25,9 @@ class CarriedOver(Filter):
         ):
             members = [unlagged.take(at) for at in rows]
             rho = 0 * members[0].mu if members[0].rho is None else members[0].rho
-            *moments, covariance = predict_step((z[0], z[-1], 0.0, 0.0), gap, rho, phi, np)
+            *moments, covariance = predict_step(
+                (z[0], z[-1], 0.0, 0.0), gap, rho, phi, joint.index, np
+            )
             centres, sds = np.array(moments[:m]), np.sqrt(moments[2 : 2 + m])
             between = covariance / (sds[0] * sds[-1]) * (m - 1)
             given = [

@@ -90,7 +90,7 @@ def reported(design: Design, priors: Priors, theta: Array, roots: FactorRoots, x
         i, j = np.nonzero(np.tril(coupling.cor >= 0))
         put(coupling.cor[i, j], reported_matrix(coupling, theta, xp)[..., i, j])
     rest = sorted(set(range(design.n_free)) - set(places))
-    for name in ("identity", "log", "atanh"):
+    for name in ("identity", "log", "atanh", "logit"):
         if same := [place for place in rest if design.parameters[place].link == name]:
             put(same, inverse_link(name, theta[..., same], xp))
     return xp.concatenate(pieces, axis=-1)[..., np.unique(places, return_index=True)[1]]

@@ -78,7 +78,7 @@ def whole_values(design: Design, named: Mapping[str, float]) -> Floats:
 
 
 def _left_out(parameter: Parameter) -> float:
-    return 0.0 if parameter.kind == "coef" or parameter.link == "atanh" else np.nan
+    return 0.0 if parameter.kind == "coef" or parameter.link in ("atanh", "logit") else np.nan
 
 
 def _check_ranges(design: Design, values: Floats) -> None:
@@ -86,6 +86,8 @@ def _check_ranges(design: Design, values: Floats) -> None:
         may_vanish = parameter.kind == "sd" and parameter.group != "residual"
         if parameter.link == "log" and (value < 0 or (value == 0 and not may_vanish)):
             raise FormulaError(f'"{parameter.name}" must be positive, not {value:g}.')
+        if parameter.link == "logit" and not 0 <= value < 1:
+            raise FormulaError(f'"{parameter.name}" must lie between 0 and 1, not at {value:g}.')
         may_be_whole = parameter.kind == "cor" and parameter.group != "residual"
         if parameter.link == "atanh" and abs(value) >= 1 + 1e-9 * may_be_whole:
             raise FormulaError(f'"{parameter.name}" must lie between -1 and 1, not at {value:g}.')

@@ -16,6 +16,7 @@ from dyadmelsm._util.arrays import Floats, Integers
 from dyadmelsm.density.coupling import pair_scales, whitened
 from dyadmelsm.density.items import Reading
 from dyadmelsm.density.predictors import Coefficients
+from dyadmelsm.density.timed_lags import TimedCoefficients
 from dyadmelsm.design.design import Design
 from dyadmelsm.design.other_rows import subset
 from dyadmelsm.families.base import Predicted
@@ -42,7 +43,8 @@ class Process:
         )
         self.number = {outcome.name: k for k, outcome in enumerate(design.outcomes)}
         self.deviations: dict[int, Array] = {}
-        self.coefficients = Coefficients(design, values, effects, xp, self.value)
+        kind = TimedCoefficients if design.has_timed_lags else Coefficients
+        self.coefficients = kind(design, values, effects, xp, self.value)
         self.moving_mean = cache(lambda k: self.coefficients.moving_mean(design.part_of("mu", k)))
         self.level = cache(self._level)
 

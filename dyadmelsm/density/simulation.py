@@ -110,7 +110,7 @@ def walk(
     for turn, gap in zip(line.rows.swapaxes(0, 1), line.gap, strict=True):
         either = following(turn.max(axis=0))
         rho = 0 * either.mu if either.rho is None else either.rho
-        before = predict_step(state, gap, rho, phi, np)
+        before = predict_step(state, gap, rho, phi, design.index, np)
         drawn: Any = (
             draw_step(before, family.degrees_of_freedom(rows.values), rng) if rng else before[:2]
         )

@@ -7,7 +7,7 @@ import pandas as pd
 
 from dyadmelsm._util.arrays import EVERY, Floats, nests
 from dyadmelsm.data.dyad_data import DyadData
-from dyadmelsm.design import brackets, measurement, outcome_rules
+from dyadmelsm.design import brackets, measurement, outcome_rules, real_time
 from dyadmelsm.design.aliasing import note_on_aliases, without_aliased
 from dyadmelsm.design.brackets import Placed, alike
 from dyadmelsm.design.checks import check, check_outcome_varies
@@ -50,9 +50,10 @@ def build_design(
     rows_of: Formula | None = None,
     rules: int = RULES,
     predictors: str = "latent",
+    interval: real_time.Interval = None,
 ) -> Design:
     arguments = (distinguishable, rows_of or formula, rules, predictors)
-    return Builder(formula, data, family, *arguments).design()
+    return Builder(formula, data, family, *arguments, interval=interval).design()
 
 
 class Builder:
@@ -68,6 +69,7 @@ class Builder:
         rules: int,
         predictors: str,
         given: Rows | None = None,
+        interval: real_time.Interval = None,
     ) -> None:
         self.is_one_of_several = given is not None
         self.formula, self.rules = formula, rules
@@ -84,6 +86,12 @@ class Builder:
         self.rows = given or model_rows(
             formula, data, rows_of, kind, rules=rules, predictors=predictors
         )
+        if self.scope and self.scope.index and not given:
+            with_rho = self._asks_for_rho() or self._cross_lag_needs_rho
+            timing = real_time.Timing(formula, self.scope.index, interval)
+            hours, notes = timing.settled(kind, outcome_rules.link_of(kind, family, with_rho))
+            self.rows = replace(self.rows, index=replace(self.rows.index, interval=hours))
+            self.notes += notes
         self.index = self.rows.index
         self.roles = self._roles(distinguishable)
         check_outcome_varies(self.rows, self.roles)
@@ -91,7 +99,7 @@ class Builder:
             kind, family, self.rows, self._asks_for_rho(), self._cross_lag_needs_rho
         )
         self.family, self.options = self.outcome.family, family
-        self.paired = self.index.paired
+        self.paired = self.index.correlated
         self._of_rows, self._of_pairs = coder(self.rows, "mu"), coder(self.rows, "rho")
         self.conditional = [part for part in formula.parts if self._partner_outcomes(part)]
         self.sides = {part: _CONSTANT for part in kind.parts if part != "rho"} | formula.parts
@@ -188,7 +196,8 @@ class Builder:
     @property
     def _cross_lag_needs_rho(self) -> bool:
         """Without it, a cross-lag or another outcome would take up what partners share on one occasion."""
-        unsaid = "rho" not in self.formula.parts and self.index.paired.any()
+        index = self.rows.index
+        unsaid = "rho" not in self.formula.parts and (index.paired.any() or not index.together)
         return bool(unsaid) and (
             self.is_one_of_several or outcome_rules.has_cross_lag(self.formula)
         )
@@ -383,9 +392,10 @@ class Builder:
     def _ar(self) -> tuple[int, ...]:
         if not self.sides["mu"].ar:
             return ()
+        link = "logit" if self.index.interval else "atanh"
         return tuple(
             self.table.add(
-                Parameter(with_partner("ar(1)", role), "other", "mu", "ar(1)", role, link="atanh")
+                Parameter(with_partner("ar(1)", role), "other", "mu", "ar(1)", role, link=link)
             )
             for role in self.roles or (None, None)
         )

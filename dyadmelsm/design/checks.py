@@ -91,6 +91,11 @@ def _check_rho(design: Design, row_names: pd.Index) -> None:
             )
     for column in (column for column in columns if column.term != INTERCEPT):
         values = column.observed
+        if design.index.interval and not design.index.together and (column.key or column.latents):
+            raise FormulaError(
+                f"Partners answer at times of their own, so rho takes only complete predictors "
+                f'that never change within a couple. Remove "{column.label}" from it.'
+            )
         differs = np.abs(values[rows] - values[partners]) > 1e-12 * np.abs(values).max()
         if differs.any():
             pair = row_names[[rows[differs][0], partners[differs][0]]]

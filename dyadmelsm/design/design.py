@@ -377,6 +377,11 @@ class Design:
         return any(x.weights[0][0].variable == self.outcome.name for x in self.latents)
 
     @property
+    def has_timed_lags(self) -> bool:
+        """Whether its outcome's latent lags run in continuous time."""
+        return bool(self.index.interval) and not self.ar
+
+    @property
     def has_retired_lags(self) -> bool:
         """Whether it was saved in format 1, when lags began anew after each gap."""
         alone = self.joint is None and self.steps is None and not self.qualified

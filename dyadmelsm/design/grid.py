@@ -41,10 +41,25 @@ class Grid:
         step = np.arange(len(run)) // 2 - (np.cumsum(lengths) - lengths)[run] - lead
         member = np.arange(len(run)) % 2
         self.index = replace(
-            index, dyad=dyad[first][run], member=member, clock=clock[first][run] + step
+            index, dyad=dyad[first][run], member=member, clock=clock[first][run] + step, hours=None
         )
         self.is_start: Mask = step < 0
         self.at = self._find(index.dyad, index)
+        if index.hours is not None:
+            self.index = self._with_times(step)
+
+    def _with_times(self, step: Integers) -> Index:
+        """A prompt without a row lies evenly between its neighbours, and a start an interval early."""
+        whole, occasion = self.rows.whole, np.arange(len(step)) // 2
+        assert whole.hours is not None
+        at = self._find(self._couples(whole), whole)
+        known = (at >= 0) & ~self.is_start[at]
+        hours = np.full(len(step) // 2, np.nan)
+        hours[at[known] // 2] = whole.hours[known]
+        early = np.minimum(step, 0)
+        hours = pd.Series(hours).interpolate().to_numpy()[occasion - early]
+        due = None if whole.due is None else np.isin(np.arange(len(step)), at[known & whole.due])
+        return replace(self.index, hours=hours + early * (self.index.interval or 0), due=due)
 
     def _couples(self, other: Index) -> Integers:
         """Each row's couple among the model's, or -1."""

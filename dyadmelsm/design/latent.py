@@ -159,6 +159,10 @@ class Planner:
             self.variables[node] = Modelled(
                 node, steady, bool(shared) or not self.index.member.any()
             )
+        elsewhere = any((x.lag or x.of_partner) and not x.level for x in form.weights)
+        # Where partners answer apart, those are earlier answers, which are taken as they were given.
+        if elsewhere and not (self.index.together or self.variables[node].steady):
+            return None
         return form
 
     def plan(self, outcomes: Mapping[str, Floats], kept: Mask, paired: Mask) -> LatentPlan:
@@ -179,7 +183,7 @@ class Planner:
             variable, values = self.variables[_variable(form)], self.factors[factor].data
             if variable.steady:
                 values = person_means(values, index)[index.person]
-            elif has_lags or any(reading.level for reading in form.weights):
+            elif (has_lags and index.together) or any(reading.level for reading in form.weights):
                 return True
             return bool((np.isnan(values) & (kept if factor in outside_rho else paired)).any())
 

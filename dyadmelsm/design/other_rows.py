@@ -110,9 +110,7 @@ def subset(design: Design, rows: Integers, keep_levels: bool | Sequence[Integers
         )
     fields["joint"] = design.joint and _joint_subset(design.joint, rows, kept)
     fields["equations"] = tuple(subset(each, rows, kept).design for each in design.equations)
-    return Part(
-        _mapped(design, convert, levels, index.partner_row >= 0, **fields), rows, tuple(kept)
-    )
+    return Part(_mapped(design, convert, levels, index.correlated, **fields), rows, tuple(kept))
 
 
 def equations(design: Design) -> list[Design]:
@@ -163,7 +161,7 @@ def in_chunks(
 
 def coder(rows: Rows, part: str) -> Coder:
     if kind_of(part) == "rho":
-        return Coder(rows.factors, rows.index.dyad, rows.index.paired)
+        return Coder(rows.factors, rows.index.dyad, rows.index.correlated)
     return Coder(rows.factors, rows.index.person, np.ones(len(rows.index), bool))
 
 
@@ -182,7 +180,7 @@ def on_rows(design: Design, rows: Rows) -> Part:
         design,
         lambda part, column: coder(rows, part).again(column),
         levels,
-        index.partner_row >= 0,
+        index.correlated,
         lambda part, column: replace(coder(rows, part), factors=rows.as_observed).again(column),
         index=index,
         outcomes=tuple(
@@ -223,7 +221,7 @@ def with_latent_values(design: Design, values: Callable[[Latent], Floats]) -> De
         design,
         lambda _, column: replace(column, latents=tuple(map(latent, column.latents))),
         [Levels(grouping.level, grouping.levels) for grouping in design.groupings],
-        design.index.partner_row >= 0,
+        design.index.correlated,
     )
 
 

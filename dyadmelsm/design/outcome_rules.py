@@ -63,14 +63,19 @@ def check_parts(kind: type[Family], formula: Formula) -> None:
             )
 
 
+def _correlated_links(kind: type[Family]) -> list[str]:
+    return [link for link in kind.links if link != "logit" and "rho" in kind.parts]
+
+
+def link_of(kind: type[Family], options: FamilyOptions, prefers_rho: bool) -> str:
+    return options.link or ((prefers_rho and _correlated_links(kind)) or kind.links)[0]
+
+
 def read_outcome(
     kind: type[Family], options: FamilyOptions, rows: Rows, with_rho: bool, prefers_rho: bool
 ) -> Outcome:
     answers = rows.answers
-    correlated = [link for link in kind.links if link != "logit" and "rho" in kind.parts]
-    link = (
-        options.link or (correlated if (with_rho or prefers_rho) and correlated else kind.links)[0]
-    )
+    correlated, link = _correlated_links(kind), link_of(kind, options, with_rho or prefers_rho)
     if with_rho and link not in correlated:
         remedy = f'Use link="{correlated[0]}"' if correlated else "Use (1 | dyad:day) in the mean"
         raise FormulaError(

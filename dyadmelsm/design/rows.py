@@ -184,6 +184,7 @@ def model_rows(
     else:
         index = scope.index.take(kept).without_empty_dyads()
         index = replace(index, member=0 * index.member) if once else index
+        index = replace(index, interval=fitted.index.interval) if fitted else index
         spanning = {term: own.take(kept) for term, own in across_dyads(scope.index).items()}
         spanning |= {term: _levels(scope, term).take(kept) for term in periods if term}
     factors = {node: value.take(kept) for node, value in factors.items()}

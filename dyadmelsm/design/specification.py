@@ -9,6 +9,7 @@ from dyadmelsm.data.dyad_data import DyadData
 from dyadmelsm.design.builder import build_design
 from dyadmelsm.design.design import Design
 from dyadmelsm.design.priors.resolve import Stated
+from dyadmelsm.design.real_time import Interval, check_in_steps
 from dyadmelsm.design.rows import Rows, model_rows
 from dyadmelsm.design.system import system_design
 from dyadmelsm.design.true_means import true_means_of
@@ -28,6 +29,7 @@ class Specification:
     rows_of: Formula | None = None  # a larger model, whose complete rows these are
     rules: int = RULES  # 1 for a fit saved in format 1, whose formulas keep their meaning
     predictors: str = "latent"
+    interval: Interval = None
 
     @property
     def reads_scale(self) -> bool:
@@ -49,8 +51,9 @@ class Specification:
         )
         families = [replace(own.family, reads_scale=own.reads_scale) for own in self.each]
         if self.formula.equations:
+            check_in_steps(self.formula, self.data, self.interval)
             return system_design(self.formula, self.data, families, *arguments)
-        design = build_design(self.formula, self.data, families[0], *arguments)
+        design = build_design(self.formula, self.data, families[0], *arguments, self.interval)
         means = true_means_of(design)
         return replace(design, notes=(*design.notes, means.note)) if means else design
 

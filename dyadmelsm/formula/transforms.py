@@ -192,11 +192,14 @@ def _identity(scope: Scope, call: Node, x: Node) -> Value:
 
 
 def _partner(scope: Scope, call: Node, x: Node) -> Value:
-    value, person = evaluate(scope, x), scope.pairs(call).person
+    value, grid = evaluate(scope, x), scope.pairs(call)
+    person = grid.person
     if scope.learn(call, lambda: value.data.ndim == 1 and is_steady(value, person)):
         # What never changes is known on the partner's missed days too.
         steady = Value.of_numbers(group_means(value, person)[person])
         value = replace(value, data=steady.data, counts=steady.counts)
+    elif grid.due is not None:
+        return value.take(np.where(grid.due, grid.latest_row(0, True, ~value.missing), -1))
     return replace(value, data=_swapped(value.data), counts=_swapped(value.counts))
 
 
@@ -211,6 +214,8 @@ def _lag(scope: Scope, call: Node, x: Node, steps: Node | None = None) -> Value:
     if not grid.has_days:
         raise FormulaError(f'"{call}" counts by the calendar. Pass day= or time= to DyadData.')
     now = evaluate(scope, x)
+    if grid.due is not None:
+        return now.take(np.where(grid.due, grid.latest_row(lag_steps(call), False, grid.due), -1))
     earlier = now.take(grid.earlier_row(lag_steps(call)))
     return replace(earlier, counts=earlier.counts & now.counts)
 

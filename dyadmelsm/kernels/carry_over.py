@@ -43,12 +43,35 @@ def _away_from_zero(theta: float) -> float:
     return math.copysign(max(abs(math.tanh(theta)), 1e-100), theta)
 
 
+@inlined
+def _inertia(rows: RowsRecord, theta: float) -> tuple[float, float]:
+    """phi, and the slope of its logarithm."""
+    if rows.in_real_time:
+        phi = max(1 / (1 + math.exp(-theta)), 1e-300)
+        return phi, 1 - phi
+    phi = _away_from_zero(theta)
+    return phi, 1 / phi - phi
+
+
+@inlined
+def _lasting_share(rows: RowsRecord, phi1: float, phi2: float) -> tuple[float, float, float]:
+    """As in probability/residuals.py, with the slopes of its logarithm in each phi's theta."""
+    if rows.in_real_time:
+        rate1, rate2 = -math.log(phi1), -math.log(phi2)
+        lean = 0.5 * (rate1 - rate2) / (rate1 + rate2)
+        share = 2 * math.sqrt(rate1 * rate2) / (rate1 + rate2)
+        return share, lean * (1 - phi1) / rate1, -lean * (1 - phi2) / rate2
+    lean = (phi2 - phi1) / (1 - phi1 * phi2)
+    return math.sqrt((1 - phi1 * phi1) * (1 - phi2 * phi2)) / (1 - phi1 * phi2), lean, -lean
+
+
 @kernel
 def _filter(model: ModelRecord, batch: int) -> Lanes:
     """The log density of the residuals in `history`, which gets their gradients too."""
     rows, theta, nu = model.rows, model.hyper.theta, degrees_of_freedom(model)
-    phi1, phi2 = _away_from_zero(theta[rows.ar[0]]), _away_from_zero(theta[rows.ar[1]])
-    limit = math.sqrt((1 - phi1 * phi1) * (1 - phi2 * phi2)) / (1 - phi1 * phi2)
+    phi1, log_phi1_slope = _inertia(rows, theta[rows.ar[0]])
+    phi2, log_phi2_slope = _inertia(rows, theta[rows.ar[1]])
+    limit, log_limit_slope1, log_limit_slope2 = _lasting_share(rows, phi1, phi2)
     start, end = rows.starts[batch], rows.starts[batch + 1]
 
     result = mean1 = mean2 = left1 = left2 = lanes(0.0)
@@ -109,9 +132,9 @@ def _filter(model: ModelRecord, batch: int) -> Lanes:
         saved[Z_1_BAR], saved[Z_2_BAR] = z1_bar, z2_bar
         saved[FISHER_Z_BAR] = cov_bar * limit * (1 - rho * rho)
 
-    theta_bar, by_limit = model.hyper.theta_bar, total(limit_bar) * limit / (1 - phi1 * phi2)
-    theta_bar[rows.ar[0]] += total(log_phi1_bar) * (1 / phi1 - phi1) + by_limit * (phi2 - phi1)
-    theta_bar[rows.ar[1]] += total(log_phi2_bar) * (1 / phi2 - phi2) + by_limit * (phi1 - phi2)
+    theta_bar, by_limit = model.hyper.theta_bar, total(limit_bar) * limit
+    theta_bar[rows.ar[0]] += total(log_phi1_bar) * log_phi1_slope + by_limit * log_limit_slope1
+    theta_bar[rows.ar[1]] += total(log_phi2_bar) * log_phi2_slope + by_limit * log_limit_slope2
     if rows.nu >= 0:
         theta_bar[rows.nu] += total(nu_bar)
     return result

@@ -188,7 +188,8 @@ class RowsRecord(Record):
     gamma_parameters: Ints1
     gamma_terms: Floats2  # times, share, add, power
     ar: Ints1
-    gaps: Lanes2  # occasions since the last; 1 where that is even; 1 where it is odd
+    in_real_time: Int
+    gaps: Lanes2  # occasions or intervals since the last; 1 where that is not odd; 1 where it is
 
     # Columns that a `tau` predictor scales by occasion. Each has a helper column for its gradient.
     modulations: Ints2  # column, helper column, parameter
@@ -254,6 +255,23 @@ class OutcomeRecord(Record):
     # Where residuals correlate with other outcomes' or earlier ones: the slopes of that density in
     # each residual and in Fisher's z.
     z_bar: Lanes2
+    # With lags in continuous time: each occasion's own slopes and scales. See timed_lags.py.
+    timed: Lanes2
+    timed_bar: Lanes2
+
+
+class TimedRecord(Record):
+    """The arithmetic from a step of one interval to that of each gap, as a list of operations."""
+
+    forward: Int  # the addresses of timed_lags.set_steps and steps_backward
+    backward: Int
+    lines: Ints2  # an operation, and the lines or the slot that it reads
+    n_steady: Int  # the first lines are the same on all of a couple's occasions
+    results: Ints1  # the line of each column of `timed`
+    constants: Floats1
+    known: Lanes2  # by occasion: the gap, and for each member 1 where predictors push
+    value: Lanes1  # by line
+    value_bar: Lanes1
 
 
 class CouplingRecord(Record):
@@ -311,6 +329,7 @@ class ProcessRecord(Record):
     has_feedback: Int  # whether an outcome follows the past of a later one
     coupling: CouplingRecord
     carry_over: Int  # the address of carry_over.of_completed, if the response has ar(1)
+    timed: list[TimedRecord]  # one, if the response's lags run in continuous time
     start: StartRecord
     lead: Int  # the occasions before a run, which hold its start
     has_density: Int  # whether the family's kernel is left to give the outcome's likelihood

@@ -9,7 +9,7 @@ from dyadmelsm.kernels.lanes import lanes, total
 from dyadmelsm.kernels.records import flat
 
 FREE, LOG_OF_SOFTPLUS, ABOVE, BELOW, BETWEEN = range(5)
-IDENTITY, LOG, ATANH = range(3)
+IDENTITY, LOG, ATANH, LOGIT = range(4)
 FLAT, NORMAL, STUDENT, LAPLACE, LOG_NORMAL, GAMMA, INVERSE_GAMMA, BETA, LKJ = range(9)
 
 
@@ -86,6 +86,10 @@ def constrain(h: Hyper, x: Any) -> float:
             power = h.shape[j, 0] if h.family[j] == LKJ else 1.0
             result += power * math.log(stretch)
             jacobian_slope = -2 * power * value
+        elif h.link[j] == LOGIT:
+            value = 1 / (1 + math.exp(-value))
+            stretch, jacobian_slope = value * (1 - value), 1 - 2 * value
+            result += math.log(stretch)
         density, slope = _log_prior(h.family[j], value, h.shape[j])
         result += density
         h.combined[j] = slope * stretch + jacobian_slope

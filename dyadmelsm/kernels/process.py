@@ -102,6 +102,8 @@ def likelihood(model: ModelRecord, batch: int) -> float:
             measure(model, outcomes[k], first, steps)
         if k < p.first_response and outcomes[k].level < 0:
             fill(model, outcomes[k], first, p.lead, steps)
+    if len(p.timed):
+        call(p.timed[0].forward, (model, batch))
     for step in range(p.lead, steps, stride):
         for k in range(p.first_response, n):
             fill(model, outcomes[k], first, step, step + stride)
@@ -113,6 +115,8 @@ def likelihood(model: ModelRecord, batch: int) -> float:
     for step in range(steps - stride, p.lead - 1, -stride):
         for k in range(n - 1, p.first_response - 1, -1):
             result += fill_backward(model, outcomes[k], first, step, step + stride)
+    if len(p.timed):
+        call(p.timed[0].backward, (model, batch))
     for k in range(n - 1, -1, -1):
         if k < p.first_response and outcomes[k].level < 0:
             result += fill_backward(model, outcomes[k], first, p.lead, steps)

@@ -29,6 +29,9 @@ from dyadmelsm.kernels.terms import latent_terms, latent_terms_backward
 SIGMA, INVERSE_SIGMA, RHO, ROOT, INVERSE_ROOT, SCALES = 0, 2, 4, 5, 6, 7
 # What the way forward keeps of a coarse answer: the eight results of its map, and then these.
 LOW, HIGH, PUSH, HELD_BACK, HELD_BACK_SLOPE, MAPPED = range(8, 14)
+# The columns of `timed`. Each member has two slopes, one in each member's last deviation. Fisher's
+# z follows the log SDs.
+SLOPES, LOG_SDS, PUSHED, TIMED = 0, 4, 7, 9
 _MOST_PUSH = 2.0  # in SDs
 # Stand for an infinite end, in SDs. Their exponentials stay normal numbers.
 _FAR_FOR_NORMAL, _FAR, _FAR_FOR_MEASUREMENTS = 22.0, 150.0, 1e8
@@ -58,6 +61,48 @@ def slot_backward(
     latent_terms_backward(rows, p, t, step, slot, flow)
     if outcome.is_response and rows.has_offsets and slot < len(rows.offsets[t]):
         rows.offsets_bar[t, slot] += flow
+
+
+@inlined
+def _scale(model: ModelRecord, outcome: OutcomeRecord, t: int, step: int, which: int) -> Lanes:
+    """Each member's log SD, and then Fisher's z."""
+    if len(outcome.timed):
+        return outcome.timed[step, LOG_SDS + which]
+    slot = outcome.sigma + which if which < 2 else outcome.rho
+    return slot_value(model.rows, model.process[0], outcome, t, step, slot)
+
+
+@inlined
+def _scale_backward(
+    model: ModelRecord, outcome: OutcomeRecord, t: int, step: int, which: int, flow: Lanes
+) -> None:
+    if len(outcome.timed):
+        outcome.timed_bar[step, LOG_SDS + which] = flow
+    else:
+        slot = outcome.sigma + which if which < 2 else outcome.rho
+        slot_backward(model.rows, model.process[0], outcome, t, step, slot, flow)
+
+
+@inlined
+def _with_timed_lags(
+    p: ProcessRecord, outcome: OutcomeRecord, step: int, member: int, push: Lanes
+) -> Lanes:
+    timed = outcome.timed[step]
+    push *= timed[PUSHED + member]
+    for source in range(2):
+        push += timed[SLOPES + 2 * member + source] * p.deviation[step - 1, outcome.series + source]
+    return push
+
+
+@inlined
+def _timed_lags_backward(
+    p: ProcessRecord, outcome: OutcomeRecord, step: int, member: int, flow: Lanes
+) -> Lanes:
+    for source in range(2):
+        slope, series = SLOPES + 2 * member + source, outcome.series + source
+        outcome.timed_bar[step, slope] = flow * p.deviation[step - 1, series]
+        p.deviation_bar[step - 1, series] += flow * outcome.timed[step, slope]
+    return flow * outcome.timed[step, PUSHED + member]
 
 
 @inlined
@@ -131,11 +176,11 @@ def _noise_in_interval(
 
 @kernel
 def _set_scales(model: ModelRecord, outcome: OutcomeRecord, t: int, step: int) -> None:
-    rows, p, scales = model.rows, model.process[0], outcome.scales[step * outcome.scale_varies]
+    scales = outcome.scales[step * outcome.scale_varies]
     for member in range(2):
-        scales[SIGMA + member] = exp(slot_value(rows, p, outcome, t, step, outcome.sigma + member))
+        scales[SIGMA + member] = exp(_scale(model, outcome, t, step, member))
         scales[INVERSE_SIGMA + member] = 1 / scales[SIGMA + member]
-    rho = 1 - 2 / (exp(2 * slot_value(rows, p, outcome, t, step, outcome.rho)) + 1)
+    rho = 1 - 2 / (exp(2 * _scale(model, outcome, t, step, 2)) + 1)
     scales[RHO], scales[ROOT] = rho, math.sqrt(1 - rho * rho)
     scales[INVERSE_ROOT] = 1 / scales[ROOT]
 
@@ -154,6 +199,8 @@ def fill(model: ModelRecord, outcome: OutcomeRecord, first: int, begin: int, end
         for member in range(outcome.members):
             series = outcome.series + member
             y, push = p.y[t, series], slot_value(rows, p, outcome, t, step, outcome.push + member)
+            if len(outcome.timed):
+                push = _with_timed_lags(p, outcome, step, member, push)
             forecast = slot_value(rows, p, outcome, t, step, outcome.mean + member) + push
             z[member] = if_less(y, math.inf, (y - forecast) * scales[INVERSE_SIGMA + member], 0.0)
             p.deviation[step, series] += if_less(-math.inf, y, push, 0.0)
@@ -297,11 +344,13 @@ def fill_backward(
             flow = forecast2_bar if member else forecast1_bar
             slot_backward(rows, p, outcome, t, step, outcome.mean + member, flow)
             flow += push2_bar if member else push1_bar
+            if len(outcome.timed):
+                flow = _timed_lags_backward(p, outcome, step, member, flow)
             slot_backward(rows, p, outcome, t, step, outcome.push + member, flow)
         if outcome.scale_varies or step == begin:
-            slot_backward(rows, p, outcome, t, step, outcome.sigma, log_sigma1_bar)
-            slot_backward(rows, p, outcome, t, step, outcome.sigma + 1, log_sigma2_bar)
-            slot_backward(rows, p, outcome, t, step, outcome.rho, fisher_z_bar)
+            _scale_backward(model, outcome, t, step, 0, log_sigma1_bar)
+            _scale_backward(model, outcome, t, step, 1, log_sigma2_bar)
+            _scale_backward(model, outcome, t, step, 2, fisher_z_bar)
             log_sigma1_bar = log_sigma2_bar = fisher_z_bar = lanes(0.0)
     if outcome.is_response and rows.nu >= 0:
         model.hyper.theta_bar[rows.nu] += total(nu_bar)

@@ -19,12 +19,16 @@ def _same(value: Array) -> Array:
 
 
 def link(name: str, value: Array, xp: Any) -> Array:
+    if name == "logit":
+        return xp.log(value) - xp.log1p(-value)
     return {"identity": _same, "negative": operator.neg, "log": xp.log, "atanh": xp.arctanh}[name](
         value
     )
 
 
 def inverse_link(name: str, value: Array, xp: Any) -> Array:
+    if name == "logit":
+        return 1 / (1 + xp.exp(-value))
     return {"identity": _same, "negative": operator.neg, "log": xp.exp, "atanh": xp.tanh}[name](
         value
     )

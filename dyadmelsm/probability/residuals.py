@@ -1,7 +1,8 @@
 """The density of the residuals: normal or t, correlated between partners, carried over in time.
 
 Standardised residuals follow z = phi * z_before + innovation, with variance 1 for each member and
-innovations that correlate at rho. Without ar(1), phi is 0.
+innovations that correlate at rho. Without ar(1), phi is 0. In continuous time, gaps are counted in
+intervals, and rho is the correlation of what moves the partners at each instant.
 """
 
 from dataclasses import dataclass
@@ -13,13 +14,15 @@ from dyadmelsm._util.arrays import Floats, Integers, Mask
 from dyadmelsm.data.index import NIGHT, Index
 from dyadmelsm.probability.links import Array, special
 
+_SHORTEST_GAP = 1e-3  # in intervals, for two occasions with the same stamp
+
 
 @dataclass(frozen=True, eq=False)
 class Timeline:
     """Each couple's occasions in turn, as arrays of (turn, couple), padded at the end."""
 
     rows: Integers  # (2, turns, couples): each member's row, or -1
-    gap: Floats  # occasions since the couple's last one; 0 where nothing carries over
+    gap: Floats  # occasions or intervals since the couple's last one; 0 where nothing carries over
     turn: Integers  # of each row
 
     @classmethod
@@ -28,7 +31,11 @@ class Timeline:
         rows = np.full((2, turn.max() + 1, len(index.dyads)), -1)
         rows[index.member, turn, index.dyad] = np.arange(len(index))
         gap = np.diff(index.clock[rows.max(axis=0)], axis=0, prepend=index.clock.max() + 1)
-        return cls(rows, np.where((gap > 0) & (gap < NIGHT // 2), gap, 0).astype(float), turn)
+        carries = (gap > 0) & (gap < NIGHT // 2)
+        if index.interval and index.hours is not None:
+            hours = np.diff(index.hours[rows.max(axis=0)], axis=0, prepend=0)
+            gap = np.maximum(hours / index.interval, _SHORTEST_GAP)
+        return cls(rows, np.where(carries, gap, 0).astype(float), turn)
 
 
 @dataclass(frozen=True)
@@ -47,14 +54,22 @@ def independent_occasions(rho: Array) -> Forecast:
     return Forecast(0.0, 1.0, rho)
 
 
+def lasting_share(phi1: Array, phi2: Array, index: Index, xp: Any) -> Array:
+    """The correlation of the partners' residuals, as a share of rho."""
+    if not index.interval:
+        return xp.sqrt((1 - phi1**2) * (1 - phi2**2)) / (1 - phi1 * phi2)
+    rate1, rate2 = (-xp.log(phi + 1e-300) for phi in (phi1, phi2))
+    return 2 * xp.sqrt(rate1 * rate2) / (rate1 + rate2)
+
+
 def predict_step(
-    state: tuple[Array, ...], gap: Array, rho: Array, phi: Array, xp: Any
+    state: tuple[Array, ...], gap: Array, rho: Array, phi: Array, index: Index, xp: Any
 ) -> tuple[Array, ...]:
     """(mean, mean, variance, variance) after an occasion, to the same and a covariance before the next."""
     mean1, mean2, var1, var2 = state
     phi1, phi2 = phi[..., :1], phi[..., 1:]
-    keep1, keep2 = (xp.where(gap > 0, p ** xp.maximum(gap, 1), 0) for p in (phi1, phi2))
-    limit = xp.sqrt((1 - phi1**2) * (1 - phi2**2)) / (1 - phi1 * phi2)
+    keep1, keep2 = (xp.where(gap > 0, p ** xp.where(gap > 0, gap, 1), 0) for p in (phi1, phi2))
+    limit = lasting_share(phi1, phi2, index, xp)
     variances = (1 - keep1**2 * (1 - var1), 1 - keep2**2 * (1 - var2))
     return (keep1 * mean1, keep2 * mean2, *variances, rho * limit * (1 - keep1 * keep2))
 
@@ -79,7 +94,7 @@ def carried_over(index: Index, z: Array, rho: Array, phi: Array, xp: Any) -> For
     def step(
         z1: Array, z2: Array, has1: Array, has2: Array, gap: Array, r: Array, *rest: Array
     ) -> list[Array]:
-        before = predict_step(rest[:-1], gap, r, rest[-1], xp)
+        before = predict_step(rest[:-1], gap, r, rest[-1], index, xp)
         return [*update_step(before, z1, z2, has1, has2), *before]
 
     def by_turn(values: Array, rows: Integers) -> Array:

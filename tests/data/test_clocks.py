@@ -119,13 +119,15 @@ def test_times_without_a_schedule_are_numbered_in_order_and_say_so():
 
 
 @pytest.mark.parametrize("apart", ["random", "alternating", "other days"])
-def test_partners_who_never_answer_together_are_refused(apart):
+def test_partners_who_never_answer_together_keep_their_own_times(apart):
     rng, frame = np.random.default_rng(4), table()
     man = frame["role"] == "M"
     late = {"random": 3 * rng.random(len(frame)), "alternating": 1.5 * man, "other days": 480 * man}
     frame["when"] = at(frame, 4 + 3 * frame["beep"] + late[apart])
-    with pytest.raises(dm.DataError, match=r"seldom close.*scheduled time.*day= and beep="):
-        timed(frame)
+    data = timed(frame)
+    assert "Partners answer at times of their own" in repr(data)
+    assert len(data.index) == len(frame)
+    assert data.index.paired.mean() < 0.1
     assert_clean(timed(frame.assign(when=at(frame, 4 + 3 * frame["beep"]))))
 
 

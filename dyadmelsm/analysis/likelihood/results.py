@@ -13,6 +13,7 @@ from dyadmelsm._util.arrays import Floats
 from dyadmelsm._util.draws import check_probability
 from dyadmelsm._util.seeds import Seed
 from dyadmelsm.analysis import apim, effect_sizes
+from dyadmelsm.analysis.carry_over import half_life_notes
 from dyadmelsm.analysis.contrasts import Contrast, Function, hypotheses
 from dyadmelsm.analysis.interdependence import LIBERAL_ALPHA, negative_dependence
 from dyadmelsm.analysis.likelihood.diagnostics import LikelihoodDiagnostics, criteria, criteria_line
@@ -186,9 +187,15 @@ class LikelihoodResults(Results):
 
     @cached_property
     def _jackknife(self) -> Jackknife | None:
+        if self.design.index.interval and self._carry_over_vanished:
+            return None
         if self._allows_robust and can_be_robust(marginal := self.linear("robust errors")):
             return jackknife(marginal, self.estimate)
         return None
+
+    @property
+    def _carry_over_vanished(self) -> bool:
+        return bool(np.isnan(np.diag(self.estimate.covariance)[list(self.design.ar)]).any())
 
     @property
     def _unit(self) -> str:
@@ -274,6 +281,7 @@ class LikelihoodResults(Results):
         if self.method == "GEE":
             table, intervals = table.dropna(subset="estimate"), f"{100 * prob:g}% intervals."
         notes = [" ".join([note, intervals, *scale_notes(self.design)])]
+        notes += half_life_notes(self.design, self.draws.values)
         if self._jackknife:
             errors = table["std_error"][[self.design.names[p] for p in self._jackknife.places]]
             if alone := list(errors.index[errors.isna()]):

@@ -37,7 +37,8 @@ class Wald:
         error, df = self._errors(np.eye(len(values)))
         table = labels.assign(**_tests(values, error, df, prob))
         links = np.array([parameter.link for parameter in self.design.parameters])
-        for name, slope in (("log", values), ("atanh", 1 - values**2)):
+        slopes = {"log": values, "atanh": 1 - values**2, "logit": values * (1 - values)}
+        for name, slope in slopes.items():
             at = (links == name) & np.isfinite(error)
             with np.errstate(over="ignore"):
                 linked = _tests(link(name, values[at], np), error[at] / slope[at], df[at], prob)
@@ -45,7 +46,9 @@ class Wald:
             for column in ("lower", "upper", "statistic", "p_value"):
                 table.loc[at, column] = linked[column]
         # A Wald test of a random effect's SD or correlation misleads; a likelihood ratio does not.
-        untested = (links == "log") | ((labels["kind"] == "cor") & (labels["group"] != "residual"))
+        untested = np.isin(links, ("log", "logit")) | (
+            (labels["kind"] == "cor") & (labels["group"] != "residual")
+        )
         table.loc[untested, ["df", "statistic", "p_value"]] = np.nan
         return in_reading_order(table)
 

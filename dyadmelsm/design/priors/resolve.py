@@ -20,6 +20,7 @@ from dyadmelsm.design.design import Design, Effect, Grouping
 from dyadmelsm.design.item_scores import rough_loadings
 from dyadmelsm.design.matrices import reduced_effects, reduced_fixed, reduced_tau
 from dyadmelsm.design.other_rows import equations
+from dyadmelsm.design.real_time import moderator
 from dyadmelsm.families.parts import PARTS
 from dyadmelsm.formula.algebra import INTERCEPT
 from dyadmelsm.formula.coding import RUN_START, Column
@@ -31,8 +32,14 @@ from dyadmelsm.formula.transforms import group_means
 from dyadmelsm.probability.distributions import Distribution
 from dyadmelsm.probability.huang_wand import HuangWand
 
-RANGE_OF_LINK = {"identity": (-inf, inf), "log": (0.0, inf), "atanh": (-1.0, 1.0)}
+RANGE_OF_LINK = {
+    "identity": (-inf, inf),
+    "log": (0.0, inf),
+    "atanh": (-1.0, 1.0),
+    "logit": (0.0, 1.0),
+}
 DEFAULT = "default"
+_USUAL_INERTIA = 0.3
 _ERROR_SHARE = 0.6  # of an item's SD within persons, where the prior of its error is centred
 _UNIFORM = Distribution.of("LKJ", eta=1)
 
@@ -99,6 +106,8 @@ def resolve_priors(design: Design, stated: Mapping[str, Stated]) -> Priors:
             resolver.coefficients(part)
     bases = tuple(resolver.effects(grouping) for grouping in design.groupings)
     resolver.others()
+    if design.has_timed_lags:
+        resolver.timed_inertia()
     resolver.put_stated()
     each = tuple(resolver.each[j] for j in range(design.n_free))
     return Priors(each, resolver.weights, bases, resolver.start, resolver.axes)
@@ -272,6 +281,23 @@ class _Resolver:
         for coef, value in zip(predictor.coef, start, strict=True):
             self.start[coef] = value
 
+    def timed_inertia(self) -> None:
+        """In continuous time all inertias far below 0 mean the same, so the prior keeps them out."""
+        mean = self.design.predictors["mu"]
+        own = [c for c in mean.columns if c.lags and not c.lags[0].weights[0][0].of_partner]
+        moderators = (moderator(column) for column in own if len(column.term.factors) > 1)
+        reaches_zero = all(x.min() <= 0 <= x.max() for x in moderators)
+        for column in (column for column in own if len(column.term.factors) == 1):
+            for place in np.unique(mean.coef[mean.columns.index(column)]):
+                self.start[place] = _USUAL_INERTIA
+                if reaches_zero:
+                    sigma = self.each[place].distribution.args["sigma"]
+                    self._default(place, "HalfNormal", sigma=sigma)
+                    self.weights[place] = np.arange(len(self.weights)) == place
+                else:
+                    # The coefficient is nobody's inertia, and the centred one cannot have an end.
+                    self._default(place, "Normal", mu=0.4, sigma=0.2)
+
     def effects(self, grouping: Grouping) -> Floats:
         effects = grouping.effects
         own = [*(effect.sd for effect in effects), *grouping.cor[grouping.cor >= 0]]
@@ -327,7 +353,7 @@ class _Resolver:
                     self._default(place, "Normal", sigma=2.5 * abs(rough))
                     self.start[place], self.axes[place, place] = rough, abs(rough)
         for place in self.design.ar:
-            self._default(place, "Uniform", lower=-1, upper=1)
+            self._default(place, "Uniform", lower=0 if self.design.index.interval else -1, upper=1)
         for place, distribution, start in self.design.family.default_priors(
             self.design.outcome.values
         ):

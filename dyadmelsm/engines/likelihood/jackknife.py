@@ -94,7 +94,7 @@ def _design_information(marginal: Marginal) -> Floats:
     """Each couple's, about `psi`, were the residuals independent."""
     residual, index = marginal.residual, marginal.design.index
     found, first = np.zeros((len(index.dyads), residual.size, residual.size)), 0
-    paired = (index.partner_row >= 0)[:, None]
+    paired = index.correlated[:, None]
     blocks = 2**0.5 * residual.sigma.matrix, paired * residual.rho.matrix / 2**0.5, residual.carry
     for x in blocks:
         for j, column in enumerate(x.T, first):

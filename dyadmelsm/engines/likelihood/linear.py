@@ -11,11 +11,13 @@ from dyadmelsm.engines.likelihood.estimate import Estimate, Reference
 from dyadmelsm.engines.likelihood.marginal import Marginal
 from dyadmelsm.engines.likelihood.optimum import (
     AT_ONE,
+    ZERO,
     Optimum,
     find_optimum,
     singular_blocks,
     slopes,
 )
+from dyadmelsm.engines.likelihood.residual import usual_gap
 from dyadmelsm.errors import DataError, FormulaError, counted, listing
 from dyadmelsm.families import FAMILIES
 
@@ -91,7 +93,10 @@ def estimate_linear(marginal: Marginal) -> Estimate:
 
 def on_boundary(design: Design, values: Floats) -> np.ndarray:
     links = np.array([parameter.link for parameter in design.parameters])
-    return ((links == "log") & (values == 0)) | ((links == "atanh") & ~(np.abs(values) < AT_ONE))
+    vanished = (links == "log") & (values == 0)
+    if design.index.interval:
+        vanished[list(design.ar)] = values[list(design.ar)] ** usual_gap(design.index) < ZERO
+    return vanished | ((links == "atanh") & ~(np.abs(values) < AT_ONE))
 
 
 def _problems(
@@ -127,4 +132,4 @@ def _is_extreme(marginal: Marginal, values: Floats, place: int) -> bool:
     link = marginal.design.parameters[place].link
     if link == "log":
         return bool(values[place] < 1e-6 * marginal.residual_sd)
-    return link == "atanh" and bool(abs(values[place]) > 1 - 1e-5)
+    return link in ("atanh", "logit") and bool(abs(values[place]) > 1 - 1e-5)

@@ -1,6 +1,6 @@
 """Whether one model is a special case of another, judged by their matrices and not their words."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.special import chdtrc
@@ -10,6 +10,7 @@ from dyadmelsm.design.design import Design
 from dyadmelsm.engines.likelihood import sparse as kernels
 from dyadmelsm.engines.likelihood.integrated import Integrated
 from dyadmelsm.engines.likelihood.optimum import Objective
+from dyadmelsm.engines.likelihood.residual import Residual
 from dyadmelsm.errors import DataError
 
 _TOLERANCE = 1e-7
@@ -66,6 +67,8 @@ def nesting(smaller: Objective, larger: Objective) -> Nesting | None:
     )
     if not _same_distribution(smaller.design, larger.design, order):
         return None
+    if not _same_time(smaller.design, larger.design):
+        return None
     few, many = _probed(smaller, larger, order)
     if df < 1 or not (_holds_mean(larger, smaller, order) and _spans(many, few)):
         return None
@@ -99,6 +102,16 @@ def _same_distribution(first: Design, second: Design, order: Integers) -> bool:
     return first.family.link == second.family.link and np.array_equal(one[order], other)
 
 
+def _same_time(smaller: Design, larger: Design) -> bool:
+    if smaller.ar and bool(smaller.index.interval) != bool(larger.index.interval):
+        return False
+    if larger.index.together or not larger.index.interval:
+        return True
+    # Where partners never answer together, rho has no direction at independent residuals.
+    few, many = ({p.term for p in x.parameters if p.part == "rho"} for x in (smaller, larger))
+    return few <= many
+
+
 def _holds_mean(larger: Objective, smaller: Objective, order: Integers) -> bool:
     """Whether the larger model can give every mean of the smaller one, offsets included."""
     x, offset = smaller.fixed.matrix[order], smaller.design.offset()[order]
@@ -125,6 +138,9 @@ def _changes(marginal: Objective, vectors: Floats) -> list[Floats]:
         marginal.residual,
         marginal.n,
     )
+    if (design := marginal.design).index.interval:
+        # A decay has no slope at independent residuals. The same parameters in whole steps have.
+        residual = Residual(replace(design, index=replace(design.index, interval=None)))
     found = []
     for k, random in enumerate(marginal.randoms):
         z = columns[:n, marginal.starts[k] : marginal.starts[k + 1]]

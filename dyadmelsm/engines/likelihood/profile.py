@@ -87,7 +87,9 @@ class _Region:
                 continue
             if link == "log" and side < 0 and value < ZERO * self.typical[place]:
                 return 0.0
-            if link == "atanh" and side * value > 1 - 1e-6:
+            if link == "logit" and side < 0 and value < ZERO:
+                return 0.0
+            if link in ("atanh", "logit") and side * value > 1 - 1e-6:
                 return float(side)
             if self._room(found.x) < _ON_LIMIT and found.status in (0, 8):
                 ends.append(side * value)

@@ -4,10 +4,13 @@ Under ar(1) a couple's residuals are a Markov chain as long as both members have
 occasion. So an answer that one member missed gets a cell of its own, which is integrated out.
 """
 
+from dataclasses import dataclass
+
 import numpy as np
 from scipy import sparse
 
 from dyadmelsm._util.arrays import Floats
+from dyadmelsm.data.index import Index
 from dyadmelsm.density.simulation import walk
 from dyadmelsm.design.design import Design
 from dyadmelsm.engines.likelihood.columns import Fixed
@@ -17,10 +20,43 @@ from dyadmelsm.probability import residuals
 from dyadmelsm.probability.links import inverse_link, link
 
 _COMPLEX_STEP = 1e-8
+_QUICKEST = 0.05  # a decay's shortest time constant, in usual gaps
+
+
+def usual_gap(index: Index) -> float:
+    """Between a couple's occasions, in intervals."""
+    gaps = residuals.Timeline.of(index).gap
+    return float(np.median(gaps[gaps > 0]))
+
+
+@dataclass(frozen=True)
+class _Carry:
+    """ar(1) from its working value, which in whole steps is its atanh.
+
+    In continuous time the time constant grows as a square from its least value. So an optimum at
+    that end is an ordinary one, as that of an SD of 0 is.
+    """
+
+    gap: float | None  # the usual one, in continuous time
+
+    def value(self, working: Floats) -> Floats:
+        if self.gap is None:
+            return np.tanh(working)
+        return np.exp(-1 / (self.gap * (_QUICKEST + np.sinh(working) ** 2)))
+
+    def working(self, value: Floats) -> Floats:
+        if self.gap is None:
+            return np.arctanh(value)
+        constant = -1 / (self.gap * np.log(np.maximum(value, 1e-300)))
+        return np.arcsinh(np.sqrt(np.maximum(constant - _QUICKEST, 0)))
+
+    def start(self, value: float) -> float:
+        """`value` lies between -1 and 1, and in continuous time stands for a like place in its range."""
+        return np.arctanh(value) if self.gap is None else 0.75 + value
 
 
 class Residual:
-    """A function of `psi`: the working coefficients of sigma and of rho, then atanh of ar(1).
+    """A function of `psi`: the working coefficients of sigma and of rho, then those of ar(1).
 
     The precision is relative to the scale, which is the geometric mean of the rows' SDs.
     """
@@ -32,6 +68,7 @@ class Residual:
         self.places = np.concatenate([self.sigma.places, self.rho.places, carry])
         self._ends = np.cumsum([len(self.sigma.places), len(self.rho.places)])
         self.size = len(self.places)
+        self._ar = _Carry(usual_gap(design.index) if design.index.interval else None)
         self.log_scale = np.zeros(self.size)  # the scale's log is this times psi
         self.log_scale[: self._ends[0]] = self.sigma.matrix.mean(axis=0)
         self.plain = self.size == 1 and np.ptp(self.sigma.matrix) == 0
@@ -77,7 +114,7 @@ class Residual:
     def _parts(self, psi: Floats) -> tuple[Floats, Floats, Floats]:
         """Each row's log SD, rho's working coefficients, and each member's carry-over."""
         sigma, rho, carry = np.split(psi, self._ends)
-        phi = np.tanh(carry)[self._carry_of_member] if len(carry) else np.zeros(2)
+        phi = self._ar.value(carry)[self._carry_of_member] if len(carry) else np.zeros(2)
         return self.sigma.matrix @ sigma, rho, phi
 
     def precision(self, psi: Floats) -> tuple[Floats, float]:
@@ -103,7 +140,9 @@ class Residual:
         weight = inverse_sd[self._cell]
         var1, var2, cov = 1 + 0 * rho, 1 + 0 * rho, rho
         if self.design.ar:
-            *keep, var1, var2, cov = residuals.predict_step((1, 1, 0, 0), self._gap, rho, phi, np)
+            *keep, var1, var2, cov = residuals.predict_step(
+                (1, 1, 0, 0), self._gap, rho, phi, self.design.index, np
+            )
             weight[:, 2:] *= -np.column_stack(keep)
             var2 = np.where(self._whole, var2, 1)
         determinant = var1 * var2 - cov**2
@@ -126,22 +165,24 @@ class Residual:
     def start(self, sd: float, carry: float) -> Floats:
         """The columns are orthonormal, so this is the nearest to a constant SD."""
         psi = self.log_scale * np.log(sd)
-        psi[self._ends[1] :] = np.arctanh(carry)
+        psi[self._ends[1] :] = self._ar.start(carry)
         return psi
 
     def values(self, psi: Floats) -> Floats:
         """The reported parameters at `places`."""
         sigma, rho, carry = np.split(psi, self._ends)
-        linked = np.concatenate([self.sigma.basis @ sigma, self.rho.basis @ rho, carry])
+        linked = np.concatenate([self.sigma.basis @ sigma, self.rho.basis @ rho])
         links = (self.design.parameters[place].link for place in self.places)
-        return np.array([inverse_link(name, x, np) for name, x in zip(links, linked, strict=True)])
+        values = [inverse_link(name, x, np) for name, x in zip(links, linked, strict=False)]
+        return np.concatenate([values, self._ar.value(carry)])
 
     def working(self, values: Floats) -> Floats:
         """`psi`, from all of the model's parameters."""
-        linked = [link(self.design.parameters[p].link, values[p], np) for p in self.places]
-        sigma, rho, carry = np.split(np.array(linked), self._ends)
+        scales, carry = np.split(self.places, self._ends[1:])
+        linked = [link(self.design.parameters[p].link, values[p], np) for p in scales]
+        sigma, rho = np.split(np.array(linked), self._ends[:1])
         solved = np.linalg.solve(self.sigma.basis, sigma), np.linalg.solve(self.rho.basis, rho)
-        return np.concatenate([*solved, carry])
+        return np.concatenate([*solved, self._ar.working(values[carry])])
 
     def draw(self, psi: Floats, rng: np.random.Generator) -> Floats:
         if self.plain:

@@ -31,6 +31,8 @@ class Scores:
 
 def added_scores(smaller: Marginal, estimate: Estimate, larger: Marginal) -> Scores | None:
     """None if the larger model cannot restate the smaller one's fit, or is not identified there."""
+    if larger.design.index.interval and not smaller.design.ar:
+        return None
     order, inside = row_order(smaller.design, larger.design), embedding(smaller, larger)
     fitted, mean = smaller.point_of(estimate.values), smaller.mean_of(estimate.values)
     chart = _Chart(larger, inside @ _coordinates(smaller, fitted))

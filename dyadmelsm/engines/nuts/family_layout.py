@@ -53,11 +53,12 @@ def family_fields(design: Design, seats: Occasions) -> dict[str, Any]:
     kernel = outcome.family.kernel(
         replace(outcome.answers, values=any_answers), design.index, bool(design.ar)
     )
-    gaps = [seats.gap, (seats.gap > 0) & (seats.gap % 2 == 0), seats.gap % 2]
+    odd = seats.gap % 2 == 1
+    gaps = [seats.gap, (seats.gap > 0) & ~odd, odd]
     # On an occasion without an answer, phi is kept to the even power 0.
     packed_gaps = [
         seats.pack([(gap, design.rows_of(None))], empty)
-        for gap, empty in zip(gaps, (0, 1, 0), strict=True)
+        for gap, empty in zip(gaps, (0.0, 1.0, 0.0), strict=True)
     ]
     places: list[int] = []
     terms: list[Any] = []
@@ -73,6 +74,7 @@ def family_fields(design: Design, seats: Occasions) -> dict[str, Any]:
         "gamma_parameters": places,
         "gamma_terms": np.reshape(terms, (-1, 4)),
         "ar": design.ar,
+        "in_real_time": bool(design.index.interval),
         "gaps": np.hstack(packed_gaps) if design.ar else seats.pack([]),
         "history": Scratch((seats.starts[1] if design.ar else 1, carry_over.HISTORY)),
         "nodes": Scratch(intervals.NODE_TABLE),

@@ -14,7 +14,7 @@ from dyadmelsm.kernels.records import Scratch
 from dyadmelsm.probability.distributions import Distribution
 from dyadmelsm.probability.links import link
 
-_LINKS = {"identity": hyper.IDENTITY, "log": hyper.LOG, "atanh": hyper.ATANH}
+_LINKS = {"identity": hyper.IDENTITY, "log": hyper.LOG, "atanh": hyper.ATANH, "logit": hyper.LOGIT}
 
 # An SD is sampled as unit * softplus(y): on the log scale near zero, where its posterior may end,
 # and on its own scale above. The unit is set so that the pilot's SD lies at this y.

@@ -6,12 +6,13 @@ from dyadmelsm._util.arrays import Integers
 from dyadmelsm.design.design import Design, Series, Slot
 from dyadmelsm.engines.nuts.family_layout import answer_fields
 from dyadmelsm.engines.nuts.rows_layout import RowsLayout, padded
+from dyadmelsm.engines.nuts.timed_layout import timed_record
 from dyadmelsm.families.lagged_counts import LaggedCounts
 from dyadmelsm.kernels import carry_over, fields
 from dyadmelsm.kernels.lanes import WIDTH
 from dyadmelsm.kernels.records import Scratch
 from dyadmelsm.kernels.stationary import DOUBLINGS
-from dyadmelsm.kernels.unseen import MAPPED, SCALES
+from dyadmelsm.kernels.unseen import MAPPED, SCALES, TIMED
 
 
 def process_record(rows: RowsLayout, crossed: bool) -> tuple[fields.ProcessRecord, Integers]:
@@ -44,6 +45,7 @@ def process_record(rows: RowsLayout, crossed: bool) -> tuple[fields.ProcessRecor
         has_feedback=_has_feedback(rows),
         coupling=_coupling_record(design),
         carry_over=carry_over.of_completed().address if design.ar and design.fills_answers else 0,
+        timed=[timed_record(rows, crossed)] if design.has_timed_lags else [],
         start=_start_record(rows),
         lead=design.steps.lead,
         has_density=not design.fills_answers,
@@ -99,7 +101,8 @@ def _outcome_record(rows: RowsLayout, k: int, crossed: bool) -> fields.OutcomeRe
     sigma, rho = slots.first("sigma", k), slots.first("rho", k)
     is_response = k in design.responses
     linked = is_response and design.fills_answers and (design.ar or design.coupling)
-    varies = (crossed and is_response) or any(map(rows.varies, (sigma, sigma + 1, rho)))
+    timed = is_response and design.has_timed_lags
+    varies = timed or (crossed and is_response) or any(map(rows.varies, (sigma, sigma + 1, rho)))
     family, longest = design.outcomes[k].family, rows.seats.starts[1]
     return fields.OutcomeRecord(
         series=design.series.index(first),
@@ -121,6 +124,7 @@ def _outcome_record(rows: RowsLayout, k: int, crossed: bool) -> fields.OutcomeRe
         scales=Scratch((longest if varies else 1, SCALES)),
         mapped=Scratch((longest, 2, MAPPED)),
         z_bar=Scratch((longest if linked else 0, 3)),
+        **dict.fromkeys(("timed", "timed_bar"), Scratch((longest if timed else 0, TIMED))),
         **answer_fields(design, k, rows.seats),
     )
 
@@ -155,8 +159,9 @@ def _start_record(rows: RowsLayout) -> fields.StartRecord:
     # The responses count as one, since they may feed on each other.
     owners, paths = [0 if k in design.responses else k for k, _, _ in states], []
     for k, member, _ in (state for state in states if not state[2]):
+        slots = [rows.slots.push(Series(k, member)), *rows.slots.lags(Series(k, member))]
         for line, term in enumerate(rows.terms):
-            if term.slot == rows.slots.push(Series(k, member)) and len(term.deviations) == 1:
+            if term.slot in slots and len(term.deviations) == 1:
                 ((source, lag),) = term.deviations
                 follows = position[source.outcome, source.member, max(lag - 1, 0)]
                 paths.append((position[k, member, 0], follows, not lag, line))

@@ -48,7 +48,8 @@ class Slots:
         others = [slot for slot in design.slots if slot not in own]
         self.number = {slot: n for n, slot in enumerate(own)}
         self.number |= {slot: n for n, slot in enumerate(others, self.of_family + pushes)}
-        self.count = self.of_family + pushes + len(others)
+        self._first_lag = self.of_family + pushes + len(others)
+        self.count = self._first_lag + 4 * design.has_timed_lags
 
     def first(self, kind: str, outcome: int = 0) -> int:
         slots = self.design.slots_of(self.design.part_of(kind, outcome))
@@ -57,6 +58,11 @@ class Slots:
     def push(self, series: Series) -> int:
         """That of the terms that move a series from its moving mean."""
         return self.of_family + self.design.series.index(series)
+
+    def lags(self, series: Series) -> list[int]:
+        """In continuous time, those of its terms in each member's last deviation. They push apart."""
+        is_timed = self.design.has_timed_lags and series.outcome == 0
+        return [self._first_lag + 2 * series.member + source for source in range(2 * is_timed)]
 
 
 class RowsLayout:
@@ -125,7 +131,11 @@ class RowsLayout:
         if design.steps and kind_of(part) == "mu" and not stays:
             slot = self.slots.push(Series(design.predictors[part].outcome, member))
         for weight, levels, deviations in self._multiplied_out(basis.latents, member):
-            yield _Source(Target(slot, column, deviations), basis, weight, levels)
+            own = slot
+            if design.has_timed_lags and (lags := [x for x in deviations if not x[0].outcome]):
+                own = self.slots.lags(Series(0, member))[lags[0][0].member]
+                deviations = (*lags, *(x for x in deviations if x not in lags))
+            yield _Source(Target(own, column, deviations), basis, weight, levels)
         average = prod(latent.average[member if design.roles else -1] for latent in changing)
         if slot != mean and column is None and average:
             steady = [latent for latent in basis.latents if latent.steady]

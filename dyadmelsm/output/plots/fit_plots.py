@@ -17,6 +17,7 @@ from dyadmelsm.errors import FormulaError
 from dyadmelsm.formula.syntax import Node
 from dyadmelsm.output.checks import posterior_check
 from dyadmelsm.output.plots.apim import draw_apim
+from dyadmelsm.output.plots.carry_over import draw_carry_over
 from dyadmelsm.output.plots.curves import centre_words, draw_lines, draw_tau
 from dyadmelsm.output.plots.diary import draw_diary
 from dyadmelsm.output.plots.estimates import (
@@ -163,6 +164,10 @@ class Plots:
         """Each couple's ``rho`` with its interval, in order of size."""
         return self._finish(draw_synchrony(self._fit.of_outcome(outcome), prob, ax), outcome)
 
+    def carry_over(self, prob: float = 0.95, ax: Target = None) -> Any:
+        """In :doc:`continuous time <continuous-time>`, the inertia and cross-lags by interval."""
+        return self._finish(draw_carry_over(self._fit, self._words, prob, ax))
+
     def ppc(self, draws: int = 400, random_seed: Seed = None, ax: Target = None) -> Any:
         """The figure of :meth:`Fit.ppc`."""
         if not isinstance(self._fit, PosteriorResults):
@@ -279,6 +284,8 @@ def _of_outcome(fit: Results, words: Words, prob: float, most: int) -> Iterator[
     for x in variables_of(tau_factors(design))[:most]:
         caption = f"The SDs of the random effects against {words.factor(x)}, with {interval}s."
         yield caption, "tau", {"x": str(x), **at}
+    if design.index.interval:
+        yield f"What carries over against the time that passes, with {interval}s.", "carry_over", at
     yield f"Each couple's residual correlation, with its {interval}.", "synchrony", at
     if not design.has_retired_lags:
         whose = f"the {design.unit_noun} with the median number of answers"

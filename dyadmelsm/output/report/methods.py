@@ -12,6 +12,7 @@ from dyadmelsm.data.dyad_data import DyadData
 from dyadmelsm.design.design import Design, Grouping
 from dyadmelsm.design.priors.resolve import DEFAULT
 from dyadmelsm.design.priors.stated import PAPER, USER
+from dyadmelsm.design.real_time import time_sentences
 from dyadmelsm.engines.nuts.diagnostics import Diagnostics
 from dyadmelsm.errors import counted, listing
 from dyadmelsm.families.parts import PARTS
@@ -428,4 +429,6 @@ def _dependence(wording: TableWords) -> Iterator[str]:
     elif design.has_partners and design.family.is_numeric:
         yield "No correlation between partners' residuals was estimated."
     if design.ar:
-        yield "Residuals followed a first-order autoregression over calendar time."
+        time = "in continuous" if design.index.interval else "over calendar"
+        yield f"Residuals followed a first-order autoregression {time} time."
+    yield from time_sentences(design)

@@ -117,7 +117,9 @@ def _placed(parameter: Parameter, wording: TableWords) -> Entry:
         label = wording.words.own_term(p.term)
         section = "Thresholds" if p.link in ("gap", "negative") else "Other parameters"
         rank = len(PART_NAMES) + (section != "Thresholds")
-        return Entry("coefficients", rank, section, label, key, p.partner, p.link == "atanh")
+        return Entry(
+            "coefficients", rank, section, label, key, p.partner, p.link in ("atanh", "logit")
+        )
     if p.group == "residual" and p.part == "rho":
         label = "Partners' residual correlation"
         return Entry("coefficients", rank, PART_NAMES["rho"], label, key, None, True)

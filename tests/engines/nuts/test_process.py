@@ -3,8 +3,11 @@
 import numpy as np
 import pytest
 from generators import diary
+from real_time_world import timed, world
 from support import couples, model
 from test_density import assert_equals_pymc
+
+import dyadmelsm as dm
 
 MODELS = {
     "lags": (
@@ -88,4 +91,39 @@ def test_the_kernel_equals_pymc(name):
     formulas, options = MODELS[name]
     built = model(couples(gappy()), *formulas.split(";"), **options)
     assert built._design.joint is not None
+    assert_equals_pymc(built, 1)
+
+
+IN_REAL_TIME = {
+    "ar": ("y ~ x + ar(1) + (1 | person)", "random", {}),
+    "rating with ar": ("rating ~ ar(1)", "apart", {"bounds": (2, 4)}),
+    "lags": (
+        "y ~ lag(y) * w + lag(partner(y)) + (1 + lag(y) | person); sigma ~ (1 | person)",
+        "random",
+        {},
+    ),
+    "lags that vary": (
+        "y ~ lag(y) * within(x) + lag(partner(y)) * date + (1 | person) + (1 | person:day);"
+        "sigma ~ x",
+        "random",
+        {"family": "t"},
+    ),
+    "partners apart": ("y ~ lag(y) + lag(partner(y)) + x + partner(x); error ~ 1", "apart", {}),
+    "individuals": ("y ~ lag(y) + x + (1 + lag(y) | person)", "alone", {}),
+    "binary": (
+        "high ~ lag(high) + lag(partner(high)); rho ~ 0",
+        "random",
+        {"family": "bernoulli", "link": "probit"},
+    ),
+}
+
+
+@pytest.mark.parametrize("name", IN_REAL_TIME)
+def test_the_kernel_equals_pymc_in_continuous_time(name):
+    formulas, times, options = IN_REAL_TIME[name]
+    frame = world(1, couples=4, days=2, prompts=3, times=times, missed=0.15)
+    frame = frame.assign(high=frame["y"] > 3, rating=frame["y"].round().clip(2, 4))
+    alone = dm.DyadData(frame[frame["role"] == "F"], person="dyad", time="when")
+    built = model(alone if times == "alone" else timed(frame), *formulas.split(";"), **options)
+    assert built._design.index.interval
     assert_equals_pymc(built, 1)
