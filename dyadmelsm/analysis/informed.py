@@ -10,6 +10,7 @@ from dyadmelsm.design.matrices import reduced_fixed
 from dyadmelsm.design.outcome_rules import HEAP_THAT_MOVES_MEANS, exact_heaps
 from dyadmelsm.design.priors.resolve import Priors, Stated
 from dyadmelsm.design.priors.stated import USER
+from dyadmelsm.design.real_time import check_same_interval
 from dyadmelsm.errors import FormulaError, listing
 from dyadmelsm.probability.distributions import Distribution
 
@@ -25,6 +26,7 @@ def informed_by(model: ResolvedModel, earlier: Results, sd: float | None) -> dic
         raise ValueError(
             "That fit has not converged, so it cannot inform priors. See its diagnostics."
         )
+    check_same_interval(model.design, earlier.design)
     pairs, informed = _same_outcomes(model, earlier), dict[str, Stated]()
     same = any(shares_answers(own.design, theirs.design) for own, theirs in pairs)
     for own, theirs in pairs:

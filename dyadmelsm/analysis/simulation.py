@@ -19,6 +19,7 @@ from dyadmelsm.density.parameter_values import draw_parameters, named_values, wh
 from dyadmelsm.design.design import Design
 from dyadmelsm.design.feedback import Feed, own_feeds
 from dyadmelsm.design.other_rows import equations
+from dyadmelsm.design.real_time import check_same_interval
 from dyadmelsm.design.specification import Specification
 from dyadmelsm.errors import DataError, FormulaError
 from dyadmelsm.formula.outcome import outcome_column
@@ -169,6 +170,7 @@ def _values(model: ResolvedModel, parameters: Parameters, rng: np.random.Generat
     if isinstance(parameters, str) and parameters == "prior":
         return prior_draw(model, rng)
     if isinstance(parameters, Results):
+        check_same_interval(design, parameters.design)
         parameters = parameters.values_to_simulate(rng)
         if lacking := [name for name in design.names[: design.n_free] if name not in parameters]:
             raise FormulaError(

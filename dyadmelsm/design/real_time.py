@@ -207,6 +207,24 @@ def time_notes(design: Design) -> list[str]:
     return notes
 
 
+def meanings_in_time(index: Index) -> dict[str, str]:
+    """What a methods paragraph says of these transforms, where whole occasions do not say it."""
+    meanings = {"lag": "lag(x) is an earlier value"} if index.interval else {}
+    if not index.together:
+        meanings["partner"] = "partner(x) is the other member's value, who answered at other times"
+    return meanings
+
+
+def check_same_interval(design: Design, other: Design) -> None:
+    """Before one model takes the other's estimates."""
+    ours, theirs = design.index.interval, other.index.interval
+    if ours and theirs and abs(ours / theirs - 1) > _EVEN:
+        raise FormulaError(
+            f"That fit's carry-over is for {in_words(theirs)}, and this model's for "
+            f'{in_words(ours)}. Pass interval="{in_words(theirs)}" to this one.'
+        )
+
+
 def time_sentences(design: Design) -> Iterator[str]:
     """For a methods paragraph."""
     if design.has_timed_lags:

@@ -128,6 +128,14 @@ def test_what_cannot_be_continuous_counts_prompts(frame, formulas, options, why)
         built.update(interval="2h")
 
 
+def test_estimates_pass_only_between_models_of_one_interval(frame):
+    built = model(timed(frame), "y ~ ar(1) + (1 | person)", interval="90min")
+    fitted = built.fit_reml()
+    with pytest.raises(dm.FormulaError, match='Pass interval="90 min"'):
+        built.update(interval="3h").simulate(fitted)
+    assert len(built.update(interval="90 min").simulate(fitted).frame) == len(frame)
+
+
 def test_bad_intervals_are_refused(frame):
     for interval in (2, "2", "soon", "-1h", True):
         with pytest.raises(dm.FormulaError, match="positive time with its unit"):

@@ -12,7 +12,7 @@ from dyadmelsm.data.dyad_data import DyadData
 from dyadmelsm.design.design import Design, Grouping
 from dyadmelsm.design.priors.resolve import DEFAULT
 from dyadmelsm.design.priors.stated import PAPER, USER
-from dyadmelsm.design.real_time import time_sentences
+from dyadmelsm.design.real_time import meanings_in_time, time_sentences
 from dyadmelsm.engines.nuts.diagnostics import Diagnostics
 from dyadmelsm.errors import counted, listing
 from dyadmelsm.families.parts import PARTS
@@ -364,7 +364,7 @@ def _terms(wording: TableWords) -> Iterator[str]:
     fitted, design = wording.fitted, wording.fitted.design
     nodes = [piece for factor in fitted.results.spec.formula.factors for piece in factor.walk()]
     true_means = any(has_true_means(own.design) for own in fitted.each)
-    meanings = _TRANSFORMS | (_ON_TRUE_MEANS if true_means else {})
+    meanings = _TRANSFORMS | (_ON_TRUE_MEANS if true_means else {}) | meanings_in_time(design.index)
     called = {(node.value, is_by_day(node)) for node in nodes if node.kind == "call"}
     used = [text for name, text in meanings.items() if (name, False) in called]
     used += [text for name, text in _BY_DAY.items() if (name, True) in called]
@@ -425,6 +425,7 @@ def _dependence(wording: TableWords) -> Iterator[str]:
             f", with the Fisher z of that correlation predicted by {slopes}" if slopes else ""
         )
         occasion = " on the same occasion" if design.index.has_days else ""
+        occasion = " at the same moment" if design.index.interval else occasion
         yield f"Partners' residuals{occasion} were allowed to correlate{predicted}."
     elif design.has_partners and design.family.is_numeric:
         yield "No correlation between partners' residuals was estimated."
