@@ -17,6 +17,7 @@ PAGES = (
     "one-with-many.md",
     "real_diary.ipynb",
     "reliability.md",
+    "state_in_real_time.ipynb",
 )
 
 

@@ -169,6 +169,7 @@ def models():
         ),
         "wild_value": reml(with_columns(x=d["x"].mask(row == 8, 4321.5)), LEVEL),
         "beeps": bayes(couples(prompts, beep="beep"), lags),
+        "unequal_gaps": bayes(stamped(prompts, [9, 11, 20]), "y ~ lag(y) + (1 | person)"),
         "seconds_apart": bayes(stamped(prompts, [9, 13, 20], seconds=20), lags),
         "utc_stamps": reml(stamped(prompts, [2, 15, 21], "UTC"), "y ~ x + ar(1) + (1 | person)"),
         "zoned_stamps": reml(stamped(prompts, [9, 13, 20], "America/New_York"), moved),
@@ -219,7 +220,8 @@ def models():
 def answers(fit, predicts=True):
     """The tables that a loaded fit must give again, each as labels and numbers."""
     tables = {"summary": fit.summary()}
-    if predicts:
+    # A likelihood fit of several outcomes predicts nothing.
+    if predicts and not (fit.model.formula.equations and hasattr(fit, "method")):
         tables["predict"] = fit.predict(random_seed=1)
     if getattr(fit, "method", "") != "GEE" and " | " in str(fit.model.formula).replace("||", "|"):
         tables["effects"] = fit.effects()
