@@ -28,7 +28,8 @@ def _two_moods(seed):
 
 
 def two_moods(seed):
-    return by_dyadmelsm(dm.Model(_each_on_all_lags(["pa", "na"]), couples(_two_moods(seed))), seed)
+    data = dm.DyadData(_two_moods(seed), dyad="dyad", partner="role", day="day")
+    return by_dyadmelsm(dm.Model(_each_on_all_lags(["pa", "na"]), data), seed)
 
 
 def pymc(seed):

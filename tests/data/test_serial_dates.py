@@ -1,5 +1,7 @@
 """Dates that a spreadsheet wrote as its count of days."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 from generators import diary
@@ -20,5 +22,6 @@ def test_they_give_the_days_of_the_dates():
 def test_data_that_took_them_as_day_numbers_go_on_doing_so():
     counted = couples(FRAME.assign(day=SINCE_NEW_YEAR))
     frame = counted.frame.assign(day=45292 + counted.frame["day"])
-    earlier = counted._with_clock(frame, counted.keys, 45292 + counted.index.clock, [])
+    times = replace(counted.index, clock=45292 + counted.index.clock)
+    earlier = counted._with_clock(frame, counted.keys, times, [])
     np.testing.assert_array_equal(earlier._with_rows(SERIAL).index.day, earlier.index.day)

@@ -219,6 +219,6 @@ def test_the_remedy_for_an_exact_fit_works(outcome, options):
 def test_a_study_planned_from_a_pilot_keeps_its_uneven_steps():
     frame = item().query("day <= 4").assign(y=lambda d: np.log(d["y"]))
     pilot = short_fit(model(couples(frame), "y ~ x", "sigma ~ x"))
-    source = _from_pilot(pilot._results, {}, {}).source(20, 4, np.random.default_rng(0))
+    source = _from_pilot(pilot._results, {}, None, {}).source(20, 4, np.random.default_rng(0))
     assert source.design.family.scale.marks == pytest.approx(LOGS[:5])
     assert source.design.family.bounds == pytest.approx((0, LOGS[4]))
