@@ -1,7 +1,7 @@
 """From blocks of brackets to a grouping's effects, SDs and correlations."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import combinations, permutations
 
 import numpy as np
@@ -28,6 +28,8 @@ class GroupingBuilder:
     index: Index
     roles: tuple[str, ...]
     table: ParameterTable
+    # By part, where it is large: the share of noise in the variance of persons' observed means.
+    noise_in_means: Mapping[str, float] = field(default_factory=dict)
 
     def build(
         self,
@@ -145,11 +147,12 @@ class GroupingBuilder:
         self, effects: list[Effect], block: int, joined: bool, cor: Integers, follows: Mask
     ) -> list[CorrelationFactor]:
         inside = [i for i, effect in enumerate(effects) if effect.block == block]
-        # Levels before what they predict, and intercepts before slopes: a slope's SD is more often
-        # near 0, and every later partial correlation would depend on its ill-determined ones.
+        # Levels before what they predict. Then slopes after intercepts, and noisy levels last: their
+        # SDs are more often near 0, and all later correlations would depend on their ill-determined ones.
         inside.sort(
             key=lambda i: (
                 follows[i].sum() if follows[:, i].any() else len(effects),
+                self.noise_in_means.get(effects[i].part, 0),
                 effects[i].part in PARTS,
                 bool(effects[i].column.term.factors),
             )

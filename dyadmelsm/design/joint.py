@@ -8,8 +8,10 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 
 from dyadmelsm._util.arrays import Floats
+from dyadmelsm.data.index import Index
 from dyadmelsm.design.brackets import Block, Placed
 from dyadmelsm.design.calendar_terms import calendar_rule
 from dyadmelsm.design.day_levels import days_levels
@@ -34,6 +36,8 @@ MAX_LAG, MAX_STATES = 16, 48
 # would leave less than this share of the predictor unexplained.
 _LEAST_SHARE = 1e-3
 _ROWS_FOR_A_TERM = 5
+# With more noise than this in persons' means, their true levels may hardly differ.
+_NOISY_SHARE = 0.25
 
 
 def joint_design(
@@ -58,6 +62,8 @@ def joint_design(
     # Once with every term on offer, to see on the grid which of them the data can tell apart.
     offered = builder.design(builder.offered(), blocks, tau)
     chosen = {part: _distinct_columns(offered, part) for part in builder.offered()}
+    modelled = offered.outcomes[len(design.outcomes) :]
+    noise = {own_part("mu", x.name): _noise_in_means(x, offered.index) for x in modelled}
     return builder.design(
         {
             part: [column for column, kept in zip(columns, chosen[part], strict=True) if kept]
@@ -65,7 +71,8 @@ def joint_design(
         },
         blocks,
         tau,
-        [x.name for x in offered.outcomes[len(design.outcomes) :] if _partners_mirror(x)],
+        [x.name for x in modelled if _partners_mirror(x)],
+        {part: share for part, share in noise.items() if share > _NOISY_SHARE},
     )
 
 
@@ -165,6 +172,7 @@ class _JointBuilder:
         blocks: Sequence[Block],
         tau: Mapping[Placed, tuple[Column, ...]],
         mirrored: Sequence[str] = (),
+        noise_in_means: Mapping[str, float] | None = None,
     ) -> Design:
         public = self.public
         table = ParameterTable()
@@ -195,7 +203,8 @@ class _JointBuilder:
                 by_role = bool(public.roles) and kind != "rho" and not variable.of_couple
                 part = own_part(kind, name)
                 predictors[part] = self._predictor(table, part, k, columns, by_role)
-        builder, unit = GroupingBuilder(public.index, public.roles, table), public.groupings[0]
+        builder = GroupingBuilder(public.index, public.roles, table, noise_in_means or {})
+        unit = public.groupings[0]
         levels = Levels(unit.level, unit.levels)
         means_of = {own_part("mu", v.name): v.name for v in self.variables} | {
             public.part_of("mu", k): public.outcomes[k].name for k in public.responses
@@ -305,6 +314,14 @@ def _distinct_columns(joint: Design, part: str) -> list[bool]:
             left, bases = rest, [np.column_stack(each) for each in zip(bases, new, strict=True)]
         kept.append(adds)
     return kept
+
+
+def _noise_in_means(outcome: Outcome, index: Index) -> float:
+    """The share of the variance of persons' means that their answers' own variance would explain."""
+    values = pd.Series(outcome.values)
+    persons = (values - values.groupby(index.member).transform("mean")).groupby(index.person)
+    observed = persons.mean().var()
+    return float((persons.var() / persons.count()).mean() / observed) if observed > 0 else 1.0
 
 
 def _partners_mirror(outcome: Outcome) -> bool:

@@ -20,6 +20,8 @@ from support import (
     public_data,
 )
 
+import dyadmelsm as dm
+
 MELSM_2 = (
     "pa ~ (pa_lag + pa_partner) * (relsat + pa_partner_mean) + (1 + pa_lag + pa_partner | person)",
     "sigma ~ na_partner * (relsat + na_partner_mean) + (1 + na_partner | person)",
@@ -123,6 +125,15 @@ def test_the_benchmarks_diary_is_recovered():
 def test_a_small_sparse_diary_converges(seed):
     frame, _ = paper_diary(seed, couples=30, days=7, missing=0.2)
     assert_converged(fit(couples(frame.query("dyad > 3 or role == 'F'")), *PAPER_MODEL))
+
+
+def test_a_predictor_whose_levels_hardly_differ_comes_last_among_the_correlations():
+    data = dm.DyadData(dm.load_data("diary"), dyad="couple", partner="gender", day="day")
+    mean = "pa ~ lag(pa) + within(partner(stress)) + center(relsat) + (1 | person)"
+    built = dm.Model(dm.Formula(mean, "sigma ~ within(partner(na)) + (1 | person)"), data)
+    unit = built._design.joint.groupings[0]
+    parts = [unit.effects[loading.effect].part for loading in unit.factors[0].loadings]
+    assert ["stress" in part for part in parts] == [False] * 6 + [True] * 2
 
 
 def test_units_and_origins_change_nothing_but_units():
