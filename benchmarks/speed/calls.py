@@ -38,6 +38,7 @@ class Given:
     once = cached_property(lambda self: self.data.query("day == 1"))
     fit = cached_property(lambda self: dm.load(self.folder / "fit.nc"))
     fits = cached_property(lambda self: {"a": dm.load(self.folder / "simpler.nc"), "b": self.fit})
+    fit_and_csv = cached_property(lambda self: (self.fit, self.csv))
     lagged = cached_property(lambda self: dm.load(self.folder / "lagged.nc"))
     reml = cached_property(lambda self: self.linear.fit_reml())
     ml = cached_property(lambda self: self.binary.fit_ml())
@@ -115,7 +116,10 @@ CALLS = {
     "`loo`": ("fit", lambda fit: fit.loo()),
     '`loo("dyad")`': ("fit", lambda fit: fit.loo("dyad")),
     "`compare`": ("fits", lambda fits: dm.compare(fits)),
-    "`second_stage`": ("fit", lambda fit: fit.second_stage("later ~ mu + sigma", **_QUIET)),
+    "`second_stage`": (
+        "fit_and_csv",
+        lambda given: given[0].second_stage("later ~ mu + sigma", data=given[1], **_QUIET),
+    ),
     "`plot.lines`": ("fit", lambda fit: _drawn(fit.plot.lines("x"))),
     "`plot.diary`": ("fit", lambda fit: _drawn(fit.plot.diary())),
     "`plot.network`": ("lagged", lambda fit: _drawn(fit.plot.network())),
