@@ -20,6 +20,7 @@ from dyadmelsm.formula.syntax import Node, parse
 from dyadmelsm.probability.parameters import coefficient_name
 
 type Function = Callable[[Floats], Floats]
+type Statements = str | Sequence[str] | Mapping[str, str]
 
 _ARITHMETIC = {
     "+": operator.add,
@@ -40,14 +41,22 @@ class Contrast:
     relation: str = "="
 
 
-def hypotheses(design: Design, text: str | Sequence[str]) -> list[Contrast]:
-    """From statements such as "x[woman] > x[man]", in a list or parted by semicolons."""
-    statements = [
-        s.strip() for s in (text.split(";") if isinstance(text, str) else text) if s.strip()
-    ]
-    if not statements:
-        raise FormulaError(f'State a hypothesis, such as "{design.names[0]} > 0".')
-    return [_hypothesis(design, statement) for statement in statements]
+def hypotheses(design: Design, text: Statements) -> list[Contrast]:
+    """From statements such as "x[woman] > x[man]": by name, in a list, or parted by semicolons."""
+    example = f"{design.names[0]} > 0"
+    if isinstance(text, str):
+        text = text.split(";")
+    given = list(text.values() if isinstance(text, Mapping) else text) if np.iterable(text) else []
+    if not all(isinstance(s, str) for s in given) or not any(s.strip() for s in given):
+        raise FormulaError(
+            f'State a hypothesis as text, such as "{example}", or name it, as in '
+            f'{{"my question": "{example}"}}.'
+        )
+    if not isinstance(text, Mapping):
+        return [_hypothesis(design, s.strip()) for s in given if s.strip()]
+    if wrong := [name for name, s in text.items() if ";" in s or not s.strip()]:
+        raise FormulaError(f'"{wrong[0]}" must name one statement. Give each a name of its own.')
+    return [replace(_hypothesis(design, s.strip()), name=str(name)) for name, s in text.items()]
 
 
 def _hypothesis(design: Design, text: str) -> Contrast:

@@ -1,6 +1,6 @@
 """A Bayesian fit."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from functools import cached_property, partial
 from typing import Any
 
@@ -78,12 +78,13 @@ class Fit[M](BaseFit[M]):
         return self._results.implied_slopes(prob)
 
     def hypothesis(
-        self, text: str | Sequence[str], prob: float = 0.95, rope: Rope = None
+        self, text: contrasts.Statements, prob: float = 0.95, rope: Rope = None
     ) -> pd.DataFrame:
         """Statements about parameters by name, such as ``"x[woman] > x[man]"``.
 
         The estimate is the left side minus the right. ``probability`` is that of an inequality, and
-        ``p_rope`` that of a difference within `rope`, a half-width or ``(lower, upper)``.
+        ``p_rope`` that of a difference within `rope`, a half-width or ``(lower, upper)``. A dict
+        names the rows, as in ``{"Women react more": "x[woman] > x[man]"}``.
         """
         return self._results.contrasts(contrasts.hypotheses(self._design, text), prob, rope)
 

@@ -82,12 +82,12 @@ class LikelihoodFit[M](BaseFit[M]):
         return self._results.tested_by(ddf).anova(hypotheses)
 
     def hypothesis(
-        self, text: str | Sequence[str], prob: float = 0.95, ddf: str | None = None
+        self, text: contrasts.Statements, prob: float = 0.95, ddf: str | None = None
     ) -> pd.DataFrame:
         """Tests statements about the names in :meth:`summary`, such as ``"Intercept = 8848"``.
 
         ``estimate`` is the left side minus the right. With ``<`` or ``>`` the p value is one-sided,
-        and small if the statement holds.
+        and small if the statement holds. A dict names the rows, as in ``{"Sum": "x + z"}``.
         """
         return self._results.tested_by(ddf).contrasts(
             contrasts.hypotheses(self._design, text), prob

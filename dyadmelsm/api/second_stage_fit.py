@@ -1,6 +1,6 @@
 """The regression of a later outcome on a diary's effects."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any, ClassVar, Self
 
 import pandas as pd
@@ -50,7 +50,7 @@ class SecondStageFit(ResultTable):
         return self._results.summary(self._or_own(prob), standardised)
 
     def hypothesis(
-        self, text: str | Sequence[str], prob: float | None = None, rope: Rope = None
+        self, text: contrasts.Statements, prob: float | None = None, rope: Rope = None
     ) -> pd.DataFrame:
         """Statements such as ``"sigma[woman] < sigma[man]"``, as in :meth:`Fit.hypothesis`."""
         asked = contrasts.hypotheses(self._results.design, text)

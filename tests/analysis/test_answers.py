@@ -55,6 +55,17 @@ def test_hypotheses(static):
             static.hypothesis(text)
 
 
+def test_hypotheses_take_names(static):
+    table = static.hypothesis({"Gap": "within(x)[F] > within(x)[M]", "Hers": "within(x)[F]"})
+    woman, man = draws(static, "within(x)[F]"), draws(static, "within(x)[M]")
+    assert table["estimate"].to_dict() == pytest.approx(
+        {"Gap": (woman - man).mean(), "Hers": woman.mean()}
+    )
+    for wrong in (None, 3, [3], {}, {"Gap": 0}, {"Both": "rho > 0; rho < 1"}):
+        with pytest.raises(dm.FormulaError, match="name"):
+            static.hypothesis(wrong)
+
+
 def test_every_name_is_a_hypothesis_of_its_own(static):
     table = static.summary()
     assert static.hypothesis(list(table.index))["estimate"].tolist() == pytest.approx(
