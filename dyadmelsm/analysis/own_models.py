@@ -67,7 +67,7 @@ class OwnModels:
         self.draws, self.values, self.effects = draws, draws.values, draws.effects
         if design.joint and draws.joint:
             design, self.values = design.joint, draws.joint.values
-            self.effects = [draws.joint.effects, *draws.effects[1:]]
+            self.effects = draws.joint_effects
         self.design, index = design, design.index
         # A joint design has rows for a second member even where nobody has one.
         self.members = np.arange(1 + (design.steps.paired if design.steps else index.member.any()))

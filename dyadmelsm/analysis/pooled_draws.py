@@ -54,14 +54,14 @@ class PooledDraws:
     @classmethod
     def of_new_persons(cls, design: Design, values: Floats, rng: Rng) -> "PooledDraws":
         """These parameters, with effects from the population that they describe."""
-        effects = [np.zeros((len(values), len(g.levels), len(g.effects))) for g in design.groupings]
+        effects = _no_effects(design, len(values))
         joint = None
         if design.joint:
-            size = (len(values), len(design.index.dyads), len(design.joint.groupings[0].effects))
+            unit, *others = _no_effects(design.joint, len(values))
             extended, none = with_predictor_models(design, values), np.empty(0, np.intp)
-            joint = JointDraws(
-                np.arange(len(values)), extended, np.zeros(size), none, np.empty((len(values), 0))
-            )
+            unseen = np.empty((len(values), 0))
+            of_all = tuple(others) if design.qualified else ()
+            joint = JointDraws(np.arange(len(values)), extended, unit, none, unseen, of_all)
         every = tuple(np.full(len(grouping.levels), -1) for grouping in design.groupings)
         return cls(values, effects, joint).on(Part(design, np.arange(design.n_rows), every), rng)
 
@@ -78,30 +78,36 @@ class PooledDraws:
         values, *effects = (x.mean(axis=0, keepdims=True) for x in (self.values, *self.effects))
         if (joint := self.joint) is None:
             return PooledDraws(values, effects)
-        every, unit, deviations = (
-            x.mean(axis=0, keepdims=True) for x in (joint.values, joint.effects, joint.deviations)
-        )
-        return PooledDraws(
-            values, effects, JointDraws(joint.draws[:1], every, unit, joint.cells, deviations)
-        )
+        arrays = (joint.values, joint.effects, joint.deviations, *joint.others)
+        every, unit, deviations, *others = (x.mean(axis=0, keepdims=True) for x in arrays)
+        joint = JointDraws(joint.draws[:1], every, unit, joint.cells, deviations, tuple(others))
+        return PooledDraws(values, effects, joint)
+
+    @property
+    def joint_effects(self) -> list[Floats]:
+        """Each grouping's, as the joint design has them."""
+        assert self.joint is not None
+        return [self.joint.effects, *(self.joint.others or self.effects[1:])]
 
     def __len__(self) -> int:
         return len(self.values)
 
     def on(self, part: Part, rng: Rng | None = None) -> "PooledDraws":
         """With the effects of a part's levels. A new level's are drawn; without `rng` they are 0."""
-        design, effects, joint = part.design, part.effects(self.effects), self.joint
-        for grouping, levels, drawn in zip(design.groupings, part.levels, effects, strict=True):
-            if (new := levels < 0).any():
-                drawn[:, new] = (
-                    draw_effects(design, grouping, self.values, rng)[:, new] if rng else 0
-                )
+        design, joint = part.design, self.joint
+        effects = _on_levels(design, self.values, self.effects, part.levels, rng)
         if joint and design.joint:
+            if joint.others:
+                others = _on_levels(design.joint, joint.values, joint.others, part.levels, rng, 1)
+                joint = replace(joint, others=tuple(others))
+                for n, each in enumerate(others, 1):
+                    effects[n] = each[..., design.effects_in(design.joint, n)]
             joint = replace(joint, effects=joint.effects[:, part.levels[0]])
             new = part.levels[0] < 0
             joint.effects[:, new] = 0
             if rng and new.any():
-                drawn = effects_given_predictors(design.joint, joint.values, effects[1:], rng)
+                further = joint.others or effects[1:]
+                drawn = effects_given_predictors(design.joint, joint.values, further, rng)
                 joint.effects[:, new] = drawn[:, new]
                 effects[0] = joint.effects[..., design.effects_in_joint]
         return PooledDraws(self.values, effects, joint)
@@ -214,7 +220,7 @@ class PooledDraws:
     def process(self, joint: Design, rng: Rng | None = None) -> Process:
         """With the predictors' unseen values: those that the fit sampled, and new ones elsewhere."""
         assert self.joint is not None
-        values, effects = self.joint.values, [self.joint.effects, *self.effects[1:]]
+        values, effects = self.joint.values, self.joint_effects
         kept = partial(self._kept, joint)
         return with_predictors(joint, values, effects, rng or np.random.default_rng(0), kept)
 
@@ -249,6 +255,27 @@ class PooledDraws:
             held &= np.append(self.joint.cells, -1)[place] == cells
             deviations[:, held] = self.joint.deviations[:, place[held]]
         return held, deviations
+
+
+def _no_effects(design: Design, draws: int) -> list[Floats]:
+    return [np.zeros((draws, len(g.levels), len(g.effects))) for g in design.groupings]
+
+
+def _on_levels(
+    design: Design,
+    values: Floats,
+    effects: Sequence[Floats],
+    levels: Sequence[Integers],
+    rng: Rng | None,
+    first: int = 0,
+) -> list[Floats]:
+    """`effects` are those of the groupings from the `first` on."""
+    found = []
+    for grouping, own, whole in zip(design.groupings[first:], levels[first:], effects, strict=True):
+        found.append(whole[:, own])
+        if (new := own < 0).any():
+            found[-1][:, new] = draw_effects(design, grouping, values, rng)[:, new] if rng else 0
+    return found
 
 
 def _particles(process: Process, answered: Mask | bool = True) -> System | CarriedOver:

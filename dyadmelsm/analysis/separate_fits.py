@@ -19,7 +19,8 @@ from dyadmelsm.analysis.likelihood.results import LikelihoodResults, check_likel
 from dyadmelsm.analysis.resolved_model import ResolvedModel
 from dyadmelsm.analysis.separate_contrasts import SeparateContrasts
 from dyadmelsm.analysis.summary import in_reading_order
-from dyadmelsm.design.design import LABELS, Design
+from dyadmelsm.design.design import LABELS, Design, Grouping
+from dyadmelsm.design.outcome_periods import passing_levels, readings
 from dyadmelsm.engines.likelihood.estimate import Estimate, Reference
 from dyadmelsm.engines.likelihood.optimum import Objective
 from dyadmelsm.errors import FormulaError, listing, suggestion, under_outcomes
@@ -76,11 +77,20 @@ def _ties(design: Design) -> Iterator[tuple[str, str]]:
         if parameter.kind == "cor" and ends[0] != ends[1] and parameter.group == "residual":
             remedy = "join every two outcomes by a path on the same occasion"
             yield f"the residuals of {listing(ends)} correlate", remedy
-    effects, cor = design.groupings[0].effects, design.groupings[0].cor
-    for (i, a), (j, b) in combinations(enumerate(effects), 2):
-        if cor[i, j] >= 0 and outcome_of(a.part) != outcome_of(b.part):
-            remedy = "give each outcome's brackets an ID of their own, as in (1 | a | person)"
-            yield f"the random effects {a.name} and {b.name} correlate", remedy
+    for _, latent, name, by_day in readings(design):
+        for grouping, _ in () if by_day else passing_levels(design, name):
+            remedy = f"write within({name}, day)" if design.index.has_beeps else ""
+            yield (
+                f'"{latent.label}" is a deviation from the {grouping.name} level of {name}',
+                remedy,
+            )
+    for grouping in design.groupings:
+        for (i, a), (j, b) in combinations(enumerate(grouping.effects), 2):
+            if grouping.cor[i, j] >= 0 and outcome_of(a.part) != outcome_of(b.part):
+                remedy = (
+                    f"give each outcome's brackets an ID of their own, as in (1 | a | {a.group})"
+                )
+                yield f"the random effects {a.name} and {b.name} correlate", remedy
 
 
 class SeparateFits(LikelihoodResults):
@@ -247,17 +257,9 @@ def _places(system: Design, k: int, own: Design) -> Integers:
 def _joined(
     system: Design, each: Sequence[LikelihoodResults], places: Sequence[Integers]
 ) -> Estimate:
-    estimates, unit = [own.estimate for own in each], system.groupings[0]
+    estimates = [own.estimate for own in each]
     order = np.argsort(np.concatenate(places))
     covariance: Floats = block_diag(*(own.covariance for own in estimates))[np.ix_(order, order)]
-    effects, keys = (
-        np.zeros((len(unit.levels), len(unit.effects))),
-        [(effect.sd, effect.member) for effect in unit.effects],
-    )
-    for own, at in zip(each, places, strict=True):
-        theirs = own.design.groupings[0]
-        columns = np.array([keys.index((at[e.sd], e.member)) for e in theirs.effects], np.intp)
-        effects[np.ix_(unit.levels.get_indexer(theirs.levels), columns)] = own.estimate.effects[0]
     of_means = np.concatenate(
         [at[x.reference.places] for x, at in zip(estimates, places, strict=True)]
     )
@@ -267,7 +269,7 @@ def _joined(
         np.concatenate([own.values for own in estimates])[order],
         covariance,
         sum(own.log_likelihood for own in estimates),
-        (effects,),
+        tuple(_joined_effects(grouping, each, places) for grouping in system.groupings),
         Reference.with_df(
             of_means, np.eye(len(of_means)), covariance[np.ix_(of_means, of_means)], np.inf
         ),
@@ -277,6 +279,19 @@ def _joined(
         max(own.points for own in estimates),
         sum(own.error for own in estimates),
     )
+
+
+def _joined_effects(
+    grouping: Grouping, each: Sequence[LikelihoodResults], places: Sequence[Integers]
+) -> Floats:
+    effects = np.zeros((len(grouping.levels), len(grouping.effects)))
+    keys = [(effect.sd, effect.member) for effect in grouping.effects]
+    for own, at in zip(each, places, strict=True):
+        for theirs, found in zip(own.design.groupings, own.estimate.effects, strict=True):
+            if theirs.name == grouping.name:
+                columns = np.array([keys.index((at[e.sd], e.member)) for e in theirs.effects], int)
+                effects[np.ix_(grouping.levels.get_indexer(theirs.levels), columns)] = found
+    return effects
 
 
 def _diagnostics(each: Sequence[LikelihoodResults]) -> LikelihoodDiagnostics:

@@ -9,6 +9,7 @@ from dyadmelsm.design.day_levels import day_level_notes
 from dyadmelsm.design.design import Design
 from dyadmelsm.design.measurement import true_state_notes
 from dyadmelsm.design.other_rows import equations
+from dyadmelsm.design.outcome_periods import notes_on_readings
 from dyadmelsm.design.outcome_rules import heap_notes
 from dyadmelsm.design.real_time import time_notes
 from dyadmelsm.errors import counted, listing, under_outcomes
@@ -78,6 +79,7 @@ def standing_notes(design: Design) -> list[str]:
     else:
         own = _notes_on_outcome(design)
     true = (note for outcome in design.outcomes for note in true_state_notes(outcome))
+    own += notes_on_readings(design)
     return [*true, *own, *time_notes(design), f"{sample_size(design)}.", *dropped_rows(design)]
 
 

@@ -7,6 +7,7 @@ from typing import Any
 
 import pandas as pd
 
+from dyadmelsm._util.draws import pooled
 from dyadmelsm.analysis.posterior_results import PosteriorResults
 from dyadmelsm.analysis.resolved_model import ResolvedModel
 from dyadmelsm.analysis.summary import posterior_summary, scale_notes
@@ -26,11 +27,17 @@ class SystemResults(PosteriorResults):
     def _of_equation(self, model: ResolvedModel) -> PosteriorResults:
         own, chains, diagnostics = model.design, self.chains, self.diagnostics
         places, names = own.places_in(self.design), dict(zip(own.qualified, own.names, strict=True))
+        joint = chains.joint
+        assert joint is not None
+        others = tuple(pooled(each)[joint.draws] for each in chains.effects[1:])
         chains = replace(
             chains,
             values=chains.values[..., places],
             theta=chains.theta[..., places[: own.n_free]],
-            effects=(chains.effects[0][..., own.effects_in(self.design)],),
+            effects=tuple(
+                each[..., own.effects_in(self.design, n)] for n, each in enumerate(chains.effects)
+            ),
+            joint=replace(joint, others=others),
         )
         diagnostics = replace(
             diagnostics,

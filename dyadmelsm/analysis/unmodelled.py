@@ -157,11 +157,10 @@ def _days_differ(design: Design) -> str:
     error = np.sqrt((n - 1) * np.var(others))
     if not error or stdtr(n - 1, -excess / error) > ALPHA:
         return ""
-    alone = f", and fit {name} alone" * bool(design.qualified)
     return (
         f"Days differ in their level of {name}: answers of one day are more alike than carry-over "
         f"explains. The model takes that for carry-over, which is then overstated. Add "
-        f"(1 | {_who(design)[0]}:day) to the mean's formula{alone}."
+        f"(1 | {_who(design)[0]}:day) to the mean's formula."
     )
 
 

@@ -188,7 +188,13 @@ def days_levels(factors: Iterable[Node]) -> list[Node]:
 
 def check_outcome_not_by_day(formula: Formula) -> None:
     for call in days_levels(formula.factors):
-        if any(not use.of_partner for each in formula.each for use in uses(call, each.outcome)):
+        found = [use for each in formula.each for use in uses(call, each.outcome)]
+        if found and formula.equations:
+            raise FormulaError(
+                f'"{call}" is computed from an outcome. Remove it, and give both formulas '
+                "(1 | person:day): the correlation of those effects is their link between days."
+            )
+        if any(not use.of_partner for use in found):
             raise FormulaError(
                 f'"{call}" is computed from an outcome. Remove it; (1 | person:day) gives each day '
                 "a level of its own."
@@ -197,9 +203,11 @@ def check_outcome_not_by_day(formula: Formula) -> None:
 
 def day_level_notes(design: Design) -> list[str]:
     """What the day's level of a predictor is, for every table."""
-    factors = (
-        f for part in design.predictors for c in design.columns(part) for f in c.term.factors
-    )
+    whole = design.joint or design
+    outcomes = [whole.outcomes[k].name for k in whole.responses]
+    columns = [column for part in design.predictors for column in design.columns(part)]
+    latent = {x.label for x in design.latents if x.weights[0][0].variable in outcomes}
+    factors = (f for column in columns for f in column.term.factors if str(f) not in latent)
     calls = list(dict.fromkeys(n for f in factors for n in f.walk() if is_by_day(n)))
     if calls and (predicted := DayLevels.among(design.learned)):
         return [

@@ -422,12 +422,13 @@ class Design:
         places = {name: place for place, name in enumerate(larger.names)}
         return [places[name] for name in self.qualified or self.names]
 
-    def effects_in(self, larger: "Design") -> list[int]:
-        """The same for the unit's effects."""
-        keys = [(e.part, e.column.label, e.group, e.member) for e in larger.groupings[0].effects]
+    def effects_in(self, larger: "Design", grouping: int = 0) -> list[int]:
+        """The same for one grouping's effects: by default the unit's."""
+        theirs = larger.groupings[grouping].effects
+        keys = [(e.part, e.column.label, e.group, e.member) for e in theirs]
         return [
             keys.index((part, e.column.label, e.group, e.member))
-            for e in self.groupings[0].effects
+            for e in self.groupings[grouping].effects
             for part in [qualified(e.part, self.outcome.name) if self.qualified else e.part]
         ]
 

@@ -15,6 +15,7 @@ from dyadmelsm.design.latent import Modelled
 from dyadmelsm.design.periods import levels_when_missed, through_the_day
 from dyadmelsm.design.rows import Rows
 from dyadmelsm.formula.coding import Column, Latent, Piece, ones
+from dyadmelsm.formula.parts import kind_of
 from dyadmelsm.formula.scope import Value
 
 # After a longer gap a process has forgotten its past, and a new run starts.
@@ -197,7 +198,7 @@ def _levels(grouping: Grouping, grid: Grid) -> Integers:
     """-1 before a run, and on a missed occasion whose level nothing tells."""
     if not grouping.steady:
         level = grid.scattered(grouping.level.astype(float))
-        if any(effect.part == "rho" for effect in grouping.effects):
+        if any(kind_of(effect.part) == "rho" for effect in grouping.effects):
             # rho is the couple's, so one member's row tells its level for both.
             level = np.fmax(level, level[np.arange(len(level)) ^ 1])
         level = levels_when_missed(level, grid.index)

@@ -93,6 +93,10 @@ def subset(design: Design, rows: Integers, keep_levels: bool | Sequence[Integers
         kept = [
             np.arange(len(g.levels)) if keep_levels else np.unique(g.level[rows]) for g in groupings
         ]
+        if design.qualified and design.joint and not keep_levels:
+            # The other outcomes may have been answered on days on which this one was not.
+            of_couples = np.isin(design.joint.index.dyad, kept[0])
+            kept[1:] = [np.unique(g.level[of_couples]) for g in design.joint.groupings[1:]]
     else:
         kept = list(keep_levels)
     levels = [

@@ -14,7 +14,7 @@ from dyadmelsm.formula.linear import LinearForm
 from dyadmelsm.formula.outcome import latent_use, uses
 from dyadmelsm.formula.scope import Scope, Value
 from dyadmelsm.formula.syntax import Node
-from dyadmelsm.formula.transforms import is_steady, linear_form
+from dyadmelsm.formula.transforms import arguments, is_by_day, is_steady, linear_form
 
 
 def uses_any(factor: Node, formula: Formula) -> bool:
@@ -78,7 +78,7 @@ def _latent(factor: Node, formula: Formula, learned: Mapping[object, object]) ->
             return Latent(
                 str(factor), ((Unknown(name, use.of_partner, use.lag), 1.0),), is_lag=True
             )
-    form = linear_form(factor, learned)
+    form = _around_moving_mean(linear_form(factor, learned), learned)
     for each in formula.equations:
         outcome = linear_form(each.outcome, learned)
         (own, *others) = outcome.weights
@@ -94,6 +94,19 @@ def _latent(factor: Node, formula: Formula, learned: Mapping[object, object]) ->
         f'"{factor}" is not linear in one outcome. With several outcomes, write {name} inside '
         "lag(), within(), between(), partner(), center() or dyad_mean(), and products with a colon."
     )
+
+
+def _around_moving_mean(form: LinearForm, learned: Mapping[object, object]) -> LinearForm:
+    """With within(x, day) as within(x), since an outcome's moving mean holds the day's level."""
+    total = LinearForm({}, form.constant)
+    for reading, weight in form.weights.items():
+        own = LinearForm({reading: weight})
+        if is_by_day(reading.variable) and reading.variable.is_call("within"):
+            (inner,) = linear_form(arguments(reading.variable)["x"], learned).weights
+            own = LinearForm({replace(reading, variable=inner.variable): weight})
+            own -= own.level()
+        total += own
+    return total
 
 
 def _check_own(factor: Node, latent: Latent, outcome: str, part: str) -> None:

@@ -117,15 +117,15 @@ class Placement:
             )
             for name, items in by_name.items()
         }
-        self.notes += on_blocks
         if self.rules > 1 and index.member.any() and index.identity is None:
-            self.notes += [
+            on_blocks += [
                 f"No level of {item.group} holds both members, so their effects are independent."
                 for item in placed
                 if item.group not in of_pairs
                 and not item.of_unit
                 and nests(item.levels.codes, index.person)
             ]
+        self.notes += on_blocks
         return blocks, on_blocks
 
     def grouping(

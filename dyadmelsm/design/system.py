@@ -1,11 +1,12 @@
 """Several outcomes as one Design.
 
 Each outcome's formulas first pass the rules and checks of a model of their own. Their random effects
-then join one grouping, and their residuals one matrix.
+then join, grouping by grouping, and their residuals join one matrix.
 """
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from graphlib import CycleError, TopologicalSorter
 from itertools import combinations
 
@@ -13,21 +14,22 @@ import numpy as np
 import pandas as pd
 
 from dyadmelsm.data.dyad_data import DyadData
-from dyadmelsm.design import brackets
-from dyadmelsm.design.brackets import Block, Placed
+from dyadmelsm.design.brackets import Block, Placed, alike
 from dyadmelsm.design.builder import Builder
 from dyadmelsm.design.design import Coupling, Design, Effect, Grouping, Predictor
 from dyadmelsm.design.groupings import GroupingBuilder, Predicts, level_predicts
 from dyadmelsm.design.joint import joint_design
 from dyadmelsm.design.measurement import qualified_items
 from dyadmelsm.design.other_rows import coder, on_rows
+from dyadmelsm.design.outcome_periods import check_readings
+from dyadmelsm.design.placement import Placement, Tau
 from dyadmelsm.design.rows import Rows, model_rows
 from dyadmelsm.errors import DataError, FormulaError, listing, under_outcomes
 from dyadmelsm.families import FAMILIES
 from dyadmelsm.families.base import Family, FamilyOptions
 from dyadmelsm.families.cumulative import Cumulative
 from dyadmelsm.formula.algebra import INTERCEPT
-from dyadmelsm.formula.coding import Column, Unknown
+from dyadmelsm.formula.coding import Unknown
 from dyadmelsm.formula.formula import Formula
 from dyadmelsm.formula.parts import own_part, qualified, unqualified
 from dyadmelsm.formula.scope import Levels
@@ -96,6 +98,9 @@ class _System:
         self.roles, self.table = self.alone[0].roles, ParameterTable()
         self.levels = Levels(rows.index.dyad, rows.index.dyads)
         self.notes: list[str] = []
+        self.placement = Placement(
+            rows, builders[0].scope, builders[0].rules, partial(coder, rows), self.notes
+        )
 
     def design(self) -> Design:
         predictors: dict[str, Predictor] = {}
@@ -117,12 +122,12 @@ class _System:
         order = self._order()
         coupling = self._coupling(order, firsts)
         blocks, tau = self._blocks()
-        unit, n_free = self._unit(self.table, blocks, tau, self.predicts)
+        groupings, n_free = self._groupings(self.table, blocks, tau, self.predicts)
         design = replace(
             self.moved[0],
             outcomes=tuple(outcomes),
             predictors=predictors,
-            groupings=(unit,),
+            groupings=groupings,
             parameters=tuple(self.table.parameters),
             n_free=n_free,
             averages={key: x for moved in self.moved for key, x in moved.averages.items()},
@@ -133,7 +138,8 @@ class _System:
             focus=None,
         )
         equations = [self._equation(k, design, firsts[k], blocks, tau) for k in range(len(order))]
-        joint = joint_design(design, self.rows, blocks, tau)
+        check_readings(design)
+        joint = joint_design(design, self.rows, blocks[self.placement.unit], tau)
         _check_levels(joint)
         return replace(design, equations=tuple(equations), joint=joint)
 
@@ -214,43 +220,48 @@ class _System:
             for column, coef in zip(rho.columns, rho.coef, strict=True):
                 yield int(coef[0]) + first, float(column.observed[rho.used].mean())
 
-    def _blocks(self) -> tuple[list[Block], dict[Placed, tuple[Column, ...]]]:
+    def _blocks(self) -> tuple[dict[str, list[Block]], Tau]:
+        """Each grouping's, over all outcomes."""
         placed, tau = [], {}
         for name, builder in zip(self.names, self.builders, strict=True):
             for item in builder.placed:
                 coding = coder(self.rows, item.part)
                 columns = tuple(map(coding.again, item.columns))
+                levels = self.levels if item.of_unit else self.rows.groups[item.bracket.group]
                 placed.append(
-                    replace(
-                        item, part=qualified(item.part, name), levels=self.levels, columns=columns
-                    )
+                    replace(item, part=qualified(item.part, name), levels=levels, columns=columns)
                 )
                 observed = replace(coding, factors=self.rows.as_observed)
                 tau[placed[-1]] = tuple(map(observed.again, builder.tau.get(item, ())))
-        return brackets.blocks(placed, None, False, self.notes), tau
+        by_name = self.placement.by_grouping(placed)
+        _check_spellings(by_name)
+        return self.placement.blocks(by_name, conditional=False, latent_scale=False)[0], tau
 
-    def _unit(
+    def _groupings(
         self,
         table: ParameterTable,
-        blocks: list[Block],
-        tau: Mapping[Placed, tuple[Column, ...]],
+        blocks: Mapping[str, list[Block]],
+        tau: Tau,
         predicts: Predicts,
-    ) -> tuple[Grouping, int]:
-        """With the number of free parameters."""
+    ) -> tuple[tuple[Grouping, ...], int]:
+        """With the number of free parameters. Only the unit's effects are levels that can predict."""
         builder = GroupingBuilder(self.rows.index, self.roles, table)
-        unit = builder.build("dyad", None, self.levels, blocks, tau, predicts)
+        unit = builder.build("dyad", None, self.levels, blocks[self.placement.unit], tau, predicts)
+        others = [
+            self.placement.grouping(builder, name, own, tau)
+            for name, own in blocks.items()
+            if name != self.placement.unit
+        ]
         n_free = len(table.parameters)
-        return builder.with_tau_intercepts(unit), n_free
+        return (builder.with_tau_intercepts(unit), *others), n_free
 
     def _equation(
-        self,
-        k: int,
-        system: Design,
-        first: int,
-        blocks: list[Block],
-        tau: Mapping[Placed, tuple[Column, ...]],
+        self, k: int, system: Design, first: int, blocks: Mapping[str, list[Block]], tau: Tau
     ) -> Design:
-        """One outcome's share of the system, under the names that it would have alone."""
+        """One outcome's share of the system, under the names that it would have alone.
+
+        It has all of the system's groupings, those in which it has no effects too.
+        """
         name, table = self.names[k], ParameterTable()
         places = {table.add(x): first + n for n, x in enumerate(self.builders[k].outside_groupings)}
         own = {
@@ -258,32 +269,34 @@ class _System:
             for item in tau
             if system.outcome_of(item.part) == name
         }
-        blocks = [
-            replace(block, entries=entries)
-            for block in blocks
-            if (entries := tuple((own[item], c) for item, c in block.entries if item in own))
-        ]
-        whole, moved = system.groupings[0], self.moved[k]
-        at = [e for e, effect in enumerate(whole.effects) if system.outcome_of(effect.part) == name]
-        position = {
-            (unqualified(x.part, name), x.column, x.member): e
-            for e in at
-            for x in [whole.effects[e]]
+        blocks = {
+            group: [
+                replace(block, entries=entries)
+                for block in each
+                if (entries := tuple((own[item], c) for item, c in block.entries if item in own))
+            ]
+            for group, each in blocks.items()
         }
+        unit = system.groupings[0]
+        position = {(x.part, x.column, x.member): e for e, x in enumerate(unit.effects)}
 
         def predicts(level: Effect, effect: Effect) -> bool:
-            i, j = (position[x.part, x.column, x.member] for x in (effect, level))
-            return any(line[0] == i and j in line[1:] for line in whole.predicted)
+            i, j = (position[qualified(x.part, name), x.column, x.member] for x in (effect, level))
+            return any(line[0] == i and j in line[1:] for line in unit.predicted)
 
-        unit, n_free = self._unit(table, blocks, {own[item]: tau[item] for item in own}, predicts)
-        for effect, theirs in zip(unit.effects, (whole.effects[e] for e in at), strict=True):
-            places |= zip(_places(effect), _places(theirs), strict=True)
-        places |= zip(
-            unit.cor.ravel().tolist(), whole.cor[np.ix_(at, at)].ravel().tolist(), strict=True
-        )
+        built, n_free = self._groupings(table, blocks, {own[x]: tau[x] for x in own}, predicts)
+        groupings = []
+        for part, whole in zip(built, system.groupings, strict=True):
+            at = [e for e, x in enumerate(whole.effects) if system.outcome_of(x.part) == name]
+            for effect, e in zip(part.effects, at, strict=True):
+                places |= zip(_places(effect), _places(whole.effects[e]), strict=True)
+            cor = whole.cor[np.ix_(at, at)]
+            places |= zip(part.cor.ravel().tolist(), cor.ravel().tolist(), strict=True)
+            levels = {key: getattr(whole, key) for key in ("term", "levels", "level", "steady")}
+            groupings.append(replace(part, **levels))
         return replace(
-            moved,
-            groupings=(unit,),
+            self.moved[k],
+            groupings=tuple(groupings),
             parameters=tuple(table.parameters),
             n_free=n_free,
             averages=system.averages,
@@ -326,15 +339,28 @@ def _shifted(family: Family, first: int) -> Family:
 def _check_groupings(design: Design) -> None:
     name = design.outcome.name
     for grouping in design.groupings[1:]:
-        raise FormulaError(
-            f"With several outcomes, random effects are by person or by dyad, and {name} has some by "
-            f"{grouping.effects[0].group}. Remove that bracket, or fit {name} alone."
-        )
+        group = grouping.effects[0].group
+        if grouping.steady:
+            raise FormulaError(
+                "With several outcomes, random effects are by person, by dyad or by occasions such as "
+                f"person:day, and {name} has some by {group}. Remove that bracket, or fit {name} alone."
+            )
     for spread in (s for effect in design.groupings[0].effects for s in effect.spreads):
         if spread.by_occasion:
             raise FormulaError(
                 f'With several outcomes a tau predictor must not change within a person, and "{spread.column.label}" '
                 f"does. Use between({spread.column.term})."
+            )
+
+
+def _check_spellings(by_name: Mapping[str, list[Placed]]) -> None:
+    """Under two names, one grouping's effects would not correlate across outcomes."""
+    firsts = [items[0] for items in by_name.values() if items and not items[0].of_unit]
+    for a, b in combinations(firsts, 2):
+        if a.per_member == b.per_member and alike(a.levels.codes, b.levels.codes):
+            raise FormulaError(
+                f'"{a.group}" and "{b.group}" are the same grouping. Write "{a.group}" in all '
+                "formulas, so that the outcomes' effects correlate."
             )
 
 

@@ -18,6 +18,7 @@ def moods(seed=1):
         z=(frame["x"] + rng.standard_normal(n)).mask(rng.random(n) < 0.1),
         m=frame["w"] + rng.standard_normal(n),
         count=rng.poisson(2, n),
+        site=frame["dyad"] % 3,
     )
 
 
@@ -118,7 +119,7 @@ def test_a_prior_reaches_one_outcome_or_all():
         (["y ~ partner(y)", "z ~ 1"], {}, "formula of y itself"),
         (["y ~ between(z)", "z ~ 1"], {}, "no random intercept"),
         (["y ~ z", "z ~ day"], {}, "trend of z"),
-        (["y ~ (1 | day)", "z ~ 1"], {}, "by person or by dyad"),
+        (["y ~ (1 | site)", "z ~ 1"], {}, "by person, by dyad or by occasions"),
         (["y ~ ar(1)", "z ~ 1"], {}, "write lag"),
         (["y ~ 1", "w ~ 1"], {}, "never changes"),
         (["y ~ 1", "v ~ 1"], {}, "same for both members"),

@@ -75,14 +75,15 @@ class Priors:
 
     def of_equation(self, design: Design, equation: Design) -> "Priors":
         """One of several outcomes' share, under its own names."""
-        places, effects = equation.places_in(design)[: equation.n_free], equation.effects_in(design)
+        places = equation.places_in(design)[: equation.n_free]
         names, block = (
             dict(zip(equation.qualified, equation.names, strict=True)),
             np.ix_(places, places),
         )
         each = tuple(replace(self.each[p], name=names[self.each[p].name]) for p in places)
-        basis = self.bases[0][np.ix_(effects, effects)]
-        return Priors(each, self.weights[block], (basis,), self.start[places], self.axes[block])
+        effects = (equation.effects_in(design, n) for n in range(len(self.bases)))
+        bases = tuple(basis[np.ix_(at, at)] for basis, at in zip(self.bases, effects, strict=True))
+        return Priors(each, self.weights[block], bases, self.start[places], self.axes[block])
 
     def table(self, design: Design) -> pd.DataFrame:
         centred = (self.weights != np.eye(len(self.each))).any(axis=1)
@@ -115,24 +116,26 @@ def resolve_priors(design: Design, stated: Mapping[str, Stated]) -> Priors:
 
 def _of_several_outcomes(design: Design, stated: Mapping[str, Stated]) -> Priors:
     """Each outcome's parameters have the priors that they would have alone."""
-    each, unit = [], design.groupings[0]
+    each = []
     for parameter in design.parameters[: design.n_free]:
         default = _UNIFORM if parameter.group == "residual" else matrix_prior(design)
         own = stated.get(parameter.name, Stated(default, DEFAULT))
         each.append(Prior(own.distribution, own.source, parameter.link, parameter.name))
     weights, axes, start = np.eye(len(each)), np.eye(len(each)), np.zeros(len(each))
-    basis = np.eye(len(unit.effects))
+    bases = tuple(np.eye(len(grouping.effects)) for grouping in design.groupings)
     for equation in equations(design):
         qualified = dict(zip(equation.names, equation.qualified, strict=True))
         own_stated = {name: stated[full] for name, full in qualified.items() if full in stated}
         priors = resolve_priors(equation, own_stated)
-        places, effects = equation.places_in(design)[: equation.n_free], equation.effects_in(design)
+        places = equation.places_in(design)[: equation.n_free]
         for place, prior in zip(places, priors.each, strict=True):
             each[place] = replace(prior, name=qualified[prior.name])
         block = np.ix_(places, places)
         weights[block], axes[block], start[places] = priors.weights, priors.axes, priors.start
-        basis[np.ix_(effects, effects)] = priors.bases[0]
-    return Priors(tuple(each), weights, (basis,), start, axes)
+        for n, basis in enumerate(priors.bases):
+            effects = equation.effects_in(design, n)
+            bases[n][np.ix_(effects, effects)] = basis
+    return Priors(tuple(each), weights, bases, start, axes)
 
 
 def matrix_prior(design: Design) -> Distribution:

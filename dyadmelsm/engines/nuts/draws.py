@@ -18,6 +18,8 @@ class JointDraws:
     effects: Floats  # of the unit
     cells: Integers  # the flat positions in `design.sampled` that were sampled
     deviations: np.ndarray  # of those, in single precision
+    # The further groupings' effects, where the draws beside these hold only one outcome's.
+    others: tuple[Floats, ...] = ()
 
     def take(self, kept: Integers) -> "JointDraws":
         return JointDraws(
@@ -26,6 +28,7 @@ class JointDraws:
             self.effects[kept],
             self.cells,
             self.deviations[kept],
+            tuple(each[kept] for each in self.others),
         )
 
 
