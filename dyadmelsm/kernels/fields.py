@@ -116,6 +116,7 @@ class GroupingRecord(Record):
     epsilon: Lanes2
     epsilon_bar: Lanes2
     u: Lanes2
+    u_bar: Lanes2  # from terms that were added in PyMC; without them it has no batches
     log_density: Lanes1  # of each level's noise, without its likelihood
     coef: Lanes2
     coef_bar: Lanes2

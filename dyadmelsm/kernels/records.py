@@ -88,6 +88,11 @@ class Record:
     def address(self) -> int:
         return self._header.ctypes.data
 
+    @property
+    def given(self) -> dict[str, Any]:
+        """The arguments that would make this record again."""
+        return dict(self._given)
+
     def copy(self) -> Self:
         """The same data with scratch of its own, for another thread."""
 

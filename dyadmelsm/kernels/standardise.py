@@ -248,6 +248,9 @@ def standardise_backward(model: ModelRecord, g: GroupingRecord, batch: int) -> N
         g.Omega_inv_bar[i, i] -= 0.5 * g.z[i] * g.z[i]
         for j in range(i):
             g.Omega_inv_bar[i, j] -= g.z[i] * g.z[j]
+    for i in range(k if len(g.u_bar) else 0):
+        g.z_bar[i] += g.tau[i] * g.u_bar[batch, i]
+        g.tau_bar[i] = g.u[batch, i] * g.u_bar[batch, i]
     for stage in range(1 if g.n_location > 0 else 0, -1 if g.n_location < k else 0, -1):
         _stage_backward(model, g, batch, stage)
 

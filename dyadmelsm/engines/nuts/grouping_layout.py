@@ -111,6 +111,7 @@ def grouping_record(
         **scratch("coef coef_bar", n_batches, n_columns),
         **scratch("log_density", n_batches),
         **scratch("epsilon epsilon_bar u", n_batches, k),
+        **scratch("u_bar", 0, k),
         **scratch("Omega_root Omega_inv Omega_inv_bar Omega_product Omega_bar L_bar", k, k),
         **scratch("Omega_root_inverse tau tau_bar z z_bar w_bar b_bar", k),
         **scratch("B B_bar SB_bar", n_links),
