@@ -10,6 +10,7 @@ from dyadmelsm._util.draws import check_probability
 from dyadmelsm.data.dyad_data import DyadData
 from dyadmelsm.design.design import Design
 from dyadmelsm.design.matrices import parameter_matrix
+from dyadmelsm.display.about import titled
 from dyadmelsm.display.tables import ResultTable
 from dyadmelsm.errors import DataError, counted, listing
 from dyadmelsm.formula.scope import Scope
@@ -59,7 +60,8 @@ def interdependence(
     if binary:
         rows |= _for_binary(1.0 * (pairs == pairs.max()), first["estimate"], z)
     table = pd.DataFrame.from_dict(rows, "index").rename_axis("method")
-    return ResultTable.of(table, notes=[f"{100 * prob:g}% intervals. {notes}", _verdict(first)])
+    table = ResultTable.of(table, notes=[f"{100 * prob:g}% intervals. {notes}", _verdict(first)])
+    return titled(table, "Interdependence in {}", y, prob=prob, null=0)
 
 
 def _pairs(data: DyadData, y: str) -> tuple[Floats, str]:

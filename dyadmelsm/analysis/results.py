@@ -22,6 +22,7 @@ from dyadmelsm.data.dyad_data import DyadData
 from dyadmelsm.design.aliasing import notes_on_aliases
 from dyadmelsm.design.design import Design
 from dyadmelsm.design.other_rows import equations
+from dyadmelsm.display.about import of_model
 from dyadmelsm.display.tables import ResultTable
 from dyadmelsm.engines.nuts.diagnostics import Diagnostics
 from dyadmelsm.errors import listing, suggestion, under_outcomes
@@ -195,7 +196,8 @@ class Results(ABC):
     def table(
         self, frame: pd.DataFrame, notes: Iterable[str] = (), hidden: Iterable[str] = ()
     ) -> pd.DataFrame:
-        return ResultTable.of(frame, self.diagnostics.warning, [*notes, *self.standing], hidden)
+        table = ResultTable.of(frame, self.diagnostics.warning, [*notes, *self.standing], hidden)
+        return of_model(table, self.spec, self.design, self.is_bayesian)
 
     @property
     def standing(self) -> list[str]:
@@ -216,7 +218,8 @@ class Results(ABC):
         first, *others = table.attrs["notes"]
         frame = pd.DataFrame(table).drop(columns="warning", errors="ignore").join(added)
         notes = [first, " ".join(notes), *others]
-        return ResultTable.of(frame, self.diagnostics.warning, notes, table.attrs["hidden"])
+        table = ResultTable.of(frame, self.diagnostics.warning, notes, table.attrs["hidden"])
+        return of_model(table, self.spec, self.design, self.is_bayesian)
 
     def odds_ratios(self, prob: float) -> pd.DataFrame:
         table, note = binary.odds_ratios(self.design, self.summary(prob), self.has_effects_in_mean)

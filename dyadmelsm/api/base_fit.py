@@ -7,9 +7,12 @@ import pandas as pd
 from dyadmelsm.analysis.carry_over import carry_over_table
 from dyadmelsm.analysis.mediation import At, Mediation, mediation_table
 from dyadmelsm.analysis.results import Results
+from dyadmelsm.api.titles import with_title
+from dyadmelsm.display.about import titled
 from dyadmelsm.display.sections import Displayed, Section
 from dyadmelsm.output.files import PathLike, checked_target
 from dyadmelsm.output.plots.fit_plots import Plots
+from dyadmelsm.output.plots.wording import Words
 from dyadmelsm.output.reported import Reported
 from dyadmelsm.output.storage.kept_columns import Keep
 from dyadmelsm.output.tables.build import Options, sheets_of
@@ -39,6 +42,7 @@ class BaseFit[M](Displayed):
 
         write_fit(path, SavedFit.of(self._results, getattr(self.model, "_written", None)), keep)
 
+    @with_title
     def carry_over(
         self, intervals: str | Sequence[str] | None = None, prob: float = 0.95
     ) -> pd.DataFrame:
@@ -74,7 +78,8 @@ class BaseFit[M](Displayed):
             Whether to add up the indirect effects that belong to one total.
         """
         results = self._results
-        return mediation_table(results, Mediation.of_fit(results, x, m, y), at, summed, prob)
+        table = mediation_table(results, Mediation.of_fit(results, x, m, y), at, summed, prob)
+        return titled(table, "Mediation of the effect of {} on {}", x, y, prob=prob, null=0)
 
     def table(
         self,
@@ -113,10 +118,8 @@ class BaseFit[M](Displayed):
         options = Options(which, scale, digits, labels or {})
         if path is not None:
             checked_table_target(path)
-        tables = Tables(sheets_of(Reported.of(self._results, prob, ddf), options))
-        if path is not None:
-            tables.save(path)
-        return tables
+        Words(self._results.spec, self._design, options.labels).checked()
+        return Tables(sheets_of(Reported.of(self._results, prob, ddf), options))._written(path)
 
     def report(
         self,

@@ -17,6 +17,7 @@ from dyadmelsm.analysis.loo.cross_validation import CrossValidation
 from dyadmelsm.analysis.posterior_results import PosteriorResults, Rope
 from dyadmelsm.api.base_fit import BaseFit
 from dyadmelsm.api.second_stage_fit import SecondStageFit
+from dyadmelsm.api.titles import with_title
 from dyadmelsm.data.dyad_data import DyadData
 from dyadmelsm.io.readers import Source
 from dyadmelsm.output import checks
@@ -52,6 +53,7 @@ class Fit[M](BaseFit[M]):
         status = " ".join([f"{title(self._design)}.", self.diagnostics.verdict])
         return inference_data(self._design, self._draws, status)
 
+    @with_title
     def summary(self, prob: float = 0.95, standardised: bool = False) -> pd.DataFrame:
         """One row for each parameter: posterior mean, SD and equal-tailed interval, unrounded.
 
@@ -62,6 +64,7 @@ class Fit[M](BaseFit[M]):
         results = self._results
         return results.standardised_summary(prob) if standardised else results.summary(prob)
 
+    @with_title
     def effects(self, prob: float = 0.95) -> pd.DataFrame:
         """Each person's or group's own coefficients, with intervals.
 
@@ -70,6 +73,7 @@ class Fit[M](BaseFit[M]):
         """
         return self._results.effects(prob)
 
+    @with_title
     def implied_slopes(self, prob: float = 0.95) -> pd.DataFrame:
         """The slope on the partner's same-day outcome that ``rho`` implies, with no influence at all.
 
@@ -77,6 +81,7 @@ class Fit[M](BaseFit[M]):
         """
         return self._results.implied_slopes(prob)
 
+    @with_title
     def hypothesis(
         self, text: contrasts.Statements, prob: float = 0.95, rope: Rope = None
     ) -> pd.DataFrame:
@@ -88,6 +93,7 @@ class Fit[M](BaseFit[M]):
         """
         return self._results.contrasts(contrasts.hypotheses(self._design, text), prob, rope)
 
+    @with_title
     def partner_differences(self, prob: float = 0.95, rope: Rope = None) -> pd.DataFrame:
         """The first role's parameter minus the second's, for each that both have."""
         return self._results.contrasts(contrasts.partner_differences(self._design), prob, rope)
@@ -110,6 +116,7 @@ class Fit[M](BaseFit[M]):
         asked = contrasts.slopes(results.spec, design, x, at, outcome, imputed)
         return results.contrasts(asked, prob, rope)
 
+    @with_title
     def icc(self, by: str | None = None, prob: float = 0.95) -> pd.DataFrame:
         """The share of the unexplained variance that lies between persons, or other groups.
 
@@ -117,6 +124,7 @@ class Fit[M](BaseFit[M]):
         """
         return self._results.icc(prob, by)
 
+    @with_title
     def r2(self, prob: float = 0.95) -> pd.DataFrame:
         """The share of variance that fixed effects explain (marginal), and with random ones.
 
@@ -124,10 +132,12 @@ class Fit[M](BaseFit[M]):
         """
         return self._results.r2(prob)
 
+    @with_title
     def odds_ratios(self, prob: float = 0.95) -> pd.DataFrame:
         """The exponentials of a logit model's posterior means, and of their intervals."""
         return self._results.odds_ratios(prob)
 
+    @with_title
     def probabilities(
         self, at: Mapping[str, Any] | None = None, prob: float = 0.95
     ) -> pd.DataFrame:
@@ -138,10 +148,12 @@ class Fit[M](BaseFit[M]):
         """
         return self._results.probabilities(at, prob)
 
+    @with_title
     def apim(self, prob: float = 0.95) -> pd.DataFrame:
         """Actor and partner effects, their sum and difference, their ratio k, and its pattern."""
         return self._results.apim(prob)
 
+    @with_title
     def distinguishability(self, progressbar: bool = True) -> pd.DataFrame:
         """Whether the roles differ, overall and by block, by LOO. It fits up to four more models."""
         refit = partial(
@@ -154,6 +166,7 @@ class Fit[M](BaseFit[M]):
         """Figures, such as ``fit.plot.lines("x")`` and ``fit.plot.coefficients()``."""
         return Plots(self._results)
 
+    @with_title
     def predict(
         self,
         data: Source | DyadData | None = None,

@@ -12,6 +12,7 @@ from dyadmelsm.analysis.distinguishability import by_likelihood_ratio
 from dyadmelsm.analysis.likelihood.diagnostics import criteria
 from dyadmelsm.analysis.likelihood.results import LikelihoodResults
 from dyadmelsm.api.base_fit import BaseFit
+from dyadmelsm.api.titles import with_title
 from dyadmelsm.data.dyad_data import DyadData
 from dyadmelsm.io.readers import Source
 from dyadmelsm.output.plots.fit_plots import Plots
@@ -57,6 +58,7 @@ class LikelihoodFit[M](BaseFit[M]):
         """
         return LikelihoodFit(self.model, self._results.model_based())
 
+    @with_title
     def summary(
         self, prob: float = 0.95, ddf: str | None = None, standardised: bool = False
     ) -> pd.DataFrame:
@@ -70,6 +72,7 @@ class LikelihoodFit[M](BaseFit[M]):
         results = self._results.tested_by(ddf)
         return results.standardised_summary(prob) if standardised else results.summary(prob)
 
+    @with_title
     def anova(
         self, hypotheses: str | Sequence[str] | None = None, ddf: str | None = None
     ) -> pd.DataFrame:
@@ -81,6 +84,7 @@ class LikelihoodFit[M](BaseFit[M]):
         """
         return self._results.tested_by(ddf).anova(hypotheses)
 
+    @with_title
     def hypothesis(
         self, text: contrasts.Statements, prob: float = 0.95, ddf: str | None = None
     ) -> pd.DataFrame:
@@ -93,6 +97,7 @@ class LikelihoodFit[M](BaseFit[M]):
             contrasts.hypotheses(self._design, text), prob
         )
 
+    @with_title
     def partner_differences(self, prob: float = 0.95, ddf: str | None = None) -> pd.DataFrame:
         """The first role's parameter minus the second's, for each that both have."""
         return self._results.tested_by(ddf).contrasts(
@@ -111,6 +116,7 @@ class LikelihoodFit[M](BaseFit[M]):
         slopes = contrasts.slopes(self._results.spec, self._design, x, at, outcome)
         return self._results.tested_by(ddf).contrasts(slopes, prob)
 
+    @with_title
     def icc(self, prob: float = 0.95) -> pd.DataFrame:
         """Each grouping's share of the variance that the fixed effects leave.
 
@@ -119,14 +125,17 @@ class LikelihoodFit[M](BaseFit[M]):
         """
         return self._results.icc(prob)
 
+    @with_title
     def r2(self, prob: float = 0.95) -> pd.DataFrame:
         """The share of variance explained by the fixed effects, and by all effects together."""
         return self._results.r2(prob)
 
+    @with_title
     def odds_ratios(self, prob: float = 0.95) -> pd.DataFrame:
         """The exponentials of a logit model's coefficients, and of their limits."""
         return self._results.odds_ratios(prob)
 
+    @with_title
     def probabilities(
         self, at: Mapping[str, Any] | None = None, prob: float = 0.95
     ) -> pd.DataFrame:
@@ -137,14 +146,17 @@ class LikelihoodFit[M](BaseFit[M]):
         """
         return self._results.probabilities(at, prob)
 
+    @with_title
     def variance_test(self, prob: float = 0.95) -> pd.DataFrame:
         """A binary or count model's one variance, or rho: likelihood-ratio test and profile interval."""
         return self._results.variance_test(prob)
 
+    @with_title
     def apim(self, prob: float = 0.95, ddf: str | None = None) -> pd.DataFrame:
         """Actor and partner effects, their sum and difference, their ratio k, and its pattern."""
         return self._results.tested_by(ddf).apim(prob)
 
+    @with_title
     def distinguishability(self) -> pd.DataFrame:
         """Whether the roles differ, overall and by block, by likelihood ratio of ML fits.
 
@@ -156,6 +168,7 @@ class LikelihoodFit[M](BaseFit[M]):
             results.model, self.points if results.estimate.is_rough else None, results.is_robust
         )
 
+    @with_title
     def predict(
         self,
         data: Source | DyadData | None = None,
@@ -179,6 +192,7 @@ class LikelihoodFit[M](BaseFit[M]):
         """Figures, such as ``fit.plot.lines("x")`` and ``fit.plot.shrinkage()``."""
         return Plots(self._results)
 
+    @with_title
     def effects(self, prob: float = 0.95) -> pd.DataFrame:
         """Each person's or group's own coefficients, with intervals.
 
@@ -188,6 +202,7 @@ class LikelihoodFit[M](BaseFit[M]):
         """
         return self._results.effects(prob)
 
+    @with_title
     def shrinkage(self) -> pd.DataFrame:
         """Each level's coefficients under no, partial and complete pooling.
 
@@ -197,6 +212,7 @@ class LikelihoodFit[M](BaseFit[M]):
         """
         return self._results.shrinkage()
 
+    @with_title
     def profile(self, names: str | Iterable[str] | None = None, prob: float = 0.95) -> pd.DataFrame:
         """Profile-likelihood intervals for the named SDs and correlations, or for all of them.
 
@@ -204,6 +220,7 @@ class LikelihoodFit[M](BaseFit[M]):
         """
         return self._results.profile(names, prob)
 
+    @with_title
     def bootstrap(
         self,
         replicates: int = 1000,

@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from dyadmelsm.analysis.resolved_model import ResolvedModel
+from dyadmelsm.api.titles import with_title
 from dyadmelsm.data.dyad_data import DyadData
 from dyadmelsm.design.design import Design
 from dyadmelsm.design.kept_scales import still_reading
@@ -19,6 +20,7 @@ from dyadmelsm.design.priors.resolve import Priors, Stated
 from dyadmelsm.design.priors.stated import carried, stated_priors
 from dyadmelsm.design.real_time import as_interval
 from dyadmelsm.design.specification import Specification
+from dyadmelsm.display.about import of_model, titled
 from dyadmelsm.display.sections import Displayed, Section
 from dyadmelsm.display.tables import ResultTable
 from dyadmelsm.engines.nuts.settings import Request
@@ -144,7 +146,8 @@ class Model(Displayed):
     @property
     def priors(self) -> pd.DataFrame:
         """The prior of each free parameter, where it came from, and whether it is ``centred``."""
-        return ResultTable.of(self._priors.table(self._design))
+        table = ResultTable.of(self._priors.table(self._design))
+        return titled(of_model(table, self._resolved.spec, self._design, True), "Priors")
 
     @cached_property
     def pymc_model(self) -> "pymc.Model":
@@ -334,6 +337,7 @@ class Model(Displayed):
         results = kind.optimise(self._resolved, "GEE", correlation=correlation, corrected=corrected)
         return LikelihoodFit(self, results)
 
+    @with_title
     def distinguishability(self, method: str = "ml", **options: Any) -> pd.DataFrame:
         """Whether the roles differ: overall, and in their means, slopes and variances.
 

@@ -8,6 +8,8 @@ import pandas as pd
 from dyadmelsm.analysis import contrasts
 from dyadmelsm.analysis.posterior_results import Rope
 from dyadmelsm.analysis.second_stage.results import SecondStageDiagnostics, SecondStageResults
+from dyadmelsm.api.titles import with_title
+from dyadmelsm.display.about import titled
 from dyadmelsm.display.tables import ResultTable
 from dyadmelsm.errors import FormulaError
 from dyadmelsm.output.files import PathLike
@@ -29,7 +31,7 @@ class SecondStageFit(ResultTable):
 
     @classmethod
     def _from_results(cls, results: SecondStageResults, prob: float) -> Self:
-        summary = results.summary(prob)
+        summary = titled(results.summary(prob), "Regression of {}", results.outcome, prob=prob)
         fit = cls(summary)
         fit.attrs, fit._results, fit._prob = summary.attrs, results, prob
         return fit
@@ -42,6 +44,7 @@ class SecondStageFit(ResultTable):
         """``.ok`` for both stages, each problem in words, and the effects' reliabilities."""
         return self._results.diagnostics
 
+    @with_title
     def summary(self, prob: float | None = None, standardised: bool = False) -> pd.DataFrame:
         """One row for each parameter: posterior mean, SD and equal-tailed interval, unrounded.
 
@@ -49,6 +52,7 @@ class SecondStageFit(ResultTable):
         """
         return self._results.summary(self._or_own(prob), standardised)
 
+    @with_title
     def hypothesis(
         self, text: contrasts.Statements, prob: float | None = None, rope: Rope = None
     ) -> pd.DataFrame:
@@ -56,6 +60,7 @@ class SecondStageFit(ResultTable):
         asked = contrasts.hypotheses(self._results.design, text)
         return self._results.contrasts(asked, self._or_own(prob), rope)
 
+    @with_title
     def partner_differences(self, prob: float | None = None, rope: Rope = None) -> pd.DataFrame:
         """The first role's parameter minus the second's, for each that both have."""
         asked = contrasts.partner_differences(self._results.design)
@@ -83,7 +88,5 @@ class SecondStageFit(ResultTable):
     ) -> Tables:
         """A table for a paper, with partners side by side. The arguments are :meth:`Fit.table`'s."""
         options = Options(digits=digits, labels=labels or {})
-        tables = Tables([second_stage_sheet(self._results, self._or_own(prob), options)])
-        if path is not None:
-            tables.save(path)
-        return tables
+        sheet = second_stage_sheet(self._results, self._or_own(prob), options)
+        return Tables([sheet])._written(path)

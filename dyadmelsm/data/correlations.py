@@ -14,11 +14,13 @@ from dyadmelsm._util.threads import one_thread
 from dyadmelsm.data.index import Index
 from dyadmelsm.data.level_moments import LevelModel, Moments
 from dyadmelsm.data.resampling import LEAST_CLUSTERS, clusters, clusters_in_words
+from dyadmelsm.display.about import titled
 from dyadmelsm.display.tables import ResultTable
 from dyadmelsm.errors import DataError, listing
 
 _MOST_GROUPS, _LEAST_PAIRS, _LEAST_DAYS, _EDGE = 100, 3, 2, 0.95
 _LABELS = ["level", "variable", "partner", "variable2", "partner2", "across"]
+_WITHOUT_ROLES = ["level", "variable", "variable2", "across"]
 _CORRECTED = (
     "Between persons: of true levels, corrected for the noise in observed means. Within persons: "
     "of deviations from them on the same occasion."
@@ -58,7 +60,10 @@ def correlations(table: Floats, names: Sequence[str], index: Index, prob: float)
         notes.append("A blank correlation is of levels that differ no more than their noise does.")
     if result["lower"].notna().any():
         notes.append(f"{100 * prob:g}% intervals from a jackknife over {clusters_in_words(index)}.")
-    return ResultTable.of(result.rename_axis("name"), notes=notes, hidden=_LABELS)
+    result = ResultTable.of(result.rename_axis("name"), notes=notes, hidden=_LABELS)
+    rows = _LABELS[:-1] if index.roles or index.individuals else _WITHOUT_ROLES
+    wording = {"estimate": "r", "across": "Across partners"}
+    return titled(result, "Correlations", prob=prob, null=0, rows=rows, wording=wording)
 
 
 class _Series:

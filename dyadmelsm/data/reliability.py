@@ -15,6 +15,7 @@ from dyadmelsm.data import coefficients
 from dyadmelsm.data.index import Index
 from dyadmelsm.data.item_moments import ItemSums
 from dyadmelsm.data.resampling import LEAST_CLUSTERS, bca_interval, clusters, clusters_in_words
+from dyadmelsm.display.about import titled
 from dyadmelsm.display.tables import ResultTable
 from dyadmelsm.errors import DataError, counted, listing
 
@@ -148,7 +149,10 @@ def reliability(
         notes.append("A blank coefficient has too few answers, or too few that vary.")
     if result["lower"].notna().any():
         notes.append(f"{100 * prob:g}% intervals from a bootstrap of {clusters_in_words(index)}.")
-    return ResultTable.of(result, notes=notes, hidden=["coefficient", "partner"])
+    result = ResultTable.of(result, notes=notes, hidden=["coefficient", "partner"])
+    title, rows = f"Reliability of {listing(['{}'] * len(items), 99)}", ["coefficient", "partner"]
+    wording = {"omega_within": "omega within", "omega_between": "omega between"}
+    return titled(result, title, *items[:99], prob=prob, rows=rows, wording=wording)
 
 
 def contrary_note(groups: Sequence[Answers]) -> str:

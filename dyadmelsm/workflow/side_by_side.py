@@ -1,13 +1,19 @@
-"""Several fits in one table."""
+"""Several fits in one table, and any results in one document."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import partial
+from typing import Any
 
+from dyadmelsm._util.draws import check_probability
 from dyadmelsm.api.base_fit import BaseFit
-from dyadmelsm.output.files import PathLike, checked_target
+from dyadmelsm.output.files import PathLike
+from dyadmelsm.output.plots.wording import Words
 from dyadmelsm.output.reported import Reported
-from dyadmelsm.output.tables.build import KINDS, Options, comparison_sheet, sheets_of_several
-from dyadmelsm.output.tables.collection import ENDINGS, Tables
+from dyadmelsm.output.tables.build import KINDS, Options, sheets_of, sheets_of_several
+from dyadmelsm.output.tables.collection import Tables, checked_table_target
+from dyadmelsm.output.tables.frames import frame_sheet
+from dyadmelsm.output.tables.parts import parts_of
 from dyadmelsm.output.tables.record import Sheet
 from dyadmelsm.workflow.compare import compare
 from dyadmelsm.workflow.sequence import SequenceFit
@@ -16,7 +22,7 @@ _COMPARISON = "comparison"
 
 
 def table(
-    fits: Mapping[str, BaseFit],
+    fits: Any,
     path: PathLike | None = None,
     which: str | Sequence[str] | None = None,
     prob: float = 0.95,
@@ -25,36 +31,63 @@ def table(
     labels: Mapping[str, str] | None = None,
     ddf: str | None = None,
 ) -> Tables:
-    """Fits side by side, by name, or those of a fitted :class:`MELSMSequence`.
+    """Any results as tables for a paper, alone or in one document with figures.
 
-    The arguments are those of :meth:`Fit.table`. `which` also takes ``"comparison"``, the table
-    of :func:`compare`, which by default is there if the fits can be compared.
+    Parameters
+    ----------
+    fits
+        A fit; fits by name or a fitted :class:`MELSMSequence`, which stand side by side; any
+        result, such as ``fit.slopes("x")`` or your own DataFrame; or a figure. A list of these
+        makes one document, and so does a dict, whose keys are then the titles.
+    path, digits, labels
+        As in :meth:`Fit.table`.
+    which, prob, scale, ddf
+        As in :meth:`Fit.table`, for fits only: other results keep the numbers that they have. For
+        fits side by side, `which` also takes ``"comparison"``, the table of :func:`compare`, which
+        by default is there if the fits can be compared.
     """
-    if not (isinstance(fits, Mapping) and fits) or not all(
-        isinstance(fit, BaseFit) for fit in fits.values()
-    ):
-        raise ValueError('Pass fits by name, as in {"simple": fit1, "full": fit2}.')
-    options = Options(which, scale, digits, labels or {})
-    kinds = options.kinds([*KINDS, _COMPARISON])
+    options = Options(which, scale, digits, {} if labels is None else labels)
+    check_probability(prob)
     if path is not None:
-        checked_target(path, ENDINGS)
+        checked_table_target(path)
+    made: list[object] = []
+    parts = parts_of(fits, options, partial(_of_fits, options, prob, ddf, made))
+    if not parts:
+        raise ValueError('There is nothing to set. Pass results, or fits as in {"full": fit}.')
+    given = {"which": which, "prob": prob != 0.95, "scale": scale != "log-sd", "ddf": ddf}
+    if not made and (idle := [name for name, is_given in given.items() if is_given]):
+        raise ValueError(
+            f"{idle[0]}= is for fits, and other results keep the numbers that they have. Leave it "
+            "out, or pass it to the call that made the result."
+        )
+    return Tables(parts)._written(path)
+
+
+def _of_fits(
+    options: Options, prob: float, ddf: str | None, made: list[object], given: object
+) -> tuple[list[Sheet], list[Words]] | None:
+    fits = given if isinstance(given, Mapping) else {"": given}
+    if not fits or not all(isinstance(fit, BaseFit) for fit in fits.values()):
+        return None
+    made.append(given)
     records = {str(name): Reported.of(fit._results, prob, ddf) for name, fit in fits.items()}
+    words = [Words(each.results.spec, each.design) for each in records.values()]
+    if given is not fits:
+        return sheets_of(records[""], options), words
     sheets: list[Sheet] = []
-    for kind in kinds:
+    for kind in options.kinds([*KINDS, _COMPARISON]):
         if kind != _COMPARISON:
             sheets += sheets_of_several(records, options, kind)
-        elif which is not None:
+        elif options.which is not None:
             sheets.append(_comparison(fits))
         elif len(fits) > 1:
             sheets = _with_comparison(sheets, fits)
-    tables = Tables(sheets)
-    if path is not None:
-        tables.save(path)
-    return tables
+    return sheets, words
 
 
 def _comparison(fits: Mapping[str, BaseFit]) -> Sheet:
-    return comparison_sheet(fits.table if isinstance(fits, SequenceFit) else compare(fits))
+    compared = fits.table if isinstance(fits, SequenceFit) else compare(fits)
+    return replace(frame_sheet(compared, 1, {}), name="Comparison")
 
 
 def _with_comparison(sheets: list[Sheet], fits: Mapping[str, BaseFit]) -> list[Sheet]:

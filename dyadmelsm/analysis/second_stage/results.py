@@ -13,6 +13,7 @@ from dyadmelsm.analysis.contrasts import Contrast, named_factor, slopes
 from dyadmelsm.analysis.posterior_results import Rope, contrast_table
 from dyadmelsm.design.design import Design
 from dyadmelsm.design.specification import Specification
+from dyadmelsm.display.about import of_model
 from dyadmelsm.display.sections import Section
 from dyadmelsm.display.tables import ResultTable, Verdict
 from dyadmelsm.engines.nuts.diagnostics import MAX_R_HAT, MIN_ESS, Diagnostics
@@ -146,4 +147,5 @@ class SecondStageResults:
     def _table(
         self, frame: pd.DataFrame, notes: Iterable[str] = (), hidden: Iterable[str] = ()
     ) -> ResultTable:
-        return ResultTable.of(frame, self.diagnostics.warning, [*notes, *self.notes], hidden)
+        table = ResultTable.of(frame, self.diagnostics.warning, [*notes, *self.notes], hidden)
+        return of_model(table, None, None, bayesian=True)

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
+from dyadmelsm.display.about import titled
 from dyadmelsm.display.canvas import GREEN, INK, PINK, Canvas, Target, line_count, plain
 from dyadmelsm.display.tables import ResultTable
 from dyadmelsm.output.style import label_rows, mark_zero
@@ -22,7 +23,8 @@ class Comparison(ResultTable):
     ) -> "Comparison":
         table = cls.of(frame, warning, notes)
         table.attrs["conditional"] = conditional
-        return table
+        wording = {"name": "Model", "p": "Effective parameters"}
+        return titled(table, "Comparison of the models", wording=wording)
 
     def plot(self, ax: Target = None) -> "Axes":
         """Differences in elpd with their standard errors, or in AIC and BIC."""

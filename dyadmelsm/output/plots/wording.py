@@ -1,7 +1,7 @@
 """Terms, effects and roles in the words of a journal's figure."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Self
@@ -68,15 +68,28 @@ class Words:
     labels: Mapping[str, str] = field(default_factory=dict)
 
     def checked(self) -> Self:
-        design = self.design
-        pieces = [piece.label for column in self._columns for piece in column.pieces]
-        known = [*self.terms, *pieces, *design.roles, *self.outcome_names, *self.spec.formula.names]
-        for name, label in self.labels.items():
-            if name not in known:
-                raise ValueError(f'There is no term or role "{name}". {suggestion(name, known)}')
-            if not isinstance(label, str):
-                raise ValueError(f'The label of "{name}" must be text, not {label!r}.')
+        check_labels(self.labels, [self])
         return self
+
+    @cached_property
+    def known(self) -> list[str]:
+        """What a label may be given for. Any column will do, so that one dict serves a paper."""
+        data, codings = self.spec.data, (p.coding for c in self._columns for p in c.pieces)
+        levels = [level for coding in codings if isinstance(coding, Mapping) for level in coding]
+        columns = (data.frame if isinstance(data, DyadData) else data).columns
+        names = [*self.spec.formula.names, *map(str, columns)]
+        return [*self.glossary, *self.design.roles, *levels, *names]
+
+    @cached_property
+    def glossary(self) -> dict[str, str]:
+        """Each outcome, term and factor as it is written, with its words."""
+        found = {name: self.named(name) for name in self.outcome_names}
+        for column in self._columns:
+            factors = column.term.factors
+            found |= {str(factor): self.factor(factor) for factor in factors}
+            found |= {str(column.term): " × ".join(map(self.factor, factors))}
+            found |= {piece.label: self._piece(piece) for piece in column.pieces}
+        return found | self.terms
 
     def role(self, role: str) -> str:
         """A bare code would not say what it is the code of."""
@@ -136,7 +149,7 @@ class Words:
             basis = "spline" if piece.factor.is_call("bs") else "degree"
             return self.factor(piece.factor, f"{basis} {piece.coding + 1}")
         level = piece.label.removeprefix(str(piece.factor))[1:-1]
-        return self.factor(piece.factor) + (f": {level}" if level else "")
+        return self.factor(piece.factor) + (f": {self.labels.get(level, level)}" if level else "")
 
     def column(self, column: Column) -> str:
         """Such as "partner's stress (within person) × relsat (centred)"."""
@@ -210,6 +223,20 @@ class Words:
         if p.kind == "cor":
             return f"Correlation of {own} with {self._effect(p.part2, p.term2, p.partner2)}"
         return f"Between-{p.group} SD of {own}" if p.kind == "sd" else own
+
+
+def check_labels(labels: Mapping[str, str], vocabularies: Sequence[Words] = ()) -> None:
+    """Each label must be of use to at least one of the models."""
+    if not isinstance(labels, Mapping):
+        raise ValueError(f'labels is a dict, such as {{"pa": "positive affect"}}, not {labels!r}.')
+    known = [name for words in vocabularies for name in words.known] if labels else []
+    for name, label in labels.items():
+        if not isinstance(name, str):
+            raise ValueError(f'Each key of labels is text: write "{name}", not {name!r}.')
+        if vocabularies and name not in known:
+            raise ValueError(f'There is no term or role "{name}". {suggestion(name, known)}')
+        if not isinstance(label, str):
+            raise ValueError(f'The label of "{name}" must be text, not {label!r}.')
 
 
 def interval_words(prob: float) -> str:

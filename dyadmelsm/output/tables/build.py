@@ -10,6 +10,7 @@ import pandas as pd
 
 from dyadmelsm.analysis.likelihood.diagnostics import bic_count
 from dyadmelsm.errors import listing, suggestion
+from dyadmelsm.output.plots.wording import check_labels
 from dyadmelsm.output.reported import Reported
 from dyadmelsm.output.tables import between, grids, measurement, notes
 from dyadmelsm.output.tables.grids import (
@@ -22,7 +23,6 @@ from dyadmelsm.output.tables.grids import (
     parameter_entries,
     side_by_side,
 )
-from dyadmelsm.output.tables.notes import for_readers
 from dyadmelsm.output.tables.record import (
     MOST_DECIMALS,
     Cell,
@@ -32,7 +32,7 @@ from dyadmelsm.output.tables.record import (
     number_cell,
     p_cell,
 )
-from dyadmelsm.output.tables.wording import LOG_SD, TableWords, check_labels, check_scale
+from dyadmelsm.output.tables.wording import LOG_SD, TableWords, check_scale
 
 KINDS = {
     "coefficients": ("coefficients", "odds"),
@@ -62,26 +62,6 @@ _ABSENT = {
 }
 _MOST_LISTED = 2
 
-_COMPARISON = {
-    "method": "Method",
-    "parameters": "Parameters",
-    "deviance": "Deviance",
-    "aic": "AIC",
-    "bic": "BIC",
-    "against": "Against",
-    "statistic": "Statistic",
-    "df": "df",
-    "p_value": "p",
-    "distribution": "Reference",
-    "elpd": "elpd",
-    "se": "SE",
-    "p": "Effective parameters",
-    "elpd_diff": "Δelpd",
-    "dse": "SE of Δ",
-    "high_k": "High k",
-}
-_IN_NOTES = {"elpd_diff": "Δelpd", " dse ": " SE of Δ ", "high_k": "High k", "deviance": "Deviance"}
-
 
 @dataclass(frozen=True)
 class Options:
@@ -92,6 +72,7 @@ class Options:
 
     def __post_init__(self) -> None:
         check_scale(self.scale)
+        check_labels(self.labels)
         if not (isinstance(self.digits, int) and 0 <= self.digits <= MOST_DECIMALS):
             raise ValueError(
                 f"digits is a whole number from 0 to {MOST_DECIMALS}, not {self.digits!r}."
@@ -168,9 +149,7 @@ class _Shared:
 
 
 def _wordings(fits: Iterable[Reported], options: Options) -> list[TableWords]:
-    wordings = [TableWords(fitted, options.scale, options.labels) for fitted in fits]
-    check_labels(options.labels, wordings)
-    return wordings
+    return [TableWords(fitted, options.scale, options.labels) for fitted in fits]
 
 
 def sheets_of(fitted: Reported, options: Options) -> list[Sheet]:
@@ -367,11 +346,3 @@ def _cell(column: str, value: object, digits: int) -> Cell:
     if column in ("p_value", "df"):
         return (p_cell if column == "p_value" else df_cell)(float(value))
     return number_cell(float(value), 0 if isinstance(value, Integral) else digits)
-
-
-def comparison_sheet(frame: pd.DataFrame) -> Sheet:
-    sheet = sheet_of_frame(frame, "Comparison of the models", "Model", _COMPARISON, 1)
-    notes = for_readers(frame.attrs["notes"])
-    for name, heading in _IN_NOTES.items():
-        notes = [note.replace(name, heading) for note in notes]
-    return Sheet("Comparison", sheet.title, sheet.head, sheet.body, notes, sheet.warning)

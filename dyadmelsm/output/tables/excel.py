@@ -1,5 +1,6 @@
 """Tables as a workbook. Numbers are unrounded, and text is never a formula."""
 
+import io
 import re
 from collections.abc import Sequence
 from itertools import accumulate
@@ -7,9 +8,11 @@ from math import ceil, isfinite
 from typing import Any, BinaryIO
 
 from openpyxl import Workbook
+from openpyxl.drawing.image import Image
 from openpyxl.styles import Alignment, Border, Font, Side
 from openpyxl.utils import get_column_letter
 
+from dyadmelsm.output.tables.pictures import Part, Picture, numbered
 from dyadmelsm.output.tables.record import Cell, Number, Row, Sheet, one_line
 
 _RULE = Side("thin")
@@ -17,18 +20,30 @@ _LEFT, _CENTRE, _RIGHT = map(Alignment, ("left", "center", "right"))
 _NUMBER_WIDTH, _WIDEST = 10, 70
 
 
-def write_excel(sheets: Sequence[Sheet], file: BinaryIO) -> None:
+def write_excel(parts: Sequence[Part], file: BinaryIO) -> None:
     book = Workbook()
     book.remove(book.active)
     book.properties.creator = None
-    for number, sheet in enumerate(sheets, 1):
-        _Worksheet(book.create_sheet(_tab(number, sheet)), sheet).write(number)
+    for number, part in numbered(parts):
+        if isinstance(part, Picture):
+            _add_picture(book.create_sheet(f"Figure {number}"), number, part)
+        else:
+            _Worksheet(book.create_sheet(_tab(number, part)), part).write(number)
     book.save(file)
+
+
+def _add_picture(page: Any, number: int, picture: Picture) -> None:
+    page["A1"], page["A1"].font = f"Figure {number}. {picture.title}", _usual(Font(bold=True))
+    image = Image(io.BytesIO(picture.content()))
+    image.width, image.height = picture.pixels
+    page.add_image(image, "A3")
+    page.sheet_properties.pageSetUpPr.fitToPage = True
 
 
 def _tab(number: int, sheet: Sheet) -> str:
     """Excel takes 31 characters, and refuses some that an outcome's name may hold."""
-    return re.sub(r"[\\/*?:\[\]']", " ", one_line(f"{number} {sheet.name}"))[:31].strip()
+    name = " ".join(re.sub(r"[\\/*?:\[\]']", " ", one_line(sheet.name)).split())
+    return f"{number} {name or 'Table'}"[:31].strip()
 
 
 class _Worksheet:
@@ -104,7 +119,7 @@ class _Worksheet:
         for number in cell.numbers:
             self._number(place, number, "", cell.text.removeprefix(number.text))
         place.font = _usual(Font(bold=cell.bold))
-        place.alignment = _CENTRE if last > first else _RIGHT
+        place.alignment = _CENTRE if last > first else _LEFT if cell.left else _RIGHT
 
     def _number(self, place: Any, number: Number, before: str, after: str) -> Any:
         """Brackets and marks are part of the format, so that the cell holds a number."""

@@ -5,7 +5,8 @@ import unicodedata
 from collections.abc import Iterator, Sequence
 
 from dyadmelsm.output.tables.layout import GAP, INDENT, Page, pages, width_of
-from dyadmelsm.output.tables.record import Cell, Row, Sheet
+from dyadmelsm.output.tables.pictures import Part, Picture, numbered
+from dyadmelsm.output.tables.record import Cell, Row
 
 _OPENING = r"""% This file compiles by itself. To \input it, load the packages below in your preamble.
 \expandafter\ifx\csname @nodocument\endcsname\relax
@@ -52,9 +53,24 @@ _LIKE_LATIN = dict(zip("ΑΒΕΖΗΙΚΜΝΟΡΤΧ", "ABEZHIKMNOPTX", strict=Tru
 _LONG_WORD = 14
 
 
-def as_latex(sheets: Sequence[Sheet]) -> str:
-    tables = ("\n".join(_table(page)) for sheet in sheets for page in pages(sheet))
-    return "\n\n".join([_OPENING, *tables, "\\dmfinish\n"])
+def as_latex(parts: Sequence[Part], figure_files: Sequence[str]) -> str:
+    blocks = []
+    for number, part in numbered(parts):
+        if isinstance(part, Picture):
+            blocks.append("\n".join(_figure(part, figure_files[number - 1])))
+        else:
+            blocks += ["\n".join(_table(page)) for page in pages(part)]
+    opening = _OPENING.replace("pdflscape", "pdflscape,graphicx") if figure_files else _OPENING
+    return "\n\n".join([opening, *blocks, "\\dmfinish\n"])
+
+
+def _figure(picture: Picture, file: str) -> Iterator[str]:
+    width = f"{picture.inches()[0]:.2f}in"
+    yield r"\begin{figure}[htbp]"
+    yield f"\\caption{{{escaped(picture.title)}}}\\medskip\\centering"
+    yield f"\\dimen0={width}\\ifdim\\dimen0>\\linewidth\\dimen0=\\linewidth\\fi\\edef\\dmwide{{\\the\\dimen0}}"
+    yield f"\\includegraphics[width=\\dmwide,height=0.85\\textheight,keepaspectratio]{{{file}}}"
+    yield r"\end{figure}"
 
 
 def escaped(text: str) -> str:
@@ -98,7 +114,10 @@ def _column(width: float, align: str) -> str:
 def _table(page: Page) -> Iterator[str]:
     sheet = page.sheet
     columns = _column(page.labels, "raggedright")
-    columns += "".join(f"w{{r}}{{{_em(width - GAP)}}}" for width in page.columns)
+    for width, heading in zip(page.columns, sheet.head[-1].cells, strict=True):
+        columns += (
+            _column(width, "raggedright") if heading.left else f"w{{r}}{{{_em(width - GAP)}}}"
+        )
     title, head = escaped(sheet.title), list(_head(page))
     yield r"\begin{landscape}" if page.turned else r"\begingroup"
     if page.continued:
@@ -148,5 +167,6 @@ def _cell(cell: Cell, width: float) -> str:
     text = escaped(cell.text)
     text = f"\\textbf{{{text}}}" if cell.bold else text
     if cell.span > 1 or width_of(cell.text) > width:
-        return f"\\multicolumn{{{cell.span}}}{{{_column(width, 'centering')}}}{{{text}}}"
+        column = _column(width, "raggedright" if cell.left else "centering")
+        return f"\\multicolumn{{{cell.span}}}{{{column}}}{{{text}}}"
     return text

@@ -17,7 +17,8 @@ SHARED = "A shared parameter holds for both partners, and is shown under each."
 MATRIX = "SDs are on the diagonal, correlations below it, and the correlations' intervals above it."
 INTERVALS_BELOW = "Each interval stands below its correlation."
 SINGULAR = "The fit is singular: a covariance matrix of random effects lies on its boundary."
-_CALL = re.compile(r"\b(?:fit|dm)[._]\w+\(|\bfit\(\)|Leave out points=")
+_CALL = re.compile(r"\b(?:fit|dm)[._]\w+\(|\bfit\(\)|Leave out points=|\bat= ")
+_ASIDE = re.compile(r" \(fit\.[\w.]+(?:\(\))?\)|; [^.;]*(?:\b(?:fit|dm)| )\.\w+[^.;]*(?=\.)")
 _LATENT = re.compile(r"is centred on the latent|is the latent person mean")
 _CENTRED, _MOST_LAGS = " is centred on the latent person mean.", 2
 _SPREAD = {
@@ -35,8 +36,8 @@ _TAU = {
 
 
 def for_readers(notes: Iterable[str]) -> list[str]:
-    """Without the sentences that tell the analyst what to call."""
-    sentences = (re.split(r"(?<=\.) (?=[A-Z]|fit\.)", note) for note in notes)
+    """Without the remarks and sentences that tell the analyst what to call."""
+    sentences = (re.split(r"(?<=\.) (?=[A-Z\d]|fit\.)", _ASIDE.sub("", note)) for note in notes)
     kept = (" ".join(s for s in each if not _CALL.search(s)) for each in sentences)
     return list(filter(None, kept))
 

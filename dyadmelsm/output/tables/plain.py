@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from dyadmelsm.display.sections import printable, wrapped
 from dyadmelsm.output.tables.layout import pages
+from dyadmelsm.output.tables.pictures import Part, Picture, numbered
 from dyadmelsm.output.tables.record import Cell, Row, Sheet
 
 _GAP = "  "
@@ -25,15 +26,17 @@ _SPELLED = {
 }
 
 
-def as_text(sheets: Sequence[Sheet]) -> str:
-    blocks = []
-    for number, sheet in enumerate(sheets, 1):
-        heading = filter(None, [f"Table {number}. {sheet.title}", sheet.warning])
-        lines = wrapped(map(spelled, heading))
-        lines += [line for page in pages(sheet) for line in _text_lines(page.sheet)]
-        note = spelled(sheet.note).replace("Bold marks", "An asterisk marks")
-        blocks.append("\n".join(lines + wrapped([f"Note. {note}"] if note else [])))
-    return "\n\n".join(blocks)
+def as_text(parts: Sequence[Part]) -> str:
+    return "\n\n".join("\n".join(_part_lines(*each)) for each in numbered(parts))
+
+
+def _part_lines(number: int, part: Part) -> list[str]:
+    if isinstance(part, Picture):
+        return wrapped([spelled(f"Figure {number}. {part.title}"), "(A saved file shows it.)"])
+    lines = wrapped(map(spelled, filter(None, [f"Table {number}. {part.title}", part.warning])))
+    lines += [line for page in pages(part) for line in _text_lines(page.sheet)]
+    note = spelled(part.note).replace("Bold marks", "An asterisk marks")
+    return lines + wrapped([f"Note. {note}"] if note else [])
 
 
 def spelled(text: str) -> str:
@@ -64,7 +67,7 @@ def _text_lines(sheet: Sheet) -> list[str]:
 
     def line(row: Row, lead: str) -> str:
         cells = (
-            f"{_starred(cell):{'^' if cell.span > 1 else '>'}{room(column, cell)}}"
+            f"{_starred(cell):{'^' if cell.span > 1 else '<' if cell.left else '>'}{room(column, cell)}}"
             for column, cell in row.placed()
         )
         return f"{lead + row.label:{labels}}{_GAP}{' '.join(cells)}".rstrip()
@@ -74,9 +77,13 @@ def _text_lines(sheet: Sheet) -> list[str]:
     return [rule, *(line(row, "") for row in head), rule, *body_lines, rule]
 
 
-def as_markdown(sheets: Sequence[Sheet]) -> str:
+def as_markdown(parts: Sequence[Part], figure_files: Sequence[str]) -> str:
     blocks = []
-    for number, sheet in enumerate(sheets, 1):
+    for number, sheet in numbered(parts):
+        if isinstance(sheet, Picture):
+            title = _escaped(sheet.title)
+            blocks += [f"**Figure {number}.** {title}", f"![{title}]({figure_files[number - 1]})"]
+            continue
         blocks += [f"**Table {number}.** {_escaped(sheet.title)}", _strong(sheet.warning)]
         blocks.append("\n".join(f"| {' | '.join(cells)} |" for cells in _markdown_rows(sheet)))
         blocks.append(f"*Note.* {_escaped(sheet.note)}" if sheet.note else "")
@@ -96,7 +103,7 @@ def _markdown_rows(sheet: Sheet) -> Iterator[list[str]]:
     levels = [[cell.text for cell in row.cells for _ in range(cell.span)] for row in sheet.head]
     headings = (": ".join(filter(None, texts)) for texts in zip(*levels, strict=True))
     yield [_escaped(text) for text in (sheet.head[-1].label, *headings)]
-    yield [":--", *["--:"] * sheet.size]
+    yield [":--", *(":--" if cell.left else "--:" for cell in sheet.head[-1].cells)]
     for row in sheet.body:
         cells = [""] * sheet.size
         for column, cell in row.placed():

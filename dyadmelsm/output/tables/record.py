@@ -34,6 +34,7 @@ class Cell:
     numbers: tuple[Number, ...] = ()
     bold: bool = False
     span: int = 1
+    left: bool = False  # words are set flush left, and numbers flush right
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "text", one_line(self.text))

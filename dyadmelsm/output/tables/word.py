@@ -1,5 +1,6 @@
-"""Tables as a Word document, with rules and notes as the APA has them."""
+"""Tables and figures as a Word document, with rules and notes as the APA has them."""
 
+import io
 from collections.abc import Sequence
 from typing import Any, BinaryIO
 
@@ -12,39 +13,59 @@ from docx.oxml.ns import qn
 from docx.shared import Inches, Pt
 
 from dyadmelsm.output.tables.layout import GAP, INDENT, Page, pages
-from dyadmelsm.output.tables.record import Cell, Row, Sheet
+from dyadmelsm.output.tables.pictures import Part, Picture, numbered
+from dyadmelsm.output.tables.record import Cell, Row
 
 _SHORT, _LONG, _MARGIN = Inches(8.5), Inches(11), Inches(1)
 _LARGEST_TYPE, _NOTE_TYPE = 11, 10
 _TWIPS = 20
+_CAPTION = Inches(0.9)
 
 
-def write_word(sheets: Sequence[Sheet], file: BinaryIO) -> None:
+def write_word(parts: Sequence[Part], file: BinaryIO) -> None:
     document = docx.Document()
     document.core_properties.author = document.core_properties.comments = ""
     normal = document.styles["Normal"]
     normal.font.name, normal.font.size = "Times New Roman", Pt(11)
     normal.paragraph_format.space_before = normal.paragraph_format.space_after = Pt(1.5)
     normal.paragraph_format.line_spacing = 1
-    numbered = [(n, page) for n, sheet in enumerate(sheets, 1) for page in pages(sheet)]
-    for position, (number, page) in enumerate(numbered):
+    listed = [
+        (number, page)
+        for number, part in numbered(parts)
+        for page in ([part] if isinstance(part, Picture) else pages(part))
+    ]
+    for position, (number, page) in enumerate(listed):
         section = document.add_section() if position else document.sections[0]
-        section.orientation = WD_ORIENT.LANDSCAPE if page.turned else WD_ORIENT.PORTRAIT
-        width, section.page_height = (_LONG, _SHORT) if page.turned else (_SHORT, _LONG)
+        turned = isinstance(page, Page) and page.turned
+        section.orientation = WD_ORIENT.LANDSCAPE if turned else WD_ORIENT.PORTRAIT
+        width, section.page_height = (_LONG, _SHORT) if turned else (_SHORT, _LONG)
         section.page_width, section.left_margin, section.right_margin = width, _MARGIN, _MARGIN
-        _add_page(document, number, page, (width - 2 * _MARGIN) / Pt(1))
+        if isinstance(page, Picture):
+            _add_picture(document, number, page)
+        else:
+            _add_page(document, number, page, (width - 2 * _MARGIN) / Pt(1))
     document.save(file)
+
+
+def _add_caption(document: Any, name: str, title: str) -> None:
+    document.add_paragraph().add_run(name).bold = True
+    paragraph = document.add_paragraph()
+    paragraph.add_run(title).italic = True
+    paragraph.paragraph_format.space_after = Pt(8)
+
+
+def _add_picture(document: Any, number: int, picture: Picture) -> None:
+    _add_caption(document, f"Figure {number}", picture.title)
+    room = (_SHORT - 2 * _MARGIN, _LONG - 2 * _MARGIN - _CAPTION)
+    size = picture.inches(*(side / Inches(1) for side in room))
+    shape = document.add_picture(io.BytesIO(picture.content()), *map(Inches, size))
+    shape._inline.docPr.set("descr", picture.title)  # for screen readers
 
 
 def _add_page(document: Any, number: int, page: Page, room: float) -> None:
     """`room` is the width of the text in points, which the table fills."""
     sheet = page.sheet
-    document.add_paragraph().add_run(
-        f"Table {number}{' (continued)' if page.continued else ''}"
-    ).bold = True
-    title = document.add_paragraph()
-    title.add_run(sheet.title).italic = True
-    title.paragraph_format.space_after = Pt(8)
+    _add_caption(document, f"Table {number}{' (continued)' if page.continued else ''}", sheet.title)
     if sheet.warning:
         document.add_paragraph().add_run(sheet.warning).bold = True
     _add_table(document, page, room)
@@ -112,6 +133,8 @@ def _fill(places: Sequence[Any], cell: Cell) -> Any:
     place = places[0].merge(places[-1]) if wide else places[0]
     paragraph = place.paragraphs[0]
     paragraph.alignment = WD_ALIGN_PARAGRAPH.CENTER if wide else WD_ALIGN_PARAGRAPH.RIGHT
+    if cell.left:
+        paragraph.alignment = WD_ALIGN_PARAGRAPH.LEFT
     paragraph.add_run(cell.text).bold = cell.bold or None
     return place
 

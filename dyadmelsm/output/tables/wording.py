@@ -1,6 +1,6 @@
 """The scales on which a table can give the models of spread, and its words for each row."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
@@ -141,15 +141,3 @@ class TableWords:
 
     def effect(self, part: str, term: str, whose: str = "") -> str:
         return f"{self.words.part(part)}: {self.term(term)}" + (f" ({whose})" if whose else "")
-
-
-def check_labels(labels: Mapping[str, str], wordings: Sequence[TableWords]) -> None:
-    """Each label must be of use to at least one of the models."""
-    for name, label in labels.items():
-        for wording in wordings:
-            try:
-                replace(wording.words, labels={name: label}).checked()
-                break
-            except ValueError:
-                if wording is wordings[-1]:
-                    raise

@@ -1,0 +1,57 @@
+"""The titles of the results that fits give, the same for every kind of fit."""
+
+from collections.abc import Callable
+from functools import wraps
+from inspect import signature
+from typing import Any
+
+import pandas as pd
+
+from dyadmelsm.display.about import titled
+
+_OF_LEVELS = {"rows": ["group", "level", "part", "term"]}
+_POOLING = {
+    "fixed": "Fixed effect",
+    "deviation": "Random effect",
+    "unpooled_deviation": "Unpooled deviation",
+}
+_TITLES: dict[str, dict[str, Any]] = {
+    "anova": {"title": "F tests"},
+    "apim": {"title": "Actor and partner effects"},
+    "bootstrap": {"title": "Parametric bootstrap"},
+    "carry_over": {"title": "Carry-over in continuous time"},
+    "distinguishability": {"title": "Tests of distinguishability"},
+    "effects": {"title": "Individual coefficients", **_OF_LEVELS, "wording": _POOLING},
+    "hypothesis": {"title": "Contrasts", "null": 0, "wording": {"name": "Contrast"}},
+    "icc": {"title": "Intraclass correlations"},
+    "implied_slopes": {"title": "Same-occasion slopes that synchrony implies", "null": 0},
+    "odds_ratios": {"title": "Odds ratios", "null": 1},
+    "partner_differences": {"title": "Differences between partners", "null": 0},
+    "predict": {"title": "Predictions"},
+    "probabilities": {"title": "Fitted probabilities"},
+    "profile": {"title": "Profile-likelihood intervals"},
+    "r2": {"title": "Explained variance"},
+    "shrinkage": {
+        "title": "Coefficients under no, partial and complete pooling",
+        "rows": ["group", "level", "term"],
+        "wording": _POOLING,
+    },
+    "summary": {"title": "Estimates", "wording": {"name": "Parameter"}},
+    "variance_test": {"title": "Test of independence"},
+}
+
+
+def with_title[**P](method: Callable[P, pd.DataFrame]) -> Callable[P, pd.DataFrame]:
+    """Gives what a method returns the title under the method's name, and the call's `prob`."""
+    about, parameters = _TITLES[method.__name__], signature(method)
+
+    @wraps(method)
+    def call(*args: P.args, **kwargs: P.kwargs) -> pd.DataFrame:
+        table = method(*args, **kwargs)
+        bound = parameters.bind(*args, **kwargs)
+        bound.apply_defaults()
+        # A later outcome's methods take their fit's.
+        prob = bound.arguments.get("prob") or getattr(args[0], "_prob", None)
+        return titled(table, prob=prob, **about)
+
+    return call

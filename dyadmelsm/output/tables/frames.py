@@ -1,0 +1,310 @@
+"""Any DataFrame as a table, in the order of its rows. One of ours brings its title and notes."""
+
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from math import isfinite, nan
+from numbers import Real
+
+import numpy as np
+import pandas as pd
+from pandas.api import types
+
+from dyadmelsm.display.about import About
+from dyadmelsm.output.plots.wording import PART_NAMES, Words
+from dyadmelsm.output.tables import notes
+from dyadmelsm.output.tables.phrases import Phrases
+from dyadmelsm.output.tables.record import (
+    MINUS,
+    Cell,
+    Row,
+    Sheet,
+    decimals_for,
+    df_cell,
+    interval_cell,
+    number_cell,
+    p_cell,
+)
+
+_HEADINGS = {
+    "name": "",
+    "partner": "Role",
+    "partner2": "Role",
+    "variable2": "With",
+    "n": "n",
+    "sd": "SD",
+    "min": "Min.",
+    "max": "Max.",
+    "icc": "ICC",
+    "df": "df",
+    "num_df": "Numerator df",
+    "p_value": "p",
+    "p_bootstrap": "Bootstrap p",
+    "p_direction": "P(direction)",
+    "p_rope": "P(ROPE)",
+    "standardised": "Std.",
+    "distribution": "Reference",
+    "aic": "AIC",
+    "bic": "BIC",
+    "elpd": "elpd",
+    "elpd_diff": "Δelpd",
+    "se": "SE",
+    "dse": "SE of Δ",
+    "high_k": "High k",
+    "r_hat": "R-hat",
+    "ess_bulk": "Bulk ESS",
+    "ess_tail": "Tail ESS",
+    "conditional_sd": "Conditional SD",
+}
+_MEANINGS = {
+    "p_direction": "P(direction) is the posterior probability of the more probable sign.",
+    "probability": "Probability is the posterior probability that the statement holds.",
+    "p_rope": "P(ROPE) is the posterior probability of the region of practical equivalence.",
+}
+_OF_TERMS = ("name", "term", "term2", "outcome", "outcome2", "mediator", "moderator", "contrast")
+_OF_ROLES = ("partner", "partner2")
+_FOR_THE_ANALYST = ("r_hat", "ess_bulk", "ess_tail", "log_likelihood")
+_DECIMALS = {"r_hat": 3, "ess_bulk": 0, "ess_tail": 0}
+_DECIMALS |= dict.fromkeys(("deviance", "aic", "bic", "elpd", "elpd_diff", "se", "dse"), 1)
+_IN_THE_ESTIMATES_UNIT = ("estimate", "std_error", "lower", "upper")
+
+
+def words_of(frame: pd.DataFrame, labels: Mapping[str, str]) -> Words | None:
+    model = About.of(frame).model
+    return Words(*model, labels) if model else None
+
+
+def frame_sheet(frame: pd.DataFrame, digits: int, labels: Mapping[str, str]) -> Sheet:
+    if frame.empty:
+        raise ValueError("A table has no rows or no columns. Check what you selected from it.")
+    return _Frame(frame, digits, Phrases(words_of(frame, labels), labels)).sheet()
+
+
+@dataclass(frozen=True, eq=False)
+class _Frame:
+    given: pd.DataFrame
+    digits: int
+    phrases: Phrases
+
+    @cached_property
+    def about(self) -> About:
+        return About.of(self.given)
+
+    @cached_property
+    def _index(self) -> dict[str, pd.Series]:
+        """Its levels, unless they only count the rows."""
+        index = self.given.index
+        levels = (index.get_level_values(k) for k in range(index.nlevels))
+        return {
+            str(level.name) if level.name else " " * (k + 1): pd.Series(level)
+            for k, level in enumerate(levels)
+            if level.name or index.nlevels > 1 or not types.is_integer_dtype(level)
+        }
+
+    @cached_property
+    def columns(self) -> dict[str, pd.Series]:
+        """With the index first. Spaces keep two of one name apart."""
+        found = dict(self._index)
+        for place, name in enumerate(self.given.columns):
+            key = ", ".join(filter(None, map(str, name))) if isinstance(name, tuple) else str(name)
+            values = self.given.iloc[:, place].reset_index(drop=True)
+            while key in found and not found[key].equals(values):
+                key += " "
+            found[key] = values
+        return found
+
+    @cached_property
+    def _shown(self) -> tuple[list[str], list[str]]:
+        """The columns that name the rows, and the others.
+
+        What repeats the rows' names is left out, until the user selects columns.
+        """
+        columns, about = self.columns, self.about
+        own = [name for name in about.get("index", []) if name in columns]
+        hidden = list(self.given.attrs.get("hidden", []))
+        is_whole = {*hidden, *about.get("index", [])} <= set(columns)
+        naming = list(dict.fromkeys([*self._index, *own]))
+        left_out = {"warning", *(hidden if is_whole else ())}
+        if about and set(self.given.attrs.get("columns", [None])) <= set(columns):
+            left_out |= {*_FOR_THE_ANALYST}
+        if (rows := about.get("rows")) and set(rows) <= set(columns):
+            left_out |= {"name"}
+            outcome = {"outcome"} & set(columns)
+            naming = [name for name in dict.fromkeys([*naming, *outcome, *rows]) if name != "name"]
+        filled = [name for name, values in columns.items() if not about or values.notna().any()]
+        naming = [name for name in naming if name in filled]
+        others = [name for name in filled if name not in {*naming, *left_out}]
+        if not naming and others[1:] and not _is_numbers(columns[others[0]]):
+            return others[:1], others[1:]
+        return (naming, others) if others else (naming[:-1], naming[-1:])
+
+    def sheet(self) -> Sheet:
+        naming, others = self._shown
+        has_sections = naming[:1] == ["outcome"] and len(naming) > 1
+        names = [each for name in naming for each in self._naming(name)]
+        sections = names.pop(0)[1] if has_sections else [Cell()] * len(self.given)
+        stub, labels = names.pop(0) if names else ("", [Cell()] * len(self.given))
+        uppers = {f"{name[:-5]}upper" for name in others if self._upper_of(name) is not None}
+        shown = [*names, *(self._column(name) for name in others if name not in uppers)]
+        body, section = [], ""
+        for n, label in enumerate(labels):
+            if sections[n].text != section:
+                body.append(Row(section := sections[n].text))
+            body.append(Row(label.text, [cells[n] for _, cells in shown]))
+        head = [Cell(heading, left=all(c.left for c in cells)) for heading, cells in shown]
+        said = list(self._notes([cell for _, cells in shown for cell in cells]))
+        title = self.about.get("title", "")
+        title = title.format(*map(self.phrases.name, self.about.get("names", [])))
+        return Sheet(title or "Table", title, [Row(stub, head)], body, said, self._warning)
+
+    @property
+    def _warning(self) -> str:
+        """The column outlasts `pd.concat`, which drops the attributes."""
+        warning = str(self.given.attrs.get("warning", ""))
+        if not warning and "warning" in self.columns:
+            warning = ". ".join(map(str, self.columns["warning"].dropna().unique()))
+        return notes.NOT_CONVERGED if "fit.diagnostics" in warning else warning
+
+    def _heading(self, name: str) -> str:
+        about, name = self.about, name.strip()
+        if name in about.get("wording", {}):
+            return about["wording"][name]
+        words = self.phrases.words
+        if words and name in words.glossary and name in about.get("rows", []):
+            return self.phrases.name(name)  # a moderator
+        if name == "std_error":
+            return "Post. SD" if about.get("bayesian") else "SE"
+        if name == "statistic" and {"estimate", "df"} <= set(self.columns):
+            return "z" if np.isinf(self.columns["df"].dropna()).all() else "t"
+        if name == "statistic" and "num_df" in self.columns:
+            return "F"
+        if name in _HEADINGS:
+            return _HEADINGS[name]
+        if (worded := self.phrases.name(name)) != name or not about:
+            return worded
+        return name[:1].upper() + name[1:].replace("_", " ")
+
+    def _naming(self, name: str) -> Iterator[tuple[str, list[Cell]]]:
+        """A role that stands in the rows' names gets a column of its own."""
+        values = self.columns[name]
+        if name != "name" or "partner" in (*self._shown[0], *self._shown[1]):
+            yield self._column(name)
+            return
+        pairs = {value: self.phrases.name_and_role(_text(value)) for value in values.unique()}
+        for k, heading in enumerate((self._heading(name), _HEADINGS["partner"])):
+            if not k or any(role for _, role in pairs.values()):
+                yield heading, [Cell(pairs[value][k], left=True) for value in values]
+
+    def _upper_of(self, name: str) -> pd.Series | None:
+        upper = f"{name[:-5]}upper"
+        is_pair = (name == "lower" or name.endswith("_lower")) and upper in self._shown[1]
+        if is_pair and all(_is_numbers(self.columns[end]) for end in (name, upper)):
+            return self.columns[upper]
+        return None
+
+    def _column(self, name: str) -> tuple[str, list[Cell]]:
+        values = self.columns[name]
+        if not _is_numbers(values) or name in _OF_ROLES:
+            return self._heading(name), [self._any_cell(name, value) for value in values]
+        numbers, size = _floats(values), len(values)
+        decimals = [_DECIMALS.get(name, self.digits)] * size
+        if name in _IN_THE_ESTIMATES_UNIT:
+            decimals = self._decimals
+        elif not (numbers[np.isfinite(numbers)] % 1).any() and self._counts(name):
+            decimals = [0] * size
+        if (upper := self._upper_of(name)) is not None:
+            ends = zip(numbers, _floats(upper), decimals, strict=True)
+            return self._interval_heading(name), [interval_cell(*x, self._null) for x in ends]
+        if name == "p_value" or name in _MEANINGS or (name.startswith("p_") and self.about):
+            cells = [p_cell(p) if 0 <= p <= 1 else number_cell(p, self.digits) for p in numbers]
+        elif name in ("df", "num_df"):
+            cells = list(map(df_cell, numbers))
+        elif name == "estimate":
+            rows = zip(numbers, decimals, self._clear, strict=True)
+            cells = [number_cell(x, places, self._null, bold) for x, places, bold in rows]
+        else:
+            cells = [number_cell(x, places) for x, places in zip(numbers, decimals, strict=True)]
+        return self._heading(name), cells
+
+    def _counts(self, name: str) -> bool:
+        """Whether whole numbers in this column can do without decimals. A power of 1 cannot."""
+        is_whole = types.is_integer_dtype(self.columns[name]) or name in self._shown[0]
+        return is_whole or name in ("n", "parameters", "high_k", "never_vary", "replicates")
+
+    def _any_cell(self, name: str, value: object) -> Cell:
+        if isinstance(value, bool | np.bool_):
+            return Cell("yes" if value else "no", left=True)
+        if isinstance(value, Real) and name not in _OF_ROLES and isfinite(value):
+            return number_cell(float(value), self.digits if float(value) % 1 else 0)
+        text = _text(value)
+        if name in _OF_ROLES and text:
+            text = self.phrases.role(text)
+        elif text in self.about.get("wording", {}) and name not in _OF_TERMS:
+            text = self.about["wording"][text]
+        elif name in _OF_TERMS:
+            text = self.phrases.name(text)
+        elif name in ("part", "part2") and self.about:
+            text = PART_NAMES.get(text, text)
+        else:
+            text = self.phrases.labels.get(text, text)
+        return Cell(text, left=True)
+
+    def _numbers(self, name: str) -> np.ndarray:
+        values = self.columns.get(name)
+        is_known = values is not None and _is_numbers(values)
+        return _floats(values) if is_known else np.full(len(self.given), nan)
+
+    @cached_property
+    def _decimals(self) -> list[int]:
+        """As in a fit's tables, each row shows a digit of its standard error."""
+        return [decimals_for(self.digits, [error]) for error in self._numbers("std_error")]
+
+    @property
+    def _null(self) -> float:
+        return self.about.get("null") or 0.0
+
+    @cached_property
+    def _clear(self) -> np.ndarray:
+        """Nothing is bold once the user has rounded or transformed the intervals."""
+        lower, upper = self._numbers("lower"), self._numbers("upper")
+        is_ours = bool(self.about.limits) and set(lower[~np.isnan(lower)]) <= self.about.limits
+        return ((lower > self._null) | (upper < self._null)) & is_ours
+
+    def _interval_heading(self, name: str) -> str:
+        prob, of = self.about.get("prob"), name.removesuffix("lower").removesuffix("_")
+        kind = "CrI" if self.about.get("bayesian") else "CI"
+        interval = f"{100 * prob:g}% {kind}" if prob else "Interval"
+        follows = of and list(self.columns)[list(self.columns).index(name) - 1] == of
+        return interval if follows or not of else f"{self._heading(of)}, {interval}"
+
+    def _notes(self, cells: list[Cell]) -> Iterator[str]:
+        about, shown = self.about, self._shown[1]
+        own = notes.for_readers(map(str, self.given.attrs.get("notes", [])))
+        if about.get("bayesian") and about.get("prob") and {"lower", "upper"} <= set(shown):
+            if "std_error" in shown and not any("osterior mean" in note for note in own):
+                yield "Estimates are posterior means."
+            own.insert(0, f"CrI is the equal-tailed {100 * about['prob']:g}% credible interval.")
+        # The notes that were written for the screen name columns as pandas does.
+        coded = [name for name in shown if name in _HEADINGS and re.search("_|dse|^stand", name)]
+        for note in map(self.phrases.prose, own):
+            for name in coded:
+                note = re.sub(rf"(?<![\w(]){name}\b(?! [a-z]+ings)", self._heading(name), note)
+            yield note.replace("The role in brackets", "The role")
+        if about:
+            yield from (meaning for name, meaning in _MEANINGS.items() if name in shown)
+        if any(cell.bold for cell in cells):
+            null = f"{self._null:g}".replace("-", MINUS)
+            yield f"Bold marks estimates whose interval excludes {null}."
+
+
+def _is_numbers(values: pd.Series) -> bool:
+    return types.is_any_real_numeric_dtype(values)
+
+
+def _floats(values: pd.Series) -> np.ndarray:
+    return values.to_numpy(float, na_value=nan)
+
+
+def _text(value: object) -> str:
+    return "" if types.is_scalar(value) and pd.isna(value) else str(value)
