@@ -154,7 +154,8 @@ class Model(Displayed):
         """The same model in plain PyMC, for ``pm.sample`` and the rest. :meth:`fit` does not use it."""
         from dyadmelsm.engines.pymc.pymc_model import build_pymc_model
 
-        return build_pymc_model(self._design, self._priors)
+        model = self._resolved.for_sampling()
+        return build_pymc_model(model.design, model.priors)
 
     def fit(
         self,

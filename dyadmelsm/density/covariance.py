@@ -1,13 +1,13 @@
 """From what a sampler moves to the parameters that are reported."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
 
 from dyadmelsm._util.arrays import Floats
 from dyadmelsm.density.coupling import reported_matrix
-from dyadmelsm.design.design import CorrelationFactor, Design, Grouping
+from dyadmelsm.design.design import CorrelationFactor, Design, Effect, Grouping
 from dyadmelsm.design.priors.resolve import Priors, huang_wand_matrices
 from dyadmelsm.probability.links import Array, inverse_link
 
@@ -40,7 +40,7 @@ def correlation_root(grouping: Grouping, theta: Array, roots: FactorRoots, xp: A
     pieces = []
     for factor in grouping.factors:
         loadings = np.zeros((len(grouping.effects), factor.size))
-        shares, sides = np.zeros((2, factor.size), int)
+        shares, sides = np.full(factor.size, -1), np.zeros(factor.size, int)
         for loading in factor.loadings:
             loadings[loading.effect, loading.position] = loading.sign
             if loading.share is not None:
@@ -59,41 +59,51 @@ def correlation_root(grouping: Grouping, theta: Array, roots: FactorRoots, xp: A
     return xp.stack(rows, axis=-2)
 
 
-def reported(design: Design, priors: Priors, theta: Array, roots: FactorRoots, xp: Any) -> Array:
-    """Every parameter of the summary, along the last axis."""
-    places: list[int] = []
-    pieces: list[Array] = []
+def covariance_root(
+    grouping: Grouping, basis: Floats, theta: Array, roots: FactorRoots, xp: Any
+) -> Array:
+    """A square F such that F F' is the covariance matrix of the reported effects."""
+    sd = xp.exp(theta[..., [effect.sd for effect in grouping.effects]])
+    return basis @ (sd[..., None] * correlation_root(grouping, theta, roots, xp))
 
-    def put(where: Any, values: Array) -> None:
-        places.extend(where)
-        pieces.append(values)
 
+def derived(
+    design: Design, priors: Priors, theta: Array, roots: FactorRoots, xp: Any
+) -> Iterator[tuple[Any, Array]]:
+    """Places and values of the parameters that are more than the inverse link of their own theta."""
     for grouping, basis in zip(design.groupings, priors.bases, strict=True):
         if not grouping.effects:
             continue
-        sds = [effect.sd for effect in grouping.effects]
-        root = correlation_root(grouping, theta, roots, xp)
-        root = basis @ (xp.exp(theta[..., sds])[..., None] * root)
+        root = covariance_root(grouping, basis, theta, roots, xp)
         sd = xp.sqrt((root**2).sum(-1))
-        put(sds, sd)
+        yield [effect.sd for effect in grouping.effects], sd
         i, j = np.nonzero(np.tril(grouping.cor >= 0))
         cov = root @ xp.swapaxes(root, -1, -2)
-        put(grouping.cor[i, j], cov[..., i, j] / (sd[..., i] * sd[..., j]))
+        yield grouping.cor[i, j], cov[..., i, j] / (sd[..., i] * sd[..., j])
     for effect in design.groupings[0].effects:
         if effect.spreads:
-            shift = sum(spread.centre * theta[..., [spread.slope]] for spread in effect.spreads)
-            put([effect.log_sd_at_zero], theta[..., [effect.sd]] - shift)
+            yield [effect.log_sd_at_zero], theta[..., [effect.sd]] - shift_to_centre(effect, theta)
     for k in design.responses:
-        for own, values in design.outcomes[k].family.reported(theta, xp):
-            put(own, values)
+        yield from design.outcomes[k].family.reported(theta, xp)
     if coupling := design.coupling:
         i, j = np.nonzero(np.tril(coupling.cor >= 0))
-        put(coupling.cor[i, j], reported_matrix(coupling, theta, xp)[..., i, j])
-    rest = sorted(set(range(design.n_free)) - set(places))
+        yield coupling.cor[i, j], reported_matrix(coupling, theta, xp)[..., i, j]
+
+
+def shift_to_centre(effect: Effect, values: Array) -> Array:
+    """An effect's log SD at the average of its `tau` predictors, less that at 0."""
+    return sum(spread.centre * values[..., [spread.slope]] for spread in effect.spreads)
+
+
+def reported(design: Design, priors: Priors, theta: Array, roots: FactorRoots, xp: Any) -> Array:
+    """Every parameter of the summary, along the last axis."""
+    pieces = list(derived(design, priors, theta, roots, xp))
+    rest = sorted(set(range(design.n_free)).difference(*(places for places, _ in pieces)))
     for name in ("identity", "log", "atanh", "logit"):
         if same := [place for place in rest if design.parameters[place].link == name]:
-            put(same, inverse_link(name, theta[..., same], xp))
-    return xp.concatenate(pieces, axis=-1)[..., np.unique(places, return_index=True)[1]]
+            pieces.append((same, inverse_link(name, theta[..., same], xp)))
+    order = np.unique([place for places, _ in pieces for place in places], return_index=True)[1]
+    return xp.concatenate([values for _, values in pieces], axis=-1)[..., order]
 
 
 def covariance(grouping: Grouping, values: Floats, standardised: bool = False) -> Floats:

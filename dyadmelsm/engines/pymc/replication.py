@@ -6,49 +6,52 @@ The observed nodes are given the real answers before them, so their own draws wo
 from typing import Any
 
 import numpy as np
-import pymc as pm
-import pytensor.tensor as pt
 
-from dyadmelsm._util.arrays import Floats
+from dyadmelsm._util.arrays import Floats, Mask
 from dyadmelsm.density.coupling import whitened
-from dyadmelsm.density.process import Process
 from dyadmelsm.density.process_simulation import new_answers, with_predictors
 from dyadmelsm.density.system import System
 from dyadmelsm.design.design import Design
 
 
-def unseen_values(name: str, shape: int) -> Any:
-    """Flat, but with draws, which a replication never reads."""
-    return pm.CustomDist(
-        name, logp=pt.zeros_like, random=lambda rng, size: np.zeros(size), shape=shape
-    )
+def new_diary(public: Design, *inputs: Floats, rng: np.random.Generator, size: Any) -> Floats:
+    """Each outcome's or item's new answers, end to end, given the real predictors.
+
+    A predictor's unseen values are those among the inputs, and are drawn if these are NaN.
+    """
+    joint, (values, *effects, unseen, _) = public.joint, inputs
+    assert joint is not None
+    if any(np.isnan(each).any() for each in (values, *effects)):
+        raise ValueError(
+            "These draws lack the predictors' own parameters, as a fit that an earlier version "
+            "saved does. Fit it again with fit.model.fit(), or use fit.to_arviz(), which has new "
+            "answers."
+        )
+    deviations = np.full(joint.sampled.shape, np.nan)
+    deviations[joint.sampled] = unseen
+
+    def kept(k: int) -> tuple[Mask, Floats]:
+        return ~np.isnan(deviations[:, k]), np.nan_to_num(deviations[None, :, k])
+
+    with np.errstate(all="ignore"):
+        own = with_predictors(
+            joint, _possible(joint, values)[None], [each[None] for each in effects], rng, kept
+        )
+        if not (joint.has_several_outcomes or joint.outcome.items):
+            return new_answers(public, own, rng).response[0]
+        drawn = [x.T.ravel() for x in System(own, answered=False).new_answers(rng)]
+    real = [y for outcome in public.outcomes for _, y in outcome.as_answered]
+    return np.concatenate(drawn)[~np.isnan(np.concatenate(real))]
 
 
-def replication(public: Design, process: Process) -> dict[str, Any]:
-    """Each outcome's or item's share of one new diary, from the process's parameters and effects."""
-    joint = process.design
-    shapes = [(1, len(grouping.levels), len(grouping.effects)) for grouping in joint.groupings]
-    cuts = np.cumsum([len(joint.parameters), *map(np.prod, shapes[:-1])])
-
-    def random(unknowns: Floats, _: Floats, rng: np.random.Generator, size: Any) -> Floats:
-        values, *effects = np.split(unknowns, cuts)
-        with np.errstate(all="ignore"):
-            own = with_predictors(
-                joint, _possible(joint, values)[None], list(map(np.reshape, effects, shapes)), rng
-            )
-            if not (joint.has_several_outcomes or joint.outcome.items):
-                return new_answers(public, own, rng).response[0]
-            return np.concatenate(
-                [x.T.ravel() for x in System(own, answered=False).new_answers(rng)]
-            )
-
-    unknowns = pt.concatenate([process.values, *(each.ravel() for each in process.effects)])
-    columns = [column for outcome in public.outcomes for column in outcome.as_answered]
-    size = (len(columns), public.n_rows)
-    drawn = pm.CustomDist.dist(
-        unknowns, np.zeros(np.prod(size)), random=random, signature="(p),(n)->(n)"
-    ).reshape(size)
-    return {name: drawn[k, np.flatnonzero(~np.isnan(y))] for k, (name, y) in enumerate(columns)}
+def own_share(*inputs: Any, rng: np.random.Generator, size: Any) -> Floats:
+    *_, moved, share = inputs
+    if (moved > 0).any():
+        raise ValueError(
+            "All outcomes are drawn together, so pm.do cannot set one of them for the others. "
+            "Intervene on a coefficient, or use fit.mediation()."
+        )
+    return share
 
 
 def _possible(joint: Design, values: Floats) -> Floats:

@@ -6,25 +6,16 @@ import pytensor
 import pytest
 from generators import blank, diary
 from scipy import stats
-from scipy.special import expit, logsumexp
+from scipy.special import logsumexp
 from support import couples, model
 
 import dyadmelsm as dm
-from dyadmelsm.density.covariance import correlation_root, level_scales, roots_at
 from dyadmelsm.density.predictors import log_density, predicted
-from dyadmelsm.density.process import completed
-from dyadmelsm.design.variables import identifier
 from dyadmelsm.engines.nuts.pilot import run_pilot
 from dyadmelsm.engines.nuts.posterior import Posterior
-from dyadmelsm.engines.pymc.pymc_model import (
-    coarse_outcomes,
-    deviation_unit,
-    matrix_names,
-    prior_groups,
-)
-from dyadmelsm.families.base import Predicted
+from dyadmelsm.engines.pymc.free_values import free_parameters, standard_effects, unseen_values
+from dyadmelsm.engines.pymc.unknowns import Unknowns
 from dyadmelsm.probability.intervals import FAR, Ends, _log_dependence, log_mass
-from dyadmelsm.probability.links import inverse_link
 
 
 def random_model(seed):
@@ -90,48 +81,17 @@ def random_model(seed):
     return model(couples(frame), *formulas, family=family, **options)
 
 
-def free_values(built, posterior, x):
+def free_values(unknowns, posterior, x):
     """The PyMC model's free variables at a point of the fast path."""
-    design, priors = posterior.design, posterior.priors
     sampled = posterior.sampled(x)
-    theta = sampled[: design.n_free]
+    theta = sampled[: posterior.design.n_free]
     values, effects = posterior.as_reported(sampled)
-    point, roots = {}, roots_at(design, priors, theta)
-    for name, places in prior_groups(design, priors).items():
-        first = priors.each[places[0]]
-        natural = inverse_link(first.link, (priors.weights @ theta)[places], np)
-        point[name] = (natural + 1) / 2 if name.endswith("lkj") else natural
-    for number, grouping in enumerate(design.groupings):
-        for factor in grouping.factors:
-            if name := matrix_names(design, priors).get(factor.partials):
-                point[name] = theta[factor.free] if "slopes" in name else roots(factor)
-        if grouping.effects:
-            root = correlation_root(grouping, theta, roots, np)
-            sd = np.exp(theta[[e.sd for e in grouping.effects]]) * level_scales(
-                design, grouping, values, np
-            )
-            standard = np.linalg.solve(priors.bases[number], effects[number].T) / sd.T
-            point[f"{identifier(grouping.name)}_z"] = np.linalg.solve(root, standard).T
-    if design.steps and design.sampled.any():
-        point["unseen"] = unseen_values(design, values, effects, posterior.deviations(x))
+    point = free_parameters(unknowns, theta)
+    for number, noise in unknowns.noise.items():
+        point[noise.name] = standard_effects(unknowns, number, theta, effects[number])
+    if unknowns.n_unseen:
+        point["unseen"] = unseen_values(unknowns, values, effects, posterior.deviations(x))
     return point
-
-
-def unseen_values(design, values, effects, deviations):
-    """PyMC holds a coarse answer as the log odds of its place within its interval."""
-    row, number = np.nonzero(design.sampled)
-    process, free = completed(design, values, effects, deviations), deviations.copy()
-    for k in coarse_outcomes(design):
-        outcome = design.outcomes[k]
-        coarse = (number == k) & ~np.isnan(outcome.values[row])
-        at, unit = row[coarse], deviation_unit(outcome)
-        parts = {"mu": process.moving_mean(k)[at], "sigma": np.log(unit)}
-        ends = outcome.family.ends(
-            Predicted(parts, values, design.index.member[at]), outcome.values[at]
-        )
-        share = expit(deviations[coarse] / unit)
-        free[coarse] = np.log((share - expit(ends.low)) / (expit(ends.high) - share))
-    return free
 
 
 def unconstrainer(pymc_model):
@@ -161,8 +121,10 @@ def assert_equals_pymc(built, seed):
         unconstrainer(built.pymc_model),
     )
 
+    unknowns = Unknowns(built._design, built._priors)
+
     def point(x):
-        return unconstrain(free_values(built, posterior, x))
+        return unconstrain(free_values(unknowns, posterior, x))
 
     posterior, rng = Posterior(built._design, built._priors), np.random.default_rng(seed)
     run_pilot(posterior)
@@ -320,7 +282,9 @@ def test_swapping_exchangeable_members_leaves_the_density_unchanged(seed):
     posterior = Posterior(one._design, one._priors)
     run_pilot(posterior)
     point = unconstrainer(one.pymc_model)(
-        free_values(one, posterior, rng.normal(0, 0.5, posterior.size))
+        free_values(
+            Unknowns(one._design, one._priors), posterior, rng.normal(0, 0.5, posterior.size)
+        )
     )
     # A swap turns the members' differences round, and exchanges their unseen values.
     design, turned = posterior.design, dict(point)

@@ -114,7 +114,7 @@ def test_the_pymc_model_of_ar_1_has_a_gradient():
     by_differences = [
         (density({**point, name: value + step}) - density({**point, name: value - step})) / 2e-6
         for name, value in point.items()
-        for step in 1e-6 * np.eye(value.size)
+        for step in 1e-6 * np.eye(np.size(value)).reshape(-1, *np.shape(value))
     ]
     gradient = plain.compile_dlogp(mode="FAST_COMPILE")(point)
     assert gradient == pytest.approx(by_differences, abs=1e-5)

@@ -1,0 +1,136 @@
+"""The PyMC nodes of a model with a joint design: the values that were not seen, and the answers.
+
+Each observed node has its answers' density given all before them, seen or not. `unseen` has the rest:
+that of its own values, and of the predictors under their models.
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pymc as pm
+import pytensor.tensor as pt
+
+from dyadmelsm.density.predictors import observed
+from dyadmelsm.density.process import Process, completed
+from dyadmelsm.design.design import Design
+from dyadmelsm.design.other_rows import equations
+from dyadmelsm.engines.pymc.replication import new_diary, own_share
+from dyadmelsm.engines.pymc.unknowns import UNSEEN, Answered, Unknowns, intervals
+from dyadmelsm.families.base import Predicted
+from dyadmelsm.families.lagged_counts import LaggedCounts
+from dyadmelsm.probability.intervals import into_interval
+from dyadmelsm.probability.links import Array
+
+
+class LatentProcess:
+    """Adds `unseen` to the open model. `inputs` are the parameters, the effects and that."""
+
+    def __init__(self, unknowns: Unknowns, values: Array, effects: Sequence[Array]) -> None:
+        self.unknowns, self.public, self.joint = unknowns, unknowns.public, unknowns.design
+        self.inputs = [values, *effects]
+        self._signature = ",".join(["(p)", *(f"(l{n},e{n})" for n in range(len(effects)))])
+        self.inputs.append(self._unseen())
+
+    def process(self, *inputs: Array) -> tuple[Process, Array]:
+        """Completed, and the log Jacobian of putting coarse answers within their intervals."""
+        values, *effects, unseen = inputs or self.inputs
+        process, total = completed(self.joint, values, effects, unseen, pt), pt.zeros(())
+        for k, at, unit, ends in intervals(process):
+            placed, log_jacobian = into_interval(process.deviations[k][at], ends, pt)
+            process.complete(k, process.deviations[k][at].set(unit * placed))
+            total += log_jacobian.sum()
+        return process, total
+
+    def rows(self, process: Process, number: int) -> tuple[Design, Predicted]:
+        """An outcome's own design, and the linear predictors of its rows."""
+        public, values = self.public, process.values
+        if public.has_several_outcomes:
+            own = equations(public)[number]
+            assert own.joint is not None and own.joint.steps is not None
+            rows = process.predicted(number).take(np.flatnonzero(own.joint.steps.is_row))
+            return own, replace(rows, values=values[own.places_in_joint])
+        rows = replace(process.answers(), values=values[public.places_in_joint])
+        if isinstance(public.family, LaggedCounts):
+            latent = process.moving_mean(0) + process.deviations[0]
+            rows = replace(rows, parts={"mu": latent[np.flatnonzero(process.steps.is_row)]})
+            public = replace(
+                public, outcomes=(replace(public.outcome, family=public.family.plain),)
+            )
+        # Where latent values carry over, the rows are their forecasts already.
+        return replace(public, ar=()) if self.joint.fills_answers else public, rows
+
+    def _rest(self, unseen: Array, *inputs: Array) -> Array:
+        """The density of all that no observed node holds."""
+        process, total = self.process(*inputs[: 1 + len(self.joint.groupings)], unseen)
+        total += process.log_density()
+        for number, outcome in enumerate(self.public.outcomes):
+            if self.joint.fills_answers and not outcome.items:
+                own, rows = self.rows(process, number)
+                total -= answer_density(own, rows, pt.as_tensor(own.outcome.values)).sum()
+        return total
+
+    def _unseen(self) -> Array:
+        """Its numbers are deviations, or places within an interval. Only a sampler can draw them."""
+        if not (size := self.unknowns.n_unseen):
+            pm.Potential("predictors", self._rest(pt.zeros(0), *self.inputs))
+            return pt.zeros(0)
+        return pm.CustomDist(
+            UNSEEN,
+            *self.inputs,
+            np.zeros(size),
+            logp=self._rest,
+            random=lambda *_, rng, size: np.full(self.unknowns.n_unseen, np.nan),
+            support_point=lambda unseen, size, *inputs: inputs[-1],
+            signature=f"{self._signature},(u)->(u)",
+            class_name="Process",
+            dims=f"{UNSEEN}_value",
+        )
+
+    def observe(self) -> None:
+        answers = self.unknowns.answers
+        cuts = np.cumsum([0, *(len(each.values) for each in answers)])
+        drawn = pm.CustomDist.dist(
+            *self.inputs,
+            np.zeros(cuts[-1]),
+            random=partial(new_diary, self.public),
+            signature=f"{self._signature},(u),(n)->(n)",
+            class_name="Diary",
+        )
+        shares = {x: drawn[a:b] for x, a, b in zip(answers, cuts, cuts[1:], strict=False)}
+        nodes: dict[Answered, Array] = {}
+        for each in sorted(answers, key=lambda x: self.joint.responses.index(x.outcome)):
+            earlier = [x for x in nodes if x.outcome != each.outcome]
+            moved = pt.stack([0.0, *(abs(nodes[x] - shares[x]).sum() for x in earlier)])
+            family = self.public.outcomes[each.outcome].family
+            nodes[each] = pm.CustomDist(
+                each.name,
+                *self.inputs,
+                moved,
+                shares[each],
+                logp=partial(self._density, each),
+                random=own_share,
+                signature=f"{self._signature},(u),(m),(n)->(n)",
+                class_name=type(family).__name__ if each.item is None else "Normal",
+                observed=each.values,
+                dims=each.dim,
+            )
+
+    def _density(self, answers: Answered, y: Array, *inputs: Array) -> Array:
+        process, k = self.process(*inputs[: len(self.inputs)])[0], answers.outcome
+        if answers.item is None:
+            return answer_density(*self.rows(process, k), y)
+        seen = np.flatnonzero(~np.isnan(self.joint.outcomes[k].by_item[answers.item][1]))
+        intercept, loading, log_sd = list(process.items(k))[answers.item]
+        mean = intercept + loading * (process.moving_mean(k) + process.deviations[k])
+        return pm.logp(pm.Normal.dist(mean[seen], pt.exp(log_sd)[seen]), y)
+
+
+def answer_density(design: Design, rows: Predicted, y: Any) -> Array:
+    """Which interval a coarse answer stands for is looked up ahead, from the real answers."""
+    answers = observed(design, rows.values)
+    return design.family.log_density(
+        rows, answers if design.family.is_coarse else replace(answers, y=y)
+    )
