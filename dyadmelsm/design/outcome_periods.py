@@ -8,7 +8,7 @@ from collections.abc import Iterator
 
 from dyadmelsm.design.brackets import alike
 from dyadmelsm.design.design import Design, Grouping
-from dyadmelsm.errors import FormulaError
+from dyadmelsm.errors import FormulaError, listing
 from dyadmelsm.formula.algebra import INTERCEPT
 from dyadmelsm.formula.coding import Column, Latent
 from dyadmelsm.formula.parts import kind_of
@@ -74,11 +74,12 @@ def check_readings(system: Design) -> None:
 
 def notes_on_readings(system: Design) -> list[str]:
     """For every table of several outcomes, so that a slope within days is not read as the whole."""
-    notes = (
-        f"Paths and lags from {name} are effects of its deviations from its {group} level. How "
-        f"outcomes go together at that level is in the correlations of their {group} effects."
-        for _, _, name, _ in (readings(system) if system.has_several_outcomes else ())
-        for grouping, e in passing_levels(system, name)
-        for group in [grouping.effects[e].group]
-    )
-    return list(dict.fromkeys(notes))
+    sources: dict[str, dict[str, None]] = {}
+    for part, _, name, _ in readings(system) if system.has_several_outcomes else ():
+        for grouping, e in passing_levels(system, name) if name != system.outcome_of(part) else ():
+            sources.setdefault(grouping.effects[e].group, {})[name] = None
+    return [
+        f"Paths and cross-lags from {listing(names, 8)} are effects of deviations from the {group} "
+        f"level. The correlations of the {group} effects show how those levels go together."
+        for group, names in sources.items()
+    ]
