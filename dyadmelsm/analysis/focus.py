@@ -161,7 +161,9 @@ class Focus:
         )
         # A person's effects go with their latent level, not with their observed mean.
         known |= {f: plain[f] for f, v in of_predictors.items() if v.steady and f in known}
-        rows = replace(rows, factors={**rows.factors, **plain})
+        # One of several outcomes numbers its couples and days as all of them do.
+        groups = {g.term: Levels(g.level, g.levels) for g in design.groupings if g.term}
+        rows = replace(rows, index=design.index, groups=groups, factors={**rows.factors, **plain})
         design = replace(design, joint=None)
         is_linear = _is_linear(design, variable, moving, columns)
         return cls(design, axis, variable, is_latent, is_linear, rows, moving, known)

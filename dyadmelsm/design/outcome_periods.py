@@ -73,13 +73,26 @@ def check_readings(system: Design) -> None:
 
 
 def notes_on_readings(system: Design) -> list[str]:
-    """For every table of several outcomes, so that a slope within days is not read as the whole."""
+    """For every table of several outcomes."""
+    if not system.has_several_outcomes:
+        return []
     sources: dict[str, dict[str, None]] = {}
-    for part, _, name, _ in readings(system) if system.has_several_outcomes else ():
-        for grouping, e in passing_levels(system, name) if name != system.outcome_of(part) else ():
-            sources.setdefault(grouping.effects[e].group, {})[name] = None
-    return [
+    lacking = []
+    for part, _, name, _ in readings(system):
+        reader = system.outcome_of(part)
+        own = [grouping for grouping, _ in passing_levels(system, reader)]
+        for grouping, e in passing_levels(system, name) if name != reader else ():
+            group = grouping.effects[e].group
+            sources.setdefault(group, {})[name] = None
+            if kind_of(part) == "mu" and grouping not in own:
+                lacking.append(
+                    f"{reader} follows {name}, but has no {group} effects itself. If it varies at "
+                    f"that level too, the inertia of {name} and its effect on {reader} are biased. "
+                    f"Add (1 | {group}) to the formula of {reader}."
+                )
+    meanings = [
         f"Paths and cross-lags from {listing(names, 8)} are effects of deviations from the {group} "
         f"level. The correlations of the {group} effects show how those levels go together."
         for group, names in sources.items()
     ]
+    return [*meanings, *dict.fromkeys(lacking)]

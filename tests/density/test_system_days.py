@@ -14,6 +14,7 @@ from support import couples, model
 
 import dyadmelsm as dm
 from dyadmelsm.analysis.loo.pointwise import log_likelihood
+from dyadmelsm.analysis.summary import standing_notes
 from dyadmelsm.design.other_rows import equations, subset
 
 DAY = " + (1 | person:day)"
@@ -137,3 +138,11 @@ def test_by_likelihood_each_outcome_is_fitted_as_if_alone(data):
     )
     with pytest.raises(dm.FormulaError, match=r"write within\(m, day\)"):
         model(data, "m ~ (1 | person:day)", "y ~ within(m) + (1 | person:day)").fit_reml()
+
+
+@pytest.mark.parametrize("bracket", ["", DAY])
+def test_tables_say_if_only_the_cause_has_a_days_level(data, bracket):
+    built = model(data, f"m ~ (1 | person){DAY}", f"y ~ lag(m) + (1 | person){bracket}")
+    notes = " ".join(standing_notes(built._design))
+    assert "from m are effects of deviations from the person:day level" in notes
+    assert ("Add (1 | person:day) to the formula of y" in notes) == (not bracket)
