@@ -3,7 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from dyadmelsm.errors import ConvergenceWarning, DataError, FormulaError
+from dyadmelsm.errors import ArgumentError, ConvergenceWarning, DataError, FormulaError
 
 if TYPE_CHECKING:
     from bambi import Prior
@@ -51,6 +51,7 @@ _HOMES = {
 
 __all__ = [
     "APIM",
+    "ArgumentError",
     "ConvergenceWarning",
     "DataError",
     "DyadData",

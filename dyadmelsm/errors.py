@@ -1,7 +1,35 @@
 """The errors and warnings that users see, and the phrases that they share."""
 
+import os
+import warnings
 from collections.abc import Iterable, Mapping
 from difflib import get_close_matches
+
+# What an ArgumentError calls a class, and its remedy where one class is passed for another.
+NOUNS = {
+    "BaseFit": "a fit",
+    "Fit": "a Bayesian fit",
+    "LikelihoodFit": "a likelihood fit",
+    "Model": "a model",
+    "DyadData": "a DyadData",
+    "DataFrame": "a DataFrame",
+    "Series": "a Series",
+    "Formula": "a Formula",
+    "Generator": "a NumPy Generator",
+}
+_FIT_FIRST = "Fit it first, as in model.fit()."
+_BY_NAME = 'Pass the fits by name, as in {"simple": fit1, "full": fit2}.'
+_NEEDS_COUPLES = "This needs to know the couples: pass dm.DyadData(frame, dyad=..., partner=...)."
+REMEDIES = {
+    ("Model", "BaseFit"): _FIT_FIRST,
+    ("Model", "Fit"): _FIT_FIRST,
+    ("BaseFit", "Model"): "Pass fit.model.",
+    ("BaseFit", "Mapping"): _BY_NAME,
+    ("LikelihoodFit", "Fit"): "Use model.fit().",
+    ("DataFrame", "DyadData"): _NEEDS_COUPLES,
+    ("DyadData", "DataFrame"): "Pass data.frame.",
+    ("Series", "str"): "Pass the column's name.",
+}
 
 
 class DataError(ValueError):
@@ -12,8 +40,17 @@ class FormulaError(ValueError):
     """A formula or a prior cannot be used as given. The message names the cause and the remedy."""
 
 
+class ArgumentError(TypeError, ValueError):
+    """An argument is of the wrong type, or the call has none of that name."""
+
+
 class ConvergenceWarning(UserWarning):
     """A fit has not converged, and cannot be trusted. `fit.diagnostics` says why."""
+
+
+def warn(message: str, category: type[Warning] = UserWarning) -> None:
+    """Warns at the user's own line, however deep in the package this is called."""
+    warnings.warn(message, category, skip_file_prefixes=(os.path.dirname(__file__) + os.sep,))
 
 
 def listing(items: Iterable[object], most: int = 6) -> str:

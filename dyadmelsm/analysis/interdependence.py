@@ -5,6 +5,7 @@ import pandas as pd
 from numpy.polynomial import Polynomial
 from scipy.special import ndtr, ndtri, stdtr
 
+from dyadmelsm._util.arguments import checks_arguments
 from dyadmelsm._util.arrays import Floats, nests
 from dyadmelsm._util.draws import check_probability
 from dyadmelsm.data.dyad_data import DyadData
@@ -23,6 +24,7 @@ _FEWEST_PAIRS = 4
 type _Row = dict[str, float]
 
 
+@checks_arguments
 def interdependence(
     data: DyadData, y: str, distinguishable: bool | None = None, prob: float = 0.95
 ) -> pd.DataFrame:
@@ -65,8 +67,6 @@ def interdependence(
 
 
 def _pairs(data: DyadData, y: str) -> tuple[Floats, str]:
-    if not isinstance(data, DyadData):
-        raise DataError("Pass dm.DyadData(frame, dyad=..., partner=...), which knows the pairs.")
     if data.index.individuals:
         raise DataError("Interdependence is about partners. Pass dyad= to DyadData.")
     if np.bincount(data.index.person).max() > 1:

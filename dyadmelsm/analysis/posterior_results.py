@@ -1,6 +1,5 @@
 """The results of sampling: every table is a summary of draws."""
 
-import warnings
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from functools import cached_property, partial
@@ -33,7 +32,7 @@ from dyadmelsm.display.tables import number
 from dyadmelsm.engines.nuts.diagnostics import Diagnostics, diagnose
 from dyadmelsm.engines.nuts.draws import Draws
 from dyadmelsm.engines.nuts.settings import Request
-from dyadmelsm.errors import ConvergenceWarning, under_outcomes
+from dyadmelsm.errors import ConvergenceWarning, under_outcomes, warn
 
 if TYPE_CHECKING:
     from dyadmelsm.engines.nuts.retries import Refit
@@ -78,7 +77,7 @@ class PosteriorResults(Results):
             model.design, model.priors, request, seed, progressbar
         )
         if not diagnostics.ok:
-            warnings.warn(repr(diagnostics), ConvergenceWarning, stacklevel=3)
+            warn(repr(diagnostics), ConvergenceWarning)
         return cls(model, chains, diagnostics)
 
     @cached_property

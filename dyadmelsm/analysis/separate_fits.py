@@ -23,7 +23,7 @@ from dyadmelsm.design.design import LABELS, Design, Grouping
 from dyadmelsm.design.outcome_periods import passing_levels, readings
 from dyadmelsm.engines.likelihood.estimate import Estimate, Reference
 from dyadmelsm.engines.likelihood.optimum import Objective
-from dyadmelsm.errors import FormulaError, listing, suggestion, under_outcomes
+from dyadmelsm.errors import FormulaError, listing, suggestion, under_outcomes, warn
 from dyadmelsm.formula.formula import Formula
 from dyadmelsm.formula.parts import outcome_of
 
@@ -111,9 +111,9 @@ class SeparateFits(LikelihoodResults):
                 each.append(LikelihoodResults.optimise(own, method, points))
             for said in caught:
                 text = f"{own.design.outcome.name}: {said.message}"
-                warnings.warn(text, said.category, stacklevel=3)
+                warn(text, said.category)
         if model.spec.stated:
-            warnings.warn("Stated priors play no part in a likelihood fit.", stacklevel=3)
+            warn("Stated priors play no part in a likelihood fit.")
         return cls(model, each)
 
     @property

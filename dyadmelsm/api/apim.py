@@ -1,22 +1,23 @@
 """The actor–partner interdependence model."""
 
-import warnings
 from collections.abc import Mapping
 from typing import Any, Self
 
+from dyadmelsm._util.arguments import checks_arguments
 from dyadmelsm.analysis.resolved_model import ResolvedModel
 from dyadmelsm.api.model import Model
 from dyadmelsm.data.dyad_data import DyadData
 from dyadmelsm.design.apim_formula import write_apim
 from dyadmelsm.display.sections import printable
 from dyadmelsm.display.tables import wrapped
-from dyadmelsm.errors import DataError
+from dyadmelsm.errors import warn
 from dyadmelsm.families import FAMILIES, family_options
 from dyadmelsm.formula.formula import Formula, as_formula
 
 _ROLE_AS_PREDICTOR = "The role is a predictor, so the members share all other coefficients."
 
 
+@checks_arguments
 class APIM(Model):
     """A :class:`Model` that adds the partner terms and the dependence itself.
 
@@ -37,10 +38,6 @@ class APIM(Model):
     def __init__(
         self, formula: Formula | str | Any, data: DyadData, family: str = "gaussian", **options: Any
     ) -> None:
-        if not isinstance(data, DyadData):
-            raise DataError(
-                "The APIM needs to know the couples. Pass dm.DyadData(frame, dyad=..., partner=...)."
-            )
         continuous = FAMILIES[family_options(family).name].is_numeric
         written = write_apim(as_formula(formula), data, continuous)
         self.variables, self._notes = written.kinds, [*written.notes, *written.doubts]
@@ -48,7 +45,7 @@ class APIM(Model):
             options["distinguishable"] = False
             self._notes.append(_ROLE_AS_PREDICTOR)
         for doubt in written.doubts:
-            warnings.warn(doubt, stacklevel=2)
+            warn(doubt)
         super().__init__(written.formula, data, family, **options)
 
     @property

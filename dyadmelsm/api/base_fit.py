@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 
 import pandas as pd
 
+from dyadmelsm._util.arguments import checks_arguments
 from dyadmelsm.analysis.carry_over import carry_over_table
 from dyadmelsm.analysis.mediation import At, Mediation, mediation_table
 from dyadmelsm.analysis.results import Results
@@ -17,9 +18,10 @@ from dyadmelsm.output.reported import Reported
 from dyadmelsm.output.storage.kept_columns import Keep
 from dyadmelsm.output.tables.build import Options, sheets_of
 from dyadmelsm.output.tables.collection import Tables, checked_table_target
-from dyadmelsm.output.text import equations, title
+from dyadmelsm.output.text import fit_sections
 
 
+@checks_arguments
 class BaseFit[M](Displayed):
     """`M` is the class of the model, which makes its fits and hands itself to them."""
 
@@ -29,8 +31,7 @@ class BaseFit[M](Displayed):
         self.model, self._results, self._design = model, results, results.design
 
     def _sections(self) -> list[Section]:
-        results, design = self._results, self._design
-        return [Section(title(design), results.overview, equations(results.spec.formula, design))]
+        return fit_sections(self._results)
 
     def save(self, path: PathLike, keep: Keep = None) -> None:
         """Writes the fit as one netCDF file (``.nc``), which :func:`load` reads.

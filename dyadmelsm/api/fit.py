@@ -7,6 +7,7 @@ from typing import Any
 import pandas as pd
 import xarray as xr
 
+from dyadmelsm._util.arguments import checks_arguments
 from dyadmelsm._util.draws import check_probability
 from dyadmelsm._util.seeds import Seed
 from dyadmelsm.analysis import contrasts
@@ -22,9 +23,10 @@ from dyadmelsm.data.dyad_data import DyadData
 from dyadmelsm.io.readers import Source
 from dyadmelsm.output import checks
 from dyadmelsm.output.plots.fit_plots import Plots
-from dyadmelsm.output.text import title
+from dyadmelsm.output.text import printed_summary, title
 
 
+@checks_arguments
 class Fit[M](BaseFit[M]):
     """The posterior of a model, from :meth:`Model.fit` or :func:`load`.
 
@@ -61,8 +63,7 @@ class Fit[M](BaseFit[M]):
         person's own SDs, averaged, and terms between persons in the SDs between them. With items
         these are the true state's, and loadings are standardised too.
         """
-        results = self._results
-        return results.standardised_summary(prob) if standardised else results.summary(prob)
+        return printed_summary(self._results, prob, standardised)
 
     @with_title
     def effects(self, prob: float = 0.95) -> pd.DataFrame:

@@ -6,6 +6,7 @@ from typing import Any
 
 import pandas as pd
 
+from dyadmelsm._util.arguments import checks_arguments
 from dyadmelsm._util.seeds import Seed
 from dyadmelsm.analysis import contrasts
 from dyadmelsm.analysis.distinguishability import by_likelihood_ratio
@@ -16,8 +17,10 @@ from dyadmelsm.api.titles import with_title
 from dyadmelsm.data.dyad_data import DyadData
 from dyadmelsm.io.readers import Source
 from dyadmelsm.output.plots.fit_plots import Plots
+from dyadmelsm.output.text import printed_summary
 
 
+@checks_arguments
 class LikelihoodFit[M](BaseFit[M]):
     """An estimate, from :meth:`Model.fit_reml`, :meth:`Model.fit_ml` or :meth:`Model.fit_gee`.
 
@@ -69,8 +72,7 @@ class LikelihoodFit[M](BaseFit[M]):
         parameters have errors that are robust by couple. Others outside the mean get z tests, shown
         as infinite ``df``. `standardised` adds each slope in SDs, as in :meth:`Fit.summary`.
         """
-        results = self._results.tested_by(ddf)
-        return results.standardised_summary(prob) if standardised else results.summary(prob)
+        return printed_summary(self._results.tested_by(ddf), prob, standardised)
 
     @with_title
     def anova(

@@ -1,5 +1,6 @@
 """Opening a saved fit."""
 
+from dyadmelsm._util.arguments import checks_arguments
 from dyadmelsm.analysis.posterior_results import PosteriorResults
 from dyadmelsm.api.apim import APIM
 from dyadmelsm.api.fit import Fit
@@ -9,6 +10,7 @@ from dyadmelsm.output.files import PathLike
 from dyadmelsm.output.storage.fit_files import read_fit
 
 
+@checks_arguments
 def load(path: PathLike) -> Fit[Model] | LikelihoodFit[Model]:
     """Reads a fit that :meth:`Fit.save` wrote, in this or any earlier version. It runs no code."""
     saved = read_fit(path)

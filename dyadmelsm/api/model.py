@@ -1,6 +1,5 @@
 """The model that users build."""
 
-import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from datetime import timedelta
@@ -10,6 +9,7 @@ from typing import TYPE_CHECKING, Any, Literal, Self
 import numpy as np
 import pandas as pd
 
+from dyadmelsm._util.arguments import checks_arguments, passed_on
 from dyadmelsm.analysis.resolved_model import ResolvedModel
 from dyadmelsm.api.titles import with_title
 from dyadmelsm.data.dyad_data import DyadData
@@ -24,11 +24,11 @@ from dyadmelsm.display.about import of_model, titled
 from dyadmelsm.display.sections import Displayed, Section
 from dyadmelsm.display.tables import ResultTable
 from dyadmelsm.engines.nuts.settings import Request
-from dyadmelsm.errors import FormulaError
+from dyadmelsm.errors import FormulaError, warn
 from dyadmelsm.families.by_outcome import kept_arguments, options_by_outcome
 from dyadmelsm.formula.formula import Formula, as_formula
 from dyadmelsm.io.columns import respelled
-from dyadmelsm.io.readers import read_table
+from dyadmelsm.io.readers import Source, read_table
 from dyadmelsm.output.text import model_sections
 
 if TYPE_CHECKING:
@@ -43,6 +43,7 @@ type Bounds = tuple[float | None, float | None] | Literal[False]
 type Step = float | Sequence[float]
 
 
+@checks_arguments
 class Model(Displayed):
     """A mixed-effects location scale model. It never changes after it is made.
 
@@ -83,13 +84,13 @@ class Model(Displayed):
     def __init__(
         self,
         formula: Formula | str | Any,
-        data: DyadData | pd.DataFrame,
+        data: DyadData | Source,
         family: str | Mapping[str, str] = "gaussian",
-        link: str | Mapping[str, str] | None = None,
+        link: str | Mapping[str, str | None] | None = None,
         priors: dict[str, Any] | str | None = None,
         distinguishable: bool | None = None,
-        bounds: Bounds | Mapping[str, Bounds] | None = None,
-        step: Step | Mapping[str, Step] | None = None,
+        bounds: Bounds | Mapping[str, Bounds | None] | None = None,
+        step: Step | Mapping[str, Step | None] | None = None,
         predictors: str = "latent",
         interval: str | timedelta | Literal[False] | None = None,
     ) -> None:
@@ -105,7 +106,7 @@ class Model(Displayed):
         design = spec.design()
         self._hold(ResolvedModel.with_priors(spec, design, stated_priors(design, priors)))
         for remark in filter(None, (self._resolved.separation, *self._resolved.unmodelled)):
-            warnings.warn(remark, stacklevel=2)
+            warn(remark)
 
     @classmethod
     def _around(cls, resolved: ResolvedModel) -> Self:
@@ -196,7 +197,7 @@ class Model(Displayed):
     def update(
         self,
         formula: Formula | str | Any = None,
-        data: DyadData | pd.DataFrame | None = None,
+        data: DyadData | Source | None = None,
         **options: Any,
     ) -> "Model":
         """A new model, with these arguments of :class:`Model` changed.
@@ -350,7 +351,8 @@ class Model(Displayed):
         if method not in ("ml", "loo"):
             raise ValueError(f'method is "ml" or "loo", not {method!r}.')
         if method == "ml":
-            return tests.by_likelihood_ratio(self._resolved, **options)
+            by_ratio = passed_on(tests.by_likelihood_ratio, "distinguishability")
+            return by_ratio(self._resolved, **options)
         tests.check_has_roles(self._resolved)
         return tests.by_cross_validation(
             self.fit(**options)._results, lambda model: Model._around(model).fit(**options)._results

@@ -5,6 +5,7 @@ from typing import Any, ClassVar, Self
 
 import pandas as pd
 
+from dyadmelsm._util.arguments import checks_arguments
 from dyadmelsm.analysis import contrasts
 from dyadmelsm.analysis.posterior_results import Rope
 from dyadmelsm.analysis.second_stage.results import SecondStageDiagnostics, SecondStageResults
@@ -18,6 +19,7 @@ from dyadmelsm.output.tables.collection import Tables
 from dyadmelsm.output.tables.second_stage import second_stage_sheet
 
 
+@checks_arguments
 class SecondStageFit(ResultTable):
     """What :meth:`Fit.second_stage` returns: its summary as a DataFrame, with a fit's methods.
 

@@ -181,8 +181,8 @@ def _add_output(parser: ArgumentParser) -> None:
     add("--save", metavar="FILE.nc", help="the fit and its model's columns, for dm.load")
     add("--keep", action="extend", nargs="+", metavar="COLUMN", help="more columns for --save")
     add("--prob", type=float, default=0.95, metavar="P", help="of the intervals (0.95)")
-    add("--scale", default="log-sd", help="log-sd (default), sd-ratio or log-variance")
-    add("--digits", type=int, default=2, metavar="N", help="decimals in tables (2)")
+    add("--scale", help="log-sd (default), sd-ratio or log-variance")
+    add("--digits", type=int, metavar="N", help="decimals in tables (2)")
     add("--quiet", action="store_true", help="print only warnings and errors")
 
 

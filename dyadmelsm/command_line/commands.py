@@ -11,9 +11,11 @@ import pandas as pd
 import dyadmelsm as dm
 from dyadmelsm._util.sources import remember_source
 from dyadmelsm.command_line.arguments import BY_OUTCOME, OTHERS, SAMPLER
+from dyadmelsm.display.sections import sections_text
 from dyadmelsm.io.missing import codes_by_column, without_codes
 from dyadmelsm.output.files import checked_target
 from dyadmelsm.output.storage.kept_columns import kept_names
+from dyadmelsm.output.text import fit_sections
 
 
 def describe(args: Namespace) -> bool:
@@ -41,13 +43,21 @@ def fit(args: Namespace) -> bool:
     failures |= _failures(args.table or [], tables.save)
     failures |= _failures([args.report], partial(fitted.report, **shown))
     if failures or not args.quiet:
-        print(fitted, tables, sep="\n\n")
+        print(_printed(fitted, tables, args))
         for path in _outputs(args):
             if path not in failures:
                 print(f"Wrote {path}")
     if failures:
         raise OSError(" ".join(failures.values()))
     return fitted.diagnostics.ok
+
+
+def _printed(fitted: Any, tables: "dm.Tables", args: Namespace) -> str:
+    """The summary; or the tables, if their scale or digits were chosen."""
+    sections = fit_sections(fitted._results.tested_by(args.ddf), args.prob)
+    if _given(args, "scale", "digits"):
+        return f"{sections_text(sections[:1])}\n\n{tables}"
+    return sections_text(sections)
 
 
 def _by_outcome(given: dict[str, Any], formula: "dm.Formula") -> Any:
@@ -128,7 +138,7 @@ def _check_outputs(args: Namespace) -> None:
     from dyadmelsm.output.tables import build, collection
 
     check_probability(args.prob)
-    build.Options(scale=args.scale, digits=args.digits)
+    build.Options(**_given(args, "scale", "digits"))
     for path in (args.file, *(args.join or ())):
         remember_source(Path(path).expanduser())
     endings = [(args.save, fit_files.ENDINGS), (args.report, page.ENDINGS)]

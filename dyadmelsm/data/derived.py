@@ -56,8 +56,8 @@ def _computed(frame: pd.DataFrame, function: Callable[[pd.DataFrame], Any]) -> A
 
 def rows_where(frame: pd.DataFrame, condition: str) -> Mask:
     try:
-        # Two levels up is the caller of DyadData.query, whose names @ reaches.
-        met = frame.eval(condition, level=2)
+        # Three levels up, past the check of arguments, is the user, whose names @ reaches.
+        met = frame.eval(condition, level=3)
     except (NameError, SyntaxError, TypeError, ValueError, KeyError, AttributeError) as error:
         raise DataError(
             f"The condition {condition!r} cannot be evaluated ({error}). The columns are "

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 from pandas.api import types
 
+from dyadmelsm._util.arguments import checks_arguments
 from dyadmelsm._util.arrays import Floats, Integers, Mask
 from dyadmelsm.data.index import Index
 from dyadmelsm.data.keys import Keys
@@ -40,6 +41,7 @@ _FORMATS = {
 }
 
 
+@checks_arguments
 @dataclass(frozen=True, eq=False, repr=False)
 class Description(Displayed):
     """The result of `DyadData.describe()`.

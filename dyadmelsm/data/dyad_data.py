@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 import pandas as pd
 
+from dyadmelsm._util.arguments import checks_arguments
 from dyadmelsm._util.seeds import Seed
 from dyadmelsm.data import clock, dates, derived, joins, layouts
 from dyadmelsm.data.description import Description, describe, spans_in_words
@@ -17,7 +18,7 @@ from dyadmelsm.data.wide import Patterns, lengthen
 from dyadmelsm.display.sections import printable
 from dyadmelsm.errors import DataError, counted, listing
 from dyadmelsm.io.columns import respellings
-from dyadmelsm.io.readers import RawTable, Source, read_keyed
+from dyadmelsm.io.readers import Codes, RawTable, Source, read_keyed
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -27,6 +28,7 @@ if TYPE_CHECKING:
 _FORMULA_WORDS = ("dyad", "partner", "person", "day", "beep", "composition")
 
 
+@checks_arguments
 class DyadData:
     """Long data of pairs, or of individuals: one row for each person and occasion.
 
@@ -77,7 +79,7 @@ class DyadData:
         day: str | None = None,
         beep: str | None = None,
         time: str | None = None,
-        missing: object = None,
+        missing: Codes = None,
         duplicates: str = "error",
         tz: str | None = None,
         day_starts: float | str | None = None,
@@ -117,7 +119,7 @@ class DyadData:
         partners: Mapping[str, Patterns] | None = None,
         dyad: str | None = None,
         day: str | None = None,
-        missing: object = None,
+        missing: Codes = None,
         persons: Sequence[Patterns] | None = None,
         beep: str | None = None,
         time: str | None = None,
@@ -150,7 +152,7 @@ class DyadData:
         self,
         other: "Source | DyadData",
         on: str | Sequence[str] | Mapping[str, str] | None = None,
-        missing: object = None,
+        missing: Codes = None,
     ) -> Self:
         """New data with the columns of another table, such as a baseline questionnaire.
 
@@ -341,7 +343,7 @@ class DyadData:
 
 
 def _read(
-    source: Source, keys: Keys, missing: object = None, dyad_columns: Sequence[str] = ()
+    source: Source, keys: Keys, missing: Codes = None, dyad_columns: Sequence[str] = ()
 ) -> RawTable:
     ids = [name for word, name in keys.declared.items() if word != "partner"]
     if dyad_columns:

@@ -7,8 +7,6 @@ from dataclasses import dataclass, field
 from html import escape
 from typing import Any
 
-import pandas as pd
-
 WIDTH = 100
 _ALARM = "NOT CONVERGED"
 _ALARM_STYLE = "color:#D55E00;font-weight:bold"
@@ -48,13 +46,13 @@ def as_html(content: str) -> str:
 class Section:
     """A heading, `code` whose spaces matter, a table and lines of prose; any may be left out.
 
-    With `formats` the table is shown by pandas, and without them it shows itself.
+    With `formats` the table is a DataFrame that pandas shows, and without them it shows itself.
     """
 
     heading: str = ""
     lines: Sequence[str] = ()
     code: Sequence[str] = ()
-    table: pd.DataFrame | None = None
+    table: Any = None
     formats: dict[str, Any] = field(default_factory=dict)
 
     def text(self) -> str:
@@ -64,7 +62,6 @@ class Section:
         return "\n".join(shown + wrapped(self.lines, "  " * bool(self.heading and not self.code)))
 
     def html(self) -> str:
-
         heading = f'<p style="margin:0 0 0.3em"><b>{escape(self.heading)}</b></p>'
         code = f'<pre style="{_CODE_STYLE}">{escape(chr(10).join(self.code))}</pre>'
         shown = heading * bool(self.heading) + code * bool(self.code)
@@ -75,6 +72,14 @@ class Section:
         return f'<div style="margin-bottom:0.8em">{shown}{paragraphs(self.lines)}</div>'
 
 
+def sections_text(sections: Iterable[Section]) -> str:
+    return printable("\n\n".join(each.text() for each in sections))
+
+
+def sections_html(sections: Iterable[Section]) -> str:
+    return as_html("".join(each.html() for each in sections))
+
+
 class Displayed:
     """Both displays of a class that gives its `_sections`."""
 
@@ -82,10 +87,10 @@ class Displayed:
         raise NotImplementedError
 
     def __repr__(self) -> str:
-        return printable("\n\n".join(each.text() for each in self._sections()))
+        return sections_text(self._sections())
 
     def _repr_html_(self) -> str:
         if type(self).__repr__ is not Displayed.__repr__:
             # A subclass that words its own text must lose none of it in a notebook.
             return as_html(Section(code=[repr(self)]).html())
-        return as_html("".join(each.html() for each in self._sections()))
+        return sections_html(self._sections())

@@ -1,11 +1,22 @@
 """A DataFrame that prints whole, rounded, and with what its reader must know."""
 
+import zlib
 from collections.abc import Iterable
 from typing import Any, Self
 
 import pandas as pd
 
-from dyadmelsm.display.sections import Displayed, as_html, paragraphs, printable, wrapped
+from dyadmelsm.display.sections import (
+    Displayed,
+    Section,
+    as_html,
+    paragraphs,
+    printable,
+    sections_html,
+    sections_text,
+    wrapped,
+)
+from dyadmelsm.display.summary import summary_sections
 
 _FORMATS = {
     "r_hat": "{:.3f}".format,
@@ -45,6 +56,25 @@ class ResultTable(pd.DataFrame):
         table.attrs["columns"] = list(table.columns)
         return table
 
+    def in_sections(self, prob: float, roles: Iterable[str]) -> Self:
+        """Marks a fit's summary. It prints in sections while it has these rows and columns."""
+        self.attrs["sections"] = {"prob": prob, "roles": list(roles), "rows": self._row_checksum()}
+        return self
+
+    def _row_checksum(self) -> int:
+        return zlib.crc32(repr(self.index.tolist()).encode())
+
+    def _sections(self) -> list[Section]:
+        """None, unless it is a whole summary."""
+        layout = self.attrs.get("sections")
+        is_whole = layout and layout["rows"] == self._row_checksum()
+        if not (is_whole and list(self.columns) == self.attrs["columns"]):
+            return []
+        *tables, legend = summary_sections(pd.DataFrame(self), layout["prob"], layout["roles"])
+        warning = [self.attrs["warning"]] if self.attrs["warning"] else []
+        notes = Section(lines=[*self.attrs["notes"], *legend.lines, *warning])
+        return [*(Section(lines=[line]) for line in warning), *tables, notes]
+
     def _shown(self) -> tuple[pd.DataFrame, dict[str, Any]]:
         frame = pd.DataFrame(self)
         if list(self.columns) == self.attrs.get("columns"):
@@ -61,6 +91,8 @@ class ResultTable(pd.DataFrame):
         }
 
     def __repr__(self) -> str:
+        if sections := self._sections():
+            return sections_text(sections)
         frame, options = self._shown()
         warning = wrapped(filter(None, [self.attrs.get("warning")]))
         body = frame.to_string(min_rows=20, **options)
@@ -68,6 +100,8 @@ class ResultTable(pd.DataFrame):
         return printable("\n".join([*warning, body, *notes, *warning]))
 
     def _repr_html_(self) -> str:
+        if sections := self._sections():
+            return sections_html(sections)
         frame, options = self._shown()
         warning, notes = filter(None, [self.attrs.get("warning")]), self.attrs.get("notes", [])
         return as_html(paragraphs(warning) + frame.to_html(**options) + paragraphs(notes))

@@ -2,6 +2,7 @@
 
 from difflib import get_close_matches
 
+from dyadmelsm._util.arguments import checks_arguments
 from dyadmelsm.errors import FormulaError, suggestion
 from dyadmelsm.formula.algebra import INTERCEPT, RightSide, right_side
 from dyadmelsm.formula.items import is_scale, measured, read_items
@@ -13,6 +14,7 @@ _NO_PARTS = ("mu", "tau", "nu", "alpha")
 MAX_OUTCOMES = 8
 
 
+@checks_arguments
 class Formula:
     """The formula of the mean, then any of ``sigma``, ``zero``, ``rho``, ``tau_mu`` and ``tau_sigma``.
 

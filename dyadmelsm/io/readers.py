@@ -1,7 +1,7 @@
 """From a path or a frame to a table of our own."""
 
 import os
-from collections.abc import Collection, Hashable, Mapping
+from collections.abc import Collection, Hashable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -9,6 +9,7 @@ from typing import Any
 import pandas as pd
 from pandas.api import types
 
+from dyadmelsm._util.arguments import checks_arguments
 from dyadmelsm._util.sources import remember_source
 from dyadmelsm.errors import DataError, counted, listing
 from dyadmelsm.io import packages, spreadsheets
@@ -17,6 +18,7 @@ from dyadmelsm.io.columns import NESTED, column, respellings, spelled_as, trimme
 from dyadmelsm.io.missing import codes_by_column, without_codes
 from dyadmelsm.io.packages import Labels
 
+type Codes = float | str | Iterable[Any] | Mapping[Any, Any] | None  # that mean "missing"
 type Source = pd.DataFrame | str | os.PathLike[str]
 
 MAX_ROWS = 10_000_000
@@ -37,9 +39,10 @@ class RawTable:
     other_codes: dict[Hashable, Any] = field(default_factory=dict)  # of columns yet to be made
 
 
+@checks_arguments
 def read_table(
     source: Source,
-    missing: object = None,
+    missing: Codes = None,
     sheet: str | None = None,
     decimal: str | None = None,
     labels: Collection[str] = (),
@@ -80,7 +83,7 @@ def read_keyed(
     source: Source,
     ids: Collection[str],
     role: str | None = None,
-    missing: object = None,
+    missing: Codes = None,
     is_wide: bool = False,
 ) -> RawTable:
     """The table, with its key columns spelled as asked for.
@@ -203,7 +206,7 @@ def _without_empty_rows(frame: pd.DataFrame) -> pd.DataFrame:
 
 def _decoded(
     table: RawTable,
-    missing: object,
+    missing: Codes,
     ids: Collection[Hashable],
     shown: Collection[Hashable],
     coded: Collection[Hashable],

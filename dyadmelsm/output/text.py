@@ -2,10 +2,12 @@
 
 import pandas as pd
 
+from dyadmelsm.analysis.results import Results
 from dyadmelsm.analysis.summary import dropped_rows, in_reading_order, sample_size
 from dyadmelsm.design.design import Design
 from dyadmelsm.design.priors.resolve import Priors
 from dyadmelsm.display.sections import Section
+from dyadmelsm.display.tables import ResultTable
 from dyadmelsm.errors import counted, listing
 from dyadmelsm.families.parts import PARTS
 from dyadmelsm.formula.formula import Formula
@@ -83,6 +85,20 @@ def huang_wand_notes(priors: Priors) -> list[str]:
         f"has the prior that LKJ({nu / 2:g}) gives it for two effects."
         for nu in dict.fromkeys(distribution.args["nu"] for distribution in used)
     ]
+
+
+def printed_summary(results: Results, prob: float, standardised: bool = False) -> ResultTable:
+    table = results.standardised_summary(prob) if standardised else results.summary(prob)
+    return table.in_sections(prob, results.design.roles)
+
+
+def fit_sections(results: Results, prob: float = 0.95) -> list[Section]:
+    """The model and its state, and then the estimates with the notes that have not been said."""
+    design, overview = results.design, results.overview
+    *tables, notes = printed_summary(results, prob)._sections()[bool(results.diagnostics.warning) :]
+    unsaid = [x for x in notes.lines if x not in overview or x == results.diagnostics.warning]
+    model = Section(title(design), overview, equations(results.spec.formula, design))
+    return [model, *tables, Section(lines=unsaid)]
 
 
 def model_sections(formula: Formula, design: Design, priors: Priors) -> list[Section]:

@@ -1,6 +1,5 @@
 """Comparing fits of the same rows: Bayesian ones by LOO, and others by likelihood ratio."""
 
-import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import partial
@@ -9,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from dyadmelsm._util.arguments import checks_arguments, passed_on
 from dyadmelsm._util.replicates import check_count, run_replicates
 from dyadmelsm._util.seeds import Seed
 from dyadmelsm.analysis.likelihood.diagnostics import bic_count
@@ -27,7 +27,7 @@ from dyadmelsm.design.design import Design
 from dyadmelsm.design.other_rows import equations
 from dyadmelsm.engines.likelihood.bootstrap import SAME_DEVIANCE, Simulator, replicate_ratio
 from dyadmelsm.engines.likelihood.nesting import nesting, row_order, same_mean
-from dyadmelsm.errors import ConvergenceWarning, DataError, FormulaError, listing
+from dyadmelsm.errors import ConvergenceWarning, DataError, FormulaError, listing, warn
 from dyadmelsm.output.plots.comparison import Comparison
 from dyadmelsm.workflow.same_scale import check_same_scale, on_one_scale
 
@@ -40,6 +40,7 @@ _NO_TEST = {
 }
 
 
+@checks_arguments
 def compare(fits: Mapping[str, BaseFit], **options: Any) -> Comparison:
     """Compares Bayesian fits by LOO, and likelihood fits by likelihood ratio.
 
@@ -53,15 +54,13 @@ def compare(fits: Mapping[str, BaseFit], **options: Any) -> Comparison:
         For Bayesian fits, ``unit`` and ``refit`` as in :meth:`Fit.loo`. For likelihood fits, see
         the page on linear mixed models.
     """
-    if not isinstance(fits, Mapping) or not all(isinstance(fit, BaseFit) for fit in fits.values()):
-        raise ValueError('Pass the fits by name, as in {"simple": fit1, "full": fit2}.')
     bayesian = {name: fit for name, fit in fits.items() if isinstance(fit, Fit)}
     others = {name: fit for name, fit in fits.items() if isinstance(fit, LikelihoodFit)}
     if bayesian and others:
         raise ValueError("Bayesian and likelihood fits cannot be compared. Fit all models one way.")
     if others:
-        return compare_likelihood_fits(others, **options)
-    return _compare_by_loo(bayesian, **options)
+        return passed_on(compare_likelihood_fits, "compare")(others, **options)
+    return passed_on(_compare_by_loo, "compare")(bayesian, **options)
 
 
 def _compare_by_loo(
@@ -352,7 +351,7 @@ class _Bootstrap:
         statistics = statistics[~np.isnan(statistics)]
         if len(statistics) < 0.95 * self.count:
             message = f"Only {len(statistics):,} of {self.count:,} bootstrap replicates converged."
-            warnings.warn(f"{message} Simplify the larger model.", ConvergenceWarning, stacklevel=2)
+            warn(f"{message} Simplify the larger model.", ConvergenceWarning)
         as_large = (statistics >= smaller.deviance - larger.deviance - SAME_DEVIANCE).sum()
         return {
             "p_bootstrap": (1 + as_large) / (1 + len(statistics)),

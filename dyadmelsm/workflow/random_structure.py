@@ -10,6 +10,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
+from dyadmelsm._util.arguments import checks_arguments
 from dyadmelsm._util.arrays import Floats, Integers
 from dyadmelsm.api.likelihood_fit import LikelihoodFit
 from dyadmelsm.api.model import Model
@@ -18,13 +19,14 @@ from dyadmelsm.design.design import Design, Effect
 from dyadmelsm.display.sections import printable
 from dyadmelsm.display.tables import ResultTable, wrapped
 from dyadmelsm.engines.likelihood.optimum import ZERO
-from dyadmelsm.errors import ConvergenceWarning, FormulaError
+from dyadmelsm.errors import ConvergenceWarning, FormulaError, warn
 from dyadmelsm.formula.algebra import INTERCEPT, Bracket, Term, written
 from dyadmelsm.formula.formula import Formula
 
 _EACH_ALONE = "Choose the brackets of each outcome alone"
 
 
+@checks_arguments
 def maximal_model(model: Model) -> Model:
     """The model with, for each of its groupings, every random slope that the design can show.
 
@@ -72,6 +74,7 @@ class Simplification:
         return printable("\n".join([*lines, "", repr(fitted), "", repr(self.fixed_effects)]))
 
 
+@checks_arguments
 def simplify_random_effects(model: Model, ddf: str | None = None) -> Simplification:
     """Fits by REML, and simplifies the random effects step by step while the fit is singular.
 
@@ -86,7 +89,7 @@ def simplify_random_effects(model: Model, ddf: str | None = None) -> Simplificat
         changes.append(step[0])
     last = fits[-1].diagnostics
     if not last.ok:
-        warnings.warn(repr(last), ConvergenceWarning, stacklevel=2)
+        warn(repr(last), ConvergenceWarning)
     notes = ["shift is the change since step 0, in that step's standard errors."]
     if last.singular:
         notes.append(f"Still singular, and no safe step is left. {' '.join(last.singular)}")

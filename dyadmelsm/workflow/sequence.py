@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from dyadmelsm._util.arguments import checks_arguments
 from dyadmelsm.analysis.posterior_results import PosteriorResults
 from dyadmelsm.api.fit import Fit
 from dyadmelsm.api.load import load
@@ -28,6 +29,7 @@ _PAPERS_WIDTH = 0.5
 _NO_EFFECT_ON_DRAWS = ("cores", "progressbar")
 
 
+@checks_arguments
 @dataclass(frozen=True, eq=False, repr=False)
 class SequenceFit(Mapping[str, Fit], Displayed):
     """The fits by name, and the table that compares them.
@@ -62,6 +64,7 @@ class SequenceFit(Mapping[str, Fit], Displayed):
         return [Section(table=self.table)]
 
 
+@checks_arguments
 class MELSMSequence(Displayed):
     """The empty, mixed, MELSM 1, 2 and 3 models, all on the final model's rows.
 

@@ -5,6 +5,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
+from dyadmelsm._util.arguments import checks_arguments
 from dyadmelsm._util.draws import check_probability
 from dyadmelsm.api.base_fit import BaseFit
 from dyadmelsm.output.files import PathLike
@@ -21,6 +22,7 @@ from dyadmelsm.workflow.sequence import SequenceFit
 _COMPARISON = "comparison"
 
 
+@checks_arguments
 def table(
     fits: Any,
     path: PathLike | None = None,

@@ -238,7 +238,7 @@ def test_what_has_no_answer_is_refused():
         dm.APIM("y ~ x", DATA, distinguishable=False).distinguishability()
     with pytest.raises(dm.FormulaError, match="no actor and partner effects"):
         dm.Model("y ~ x", DATA).fit_reml().apim()
-    with pytest.raises(dm.DataError, match="DyadData"):
+    with pytest.raises(dm.ArgumentError, match="DyadData"):
         dm.APIM("y ~ x", DATA.frame)
     with pytest.raises(dm.DataError, match="never varies"):
         dm.interdependence(DATA.assign(y=1), "y")

@@ -52,7 +52,9 @@ def test_fit_writes_what_python_would(folder, capsys):
     assert main([*FIT, "--formula", "sigma ~ na", "--seed", "3", "--prob", ".9", *outputs]) == 0
     expected = model(DATA, FORMULA, "sigma ~ na").fit(random_seed=3)
     assert_saved(expected)
-    assert repr(expected.table("expected.docx", prob=0.9)) in capsys.readouterr().out
+    expected.table("expected.docx", prob=0.9)
+    estimates = repr(expected.summary(0.9)).rpartition("\n\n")[0]
+    assert " 5% " in estimates and estimates in capsys.readouterr().out
     assert word_tables("t.docx") == word_tables("expected.docx")
     assert "90% CrI" in (folder / "t.md").read_text("utf-8")
     assert "seed 3" in (folder / "r.html").read_text("utf-8")
@@ -151,7 +153,7 @@ def test_a_locked_table_loses_nothing_else(quiet, folder, capsys, monkeypatch):
     outputs = ["--table", "open.docx", "--table", "t.md", "--save", "fit.nc", "--keep", "na"]
     assert main([*FIT, "--method", "reml", *outputs, *quiet]) == 1
     printed, expected = capsys.readouterr(), model(DATA, FORMULA).fit_reml()
-    assert repr(expected.table()) in printed.out
+    assert repr(expected) in printed.out
     assert "Wrote t.md" in printed.out
     assert "open.docx" not in printed.out
     assert 'Cannot write "open.docx"' in printed.err

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
+from dyadmelsm._util.arguments import checks_arguments
 from dyadmelsm.display.canvas import Canvas, Target
 from dyadmelsm.display.sections import Displayed, Section
 
@@ -14,6 +15,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 
+@checks_arguments
 @dataclass(frozen=True, eq=False, repr=False)
 class Check(Displayed):
     """A table, a verdict in words, and a plot.

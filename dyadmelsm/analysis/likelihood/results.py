@@ -1,6 +1,5 @@
 """The results of an optimiser: an estimate, and tests and intervals from its curvature."""
 
-import warnings
 from collections.abc import Callable, Iterable, Sequence
 from copy import copy
 from functools import cached_property, partial
@@ -43,7 +42,7 @@ from dyadmelsm.engines.likelihood.marginal import Marginal
 from dyadmelsm.engines.likelihood.methods import estimate_by, objective_of
 from dyadmelsm.engines.likelihood.optimum import Objective
 from dyadmelsm.engines.likelihood.robust import RobustTest, can_be_robust, score_test
-from dyadmelsm.errors import ConvergenceWarning, DataError, listing, suggestion
+from dyadmelsm.errors import ConvergenceWarning, DataError, listing, suggestion, warn
 
 KENWARD_ROGER, SATTERTHWAITE = "kenward-roger", "satterthwaite"
 _DDF_NAMES = {KENWARD_ROGER: "Kenward–Roger", SATTERTHWAITE: "Satterthwaite"}
@@ -105,14 +104,14 @@ class LikelihoodResults(Results):
             estimate, level_shifts(model.spec, model.design, estimate.values)
         )
         if model.spec.stated:
-            warnings.warn(_PRIORS_UNUSED, stacklevel=3)
+            warn(_PRIORS_UNUSED)
         results = cls(model, estimate)
         if objective is not None:
             results.objective = objective
         if not results.diagnostics.ok:
-            warnings.warn(repr(results.diagnostics), ConvergenceWarning, stacklevel=3)
+            warn(repr(results.diagnostics), ConvergenceWarning)
         for remark in results.diagnostics.remarks:
-            warnings.warn(remark, stacklevel=3)
+            warn(remark)
         return results
 
     @cached_property

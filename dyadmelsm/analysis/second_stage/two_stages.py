@@ -1,6 +1,5 @@
 """Running a second stage."""
 
-import warnings
 from collections.abc import Iterator
 from dataclasses import replace
 from math import prod
@@ -29,7 +28,7 @@ from dyadmelsm.analysis.second_stage.results import (
 from dyadmelsm.data.dyad_data import DyadData
 from dyadmelsm.design.design import Design, Predictor
 from dyadmelsm.engines.nuts.diagnostics import _mixing
-from dyadmelsm.errors import ConvergenceWarning, listing
+from dyadmelsm.errors import ConvergenceWarning, listing, warn
 from dyadmelsm.formula.parts import kind_of, outcome_of
 from dyadmelsm.io.readers import Source
 
@@ -65,7 +64,7 @@ def second_stage(
     draws, mixing = _sample(written, sampler, design, progressbar)
     diagnostics = SecondStageDiagnostics(mixing, fit.diagnostics, _reliability(written))
     if len(unmixed(mixing)):
-        warnings.warn(repr(diagnostics), ConvergenceWarning, stacklevel=3)
+        warn(repr(diagnostics), ConvergenceWarning)
     units = np.full(len(design.names), np.nan)
     units[: len(written.names)] = _predictors_sds(written) / draws[:, -1].mean()
     notes = [*_notes(written), *persons.notes, *joined]

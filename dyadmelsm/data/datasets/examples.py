@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pandas as pd
 
+from dyadmelsm._util.arguments import checks_arguments
 from dyadmelsm.data.datasets.simulated import simulated_diary
 from dyadmelsm.data.datasets.simulated_hcv import simulated_hcv
 from dyadmelsm.errors import DataError, suggestion
@@ -77,6 +78,7 @@ _SIMULATED = {"diary": simulated_diary, "hcv": simulated_hcv}
 NAMES = (*_SIMULATED, *_DOWNLOADS, *_ONLY_FROM_FOLDER)
 
 
+@checks_arguments
 def load_data(name: str = "diary") -> pd.DataFrame:
     """An example data set, as a DataFrame.
 

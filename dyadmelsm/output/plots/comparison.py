@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
+from dyadmelsm._util.arguments import checks_arguments
 from dyadmelsm.display.about import titled
 from dyadmelsm.display.canvas import GREEN, INK, PINK, Canvas, Target, line_count, plain
 from dyadmelsm.display.tables import ResultTable
@@ -14,6 +15,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 
+@checks_arguments
 class Comparison(ResultTable):
     """What :func:`compare` returns: an ordinary DataFrame, but for its figure."""
 

@@ -23,7 +23,7 @@ _LABEL_WIDTH = 34
 _MOST_TICKS = 12
 
 
-def check_partner(design: Design, partner: str | None) -> None:
+def check_partner(design: Design, partner: str | int | None) -> None:
     if partner is not None and not design.roles:
         raise ValueError("The model has no roles to choose from. Leave partner out.")
     if partner is not None and str(partner) not in design.roles:
@@ -35,7 +35,7 @@ def draw_lines(
     words: Words,
     x: str,
     kind: str,
-    partner: str | None,
+    partner: str | int | None,
     prob: float,
     target: Target,
 ) -> Canvas:

@@ -42,7 +42,7 @@ def chosen_couple(design: Design, dyad: object) -> int:
 
 
 def draw_diary(
-    fit: Results, words: Words, dyad: object, partner: str | None, target: Target
+    fit: Results, words: Words, dyad: object, partner: str | int | None, target: Target
 ) -> Canvas:
     design, index = fit.design, fit.design.index
     couple = chosen_couple(design, dyad)

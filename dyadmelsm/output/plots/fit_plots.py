@@ -5,6 +5,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
+from dyadmelsm._util.arguments import checks_arguments
 from dyadmelsm._util.seeds import Seed
 from dyadmelsm.analysis.curves import KINDS, has_own_lines, tau_factors
 from dyadmelsm.analysis.focus import factors_of, variables_of
@@ -38,6 +39,7 @@ type Entry = tuple[str, str, dict[str, Any]]
 _MOST_OF_A_KIND = 3
 
 
+@checks_arguments
 @dataclass(frozen=True, eq=False, repr=False)
 class Plots:
     """The figures of a fit, as ``fit.plot``.
@@ -77,7 +79,7 @@ class Plots:
         self,
         x: str,
         kind: str = "mean",
-        partner: str | None = None,
+        partner: str | int | None = None,
         prob: float = 0.95,
         ax: Target = None,
         outcome: str | None = None,
@@ -135,7 +137,7 @@ class Plots:
     def diary(
         self,
         dyad: object = None,
-        partner: str | None = None,
+        partner: str | int | None = None,
         ax: Target = None,
         outcome: str | None = None,
     ) -> Any:

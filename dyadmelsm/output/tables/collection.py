@@ -8,6 +8,7 @@ from functools import partial
 from pathlib import Path
 from typing import Self
 
+from dyadmelsm._util.arguments import checks_arguments
 from dyadmelsm.display.sections import as_html
 from dyadmelsm.output.files import PathLike, checked_target, write_file
 from dyadmelsm.output.tables.latex import as_latex
@@ -46,6 +47,7 @@ def _sheet_names(path: Path) -> list[str]:
         return []
 
 
+@checks_arguments
 @dataclass(frozen=True, repr=False)
 class Tables:
     """Tables and figures for a paper, from :func:`table` or a ``table`` method. They display as

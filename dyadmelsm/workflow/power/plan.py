@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from dyadmelsm._util.arguments import checks_arguments
 from dyadmelsm._util.replicates import Folder, check_count, run_tasks
 from dyadmelsm._util.seeds import Seed, whole_seed
 from dyadmelsm.analysis.resolved_model import ResolvedModel
@@ -22,7 +23,7 @@ from dyadmelsm.density.parameter_values import named_values, whole_values
 from dyadmelsm.design.design import Design
 from dyadmelsm.design.priors.stated import stated_priors
 from dyadmelsm.display.tables import ResultTable
-from dyadmelsm.errors import FormulaError, counted, under_outcomes
+from dyadmelsm.errors import ArgumentError, FormulaError, counted, under_outcomes
 from dyadmelsm.families import FAMILIES
 from dyadmelsm.families.base import Family
 from dyadmelsm.families.by_outcome import options_by_outcome
@@ -49,6 +50,7 @@ _SLOPE_SD = 0.1
 _LARGE_SAMPLE = 20_000  # couples' occasions
 
 
+@checks_arguments
 def power(
     formula: Any,
     dyads: int | Sequence[int],
@@ -185,7 +187,7 @@ def _planned(
     **unknown: Any,
 ) -> Plan:
     if wrong := list(unknown):
-        raise TypeError(f'power() has no argument "{wrong[0]}". See help(dm.power).')
+        raise ArgumentError(f'power() has no argument "{wrong[0]}". See help(dm.power).')
     if distinguishable and not roles:
         raise ValueError('Distinguishable members need names: pass roles=("woman", "man").')
     options = options_by_outcome(formula, family=family, link=link, bounds=bounds, step=step)

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import betaincinv, stdtrit
 
+from dyadmelsm._util.arguments import checks_arguments
 from dyadmelsm._util.arrays import Floats, Mask
 from dyadmelsm.display.canvas import GREEN, GREY, INK, PINK, RED, Canvas, Target
 from dyadmelsm.display.sections import Displayed, Section
@@ -82,6 +83,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 
+@checks_arguments
 @dataclass(frozen=True, eq=False, repr=False)
 class Power(Displayed):
     """What :func:`power` found. Printing it shows all of this.
