@@ -1,6 +1,7 @@
 """A fit's summary as it prints: in sections, with partners side by side."""
 
 import math
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any
@@ -9,7 +10,7 @@ import pandas as pd
 
 from dyadmelsm.display.grid import Grid, Line, Widths
 from dyadmelsm.display.sections import WIDTH, Section
-from dyadmelsm.errors import counted
+from dyadmelsm.errors import counted, listing
 
 type Row = dict[str, Any]  # of the summary, with "" for a label that is missing
 type Rows = dict[str, list[Row]]  # by heading
@@ -20,9 +21,10 @@ _PARTS = {
     "rho": "atanh(rho)",
     "zero": "the log odds of a zero",
 }
-_RANDOM, _RESIDUAL, _TAU = "SDs of the random effects", "Residuals", "Log SDs of the random effects"
+_FIXED, _TAU = "Fixed effects", "Log SDs of the random effects"
+_RANDOM, _RESIDUAL = "SDs of the random effects", "Residuals"
 _MEASUREMENT, _OTHER, _CORRELATIONS = "Measurement model", "Other parameters", "Correlations"
-_LAST = (_TAU, _RANDOM, _CORRELATIONS, _RESIDUAL, _OTHER, _MEASUREMENT)
+_ORDER = (_FIXED, _TAU, _RANDOM, _RESIDUAL, _OTHER, _MEASUREMENT, _CORRELATIONS)
 _HEADINGS = {
     "estimate": "Est.",
     "std_error": "SE",
@@ -51,7 +53,7 @@ def summary_sections(frame: pd.DataFrame, prob: float, roles: Sequence[str]) -> 
     by_heading: Rows = {}
     for row in (row for row in rows if not _is_pair(row) or row["name"] in listed):
         by_heading.setdefault(_heading(row), []).append(row)
-    order = sorted(by_heading, key=lambda heading: _LAST.index(heading) if heading in _LAST else -1)
+    order = sorted(by_heading, key=lambda x: [x.startswith(y) for y in _ORDER].index(True))
     ends = {"lower": f"{50 - 50 * prob:g}%", "upper": f"{50 + 50 * prob:g}%"}
     headings = _HEADINGS | ends | {"standardised": "Est."}
     headings |= {f"standardised_{end}": text for end, text in ends.items()}
@@ -81,17 +83,19 @@ def _heading(row: Row) -> str:
         return _MEASUREMENT
     if row["kind"] == "coef" and part in _PARTS:
         outcome = f" of {row['outcome']}" if row.get("outcome") else ""
-        return f"Fixed effects on {_PARTS[part]}{outcome}"
+        return f"{_FIXED} on {_PARTS[part]}{outcome}"
     if part.startswith("tau_"):
         return _TAU
-    if row["group"] == "residual":
+    if row["group"] == "residual" or row["term"] == "ar(1)":
         return _RESIDUAL
-    return _RANDOM if row["kind"] == "sd" else _OTHER
+    return f"{_RANDOM} by {row['group']}" if row["kind"] == "sd" else _OTHER
 
 
 def _label(row: Row, role: str) -> str:
-    if _heading(row).startswith("Fixed"):
+    if (heading := _heading(row)).startswith(_FIXED):
         return row["term"]
+    if heading.startswith(_RANDOM):
+        return _effect(row, "", roles=())
     before, found, after = row["name"].rpartition(f"[{role}]")
     return before + after if found else after
 
@@ -110,13 +114,14 @@ def _tables(
         return lines, Widths.of([line for own in lines.values() for line in own], gap)
 
     across = len(roles) or 1
-    choices = [(left_out, gap, across) for left_out in _LEFT_OUT for gap in (2, 1)]
+    choices = [(left_out, gap, across) for left_out in _LEFT_OUT[across > 1 :] for gap in (2, 1)]
     for left_out, gap, blocks in [*choices, (_LEFT_OUT[-1], 1, 1)]:
         shown = [name for name in columns if name not in left_out]
         lines, widths = laid_out(shown, gap, blocks)
         room = WIDTH - widths.total(blocks) + widths.label
-        # Only the fixed effects' labels decide: the others may stand above their numbers.
-        needed = max(len(line.label) for line in next(iter(lines.values())))
+        # Other labels may stand above their numbers.
+        deciding = (own for x, own in lines.items() if x.startswith((_FIXED, _RANDOM)))
+        needed = max((len(line.label) for own in deciding for line in own), default=0)
         if room >= (_LEAST_LABEL if (left_out, gap, blocks) == choices[-1] else needed):
             break
     sections = []
@@ -137,7 +142,7 @@ def _lines(
 ) -> Iterator[Line]:
     """The roles' own parameters, `across` at a time, and then those that they share."""
     by_role: dict[str, dict[str, Row]] = {}
-    for row in rows:
+    for row in sorted(rows, key=_threshold):
         role = row["partner"] if row["partner"] in roles and not _is_pair(row) else ""
         own, label = by_role.setdefault(role, {}), _label(row, role)
         own[row["name"] if label in own else label] = row
@@ -151,6 +156,11 @@ def _lines(
         for label in dict.fromkeys(label for role in group for label in by_role[role]):
             found = (by_role[role].get(label) for role in group)
             yield Line(label, [cells(row) if row else [""] * len(head) for row in found])
+
+
+def _threshold(row: Row) -> float:
+    """To put them in order: a cumulative model holds its middle one first."""
+    return row["estimate"] if row["name"].startswith("threshold(") else math.inf
 
 
 def _cells(row: Row, columns: Sequence[str]) -> list[str]:
@@ -205,7 +215,10 @@ def _effect(row: Row, end: str, roles: Sequence[str]) -> str:
 
 def _matrix(heading: str, pairs: Sequence[Row], roles: Sequence[str]) -> Section:
     ends = [(_effect(row, "", roles), _effect(row, "2", roles)) for row in pairs]
-    places = {name: k for k, name in enumerate(dict.fromkeys(x for pair in ends for x in pair))}
+    # Each effect is listed once with every later one, so the earliest stand first most often.
+    firsts = Counter(first for first, _ in ends)
+    names = sorted(dict.fromkeys(x for pair in ends for x in pair), key=lambda x: -firsts[x])
+    places = {name: k for k, name in enumerate(names)}
     cells = {
         tuple(sorted(places[name] for name in pair)): _correlation(row)
         for pair, row in zip(ends, pairs, strict=True)
@@ -239,6 +252,6 @@ def _legend(frame: pd.DataFrame, shown: Sequence[str], has_matrices: bool) -> It
             f"{frame['ess_bulk'].min():,.0f}."
         )
     numbers = [name for name in (*_COLUMNS, "ess_tail") if name in frame and name not in shown]
-    more = f" It also has the columns {', '.join(numbers)}." if numbers else ""
+    more = f" It also holds {listing(numbers)}." if numbers else ""
     example = frame.index[min(1, len(frame) - 1)]
     yield f'summary() is a DataFrame, with rows such as "{example}".{more}'

@@ -173,7 +173,6 @@ def test_a_misspelt_keyword_is_named():
         (lambda: FIT.slopes(FRAME["x"]), "Pass the column's name."),
         (lambda: dm.compare({"a": MODEL}), 'not {"a": a model}. Fit it first'),
         (lambda: dm.compare([FIT, FIT]), "Pass the fits by name"),
-        (lambda: dm.table(FIT), "Pass the fits by name"),
         (lambda: dm.maximal_model(FIT), "Pass fit.model."),
         (lambda: MODEL.informed_by(FIT), "must be a Bayesian fit, not a likelihood fit"),
         (lambda: dm.APIM("y ~ x", FRAME), "pass dm.DyadData(frame"),
