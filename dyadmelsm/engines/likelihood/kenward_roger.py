@@ -9,6 +9,7 @@ on how ar(1) or a predictor of sigma is parametrised.
 
 import numpy as np
 from scipy import sparse
+from scipy.sparse.csgraph import reverse_cuthill_mckee
 from scipy.sparse.linalg import splu
 
 from dyadmelsm._util.arrays import Floats
@@ -61,12 +62,10 @@ class _Operators:
         self.spread = kernels.as_matrix(marginal.spread, self.at.spread)[:q, :q]
         self.zwz = kernels.as_matrix(marginal.products, self.at.products)[:q, :q]
         self.w = kernels.as_matrix(residual.pattern, self.at.precision)
-        self._lu = None if residual.plain else splu(self.w.tocsc(), "NATURAL", diag_pivot_thresh=0)
+        self._lu = None if residual.plain else splu(self.w.tocsc(), "COLAMD", diag_pivot_thresh=0)
         # A change of R is R D R, for a D that is minus the change of W.
-        self.d = [
-            kernels.as_matrix(residual.pattern, -residual.absolute_slope(self.at.psi, j))
-            for j in range(residual.size)
-        ]
+        self._d_entries = [-residual.absolute_slope(self.at.psi, j) for j in range(residual.size)]
+        self.d = [kernels.as_matrix(residual.pattern, each) for each in self._d_entries]
         self.changes = [
             (slice(marginal.starts[k], marginal.starts[k + 1]), direction)
             for k, random in enumerate(marginal.randoms)
@@ -76,11 +75,17 @@ class _Operators:
     def r(self, right: Floats) -> Floats:
         return right if self._lu is None else np.ascontiguousarray(self._lu.solve(right))
 
+    def whitened(self, right: Floats) -> Floats:
+        """F' times columns of effects, where Σ = FF'. F is upper triangular."""
+        spread = np.ascontiguousarray(self.spread.T @ right)
+        return kernels.solve(self.marginal.upper, self.at.root, spread, True)
+
+    def coloured(self, right: Floats) -> Floats:
+        """F times columns of effects."""
+        return self.spread @ kernels.solve(self.marginal.upper, self.at.root, right, False)
+
     def sigma(self, right: Floats) -> Floats:
-        found = np.ascontiguousarray(self.spread.T @ right)
-        for transposed in (True, False):
-            found = kernels.solve(self.marginal.upper, self.at.root, found, transposed)
-        return self.spread @ found
+        return self.coloured(self.whitened(right))
 
     def left_over(self, right: Floats) -> Floats:
         """R V⁻¹ times columns of rows: what the random effects do not absorb."""
@@ -123,24 +128,47 @@ class _Operators:
         marginal, split, cells = self.marginal, len(self.changes), self.w.shape[0]
         found = np.zeros((split + len(self.d), split + len(self.d)))
         g, r = slice(split), slice(split, None)
-        for unit in probes(marginal.residual.pattern, cells, 2 * len(self.d) * cells):
-            solved = self.r(unit)
-            found[r, r] += _inner([d @ solved for d in self.d], [self.r(d @ unit) for d in self.d])
+        found[r, r], missed = self._traces_without_effects(), marginal.starts[0]
         zdz = [sparse.csr_array(self.z.T @ (d @ self.z)) for d in self.d]
         cost = 3 * len(found) * marginal.q + 2 * len(self.d) * cells * (self._lu is not None)
-        for unit in probes(marginal.products, marginal.q, cost):
-            shrunk, solved = self.shrunk(unit), self.sigma(unit)
+        for unit in probes(marginal, cost):
+            shrunk, coloured = self.shrunk(unit), self.coloured(unit)
             after = [self.shrunk(each) for each in self.changed(unit)]
             found[g, g] += _inner(self.changed(self.zwz @ shrunk), [self.zwz @ a for a in after])
             found[g, r] += _inner(after, [each @ shrunk for each in zdz])
-            found[r, r] += _inner([a @ solved for a in zdz], [self.sigma(a @ unit) for a in zdz])
-            found[r, r] -= 2 * self._through_rows(solved, unit, zdz)
+            white = [self.whitened(each @ coloured) for each in zdz]
+            # The products of a missed answer with an effect have no probe for their other order.
+            of_missed = [each[:missed] for each in white]
+            found[r, r] += _inner(white, white) + _inner(of_missed, of_missed)
+            found[r, r] -= 2 * self._through_rows(coloured, zdz)
         found[r, g] = found[g, r].T
         return found
 
-    def _through_rows(self, left: Floats, right: Floats, zdz: list[sparse.csr_array]) -> Floats:
-        """The sum of left * (Z'DᵢRDⱼZ right)."""
+    def _through_rows(self, columns: Floats, zdz: list[sparse.csr_array]) -> Floats:
+        """The sum of columns * (Z'DᵢRDⱼZ columns)."""
         if self._lu is None:
-            return _inner([left], [self.d[0][0, 0] * (zdz[0] @ right)])
-        left, right = self.z @ left, self.z @ right
-        return _inner([d @ left for d in self.d], [self.r(d @ right) for d in self.d])
+            return _inner([columns], [self.d[0][0, 0] * (zdz[0] @ columns)])
+        changed = [d @ (self.z @ columns) for d in self.d]
+        return _inner(changed, [self.r(each) for each in changed])
+
+    def _traces_without_effects(self) -> Floats:
+        """The trace of DᵢCDⱼC, where C is R less the missed cells' covariance given the answers.
+
+        With those cells listed twice, both terms of C are blocks of one banded matrix's inverse.
+        Only its entries on the band are needed, so the time is in proportion to the series' length.
+        """
+        pattern, cells = self.marginal.residual.pattern, self.w.shape[0]
+        if self._lu is None:
+            return np.array([[cells * self.d[0][0, 0] ** 2]])
+        twice = np.r_[:cells, self.marginal.n : cells]
+        places = kernels.as_matrix(pattern, np.arange(1, len(pattern[1]) + 1))
+        order = reverse_cuthill_mckee(places[twice][:, twice], symmetric_mode=True)
+        band, is_copy = places[twice[order]][:, twice[order]].sorted_indices(), order >= cells
+        within = np.repeat(is_copy, np.diff(band.indptr)) == is_copy[band.indices]
+        changes = np.array([each[band.data - 1] for each in self._d_entries])
+        slopes = kernels.inverse_slopes(
+            kernels.pattern_of(band.indptr, band.indices, len(twice)),
+            self.at.precision[band.data - 1] * within,
+            changes,
+        )
+        return slopes * np.where(within, -1, 1) @ changes.T

@@ -178,8 +178,7 @@ class Marginal:
         by_precision = kernels.sandwich_slopes(
             self.columns, self.data, self.residual.pattern, at.precision, self.products, by_products
         )[1]
-        slopes = (self.residual.slope(at.psi, j) for j in range(self.residual.size))
-        return np.array([by_precision @ entries - log_det for entries, log_det in slopes])
+        return self.residual.gradient(at.psi, at.precision, by_precision)
 
     def start(self, ratio: float = 0.5, carry: float = 0.0) -> Floats:
         """Independent effects whose SDs are `ratio` times the residual's; `carry` is ar(1)."""

@@ -22,7 +22,9 @@ _STEP = 2e-4
 _FLAT = 1e-6
 _NEAR = 1e-7
 _VANISHED = 1e-6  # of a gradient
-_SETTLED, _CONVERGED = 1e-13, 1e-6
+# Below this gradient, times the root of the rows, a line search sees only the deviance's rounding.
+_ROUNDED = 1e-6
+_SETTLED, _CONVERGED = 1e-17, 1e-6
 _OTHER_STARTS = ((0.1, 0.8), (3.0, -0.5))
 _REFUSED = 1e30
 
@@ -45,10 +47,13 @@ class Optimum:
 
     def moved(self, marginal: Objective, point: Floats) -> "Optimum":
         """After a tiny step the curvature is the same to all the digits that it has."""
-        if np.abs((point - self.point) * marginal.units).max() > _NEAR:
+        if not self.is_near(marginal, point):
             return Optimum.at(marginal, point)
         deviance, gradient = guarded(point, marginal)
         return replace(self, point=point, deviance=deviance, gradient=gradient)
+
+    def is_near(self, marginal: Objective, point: Floats) -> bool:
+        return bool(np.abs((point - self.point) * marginal.units).max() <= _NEAR)
 
     @property
     def inverse_hessian(self) -> Floats:
@@ -91,15 +96,25 @@ def guarded(point: Floats, marginal: Objective) -> tuple[float, Floats]:
 @np.errstate(all="ignore")
 def descend(marginal: Objective, start: Floats, tolerance: float) -> tuple[Floats, float, bool]:
     """The point, its deviance, and whether the gradient vanished there."""
-    options = {"gtol": tolerance, "ftol": 0, "maxiter": MAX_ITERATIONS, "maxcor": 30}
+    searched = max(tolerance, _ROUNDED * np.sqrt(marginal.design.n_rows))
+    options = {"gtol": searched, "ftol": 0, "maxiter": MAX_ITERATIONS, "maxcor": 30}
     found = minimize(guarded, start, (marginal,), "L-BFGS-B", jac=True, options=options)
-    return found.x, found.fun, found.fun < _REFUSED and np.abs(found.jac).max() < 10 * tolerance
+    point, deviance, gradient = found.x, found.fun, found.jac
+    if tolerance < np.abs(gradient).max() <= searched:
+        point, deviance, gradient = _whole_steps(
+            marginal, point, deviance, gradient, found.hess_inv.todense(), tolerance
+        )
+    return point, deviance, deviance < _REFUSED and np.abs(gradient).max() < 10 * tolerance
 
 
 @np.errstate(all="ignore")
 def find_optimum(marginal: Objective, start: Floats | None = None) -> Optimum:
-    first = descend(marginal, marginal.start() if start is None else start, _VANISHED)[0]
-    best = polish(marginal, first)
+    if start is None:
+        start = marginal.start()
+    if isinstance(marginal, Marginal):
+        # The curvatures are near 1, whereas a line search would begin with a step of length 1.
+        start = _whole_steps(marginal, start, *guarded(start, marginal), np.eye(len(start)))[0]
+    best = polish(marginal, descend(marginal, start, _VANISHED)[0])
     # A second optimum mostly comes with a first on the boundary, or where carry-over and random
     # intercepts compete for the same dependence.
     if not best.converged or is_singular(marginal, best.point) or marginal.design.ar:
@@ -112,12 +127,23 @@ def find_optimum(marginal: Objective, start: Floats | None = None) -> Optimum:
 
 @np.errstate(all="ignore")
 def approach(marginal: Objective, guide: Optimum) -> Floats:
-    """BFGS steps from the optimum of a cheaper approximation, which lends its curvature."""
-    point, inverse = guide.point, guide.inverse_hessian
-    deviance, gradient = guarded(point, marginal)
+    """From the optimum of a cheaper approximation, which lends its curvature."""
+    here = guarded(guide.point, marginal)
+    return _whole_steps(marginal, guide.point, *here, guide.inverse_hessian)[0]
+
+
+def _whole_steps(
+    marginal: Objective,
+    point: Floats,
+    deviance: float,
+    gradient: Floats,
+    inverse: Floats,
+    tolerance: float = _VANISHED,
+) -> tuple[Floats, float, Floats]:
+    """BFGS from this inverse Hessian, without a line search and for as long as that goes down."""
     for _ in range(MAX_ROUNDS):
         step = -inverse @ gradient
-        if np.abs(gradient).max() < _VANISHED:
+        if np.abs(gradient).max() < tolerance:
             break
         lower, after = guarded(point + step, marginal)
         along = step @ (after - gradient)
@@ -126,7 +152,7 @@ def approach(marginal: Objective, guide: Optimum) -> Floats:
         update = np.eye(len(step)) - np.outer(step, after - gradient) / along
         inverse = update @ inverse @ update.T + np.outer(step, step) / along
         point, deviance, gradient = point + step, lower, after
-    return point
+    return point, deviance, gradient
 
 
 def polish(marginal: Objective, point: Floats) -> Optimum:
@@ -136,7 +162,9 @@ def polish(marginal: Objective, point: Floats) -> Optimum:
         if now.shortfall < _SETTLED and not now.is_saddle:
             break
         point = now.point - now.inverse_hessian @ now.gradient
-        if now.is_saddle or guarded(point, marginal)[0] > now.deviance + _CONVERGED / 10:
+        highest = now.deviance + _CONVERGED / 10
+        rises = not now.is_near(marginal, point) and guarded(point, marginal)[0] > highest
+        if now.is_saddle or rises:
             off_saddle = now.point + 0.3 * now.is_saddle * now.directions[:, 0]
             point = descend(marginal, off_saddle, _VANISHED)[0]
         then, now = now, now.moved(marginal, snapped(marginal, point))

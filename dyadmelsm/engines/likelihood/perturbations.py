@@ -11,7 +11,7 @@ from dyadmelsm.engines.likelihood.estimate import Estimate
 from dyadmelsm.engines.likelihood.integrated import Integrated
 from dyadmelsm.engines.likelihood.marginal import Marginal
 from dyadmelsm.engines.likelihood.optimum import Objective
-from dyadmelsm.engines.likelihood.sparse import Pattern, as_matrix
+from dyadmelsm.engines.likelihood.sparse import as_matrix
 
 type Perturbation = tuple[Floats, list[Floats]]
 
@@ -35,7 +35,7 @@ def of_effects(
     if isinstance(marginal, Integrated):
         yield _of_integrated_effects(marginal, values)
         return
-    for unit in probes(marginal.products, marginal.q, 4 * marginal.q + cost, apart):
+    for unit in probes(marginal, 4 * marginal.q + cost, apart):
         yield _perturbed(marginal, values, unit)
 
 
@@ -72,19 +72,20 @@ def _of_integrated_effects(model: Integrated, values: Floats) -> Perturbation:
 _MOST_NUMBERS = 3_000_000
 
 
-def probes(pattern: Pattern, size: int, cost: int, apart: bool = False) -> Iterator[Floats]:
-    """Unit vectors for the pattern's leading block, those of unconnected parts laid together.
+def probes(marginal: Marginal, cost: int, apart: bool = False) -> Iterator[Floats]:
+    """Unit vectors for the random effects' columns, those of unconnected parts laid together.
 
     For operators A and B that keep those parts apart, the sum of (A E) * (B E) over all probes E is
-    the trace of A'B. `cost` is how many numbers the caller holds for each column. With
-    `apart`, each column is one unit vector, which serves for any operators.
+    the effects' share of the trace of A'B. `cost` is how many numbers the caller holds for each
+    column. With `apart`, each column is one unit vector, which serves for any operators.
     """
-    if not size:
+    missed, q, pattern = marginal.starts[0], marginal.q, marginal.products
+    if missed == q:
         return
-    graph = sparse.csr_array(as_matrix(pattern, np.ones(len(pattern[1])))[:size, :size])
-    part = connected_components(graph, directed=False)[1] * (not apart)
-    order, rank = np.argsort(part, kind="stable"), np.empty(size, np.intp)
-    rank[order] = np.arange(size) - np.searchsorted(part[order], part[order])
+    graph = sparse.csr_array(as_matrix(pattern, np.ones(len(pattern[1])))[:q, :q])
+    part = connected_components(graph, directed=False)[1][missed:] * (not apart)
+    order, rank = np.argsort(part, kind="stable"), np.full(q, -1)
+    rank[missed + order] = np.arange(len(part)) - np.searchsorted(part[order], part[order])
     width, count = max(1, _MOST_NUMBERS // cost), int(rank.max()) + 1
     for first in range(0, count, width):
         yield 1.0 * (rank[:, None] == np.arange(first, min(first + width, count)))

@@ -14,12 +14,11 @@ from dyadmelsm.data.index import Index
 from dyadmelsm.density.simulation import walk
 from dyadmelsm.design.design import Design
 from dyadmelsm.engines.likelihood.columns import Fixed
-from dyadmelsm.engines.likelihood.sparse import pattern_of
+from dyadmelsm.engines.likelihood.sparse import COMPLEX_STEP, pattern_of
 from dyadmelsm.families.base import Predicted
 from dyadmelsm.probability import residuals
 from dyadmelsm.probability.links import inverse_link, link
 
-_COMPLEX_STEP = 1e-8
 _QUICKEST = 0.05  # a decay's shortest time constant, in usual gaps
 
 
@@ -95,13 +94,14 @@ class Residual:
                 cell[cell < 0] = np.arange(len(index), self.cells)
             before = np.where(self._gap[:, None] > 0, np.roll(cell, 1, axis=0), -1)
             cell = np.hstack([cell, before])
-        self._cell, self._whole = cell, (cell[:, :2] >= 0).all(axis=1)
-        i, j = np.broadcast_arrays(cell[:, :, None], cell[:, None, :])
+        self._whole, cell = (cell[:, :2] >= 0).all(axis=1), cell.T
+        i, j = np.broadcast_arrays(cell[:, None], cell)
         kept = np.flatnonzero((i >= 0) & (j >= 0))
         keys, entry = np.unique((i * self.cells + j).ravel()[kept], return_inverse=True)
         self._collect = sparse.csr_array((np.ones(len(kept)), (entry, kept)), (len(keys), i.size))
+        self._cells_of_entry = np.divmod(keys, self.cells)
         pointers = np.searchsorted(keys, np.arange(self.cells + 1) * self.cells)
-        self.pattern = pattern_of(pointers, keys % self.cells, self.cells)
+        self.pattern = pattern_of(pointers, self._cells_of_entry[1], self.cells)
 
     @property
     def carry(self) -> Floats:
@@ -121,46 +121,71 @@ class Residual:
         """Its entries on `pattern`, and its log determinant."""
         if self.plain:
             return np.ones(self.cells), 0.0
-        entries, determinant = self._by_occasion(psi)
+        log_sd, coefficients, phi = self._parts(psi)
+        blocks, determinant = self._by_occasion(self._rho_matrix @ coefficients, phi)
+        entries = self._collect @ blocks.ravel() * self._scales(psi, log_sd)
         return entries, -np.log(determinant).sum()
 
     def log_variances(self, psi: Floats) -> Floats:
         """By row. A couple's sum is the log determinant of its residuals' covariance."""
-        logs = 2 * self._parts(psi)[0]
+        log_sd, coefficients, phi = self._parts(psi)
+        logs = 2 * log_sd
         if not self.plain:
-            logs[self._row_of_occasion] += np.log(self._by_occasion(psi)[1])
+            determinant = self._by_occasion(self._rho_matrix @ coefficients, phi)[1]
+            logs[self._row_of_occasion] += np.log(determinant)
         return logs
 
-    def _by_occasion(self, psi: Floats) -> tuple[Floats, Floats]:
-        """The precision's entries, and the determinant of each occasion's standardised covariance."""
-        log_sd, coefficients, phi = self._parts(psi)
-        rho = np.tanh(self._rho_matrix @ coefficients) * self._whole
-        inverse_sd = np.ones(self.cells + 1, psi.dtype)
+    def _scales(self, psi: Floats, log_sd: Floats) -> Floats:
+        """What turns each entry of the standardised residuals' precision into the residuals' own."""
+        inverse_sd = np.ones(self.cells, psi.dtype)
         inverse_sd[: len(log_sd)] = np.exp(self.log_scale @ psi - log_sd)
-        weight = inverse_sd[self._cell]
+        return inverse_sd[self._cells_of_entry[0]] * inverse_sd[self._cells_of_entry[1]]
+
+    def _by_occasion(self, fisher_z: Floats, phi: Floats) -> tuple[Floats, Floats]:
+        """Of the standardised residuals: what each occasion adds to the precision of its cells and
+        those before, as (cells, cells, occasions); and the determinant of its covariance."""
+        rho = np.tanh(fisher_z) * self._whole
         var1, var2, cov = 1 + 0 * rho, 1 + 0 * rho, rho
         if self.design.ar:
             *keep, var1, var2, cov = residuals.predict_step(
                 (1, 1, 0, 0), self._gap, rho, phi, self.design.index, np
             )
-            weight[:, 2:] *= -np.column_stack(keep)
             var2 = np.where(self._whole, var2, 1)
-        determinant = var1 * var2 - cov**2
-        inverse = np.column_stack([var2, -cov, var1]) / determinant[:, None]
-        member = np.arange(weight.shape[1]) % 2
-        entries = inverse[:, member[:, None] + member] * weight[:, :, None] * weight[:, None, :]
-        return self._collect @ entries.ravel(), determinant
+        determinant, size = var1 * var2 - cov**2, 4 if self.design.ar else 2
+        blocks = np.empty((size, size, len(rho)), determinant.dtype)
+        blocks[:2, :2] = np.array([[var2, -cov], [-cov, var1]]) * (1 / determinant)
+        if self.design.ar:
+            back = -np.array(keep)
+            np.multiply(blocks[:2, :2], back, out=blocks[:2, 2:])
+            np.multiply(blocks[:2], back[:, None], out=blocks[2:])
+        return blocks, determinant
 
-    def slope(self, psi: Floats, j: int) -> tuple[Floats, float]:
-        """The derivative of both in `psi[j]`, exact by the complex step."""
-        entries, log_determinant = self.precision(
-            psi + 1j * _COMPLEX_STEP * (np.arange(self.size) == j)
-        )
-        return entries.imag / _COMPLEX_STEP, float(np.imag(log_determinant)) / _COMPLEX_STEP
+    def gradient(self, psi: Floats, entries: Floats, by_entries: Floats) -> Floats:
+        """Of a function with these slopes in the precision's entries, less its log determinant."""
+        log_sd, coefficients, phi = self._parts(psi)
+        by_cell = 2 * np.bincount(self._cells_of_entry[0], by_entries * entries)[: len(log_sd)]
+        found = by_cell.sum() * self.log_scale
+        found[: self._ends[0]] -= by_cell @ self.sigma.matrix
+        fisher_z, step = self._rho_matrix @ coefficients, 1j * COMPLEX_STEP
+        by_blocks = self._collect.T @ (by_entries * self._scales(psi, log_sd))
+        by_blocks = by_blocks.reshape(-1, len(fisher_z))
+
+        def by_occasion(fisher_z: Floats, phi: Floats) -> Floats:
+            blocks, determinant = self._by_occasion(fisher_z, phi)
+            change = np.einsum("ij,ij->j", by_blocks, blocks.imag.reshape(by_blocks.shape))
+            return (change + determinant.imag / determinant.real) / COMPLEX_STEP
+
+        if len(coefficients):
+            found[slice(*self._ends)] = by_occasion(fisher_z + step, phi) @ self._rho_matrix
+        for j, moved in enumerate(psi[self._ends[1] :] + step * np.eye(self.size - self._ends[1])):
+            moved_phi = self._ar.value(moved)[self._carry_of_member]
+            found[self._ends[1] + j] = by_occasion(fisher_z, moved_phi).sum()
+        return found
 
     def absolute_slope(self, psi: Floats, j: int) -> Floats:
-        """The derivative of the entries with the change of scale left in."""
-        return self.slope(psi, j)[0] - 2 * self.log_scale[j] * self.precision(psi)[0]
+        """The derivative of the entries in `psi[j]`, with the change of scale left in."""
+        entries = self.precision(psi + 1j * COMPLEX_STEP * (np.arange(self.size) == j))[0]
+        return entries.imag / COMPLEX_STEP - 2 * self.log_scale[j] * entries.real
 
     def start(self, sd: float, carry: float) -> Floats:
         """The columns are orthonormal, so this is the nearest to a constant SD."""

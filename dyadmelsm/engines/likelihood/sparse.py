@@ -16,15 +16,17 @@ from dyadmelsm.kernels.compiling import cached
 # By rows: pointers and columns. By columns: pointers, rows, and each entry's place in row order.
 type Pattern = tuple[Integers, ...]
 
+COMPLEX_STEP = 1e-8
 _WORTH_LAPACK = 48
 
 
 def pattern_of(pointers: Integers, columns: Integers, width: int) -> Pattern:
-    rows = np.repeat(np.arange(len(pointers) - 1), np.diff(pointers))
-    order = np.argsort(columns, kind="stable")
-    starts = np.concatenate([[0], np.bincount(columns, minlength=width).cumsum()])
+    places = sparse.csr_array(
+        (np.arange(len(columns)), columns, pointers), (len(pointers) - 1, width)
+    ).tocsc()
+    each = pointers, columns, places.indptr, places.indices, places.data
     # Unsigned, so that the kernels need not check for indices that count from the end.
-    return tuple(each.astype(np.uint32) for each in (pointers, columns, starts, rows[order], order))
+    return tuple(x.astype(np.uint32) for x in each)
 
 
 def as_matrix(pattern: Pattern, values: Floats) -> sparse.csr_array:
@@ -124,7 +126,7 @@ def cholesky(upper: Pattern, dense: int, places: Integers, matrix: Floats, ridge
 
 def selected_inverse(upper: Pattern, dense: int, root: Floats, weights: Floats) -> Floats:
     """The entries of U⁻¹ diag(weights) U⁻ᵀ on U's own pattern."""
-    found = np.zeros(len(root))
+    found = np.zeros_like(root)
     if size := len(weights) - dense:
         first = upper[0][dense]
         inverse = lapack.dtrtri(lapack.dtpttr(size, root[first:], "L")[0], 1, overwrite_c=1)[0]
@@ -134,13 +136,23 @@ def selected_inverse(upper: Pattern, dense: int, root: Floats, weights: Floats) 
     return found
 
 
+def inverse_slopes(pattern: Pattern, matrix: Floats, changes: Floats) -> Floats:
+    """The entries of -A⁻¹DA⁻¹ on A's own pattern, for each change D. Exact by the complex step."""
+    (upper, places), size = factor_pattern(pattern), len(pattern[0]) - 1
+    found = np.empty_like(changes)
+    for slopes, change in zip(found, changes, strict=True):
+        root = cholesky(upper, size, places, matrix + 1j * COMPLEX_STEP * change, np.zeros(size))
+        slopes[:] = selected_inverse(upper, size, root, np.ones(size)).imag[places] / COMPLEX_STEP
+    return found
+
+
 @cached
 def _sparse_cholesky(
     upper: Pattern, dense: int, places: Integers, matrix: Floats, ridge: Floats
 ) -> Floats:
     """U's rows before `dense`, and then what they leave of the matrix."""
     starts, columns = upper[0], upper[1]
-    root, work = np.zeros(len(columns)), np.zeros(len(ridge))
+    root, work = np.zeros(len(columns), matrix.dtype), np.zeros(len(ridge), matrix.dtype)
     for e in range(len(places)):
         root[places[e]] = matrix[e]
     for k in range(len(ridge)):
@@ -163,7 +175,7 @@ def _sparse_cholesky(
 @cached
 def _takahashi(upper: Pattern, dense: int, root: Floats, weights: Floats, found: Floats) -> None:
     """Fills the rows before `dense`, from the last to the first."""
-    starts, columns, work = upper[0], upper[1], np.zeros(len(weights))
+    starts, columns, work = upper[0], upper[1], np.zeros(len(weights), root.dtype)
     for k in range(len(weights) - 1, -1, -1):
         if k < dense:
             pivot, total = root[starts[k]], 0.0

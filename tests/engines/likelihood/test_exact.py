@@ -12,7 +12,7 @@ from dyadmelsm.density.covariance import covariance
 from dyadmelsm.density.predictors import observed, predicted
 from dyadmelsm.engines.likelihood import perturbations, sparse
 from dyadmelsm.engines.likelihood.bootstrap import Simulator
-from dyadmelsm.engines.likelihood.kenward_roger import kenward_roger
+from dyadmelsm.engines.likelihood.kenward_roger import expected_information, kenward_roger
 from dyadmelsm.engines.likelihood.marginal import Marginal
 
 MODELS = {
@@ -156,6 +156,23 @@ def test_kenward_roger_equals_its_textbook_form(case, most_numbers, monkeypatch)
     each = np.eye(len(values))[places][:, found.places]
     assert found.variances(each) == pytest.approx(np.diag(adjusted), rel=1e-6)
     assert found.df(each) == pytest.approx(df, rel=1e-6)
+
+
+def test_a_long_series_has_the_information_of_an_autoregression_and_needs_no_more_probes():
+    """Of n answers in a row, the first tells nothing of phi, and each other one
+    1 + phi² on the scale of its atanh. The men drop out, which leaves long runs of missed cells.
+    """
+    n, phi, rng = 3000, 0.95, np.random.default_rng(0)
+    cells = pd.MultiIndex.from_product([range(3), range(n), ["m", "w"]])
+    frame = cells.to_frame(index=False, name=["dyad", "day", "role"])
+    frame["y"] = rng.normal(size=len(frame))
+    frame = frame.query("role == 'w' or day < 10")
+    marginal = Marginal(model(couples(frame), "y ~ ar(1)", "rho ~ 0")._design, reml=False)
+    information = expected_information(marginal, marginal.start(carry=phi))
+    assert np.diag(information)[-2:] == pytest.approx(3 * (1 + phi**2) * np.array([9, n - 1]))
+
+    marginal = Marginal(model(couples(frame), "y ~ ar(1) + (1 | person)")._design, reml=True)
+    assert [unit.shape[1] for unit in perturbations.probes(marginal, 1)] == [2]
 
 
 @pytest.mark.parametrize("case", ["ar", "crossed", "plain residuals"], indirect=True)
