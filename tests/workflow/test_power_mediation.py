@@ -57,7 +57,7 @@ def test_a_pilot_gives_every_outcomes_values():
         (APIMEM, {"mediation": "m"}, "three names"),
         (APIMEM, {"mediation": (*NAMES, "z")}, "moderators' values"),
         (APIMEM, {"mediation": NAMES, "test": "total: acter"}, 'Did you mean "total: actor"'),
-        (APIMEM, {"test": "m~x * y~q"}, "no parameter"),
+        (APIMEM, {"test": "m~x * y~q"}, "not a parameter"),
         (("m ~ x", "y ~ x"), {"method": "reml"}, "residuals of m and y"),
     ],
 )

@@ -15,6 +15,7 @@ import pandas as pd
 from dyadmelsm._util.arguments import checks_arguments
 from dyadmelsm._util.replicates import Folder, check_count, run_tasks
 from dyadmelsm._util.seeds import Seed, whole_seed
+from dyadmelsm.analysis.contrasts import Statements
 from dyadmelsm.analysis.resolved_model import ResolvedModel
 from dyadmelsm.analysis.results import Results
 from dyadmelsm.analysis.simulation import Attendance, DataSimulator
@@ -22,6 +23,7 @@ from dyadmelsm.api.base_fit import BaseFit
 from dyadmelsm.density.parameter_values import named_values, whole_values
 from dyadmelsm.design.design import Design
 from dyadmelsm.design.priors.stated import stated_priors
+from dyadmelsm.design.real_time import in_words
 from dyadmelsm.display.tables import ResultTable
 from dyadmelsm.errors import ArgumentError, FormulaError, counted, under_outcomes
 from dyadmelsm.families import FAMILIES
@@ -66,7 +68,7 @@ def power(
     compliance: float = 1.0,
     dropout: float = 0.0,
     absent: float = 0.0,
-    test: str | Sequence[str] | None = None,
+    test: Statements | None = None,
     mediation: Sequence[Any] | None = None,
     alpha: float = 0.05,
     target: float = 0.8,
@@ -108,12 +110,13 @@ def power(
         As in :meth:`Model.simulate`.
     test
         The parameters to report. By default those in ``effects``, or else all slopes. It takes
-        functions of them too, such as ``"m~x * y~m"``, and the names of `mediation`'s rows.
+        hypotheses too, as :meth:`Fit.hypothesis` does: ``"x = partner(x)"``, the one-sided
+        ``"x > partner(x)"``, or a dict that names them. So it does the rows of `mediation`.
     mediation
         ``(x, m, y)`` or ``(x, m, y, at)``, as in :meth:`Fit.mediation`. The indirect effects are
         then what is tested by default.
     alpha, target
-        The level of the two-sided tests, and the power to reach.
+        The level of the tests, and the power to reach.
     method, priors
         ``"reml"``, ``"ml"`` or ``"nuts"``, by default the fastest that applies; priors for NUTS.
     replicates, random_seed
@@ -149,6 +152,8 @@ def power(
     method = chosen_method(ResolvedModel.of(source.spec), method or ("nuts" if priors else None))
     targets = Targets.of(design, source.spec.data, effects, test, mediation)
     study = Study(plan, assumed["value"].to_dict(), attendance, stated, method, targets, 1 - alpha)
+    if alpha >= 0.5 and _relations(study, design):
+        raise ValueError(f"A one-sided test needs an alpha under 0.5, not {alpha!r}.")
     lines = _assumptions(study, design, sizes)
     if (assumed["source"] == RELIABILITY).any():
         stated_share = _RELIABILITY if reliability is None else reliability
@@ -209,11 +214,14 @@ def _from_pilot(
         raise ValueError(f"A fit brings its own model. Remove {wrong[0]}=, or pass a formula.")
     spec, design = fit.spec, fit.design
     DataSimulator.of(spec, design)
-    sampling = Sampling.from_pilot(spec.formula, spec.data, predictors, beeps)
+    interval = design.index.interval
+    sampling = Sampling.from_pilot(spec.formula, spec.data, predictors, beeps, bool(interval))
     first, *further = (own.spec.family.fixed_to(own.design.family) for own in fit.each)
     options = replace(first, further=tuple(further))
     answers = [_answers_like(own) for own in fit.each]
-    return Plan(spec.formula, options, bool(design.roles), sampling, answers)
+    return Plan(
+        spec.formula, options, bool(design.roles), sampling, answers, spec.predictors, interval
+    )
 
 
 def _answers_like(fit: Results) -> pd.Series:
@@ -275,10 +283,14 @@ def _assumptions(study: Study, design: Design, sizes: list[Size]) -> list[str]:
         f"Compliance {attendance.compliance:g}, dropout {attendance.dropout:g}, absent partners "
         f"{attendance.absent:g}; all completely at random.",
     ]
+    if plan.interval:
+        lines.append(f"Carry-over runs in continuous time, by {in_words(plan.interval)}.")
+    if plan.predictors == "observed":
+        lines.append("Predictors' means are the observed ones, as in the pilot.")
     if _observed_lags(plan.formula):
         lines.append("The first answers, which only start the lags, are unrelated to the person.")
     lines.append(f"Fitted by {METHODS[study.method]}.")
-    is_derived = study.targets.effects or study.targets.expressions
+    is_derived = study.targets.effects or study.targets.statements
     if is_derived and design.has_several_outcomes and study.method != "nuts":
         lines.append(
             f"Products of paths get Monte Carlo intervals, of {MONTE_CARLO_DRAWS:,} draws."
@@ -288,34 +300,52 @@ def _assumptions(study: Study, design: Design, sizes: list[Size]) -> list[str]:
         lines.append(
             f"Priors: {'; '.join([*stated, 'the defaults' + (' elsewhere' if stated else '')])}."
         )
-    return [*lines, f"An effect is detected if its {100 * study.prob:g}% interval leaves out 0."]
+    lines += [f"{name}: {text}" for name, text in study.targets.statements.items() if name != text]
+    lines.append(f"An effect is detected if its {100 * study.prob:g}% interval leaves out 0.")
+    if _relations(study, design):
+        lines.append(
+            "A hypothesis with < or > is one-sided. Its detection, coverage and width are those of "
+            f"the {100 * (2 * study.prob - 1):g}% interval, which must lie on the stated side of 0."
+        )
+    return lines
+
+
+def _relations(study: Study, design: Design) -> dict[str, str]:
+    """Of the one-sided hypotheses."""
+    return {x.name: x.relation for x in study.targets.stated(design) if x.relation != "="}
 
 
 def _about(study: Study, lines: list[str], sizes: list[Size]) -> str:
     pilot, digest = study.plan.sampling.pilot, ""
     if pilot:
         digest = hashlib.sha256(pilot.frame.to_csv().encode()).hexdigest()
+    if schedule := study.plan.sampling.schedule:
+        digest += hashlib.sha256(schedule.answers.to_csv().encode()).hexdigest()
     values = {name: f"{value:.9g}" for name, value in study.values.items()}
     return " ".join([*lines, f"Designs {sizes}, values {values}, tests {study.tested}.", digest])
 
 
-def _truth(study: Study, days: int) -> list[float]:
-    """An average over moderators depends on their spread, so it is taken in a large sample."""
-    targets = study.targets
-    truth = [study.values[name] for name in targets.parameters]
-    if len(truth) < len(targets.names):
+def _truth(study: Study, design: Design, days: int) -> list[float]:
+    targets, data = study.targets, None
+    if targets.mediation:
+        # An average over moderators depends on their spread, so it is taken in a large sample.
         dyads = max(_LARGE_SAMPLE // (days * study.plan.sampling.beeps), 1000)
         source = study.plan.source(dyads, days, np.random.default_rng(0))
-        values = whole_values(source.design, study.values)[None]
-        truth += [c.function(values)[0] for c in targets.derived(source.design, source.spec.data)]
-    return truth
+        design, data = source.design, source.spec.data
+    values = whole_values(design, study.values)[None]
+    derived = (contrast.function(values)[0] for contrast in targets.derived(design, data))
+    # A difference that is 0 but for rounding is no effect to find a design for.
+    return [*(study.values[name] for name in targets.parameters), *(round(x, 14) for x in derived)]
 
 
 def _table(study: Study, design: Design, by_size: Mapping[Size, np.ndarray]) -> pd.DataFrame:
-    known = dict(zip(design.names, design.parameters, strict=True))
+    known = {p.name: p for p in design.parameters if p.name in study.targets.parameters}
     parameters = [known.get(name, Parameter(name, "other", "mu", name)) for name in study.tested]
-    truth = _truth(study, max(days for _, days in by_size))
-    tables = {size: measures(records, parameters, truth) for size, records in by_size.items()}
+    truth = _truth(study, design, max(days for _, days in by_size))
+    relations = _relations(study, design)
+    tables = {
+        size: measures(records, parameters, truth, relations) for size, records in by_size.items()
+    }
     table = pd.concat(tables, names=["dyads", "days", None]).reset_index(["dyads", "days"])
     notes = {
         "failed": "A failed replicate counts as not detected, and stays out of the other measures.",

@@ -1,6 +1,6 @@
 """What a planned study's replicates say of power, bias and coverage, to print and to plot."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import cycle
 from typing import TYPE_CHECKING, Any
@@ -24,15 +24,23 @@ _LABELS = {"width": "Width of the interval"}
 
 
 def measures(
-    records: np.ndarray, parameters: Sequence[Parameter], truth: Sequence[float]
+    records: np.ndarray,
+    parameters: Sequence[Parameter],
+    truth: Sequence[float],
+    relations: Mapping[str, str],
 ) -> pd.DataFrame:
-    """One design's table. A replicate that failed has detected nothing, and enters nothing else."""
+    """One design's table. A replicate that failed has detected nothing, and enters nothing else.
+
+    `relations` has the < or > of each one-sided hypothesis.
+    """
     fitted, rows = records["problem"] == "", []
     for j, (parameter, value) in enumerate(zip(parameters, truth, strict=True)):
         estimate, lower, upper = records["found"][fitted, j].T
-        # An SD's interval never holds 0, so it tests nothing.
-        detected = np.pad((lower > 0) | (upper < 0), (0, (~fitted).sum()))
+        claim = relations.get(parameter.name)
+        beyond = ((lower > 0) & (claim != "<")) | ((upper < 0) & (claim != ">"))
+        detected = np.pad(beyond, (0, (~fitted).sum()))
         by_measure = {
+            # An SD's interval never holds 0, so it tests nothing.
             "power": _share(detected[: 0 if parameter.link == "log" else None]),
             "bias": _mean(estimate - value),
             "coverage": _share((lower <= value) & (value <= upper)),

@@ -8,14 +8,17 @@ import numpy as np
 import pandas as pd
 from scipy.special import ndtri
 
-from dyadmelsm._util.arrays import Floats, Integers
+from dyadmelsm._util.arrays import Floats, Integers, Mask
 from dyadmelsm.data.dyad_data import DyadData
+from dyadmelsm.data.index import Index
 from dyadmelsm.design.rows import used_columns
 from dyadmelsm.errors import DataError, FormulaError, counted, listing, suggestion
 from dyadmelsm.formula.formula import Formula
 from dyadmelsm.formula.outcome import outcome_column
 from dyadmelsm.formula.parts import kind_of
+from dyadmelsm.workflow.power.schedule import Schedule, prompts_a_day
 
+_HOURS = "<hours>"
 _LEVELS = ("occasion", "day", "person", "dyad")
 _NO_COLUMNS = ("dyad", "partner", "person", "day", "beep", "composition", "Sum", "Treatment")
 
@@ -95,7 +98,7 @@ class Pilot:
     def of(cls, data: DyadData, columns: list[str]) -> "Pilot":
         frame, index = data.frame[columns].reset_index(drop=True), data.index
         whole = frame.notna().all(axis=1).to_numpy()
-        other = index.partner_row
+        other = index.partner_row if index.together else _in_the_same_turn(index, whole)
         paired = (index.member == 0) & (other >= 0) & whole[other]
         first = np.flatnonzero(whole & (paired | index.individuals))
         if not len(first):
@@ -117,6 +120,17 @@ class Pilot:
         return self.frame.iloc[self.pairs[chosen].ravel()].reset_index(drop=True)
 
 
+def _in_the_same_turn(index: Index, among: Mask) -> Integers:
+    """For partners who answer apart: the other's row that is as far into their own day, or -1."""
+    rows = np.flatnonzero(among)
+    person, day = index.person[rows], index.day[rows]
+    turn = pd.Series(rows).groupby([person, day]).cumcount()
+    own, sought = (pd.MultiIndex.from_arrays([x, day, turn]) for x in (person, person ^ 1))
+    other = np.full(len(index), -1)
+    other[rows] = np.append(rows, -1)[own.get_indexer(sought)]
+    return other
+
+
 @dataclass(frozen=True, eq=False)
 class Sampling:
     """`keys` are the arguments of DyadData."""
@@ -128,6 +142,7 @@ class Sampling:
     first_day: int = 0
     beeps: int = 1
     first_beep: int = 1
+    schedule: Schedule | None = None
 
     @classmethod
     def planned(
@@ -143,12 +158,16 @@ class Sampling:
 
     @classmethod
     def from_pilot(
-        cls, formula: Formula, data: Any, given: Mapping[str, Any], beeps: int | None
+        cls,
+        formula: Formula,
+        data: Any,
+        given: Mapping[str, Any],
+        beeps: int | None,
+        in_real_time: bool,
     ) -> "Sampling":
-        if not isinstance(data, DyadData) or data.keys.time:
+        if not isinstance(data, DyadData):
             raise DataError(
-                "Power starts from a fit to DyadData with numbered days and prompts, and no time=. "
-                "Otherwise pass the formula and effects=."
+                "Power starts from a fit to DyadData. Otherwise pass the formula and effects=."
             )
         index = data.index
         if not index.has_beeps and (beeps or 1) > 1:
@@ -156,18 +175,23 @@ class Sampling:
                 "The pilot has one answer a day, so it says nothing of prompts. Remove beeps=, or "
                 "pass the formula and effects=."
             )
-        keys = {"day": "day", **data.keys.declared}
+        keys = {"day": "day", **({"beep": "beep"} if index.has_beeps else {}), **data.keys.declared}
         names = [n for n in used_columns(formula, data) if n not in keys.values()]
+        keys.pop("time", None)
         names = [name for name in names if name not in _outcomes(formula)]
         variables = _variables(formula, names, given)
         taken = [name for name in names if name not in variables]
         taken += [keys["partner"]] if "partner" in keys else []
-        first_day = int(data.index.day.min()) if data.index.has_days else 0
-        first_beep, last_beep = (
-            int(f(index.beep)) if index.has_beeps else 1 for f in (np.min, np.max)
-        )
-        beeps = beeps or last_beep - first_beep + 1
-        return cls(keys, (), variables, Pilot.of(data, taken), first_day, beeps, first_beep)
+        first_day = int(index.day.min()) if index.has_days else 0
+        first = {"day": first_day, "beep": int(index.beep.min())}
+        # Beside time=, a formula reads the table's own column of such a name.
+        for word in (
+            first.keys() & set(data.frame.select_dtypes("number")) if data.keys.time else ()
+        ):
+            first[word] = int(data.frame[word].min())
+        schedule = Schedule.of(index) if in_real_time or not index.together else None
+        pilot, beeps = Pilot.of(data, taken), beeps or prompts_a_day(index)
+        return cls(keys, (), variables, pilot, first["day"], beeps, first["beep"], schedule)
 
     def draw(self, dyads: int, days: int, rng: np.random.Generator) -> pd.DataFrame:
         members = self.pilot.pairs.shape[1] if self.pilot else 2
@@ -180,7 +204,13 @@ class Sampling:
             "person": person + 1,
             "beep": beep + self.first_beep,
         }
-        columns = {keys[word]: x for word, x in numbered.items() if word in keys}
+        times = {}
+        if self.schedule:
+            times[_HOURS] = self.schedule.draw(dyads, days, self.beeps, rng)[..., :members].ravel()
+            # Partners who answer apart have their answers numbered in one order.
+            rank = pd.Series(times[_HOURS]).groupby([dyad, day]).rank("dense").to_numpy(int)
+            numbered["beep"] = rank - 1 + self.first_beep
+        columns = {keys[word]: x for word, x in numbered.items() if word in keys} | times
         if self.roles:
             columns["partner"] = pd.Categorical.from_codes(member, list(self.roles))
         drawn = {
@@ -189,9 +219,12 @@ class Sampling:
         }
         return frame.assign(**columns, **drawn)
 
-    def keys_for(self, days: int) -> dict[str, str]:
+    def data(self, frame: pd.DataFrame, days: int) -> DyadData:
+        """From a frame that was drawn."""
         is_diary = days > 1 or "beep" in self.keys
-        return {word: name for word, name in self.keys.items() if word != "day" or is_diary}
+        keys: dict[str, Any] = {w: name for w, name in self.keys.items() if w != "day" or is_diary}
+        data = DyadData(frame, **keys)
+        return self.schedule.timed(data, data.frame[_HOURS].to_numpy()) if self.schedule else data
 
     def describe(self, diary: bool) -> list[str]:
         lines = [
@@ -200,7 +233,9 @@ class Sampling:
         ]
         if len(self.variables) > 1:
             lines.append("These predictors are independent of each other.")
-        if self.beeps > 1:
+        if self.schedule:
+            lines.append(self.schedule.describe(self.beeps))
+        elif self.beeps > 1:
             lines.append(f"There are {self.beeps} prompts a day, at equal intervals.")
         if self.pilot:
             unit = "couple" if self.pilot.pairs.shape[1] == 2 else "person"

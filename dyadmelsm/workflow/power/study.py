@@ -8,12 +8,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from dyadmelsm._util.arrays import Floats
+from dyadmelsm.analysis.contrasts import Contrast
 from dyadmelsm.analysis.resolved_model import ResolvedModel
 from dyadmelsm.analysis.separate_fits import SeparateFits, separate_models
 from dyadmelsm.analysis.simulation import Attendance, DataSimulator
 from dyadmelsm.api.model import Model
-from dyadmelsm.data.dyad_data import DyadData
 from dyadmelsm.density.parameter_values import whole_values
 from dyadmelsm.design.measurement import check_exact
 from dyadmelsm.design.priors.resolve import Stated
@@ -48,6 +47,8 @@ class Plan:
     distinguishable: bool | None
     sampling: Sampling
     answers: Sequence[pd.Series]
+    predictors: str = "latent"
+    interval: float | None = None  # in hours, if carry-over runs in continuous time
 
     def source(self, dyads: int, days: int, rng: np.random.Generator) -> DataSimulator:
         frame = self.sampling.draw(dyads, days, rng)
@@ -63,8 +64,9 @@ class Plan:
                         100 * len(frame)
                     )
                 frame[str(outcome_column(column))] = stand_ins
-        data = DyadData(frame, **self.sampling.keys_for(days))
+        data = self.sampling.data(frame, days)
         spec = Specification(self.formula, data, self.family, self.distinguishable, {})
+        spec = replace(spec, predictors=self.predictors, interval=self.interval)
         model = ResolvedModel.of(spec)
         if model.design.has_several_outcomes or model.design.outcome.items:
             return DataSimulator.of(spec, model.design)
@@ -113,32 +115,44 @@ class Study:
         data = self.attendance.thinned(whole, rng)
         return Model._built(replace(source.spec, data=data, stated=self.stated))
 
+    def prob_for(self, contrast: Contrast) -> float:
+        """A one-sided test reads one end of an interval that leaves out twice as much."""
+        return self.prob if contrast.relation == "=" else 2 * self.prob - 1
+
     def _fit(self, model: Model, rng: np.random.Generator) -> tuple[pd.DataFrame, str, bool]:
+        """What is tested, with its interval; any problem; and whether the fit is singular."""
+        if self.method == "nuts":
+            return *self._sampled(model, rng), False
+        results = (model.fit_reml() if self.method == "reml" else model.fit_ml())._results
+        tables = [results.summary(self.prob)] if self.targets.parameters else []
+        each = [own.design for own in results.each]
+        derived = self.targets.derived(results.design, model.data, each)
+        for prob in dict.fromkeys(map(self.prob_for, derived)):
+            own = [contrast for contrast in derived if self.prob_for(contrast) == prob]
+            tables.append(
+                results.separate_contrasts().table(own, prob, MONTE_CARLO_DRAWS)[0]
+                if isinstance(results, SeparateFits)
+                else results.contrasts(own, prob)
+            )
+        if not tables:
+            raise DataError(f'The simulated data say nothing of "{self.tested[0]}"')
+        problem = "".join(results.diagnostics.problems[:1])
+        return pd.concat(map(pd.DataFrame, tables)), problem, bool(results.diagnostics.singular)
+
+    def _sampled(self, model: Model, rng: np.random.Generator) -> tuple[pd.DataFrame, str]:
         design = model._design
-        if self.method != "nuts":
-            results = (model.fit_reml() if self.method == "reml" else model.fit_ml())._results
-            tables = [results.summary(self.prob)] if self.targets.parameters else []
-            each = [own.design for own in results.each]
-            if derived := self.targets.derived(results.design, model.data, each):
-                tables.append(
-                    results.separate_contrasts().table(derived, self.prob, MONTE_CARLO_DRAWS)[0]
-                    if isinstance(results, SeparateFits)
-                    else results.contrasts(derived, self.prob)
-                )
-            if not tables:
-                raise DataError(f'The simulated data say nothing of "{self.tested[0]}"')
-            problem = "".join(results.diagnostics.problems[:1])
-            return pd.concat(map(pd.DataFrame, tables)), problem, bool(results.diagnostics.singular)
         run = short_run(design, model._priors, rng, CHAINS, DRAWS, LEAST_ESS)
-        derived = self.targets.derived(design, model.data)
-        run = replace(
-            run, draws=np.column_stack([run.draws, *(c.function(run.draws) for c in derived)])
-        )
-        intervals: Floats = np.vstack([run.draws.mean(axis=0), run.interval(self.prob)]).T
+        asked = {name: (x, self.prob) for name, x in zip(design.names, run.draws.T, strict=True)}
+        for contrast in self.targets.derived(design, model.data):
+            asked[contrast.name] = contrast.function(run.draws), self.prob_for(contrast)
+        rows = {
+            name: [draws.mean(), *replace(run, draws=draws).interval(prob)]
+            for name, (draws, prob) in asked.items()
+            if name in self.tested
+        }
+        table = pd.DataFrame.from_dict(rows, "index", columns=["estimate", "lower", "upper"])
         problem = "" if run.ess.min() >= LEAST_ESS else "The chains did not mix"
-        names = [*design.names, *(contrast.name for contrast in derived)]
-        table = pd.DataFrame(intervals, names, ["estimate", "lower", "upper"])
-        return table, "The sampler diverged" if run.divergences else problem, False
+        return table, "The sampler diverged" if run.divergences else problem
 
 
 def chosen_method(model: ResolvedModel, asked: str | None) -> str:

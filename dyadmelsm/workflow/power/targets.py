@@ -1,8 +1,8 @@
-"""What a planned study tests: parameters, functions of them, and the effects of a mediation."""
+"""What a planned study tests: parameters, hypotheses about them, and the effects of a mediation."""
 
-from collections.abc import Mapping, Sequence
-from contextlib import suppress
-from dataclasses import dataclass, replace
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 from dyadmelsm.analysis.contrasts import Contrast, hypotheses
@@ -19,7 +19,7 @@ class Targets:
     """All by name, since each replicate has a design of its own."""
 
     parameters: tuple[str, ...] = ()
-    expressions: tuple[str, ...] = ()
+    statements: Mapping[str, str] = field(default_factory=dict)  # by name, as in hypothesis()
     effects: tuple[str, ...] = ()  # rows of the mediation
     mediation: tuple[Any, ...] = ()  # x, m, y and perhaps at
 
@@ -32,15 +32,18 @@ class Targets:
         if rows and test is None:
             indirect = (name for name, row in rows.items() if row.labels["effect"] == "indirect")
             return replace(targets, effects=tuple(indirect))
-        keys = [test] if isinstance(test, str) else list(given if test is None else test)
-        free, expressions = design.parameters[: design.n_free], []
+        if isinstance(test, Mapping):
+            hypotheses(design, test)
+            return replace(targets, statements={str(name): text for name, text in test.items()})
+        keys = _listed(given if test is None else test)
+        free, statements = design.parameters[: design.n_free], {}
         named: dict[str, float] = {}
         for key in (key for key in dict.fromkeys(keys) if key not in rows):
             try:
                 named |= named_values(design, {key: 0.0})
             except FormulaError:
-                if _is_expression(design, key):
-                    expressions.append(key.strip())
+                if _is_statement(design, key):
+                    statements[key] = key
                 elif rows and ":" in str(key):
                     advice = suggestion(key, [*rows, *design.names])
                     raise FormulaError(f'There is no effect "{key}". {advice}') from None
@@ -51,7 +54,7 @@ class Targets:
         targets = replace(
             targets,
             parameters=tuple([p.name for p in free if p.name in named] if keys else slopes),
-            expressions=tuple(expressions),
+            statements=statements,
             effects=tuple(name for name in rows if name in keys),
         )
         if not targets.names:
@@ -60,15 +63,20 @@ class Targets:
 
     @property
     def names(self) -> list[str]:
-        return [*self.parameters, *self.expressions, *self.effects]
+        return [*self.parameters, *self.statements, *self.effects]
+
+    def stated(self, design: Design) -> list[Contrast]:
+        return hypotheses(design, self.statements) if self.statements else []
 
     def derived(
         self, design: Design, data: Any, each: Sequence[Design] | None = None
     ) -> list[Contrast]:
         """Those that are no parameters. `each` has the outcomes' designs as they were fitted."""
-        stated = hypotheses(design, self.expressions) if self.expressions else []
         rows = (row.contrast for row in self._rows(design, data, each))
-        return [*stated, *(contrast for contrast in rows if contrast.name in self.effects)]
+        return [
+            *self.stated(design),
+            *(contrast for contrast in rows if contrast.name in self.effects),
+        ]
 
     def _rows(self, design: Design, data: Any, each: Sequence[Design] | None = None) -> list[Row]:
         if not self.mediation:
@@ -86,7 +94,22 @@ def _checked(mediation: Any) -> tuple[Any, ...]:
     return tuple(mediation)
 
 
-def _is_expression(design: Design, key: Any) -> bool:
-    with suppress(FormulaError):
-        return isinstance(key, str) and hypotheses(design, [key])[0].relation == "="
-    return False
+def _listed(test: Any) -> list[str]:
+    """Semicolons part statements."""
+    given = [test] if isinstance(test, str) or not isinstance(test, Iterable) else list(test)
+    if not all(isinstance(text, str) for text in given):
+        raise FormulaError(
+            'test takes names or hypotheses as text, such as ["x", "x > partner(x)"], or a dict '
+            "that names hypotheses."
+        )
+    return [piece.strip() for text in given for piece in text.split(";") if piece.strip()]
+
+
+def _is_statement(design: Design, key: str) -> bool:
+    """One that plainly is meant as a hypothesis raises its own error."""
+    try:
+        return bool(hypotheses(design, [key]))
+    except FormulaError:
+        if re.search(r"\s[-+*/<>=]=?\s", key) and ": " not in key:
+            raise
+        return False
