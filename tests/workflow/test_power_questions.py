@@ -38,7 +38,7 @@ def test_a_posterior_tests_the_same_contrasts():
 
 @pytest.mark.parametrize(
     ("test", "message"),
-    [("x > z", '"z" is not a parameter'), ({"a": "x; x"}, "one statement"), (3, "as text")],
+    [("x > z", '"z" is not a parameter'), ({"a": "x; x"}, "one statement")],
 )
 def test_a_wrong_hypothesis_is_refused(test, message):
     with pytest.raises(dm.FormulaError, match=message):
@@ -56,6 +56,7 @@ def test_a_study_like_its_timed_pilot_has_the_pilots_standard_errors():
     table, known = found.table.set_index("name"), fit.summary()
     halved = (known["upper"] - known["lower"])[table.index] / 2
     np.testing.assert_allclose(table["width"], halved, rtol=0.2)
+    assert table["power"].isna().tolist() == [False, True]  # ar(1) cannot be negative here
     assert (table["bias"].abs() < table["width"] / 2).all()
 
 

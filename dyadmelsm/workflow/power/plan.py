@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
@@ -22,10 +23,11 @@ from dyadmelsm.analysis.simulation import Attendance, DataSimulator
 from dyadmelsm.api.base_fit import BaseFit
 from dyadmelsm.density.parameter_values import named_values, whole_values
 from dyadmelsm.design.design import Design
+from dyadmelsm.design.priors.resolve import resolve_priors
 from dyadmelsm.design.priors.stated import stated_priors
 from dyadmelsm.design.real_time import in_words
 from dyadmelsm.display.tables import ResultTable
-from dyadmelsm.errors import ArgumentError, FormulaError, counted, under_outcomes
+from dyadmelsm.errors import ArgumentError, FormulaError, counted, listing, under_outcomes
 from dyadmelsm.families import FAMILIES
 from dyadmelsm.families.base import Family
 from dyadmelsm.families.by_outcome import options_by_outcome
@@ -152,7 +154,7 @@ def power(
     method = chosen_method(ResolvedModel.of(source.spec), method or ("nuts" if priors else None))
     targets = Targets.of(design, source.spec.data, effects, test, mediation)
     study = Study(plan, assumed["value"].to_dict(), attendance, stated, method, targets, 1 - alpha)
-    if alpha >= 0.5 and _relations(study, design):
+    if alpha >= 0.5 and _is_any_one_sided(study, design):
         raise ValueError(f"A one-sided test needs an alpha under 0.5, not {alpha!r}.")
     lines = _assumptions(study, design, sizes)
     if (assumed["source"] == RELIABILITY).any():
@@ -302,7 +304,7 @@ def _assumptions(study: Study, design: Design, sizes: list[Size]) -> list[str]:
         )
     lines += [f"{name}: {text}" for name, text in study.targets.statements.items() if name != text]
     lines.append(f"An effect is detected if its {100 * study.prob:g}% interval leaves out 0.")
-    if _relations(study, design):
+    if _is_any_one_sided(study, design):
         lines.append(
             "A hypothesis with < or > is one-sided. Its detection, coverage and width are those of "
             f"the {100 * (2 * study.prob - 1):g}% interval, which must lie on the stated side of 0."
@@ -310,9 +312,25 @@ def _assumptions(study: Study, design: Design, sizes: list[Size]) -> list[str]:
     return lines
 
 
-def _relations(study: Study, design: Design) -> dict[str, str]:
-    """Of the one-sided hypotheses."""
-    return {x.name: x.relation for x in study.targets.stated(design) if x.relation != "="}
+def _is_any_one_sided(study: Study, design: Design) -> bool:
+    return any(contrast.relation != "=" for contrast in study.targets.stated(design))
+
+
+def _relations(study: Study, design: Design) -> dict[str, str | None]:
+    """How each row is tested against 0. What cannot be negative, such as an SD, has no such test."""
+    positive = {p.name for p in design.parameters if p.link in ("log", "logit")}
+    if study.method == "nuts":
+        priors = zip(design.names, resolve_priors(design, study.stated).each, strict=False)
+        positive |= {name for name, prior in priors if prior.support[0] >= 0}
+    relations: dict[str, str | None] = dict.fromkeys(study.tested, "=")
+    relations |= {contrast.name: contrast.relation for contrast in study.targets.stated(design)}
+    for name in relations:
+        if (
+            re.sub(r"\s*[<>=]+\s*0$", "", study.targets.statements.get(name, name).strip())
+            in positive
+        ):
+            relations[name] = None
+    return relations
 
 
 def _about(study: Study, lines: list[str], sizes: list[Size]) -> str:
@@ -339,13 +357,9 @@ def _truth(study: Study, design: Design, days: int) -> list[float]:
 
 
 def _table(study: Study, design: Design, by_size: Mapping[Size, np.ndarray]) -> pd.DataFrame:
-    known = {p.name: p for p in design.parameters if p.name in study.targets.parameters}
-    parameters = [known.get(name, Parameter(name, "other", "mu", name)) for name in study.tested]
     truth = _truth(study, design, max(days for _, days in by_size))
     relations = _relations(study, design)
-    tables = {
-        size: measures(records, parameters, truth, relations) for size, records in by_size.items()
-    }
+    tables = {size: measures(records, relations, truth) for size, records in by_size.items()}
     table = pd.concat(tables, names=["dyads", "days", None]).reset_index(["dyads", "days"])
     notes = {
         "failed": "A failed replicate counts as not detected, and stays out of the other measures.",
@@ -353,6 +367,11 @@ def _table(study: Study, design: Design, by_size: Mapping[Size, np.ndarray]) -> 
         "no_interval": "A fit with no interval neither detects nor covers, and has no width.",
     }
     said = [note for column, note in notes.items() if table[column].any()]
+    if untested := [name for name, relation in relations.items() if relation is None]:
+        said.append(
+            f"No power is given for {listing(untested)}, whose interval can never hold 0. Test a "
+            'least size instead, as in test="sigma > 0.5".'
+        )
     unseen = [column for column in ("singular", "no_interval") if not table[column].any()]
     first = "power_lower and power_upper are a 95% Monte Carlo interval; .table has the others'."
     return ResultTable.of(table.reset_index(drop=True), "", [first, *said], [*_HIDDEN, *unseen])

@@ -16,7 +16,6 @@ from dyadmelsm.display.sections import Displayed, Section
 from dyadmelsm.display.tables import ResultTable
 from dyadmelsm.errors import suggestion
 from dyadmelsm.output.plots.wording import name_words
-from dyadmelsm.probability.parameters import Parameter
 
 MEASURES = ("power", "bias", "coverage", "width")
 
@@ -24,29 +23,24 @@ _LABELS = {"width": "Width of the interval"}
 
 
 def measures(
-    records: np.ndarray,
-    parameters: Sequence[Parameter],
-    truth: Sequence[float],
-    relations: Mapping[str, str],
+    records: np.ndarray, relations: Mapping[str, str | None], truth: Sequence[float]
 ) -> pd.DataFrame:
     """One design's table. A replicate that failed has detected nothing, and enters nothing else.
 
-    `relations` has the < or > of each one-sided hypothesis.
+    `relations` has the =, < or > by which each row is tested against 0, or None if it is not.
     """
     fitted, rows = records["problem"] == "", []
-    for j, (parameter, value) in enumerate(zip(parameters, truth, strict=True)):
+    for j, ((name, claim), value) in enumerate(zip(relations.items(), truth, strict=True)):
         estimate, lower, upper = records["found"][fitted, j].T
-        claim = relations.get(parameter.name)
         beyond = ((lower > 0) & (claim != "<")) | ((upper < 0) & (claim != ">"))
         detected = np.pad(beyond, (0, (~fitted).sum()))
         by_measure = {
-            # An SD's interval never holds 0, so it tests nothing.
-            "power": _share(detected[: 0 if parameter.link == "log" else None]),
+            "power": _share(detected if claim else detected[:0]),
             "bias": _mean(estimate - value),
             "coverage": _share((lower <= value) & (value <= upper)),
             "width": _mean(upper - lower),
         }
-        row = {"name": parameter.name, "value": value}
+        row = {"name": name, "value": value}
         for measure, three in by_measure.items():
             row |= zip((measure, f"{measure}_lower", f"{measure}_upper"), three, strict=True)
         counts = {"failed": (~fitted).sum(), "singular": records["edge"][fitted].sum()}

@@ -94,14 +94,9 @@ def _checked(mediation: Any) -> tuple[Any, ...]:
     return tuple(mediation)
 
 
-def _listed(test: Any) -> list[str]:
+def _listed(test: str | Iterable[str]) -> list[str]:
     """Semicolons part statements."""
-    given = [test] if isinstance(test, str) or not isinstance(test, Iterable) else list(test)
-    if not all(isinstance(text, str) for text in given):
-        raise FormulaError(
-            'test takes names or hypotheses as text, such as ["x", "x > partner(x)"], or a dict '
-            "that names hypotheses."
-        )
+    given = [test] if isinstance(test, str) else test
     return [piece.strip() for text in given for piece in text.split(";") if piece.strip()]
 
 
