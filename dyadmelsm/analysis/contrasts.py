@@ -148,7 +148,8 @@ def slopes(
         )
         if curved and (other == focus or focus in other.walk()):
             raise FormulaError(
-                f'"{other}" bends the effect of "{x}", so it has no one slope. Use predict().'
+                f'"{other}" makes a curve of the effect of "{x}", so it has no one slope. Use '
+                "predict()."
             )
     asked = {
         named_factor(name, factors, by_column=False): np.atleast_1d(v)

@@ -44,7 +44,7 @@ def by_likelihood_ratio(
         statistic = smaller.estimate.deviance - larger.estimate.deviance
         if statistic < -SAME_DEVIANCE:
             raise ValueError(
-                "A model with fewer parameters fits better, so a fit stopped at a lesser optimum. "
+                "A model with fewer parameters fits better, so a fit stopped at a local optimum. "
                 'Simplify the random effects, or pass method="loo".'
             )
         plain = Nesting(df, 0)

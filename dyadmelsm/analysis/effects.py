@@ -63,7 +63,7 @@ def effects_table(
         for own in own_coefficients(design, values, effects, persons)
     ]
     if not tables:
-        raise ValueError("The model has no random effects. Add a bracket such as (1 | person).")
+        raise ValueError("The model has no random effects. Add a term such as (1 | person).")
     return pd.concat(tables, ignore_index=True)
 
 

@@ -137,9 +137,9 @@ class Mediation:
         for mediator in self.mediators:
             if any(piece.label in joint.moving for _, piece in paths.readers(x, mediator)):
                 raise FormulaError(
-                    f'"{x.name}" goes with the calendar or the day, so it moves the trend of '
+                    f'"{x.name}" is a function of time or of the day, so it moves the trend of '
                     f"{mediator.name}, and {self.y.name} follows only the deviations from that trend. "
-                    "Name a cause that the calendar or the day does not fix."
+                    "Name another cause."
                 )
             chains = (chain for level in self.levels for chain in self.chains(level))
             if not any(step.cause == mediator for chain in chains for step in chain):
@@ -297,7 +297,7 @@ class Mediation:
         if others := self._other_mediators():
             yield (
                 f"{x} also reaches {y} through {listing(others)}, which the totals leave out. List "
-                "all mediators to have it in."
+                "all mediators to include it."
             )
         yield from self._notes_on_levels()
         yield from self._notes_on_averages(at)
@@ -354,7 +354,8 @@ class Mediation:
         elif cors:
             yield (
                 "The model takes the two steps' random slopes as uncorrelated. If they are not, the "
-                "indirect effect lacks their covariance: write | in both brackets, and use fit()."
+                "indirect effect lacks their covariance: write | in both random-effects terms, "
+                "and use fit()."
             )
         given = self.settings(at)[0]
         moderators = (piece.factor for step in self._steps for piece in self.paths.moderators(step))

@@ -247,7 +247,7 @@ def _weights(own: Design, column: Column, piece: Piece, cause: Variable) -> dict
         others = [r for r in others if not (r.level or is_by_day(r.variable))]
     elif any(is_by_day(r.variable) for r in others):
         raise FormulaError(
-            f'"{cause.name}" is parted by day. Name the part "within({cause.name}, day)".'
+            f'"{cause.name}" is split by day. Name the part "within({cause.name}, day)".'
         )
     if others:
         raise FormulaError(

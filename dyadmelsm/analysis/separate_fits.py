@@ -88,7 +88,8 @@ def _ties(design: Design) -> Iterator[tuple[str, str]]:
         for (i, a), (j, b) in combinations(enumerate(grouping.effects), 2):
             if grouping.cor[i, j] >= 0 and outcome_of(a.part) != outcome_of(b.part):
                 remedy = (
-                    f"give each outcome's brackets an ID of their own, as in (1 | a | {a.group})"
+                    "give each outcome's random effects an ID of their own, as in (1 | a | "
+                    f"{a.group})"
                 )
                 yield f"the random effects {a.name} and {b.name} correlate", remedy
 

@@ -32,5 +32,5 @@ def stationarity_notes(design: Design, draws: PooledDraws) -> list[str]:
         return []
     return [
         f"For about {share:.0%} of the persons the lags are so strong that the process is not "
-        "stationary: it has no level to return to. Look for a trend that the mean lacks."
+        "stationary: it drifts, and never returns to a mean. Look for a trend that the mean lacks."
     ]

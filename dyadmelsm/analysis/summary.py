@@ -129,8 +129,8 @@ def lag_notes(design: Design) -> list[str]:
     has_levels = any(effect.part == "mu" for effect in design.groupings[0].effects)
     if as_given and has_levels and not design.conditional:
         notes.append(
-            f"Biased: {listing(as_given)} takes a first answer as unrelated to the person's level, "
-            "which pushes its coefficient up in a short diary."
+            f"Biased: {listing(as_given)} takes the first answer as unrelated to the random "
+            "intercept, which pushes its coefficient up in a short diary."
         )
     return notes
 

@@ -113,8 +113,8 @@ def _persons_differ(design: Design) -> str:
     group, noun = _who(design)
     harm = "any carry-over is overstated" if _longest_lag(design) else "p values are too small"
     return (
-        f"{noun.capitalize()}s differ in their level of {design.outcome.name}, and the model takes "
-        f"one {noun}'s answers to be no more alike than others. So intervals are too narrow, and "
+        f"{noun.capitalize()}s differ in their level of {design.outcome.name}, but the model "
+        f"treats one {noun}'s answers as independent. So intervals are too narrow, and "
         f"{harm}. Add (1 | {group}) to the mean's formula.{_gee(design)}"
     )
 

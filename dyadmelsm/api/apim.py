@@ -23,7 +23,7 @@ class APIM(Model):
 
     Each predictor that varies both within and between couples gets a ``partner(...)`` term, also in
     its interactions. In a diary such a predictor is first parted into ``within(...)`` and
-    ``between(...)``. Unless the formula has a bracket for the couple or the person, the dependence
+    ``between(...)``. Unless the formula has random effects for the couple or the person, the dependence
     is ``rho`` for a continuous outcome and ``(1 | dyad)`` for any other; a diary gets
     ``(1 | person)``. Printing the model shows the formula that it wrote.
 

@@ -69,7 +69,7 @@ class Fit[M](BaseFit[M]):
     def effects(self, prob: float = 0.95) -> pd.DataFrame:
         """Each person's or group's own coefficients, with intervals.
 
-        ``estimate`` is the whole coefficient: the fixed effect, what the person's steady predictors
+        ``estimate`` is the whole coefficient: the fixed effect, what the person's time-invariant predictors
         add to it, and the random effect. ``deviation`` is the random effect alone.
         """
         return self._results.effects(prob)

@@ -208,7 +208,7 @@ class LikelihoodFit[M](BaseFit[M]):
     def shrinkage(self) -> pd.DataFrame:
         """Each level's coefficients under no, partial and complete pooling.
 
-        ``no_pooling`` is least squares on the level's own rows, with terms outside its bracket as
+        ``no_pooling`` is least squares on the level's own rows, with terms that have no random effect as
         fitted, and is missing where those rows are too few. ``complete_pooling`` is least squares
         without random effects. The two deviations are from ``fixed``.
         """

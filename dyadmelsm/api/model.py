@@ -328,7 +328,7 @@ class Model(Displayed):
         """Fits a binary outcome or a count by estimating equations, with robust standard errors.
 
         The coefficients are averages over the population. The couple is the cluster, and the working
-        `correlation`, ``"exchangeable"`` or ``"independence"``, stands in for brackets and ``rho``.
+        `correlation`, ``"exchangeable"`` or ``"independence"``, stands in for random effects and ``rho``.
         The errors have Mancl and DeRouen's (2001) correction for few clusters, with t tests;
         ``corrected=False`` gives the plain sandwich and z tests, as geepack and GENMOD do.
         """

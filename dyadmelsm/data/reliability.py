@@ -24,8 +24,8 @@ _WITHIN = ("omega_within", "Rc", "Rcn")
 _MEANINGS = (
     "Rc, Rcn, omega_within: of a person's changes. R1R: of one occasion as a measure of the person. "
     "RkF, RkR, RkRn: of the person's mean, with times fixed, random or nested. omega_between: of "
-    "the person's level, were there endless occasions. Rcn and RkRn count differences between the "
-    "items' means as error."
+    "the person's level, over infinitely many occasions. Rcn and RkRn count differences between "
+    "the items' means as error."
 )
 
 

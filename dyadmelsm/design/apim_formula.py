@@ -39,8 +39,8 @@ class Written:
 def write_apim(formula: Formula, data: DyadData, continuous: bool) -> Written:
     if formula.equations:
         raise FormulaError(
-            "dm.APIM writes the formula of one outcome. For several, write their partner terms and "
-            "brackets yourself, and use dm.Model."
+            "dm.APIM writes the formula of one outcome. For several, write their partner terms "
+            "and random effects yourself, and use dm.Model."
         )
     return _Writer(formula, data).write(continuous)
 
@@ -71,7 +71,8 @@ class _Writer:
         of_days = self._days_bracket()
         notes = [*self._notes(), note]
         notes += [
-            f"{b.text} is added, or days that differ would pass for carry-over." for b in of_days
+            f"{b.text} is added. Without it, differences between days would be taken for carry-over."
+            for b in of_days
         ]
         mean = replace(
             self.mean,
@@ -216,7 +217,7 @@ class _Writer:
 
     def _notes(self) -> Iterator[str]:
         if self.split:
-            yield f"Parted into effects within and between persons: {listing(self.split, 20)}."
+            yield f"Split into effects within and between persons: {listing(self.split, 20)}."
         means = (n for f in self.mean.factors for n in f.walk() if n.is_call("dyad_mean"))
         for call in dict.fromkeys(means):
             first, second = evaluate(self.scope, arguments(call)["x"]).pairs

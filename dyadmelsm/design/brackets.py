@@ -74,11 +74,11 @@ def blocks(
     stated = Counter((item.part, item.group, c.label) for item in placed for c in item.columns)
     for part, group, label in (key for key, count in stated.items() if count > 1):
         raise FormulaError(
-            f'"{label}" stands twice in the {group} brackets of {part}. Remove one, as in '
+            f'"{label}" stands twice in the random effects by {group} of {part}. Remove one, as in '
             f"(1 | {group}) + (0 + x | {group})."
         )
     if apart is None and _shared_terms(placed):
-        apart = "the dyad bracket holds what they have in common"
+        apart = "the dyad effects hold what they have in common"
     if apart and any(item.group == "person" for item in placed):
         notes.append(f"Partners' own random effects are independent, since {apart}.")
     elif apart and placed and placed[0].of_both:
@@ -110,7 +110,7 @@ def held_in_common(items: list[Placed], placed: list[Placed]) -> str | None:
         same = item.part == other.part and set(item.bracket.terms) & set(other.bracket.terms)
         rivals = item.of_both and not (other.per_member or other.of_unit)
         if same and rivals and alike(item.levels.codes, other.levels.codes):
-            return f"the {other.group} bracket holds what they have in common"
+            return f"the {other.group} effects hold what they have in common"
     return None
 
 
@@ -149,7 +149,7 @@ def _check(block: Block, apart: str | None, latent_scale: bool) -> None:
     if apart and len({item.per_member for item in items}) > 1:
         raise FormulaError(
             f"{texts} cannot share an ID: partners' own effects are independent, since {apart}. "
-            "Give the dyad bracket another ID."
+            "Give the dyad term another ID."
         )
     intercepts = {item.part for item, column in block.entries if column.term == INTERCEPT}
     if latent_scale and {"mu", "sigma"} <= intercepts:
@@ -178,6 +178,6 @@ def check_groupings_differ(by_name: dict[str, list[Placed]]) -> None:
                 if twice and item.per_member == other.per_member and alike(a, b):
                     raise FormulaError(
                         f'"{item.group}" and "{other.group}" divide the rows alike, so one variance '
-                        "would be specified twice. Remove one bracket."
+                        "would be specified twice. Remove one of the two."
                     )
         earlier += items

@@ -93,8 +93,8 @@ def _check_rho(design: Design, row_names: pd.Index) -> None:
         values = column.observed
         if design.index.interval and not design.index.together and (column.key or column.latents):
             raise FormulaError(
-                f"Partners answer at times of their own, so rho takes only complete predictors "
-                f'that never change within a couple. Remove "{column.label}" from it.'
+                "Partners answer at times of their own, so rho takes only complete, "
+                f'time-invariant predictors of the couple. Remove "{column.label}" from it.'
             )
         differs = np.abs(values[rows] - values[partners]) > 1e-12 * np.abs(values).max()
         if differs.any():
@@ -124,30 +124,33 @@ def _of_couple(column: Column) -> str:
 def _check_effects(design: Design, grouping: Grouping, effects: list[Effect]) -> None:
     index, group, part = design.index, effects[0].group, effects[0].part
     used = design.predictors[part].used
-    _check_rank(design, f"the {group} brackets of {part}", reduced_effects(design, effects))
+    _check_rank(
+        design, f"the random effects by {group} of {part}", reduced_effects(design, effects)
+    )
 
     level = grouping.level
     if effects[0].member is not None:
         level = index.person if grouping.term is None else 2 * level + index.member
     if len(grouping.levels) < 2:
-        raise DataError(f'"{group}" has one level, so it has no SD. Remove its bracket.')
+        raise DataError(f'"{group}" has one level, so it has no SD. Remove its random effects.')
     # Only whether it exceeds two matters, which the average often settles.
     most_rows = 3 if len(level) > 2 * (level.max() + 1) else np.bincount(level).max()
     slopes = [effect.column.label for effect in effects if effect.column.term != INTERCEPT]
     if slopes and (most_rows == 1 or (most_rows <= 2 and nests(level, index.occasion))):
         raise FormulaError(
             f'A random slope on "{slopes[0]}" needs repeated occasions, and each {group} has one. '
-            "Take it out of the bracket."
+            "Remove that random slope."
         )
     # A count has no residual of its own, so an effect for each row can stand in for one.
     if most_rows == 1 and part != "rho" and (design.family.has_residual or part != "mu"):
         raise FormulaError(
             f"Each {group} has one row, so its random effects cannot be told from the residual. "
-            "Remove the bracket, or pass day= if the data are repeated."
+            "Remove them, or pass day= if the data are repeated."
         )
     if part == "rho" and np.bincount(level[used]).max() <= 2:
         raise FormulaError(
-            f"Each {group} has one occasion, which cannot show a rho of its own. Remove the bracket."
+            f"Each {group} has one occasion, which cannot show a rho of its own. Remove the random "
+            "effect of rho."
         )
     if any(effect.column.term == INTERCEPT for effect in effects):
         _check_slopes_vary(effects, level)
@@ -155,7 +158,7 @@ def _check_effects(design: Design, grouping: Grouping, effects: list[Effect]) ->
         if effect.column.latents and not grouping.steady:
             raise FormulaError(
                 f'"{effect.column.label}" is centred on a person\'s latent mean, and a person has '
-                f"several levels of {group}. Take it out of that bracket."
+                f"several levels of {group}. Remove that random slope."
             )
 
 
@@ -165,7 +168,7 @@ def _check_slopes_vary(effects: list[Effect], level: Integers) -> None:
         if column.term != INTERCEPT and nests(level, column.observed):
             raise FormulaError(
                 f'"{column.label}" never changes within a {effect.group}, so no {effect.group} can '
-                "have a slope on it. Take it out of the bracket. To let the random effects' SD "
+                "have a slope on it. Remove that random slope. To let the random effects' SD "
                 f"depend on it, write tau_{effect.part} ~ {column.term}."
             )
 
@@ -189,5 +192,5 @@ def _check_tau(design: Design) -> None:
             if spread.by_occasion and part == "mu" and design.has_latent_mean:
                 raise FormulaError(
                     f'With "{label}" in tau_mu a person\'s mean changes by occasion, so there is no '
-                    "latent mean to centre on. Use a predictor that never changes."
+                    "latent mean to centre on. Use a time-invariant predictor."
                 )

@@ -137,8 +137,8 @@ def day_levels(formulas: Sequence[Formula], scope: Scope, by_role: bool) -> DayL
     total = np.nanvar(_deviations(scope, variables), axis=0)
     if alike := [x for x, share in zip(variables, spread / total, strict=True) if share < 1e-3]:
         raise DataError(
-            f"A person's days differ in {listing(alike)} no more than their prompts make them, so "
-            f"a day has no level of its own. Write within({alike[0]}) in place of the terms by day."
+            f"A person's days differ in {listing(alike)} no more than chance would make them, so a "
+            f"day has no mean of its own. Write within({alike[0]}) in place of the terms by day."
         )
     others = tuple(among(group != g) for g in np.unique(group)) if group.max() else ()
     first_prompt = int(scope.grid(variables[0]).beep.min())

@@ -50,7 +50,7 @@ class GroupingBuilder:
         if len(wanted) > MAX_EFFECTS:
             raise FormulaError(
                 f"Each {name} would have {len(wanted)} random effects; the limit is {MAX_EFFECTS}. "
-                "Remove some from the brackets."
+                "Remove some random slopes."
             )
         wanted.sort(
             key=lambda want: (

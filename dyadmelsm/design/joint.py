@@ -55,8 +55,8 @@ def joint_design(
         )
     if 2 * sum(depths) > MAX_STATES:
         raise FormulaError(
-            f"The lags and latent predictors make {2 * sum(depths)} values that each occasion must "
-            f'remember; the limit is {MAX_STATES}. Use shorter lags, or predictors="observed".'
+            f"The lags and latent predictors need {2 * sum(depths)} earlier values on each "
+            f'occasion; the limit is {MAX_STATES}. Use shorter lags, or predictors="observed".'
         )
     builder = _JointBuilder(design, rows, depths)
     # Once with every term on offer, to see on the grid which of them the data can tell apart.

@@ -46,7 +46,7 @@ def check_measurement(formula: Formula, options: FamilyOptions, is_diary_data: b
     own_lags = (latent_use(factor, name) for factor in mean.factors)
     if len(formula.items) < 3 and not any(x and x.lag and not x.of_partner for x in own_lags):
         raise FormulaError(
-            f"With {'two items' if formula.items else 'one item'}, only what carries over tells the true "
+            f"With {'two items' if formula.items else 'one item'}, only a lag can tell the true "
             f"variation of {name} from error. Add lag({name}), or use three items or more."
         )
 
@@ -122,7 +122,7 @@ def true_state_notes(outcome: Outcome) -> list[str]:
 
 def notes_on_items(outcome: Outcome) -> Iterator[str]:
     if len(outcome.items) > 1:
-        yield f"{_behind_items(outcome)} A missed item costs only that item."
+        yield f"{_behind_items(outcome)} A row that lacks an item counts with its other items."
     yield f"sigma is the true variation of {outcome.name}, apart from measurement error."
 
 
@@ -136,8 +136,8 @@ def check_errors_vary(outcome: Outcome, person: np.ndarray, random_parts: set[st
         kinds = np.bincount(pairs[:, 0].astype(np.intp))
         if flat := int(((kinds == 1) & (np.bincount(person[seen]) > 2)).sum()):
             raise DataError(
-                f'"{item.name}" never varies for {flat} of the persons. With a random effect in error '
-                "their SD can shrink without end, and the posterior is improper. Remove that bracket."
+                f'"{item.name}" never varies for {flat} of the persons. Their SD of error would be '
+                "estimated as 0, and the posterior is improper. Remove the random effect of error."
             )
 
 

@@ -164,8 +164,8 @@ def _among_fitted(spec: Specification, fitted: DyadData, new: pd.DataFrame) -> D
         or data.index.roles != fitted.index.roles
     ):
         raise DataError(
-            "The new rows change who is who, or the days of fitted rows. Give roles, ids and days "
-            "as in the fitted data, with new ids for those who are new."
+            "The new rows give a fitted person another role or id, or a fitted row another day. "
+            "Give roles, ids and days as in the fitted data, with new ids for those who are new."
         )
     frame, outcomes = data.frame, _outcome_columns(spec)
     for name in set(needed) - set(given):

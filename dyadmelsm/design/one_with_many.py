@@ -138,4 +138,4 @@ class OneWithMany:
         if IN_DYAD in groups:
             yield f'"{IN_DYAD}" holds what each member adds to that in one dyad.'
         if any(node.is_call("within", "between", "lag") for f in factors for node in f.walk()):
-            yield "A person's means and lags are taken in each of their dyads apart."
+            yield "A person's means and lags are computed separately in each of their dyads."

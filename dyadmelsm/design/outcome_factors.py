@@ -63,8 +63,8 @@ def outcome_factors(formula: Formula, learned: Mapping[object, object]) -> dict[
             for factor in (f for f in side.factors if uses_any(f, formula)):
                 if part.startswith(("tau_", "error")) or factor.is_call("offset"):
                     raise FormulaError(
-                        f'"{factor}" is made of an outcome, which {"an offset" if part == "mu" else part} '
-                        "cannot be. Remove it."
+                        f'"{factor}" is computed from an outcome, which '
+                        f"{'an offset' if part == 'mu' else part} cannot be. Remove it."
                     )
                 found[factor] = latent = _latent(factor, formula, learned)
                 _check_own(factor, latent, str(each.outcome), part)

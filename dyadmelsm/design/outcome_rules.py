@@ -44,7 +44,8 @@ def check_parts(kind: type[Family], formula: Formula) -> None:
     if "zero" in formula.parts and "zero" not in kind.parts:
         hurdles = listing(f'"{name}"' for name, other in FAMILIES.items() if "zero" in other.parts)
         raise FormulaError(
-            f'"{kind.name}" has no zeros of their own. Remove the formula of zero, which is for {hurdles}.'
+            f'"{kind.name}" has no model of its zeros. Remove the formula of zero, which is for '
+            f"{hurdles}."
         )
     if kind.has_trials and formula.trials is None:
         raise FormulaError(
@@ -59,7 +60,8 @@ def check_parts(kind: type[Family], formula: Formula) -> None:
     for offset in formula.parts["mu"].offsets:
         if any(uses(offset, formula.outcome)):
             raise FormulaError(
-                f'"{offset}" is made of the outcome. Make it a predictor instead, as in I({offset.args[0]}).'
+                f'"{offset}" is computed from the outcome. Make it a predictor instead, as in '
+                f"I({offset.args[0]})."
             )
 
 
@@ -139,11 +141,14 @@ def _rating_scale(design: Design, asked: FamilyOptions) -> tuple[RatingScale, li
         who = f'"{name}" never varies for {counted(len(flat), "person")} ({listing(flat)})'
         if asked.step == 0 or (asked.bounds is False and not asked.step):
             raise DataError(
-                f"{who}. With a random effect in sigma their SD can shrink without end, and the "
+                f"{who}. With a random effect in sigma their SD would be estimated as 0, and the "
                 "posterior is improper. Leave out bounds=False and step=0: answers are then taken as "
                 "steps of a scale."
             )
-        notes.append(f"{who}, which an exact number would not do. They stay in.")
+        notes.append(
+            f"{who}: the same answer on every occasion. They stay in the analysis. All answers are "
+            "taken as rounded, since their SD would otherwise be estimated as 0."
+        )
     if is_old:
         if flat and not asked.bounds:
             notes.append(_GUESSED_ENDS)
@@ -237,8 +242,8 @@ def _heaped_items(design: Design) -> list[str]:
 
 def heap_notes(design: Design) -> list[str]:
     heaps, y = exact_heaps(design), design.outcome.values
-    harm = "links level and SD" if _models_sigma(design) else "flattens slopes"
-    why = f"Near an end there is less room to vary, which by itself {harm}."
+    harm = "makes mean and SD correlate" if _models_sigma(design) else "flattens slopes"
+    why = f"Near an end there is less room to vary, and that alone {harm}."
     if items := "; ".join(_heaped_items(design)):
         return [f"Answers heap at an end and are taken as exact, not censored: {items}. {why}"]
     if not heaps.ends:

@@ -26,7 +26,9 @@ def has_partners(data: object) -> bool:
 def check_needs_pairs(formula: Formula, data: object) -> None:
     parts = formula.parts
     if parts["mu"].ar and not (isinstance(data, DyadData) and data.index.has_days):
-        raise FormulaError("ar(1) counts by the calendar. Pass dm.DyadData(..., day=...).")
+        raise FormulaError(
+            "ar(1) needs to know the order of the occasions. Pass dm.DyadData(..., day=...)."
+        )
     shared = any(term.shared for side in parts.values() for term in side.terms)
     if not has_partners(data) and (shared or asks_for_rho(formula)):
         raise FormulaError(
@@ -84,7 +86,9 @@ class PartnerRules:
                     f'No complete row is left for "{roles[member]}". Check the columns that are '
                     f"missing ({listing(self.rows.dropped)}), or pass distinguishable=False."
                 )
-            self.notes.append(f"Each coefficient and SD is estimated for {listing(roles)} apart.")
+            self.notes.append(
+                f"Each coefficient and SD is estimated separately for {listing(roles)}."
+            )
             return roles
         if self.has_partners:
             why = "as asked" if roles else "since no two roles tell them apart in every couple"
@@ -149,7 +153,7 @@ class PartnerRules:
         if family.link == "logit":
             raise FormulaError(
                 "With the logit link partners' residuals cannot correlate, so the lag of the partner "
-                'would take up what they share on one occasion. Use link="probit", add '
+                'would pick up what they share on one occasion. Use link="probit", add '
                 '(1 | dyad:day), or write "rho ~ 0" if they share nothing.'
             )
         if both_answer:

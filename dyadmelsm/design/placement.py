@@ -166,5 +166,7 @@ class Placement:
                     "the average of its predictors."
                 )
             for column in (column for column in columns if column.key):
-                self.notes.append(f'"{column.label}" scales those effects anew on each occasion.')
+                self.notes.append(
+                    f'"{column.label}" changes the SD of those effects from occasion to occasion.'
+                )
         return found

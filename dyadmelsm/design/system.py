@@ -343,7 +343,7 @@ def _check_groupings(design: Design) -> None:
         if grouping.steady:
             raise FormulaError(
                 "With several outcomes, random effects are by person, by dyad or by occasions such as "
-                f"person:day, and {name} has some by {group}. Remove that bracket, or fit {name} alone."
+                f"person:day, and {name} has some by {group}. Remove those, or fit {name} alone."
             )
     for spread in (s for effect in design.groupings[0].effects for s in effect.spreads):
         if spread.by_occasion:

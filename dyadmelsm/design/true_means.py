@@ -184,7 +184,9 @@ class TrueMeans:
         if alike:
             causes.append(f"Persons' means of {listing(alike)} differ")
         if in_couples:
-            causes.append(f"Given each other's, partners' means of {listing(in_couples)} differ")
+            causes.append(
+                f"Beyond what they have in common, partners' means of {listing(in_couples)} differ"
+            )
         if not causes:
             return ""
         return (

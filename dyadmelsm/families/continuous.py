@@ -165,8 +165,8 @@ class Continuous(Family):
             )
         if scale.ends:
             notes.append(
-                f"Answers at {scale.shares_in_words(y)} are censored: they stand for that or beyond. "
-                "Coefficients are those of the latent value."
+                f"Answers at {scale.shares_in_words(y)} are censored: each stands for that value "
+                "or a more extreme one. Coefficients are those of the latent value."
             )
         return notes
 

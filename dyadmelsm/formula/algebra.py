@@ -158,8 +158,8 @@ def _terms(node: Node) -> list[Term]:
 def _misplaced(node: Node) -> FormulaError:
     if node.is_operator("|", "||") or node.is_call("ar", "offset"):
         return FormulaError(
-            f'"{node}" is out of place. Add each bracket, offset and ar(1) on its own with +, as in '
-            "y ~ x + (1 + x | person) + ar(1)."
+            f'"{node}" is out of place. Add each random-effects term, offset and ar(1) on its own '
+            "with +, as in y ~ x + (1 + x | person) + ar(1)."
         )
     return FormulaError(f'"{node}" is not a term. Write arithmetic and comparisons inside I(...).')
 
@@ -189,7 +189,7 @@ def _brackets(node: Node) -> list[Bracket]:
             or tag.kind not in ("name", "number")
         ):
             raise FormulaError(
-                f'"{node}" is not a bracket. With an ID, write (1 + x | ID | group).'
+                f'"{node}" is not a random-effects term. With an ID, write (1 + x | ID | group).'
             )
         label = tag.value
     terms = _with_intercept(_summands(effects))

@@ -273,8 +273,8 @@ def _codes(
 
 def _too_many(term: Term) -> FormulaError:
     return FormulaError(
-        f'With "{term}" the formula has over {MAX_COLUMNS} columns. If it holds ids, put it in a '
-        "bracket, as in (1 | id); if it holds numbers, correct the text among them."
+        f'With "{term}" the formula has over {MAX_COLUMNS} columns. If it holds ids, group by it, '
+        "as in (1 | id); if it holds numbers, correct the text among them."
     )
 
 

@@ -189,4 +189,6 @@ def _check_part(part: str, right: RightSide, earlier: dict[str, RightSide]) -> N
     if part in ("sigma", "error") and not right.terms:
         raise FormulaError(f'"{part} ~ 0" would fix the typical SD at 1. Keep the intercept.')
     if part.startswith("tau_") and (right.brackets or INTERCEPT not in right.terms):
-        raise FormulaError(f'"{part}" keeps its intercept and takes no brackets: "{part} ~ x".')
+        raise FormulaError(
+            f'"{part}" keeps its intercept and takes no random effects: "{part} ~ x".'
+        )

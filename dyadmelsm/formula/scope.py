@@ -263,7 +263,7 @@ class Scope:
 
     def _composition(self, node: Node) -> pd.Series:
         if self.keys is None or self.index is None or self.keys.partner is None:
-            raise FormulaError(f'"{node}" is made of the roles. Pass partner= to DyadData.')
+            raise FormulaError(f'"{node}" is computed from the roles. Pass partner= to DyadData.')
         roles = categories(self.frame[self.keys.partner])
         kinds = self.index.compositions(roles)
         return pd.Series(kinds[self.index.dyad])

@@ -212,7 +212,9 @@ def _swapped(by_slot: np.ndarray) -> np.ndarray:
 def _lag(scope: Scope, call: Node, x: Node, steps: Node | None = None) -> Value:
     grid = scope.grid(call)
     if not grid.has_days:
-        raise FormulaError(f'"{call}" counts by the calendar. Pass day= or time= to DyadData.')
+        raise FormulaError(
+            f'"{call}" needs to know the order of the occasions. Pass day= or time= to DyadData.'
+        )
     now = evaluate(scope, x)
     if grid.due is not None:
         return now.take(np.where(grid.due, grid.latest_row(lag_steps(call), False, grid.due), -1))

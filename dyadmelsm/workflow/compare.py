@@ -132,7 +132,8 @@ def presented(
     notes += blind_spot_notes([fit._design for fit in fits.values()], last.unit)
     if table["high_k"].any():
         notes.append(
-            "high_k counts units whose elpd is too high. fit.loo() names them, and refit=True mends them."
+            "high_k counts units whose elpd is too high. fit.loo() names them, and refit=True "
+            "corrects them."
         )
     for name, fit in fits.items():
         notes += [f"{name}: {note}" for note in missing_bracket_notes(fit._design)]
@@ -368,7 +369,7 @@ def _test(name: str, fits: Mapping[str, LikelihoodFit], runs: _Bootstrap) -> dic
             if statistic < -SAME_DEVIANCE:
                 raise ValueError(
                     f'"{name}" fits worse than "{other}", which it should contain, so it stopped '
-                    "at a lesser optimum. Simplify its random effects, or use fit()."
+                    "at a local optimum. Simplify its random effects, or use fit()."
                 )
             statistic = max(statistic, 0.0)
             outcome = (other, statistic, nested.df, nested.p_value(statistic), nested.distribution)

@@ -23,7 +23,7 @@ from dyadmelsm.errors import ConvergenceWarning, FormulaError, warn
 from dyadmelsm.formula.algebra import INTERCEPT, Bracket, Term, written
 from dyadmelsm.formula.formula import Formula
 
-_EACH_ALONE = "Choose the brackets of each outcome alone"
+_EACH_ALONE = "Choose the random effects of each outcome alone"
 
 
 @checks_arguments
@@ -78,7 +78,7 @@ class Simplification:
 def simplify_random_effects(model: Model, ddf: str | None = None) -> Simplification:
     """Fits by REML, and simplifies the random effects step by step while the fit is singular.
 
-    A singular bracket first loses its correlations. Then slopes whose SD is zero go, those of the
+    A singular term first loses its correlations. Then slopes whose SD is zero go, those of the
     highest order first. Intercepts stay, as does a slope that is part of a remaining interaction.
     A slope that varies is never removed for singularity, since that would inflate Type I errors.
     """
@@ -101,10 +101,12 @@ def _brackets(model: Model) -> list[Bracket]:
     brackets = list(model.formula.parts["mu"].brackets)
     if not brackets:
         raise FormulaError(
-            "The model has no grouping. Name each with a bracket, as in (1 | person)."
+            "The model has no grouping. Name each in the formula, as in (1 | person)."
         )
     if any(bracket.id for bracket in brackets):
-        raise FormulaError("Brackets with IDs cannot be rewritten. Remove the IDs first.")
+        raise FormulaError(
+            "Random-effects terms with IDs cannot be rewritten. Remove the IDs first."
+        )
     return brackets
 
 

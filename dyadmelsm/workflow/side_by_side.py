@@ -55,7 +55,9 @@ def table(
     made: list[object] = []
     parts = parts_of(fits, options, partial(_of_fits, options, prob, ddf, made))
     if not parts:
-        raise ValueError('There is nothing to set. Pass results, or fits as in {"full": fit}.')
+        raise ValueError(
+            'There is nothing to put in a table. Pass results, or fits as in {"full": fit}.'
+        )
     given = {"which": which, "prob": prob != 0.95, "scale": scale != "log-sd", "ddf": ddf}
     if not made and (idle := [name for name, is_given in given.items() if is_given]):
         raise ValueError(

@@ -227,7 +227,7 @@ def test_a_diary_that_has_not_converged_marks_every_table():
         ("by_role ~ mu(w)", "no random effect"),
         ("by_role ~ log(sigma)", "transforms"),
         ("by_role ~ partner(rho)", "same for both"),
-        ("by_role ~ mu + (1 | dyad)", "no brackets"),
+        ("by_role ~ mu + (1 | dyad)", "no random effects"),
         ("by_role ~ mu + center(mu)", "collinear"),
         ("by_role ~ mu + role", "collinear"),
         ("theirs ~ mu + partner(mu)", "belongs to the couple"),

@@ -117,7 +117,7 @@ def data():
         ("(1 | person:burst)", "within(m)", r"Give both formulas \(1 \| person:burst\)"),
         ("(1 | person:day)", "between(m, day)", "their link between days"),
         ("(1 | person:day)", "(1 | dyad:role:day)", "the same grouping"),
-        ("(1 | person)", "lag(m) + (0 + lag(m) | person:day)", "out of that bracket"),
+        ("(1 | person)", "lag(m) + (0 + lag(m) | person:day)", "Remove that random slope"),
     ],
 )
 def test_what_would_misread_a_days_level_is_refused(data, of_m, of_y, message):

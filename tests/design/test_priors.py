@@ -44,7 +44,7 @@ def test_keys_are_terms_as_in_bambi_or_names_and_the_particular_wins():
         ("x", "Normal", {"sigma": np.ones(2)}, "one number"),
         ("sigma", "Normal", {}, "reaches outside"),
         ("cor", "Normal", {}, "LKJ"),
-        ("cor(Intercept[F], Intercept[M] | person)", "LKJ", {}, "whole matrix"),
+        ("cor(Intercept[F], Intercept[M] | person)", "LKJ", {}, "whole correlation matrix"),
     ],
 )
 def test_bad_priors_are_refused(key, name, args, message):

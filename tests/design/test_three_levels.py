@@ -162,7 +162,7 @@ def test_the_days_level_of_a_predictor_is_part_of_the_moving_mean():
     [
         ("within(x, beep)", "can only be day"),
         ("between(y, day)", "computed from an outcome"),
-        ("between(beep, day)", "no level of its own"),
+        ("between(beep, day)", "no mean of its own"),
     ],
 )
 def test_what_has_no_days_level_is_refused(term, message):

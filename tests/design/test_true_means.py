@@ -170,7 +170,9 @@ def test_partners_equal_levels_matter_only_if_both_have_a_coefficient():
     frame["x"] += np.random.default_rng(0).normal(size=80)[frame["dyad"]]
     for formula in (OWN, "y ~ within(x) + between(dyad_mean(x)) + (1 | person)"):
         assert "daily noise" not in repr(model(frame, formula).fit_reml().summary())
-    with pytest.warns(UserWarning, match="Given each other's, partners' means of x differ little"):
+    with pytest.warns(
+        UserWarning, match="Beyond what they have in common, partners' means of x differ little"
+    ):
         model(frame).fit_reml()
 
 

@@ -68,7 +68,7 @@ def test_spellings(text, same):
         (["y ~ x | person"], "out of place"),
         (["y ~ x:(1 | person)"], "out of place"),
         (["y ~ x - (1 | person)"], "out of place"),
-        (["y ~ (1 | a | b | person)"], "not a bracket"),
+        (["y ~ (1 | a | b | person)"], "not a random-effects term"),
         (["y ~ (0 | person)"], "no effects"),
         (["y ~ (1 | log(x))"], "group by columns"),
         (["y ~ shared(x):w"], "interaction"),
@@ -86,7 +86,7 @@ def test_spellings(text, same):
         (["y ~ within(y)"], "predict itself"),
         (["y ~ between(y)"], "predict itself"),
         (["y ~ dyad_mean(y)"], "predict itself"),
-        (["y ~ (1 | person)", "tau_mu ~ (1 | dyad)"], "no brackets"),
+        (["y ~ (1 | person)", "tau_mu ~ (1 | dyad)"], "no random effects"),
         (["y ~ (1 | person)", "tau_sigma ~ c"], "has none by person"),
     ],
 )

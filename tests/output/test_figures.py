@@ -276,7 +276,7 @@ def test_a_figure_that_does_not_apply_says_why_and_opens_nothing(reml, call, mes
 
 def test_one_persons_diary_needs_a_calendar():
     women = DIARY.query("gender == 'woman'")
-    with pytest.raises(ValueError, match="needs a calendar"):
+    with pytest.raises(ValueError, match="needs the days"):
         dm.Model("pa ~ (1 | couple)", women).fit_reml().plot.diary()
     data = dm.DyadData(women, dyad="couple", day="day")
     ax = dm.Model("pa ~ (1 | person)", data).fit_reml().plot.diary(3, ax=Figure())

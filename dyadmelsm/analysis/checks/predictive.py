@@ -147,7 +147,8 @@ def replicate(
         )
     if held:
         notes.append(
-            f"Held at their observed values, being no linear function of one answer: {listing(held)}."
+            "Held at their observed values, since they are not linear in one earlier answer: "
+            f"{listing(held)}."
         )
     if lost := replicated.isna().any(axis=1).mean():
         notes.append(

@@ -34,7 +34,7 @@ class LikelihoodDiagnostics(Verdict):
 
     @property
     def verdict(self) -> str:
-        return self.warning or "Converged: the gradient is zero and no direction fits better."
+        return self.warning or "Converged: the optimiser found a maximum."
 
     @property
     def notes(self) -> list[str]:

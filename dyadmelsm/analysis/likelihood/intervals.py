@@ -49,8 +49,8 @@ def check_simulable(formula: Formula) -> None:
     for factor in (factor for side in formula.parts.values() for factor in side.factors):
         if list(uses(factor, formula.outcome)):
             raise FormulaError(
-                f'"{factor}" is made of the outcome, so it would change with each simulated data '
-                "set. To bootstrap, write ar(1) for carry-over and rho for the partner's outcome."
+                f'"{factor}" is computed from the outcome, so it would change with each simulated '
+                "data set. To bootstrap, write ar(1) for carry-over and rho for the partner's outcome."
             )
 
 

@@ -76,7 +76,7 @@ def _at_estimate(design: Design, estimate: Estimate) -> list[OwnCoefficients]:
     effects = [each[None] for each in estimate.effects]
     if own := list(own_coefficients(design, estimate.values[None], effects)):
         return own
-    raise ValueError("The model has no random effects. Add a bracket such as (1 | person).")
+    raise ValueError("The model has no random effects. Add a term such as (1 | person).")
 
 
 def _flat(own: list[OwnCoefficients]) -> Floats:

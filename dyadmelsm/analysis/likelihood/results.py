@@ -49,7 +49,7 @@ _DDF_NAMES = {KENWARD_ROGER: "Kenward–Roger", SATTERTHWAITE: "Satterthwaite"}
 _PRIORS_UNUSED = "The model's stated priors play no part in a likelihood fit; fit() uses them."
 _COUNTED_TWICE = (
     "With the partner's outcome as a predictor the dependence between partners counts twice, so "
-    "its tests can be too bold. The joint model with rho has no such fault."
+    "its p values can be too small. The joint model with rho has no such fault."
 )
 
 
@@ -255,7 +255,7 @@ class LikelihoodResults(Results):
             )
         note = f"{self.method} estimates"
         if self._jackknife:
-            note += f", with errors of the residuals' parameters that are robust by {self._unit}"
+            note += f", with standard errors of the residuals' parameters that are robust by {self._unit}"
         note += f"; tests of the mean's coefficients by {_DDF_NAMES[key]}."
         if key == KENWARD_ROGER:
             return self._kenward_roger, note
@@ -285,7 +285,7 @@ class LikelihoodResults(Results):
             errors = table["std_error"][[self.design.names[p] for p in self._jackknife.places]]
             if alone := list(errors.index[errors.isna()]):
                 notes.append(
-                    f"No standard error for {listing(alone)}: one {self._unit} decides it."
+                    f"No standard error for {listing(alone)}: it rests on one {self._unit}."
                 )
         return self.table(table, [*notes, criteria_line(self.design, self.estimate)], LABELS)
 
@@ -299,7 +299,9 @@ class LikelihoodResults(Results):
         wald, note = self._tests
         table, notes = wald.contrasts(contrasts, prob), [note]
         if np.isinf(table["df"]).any() and self.estimate.reference.stated_df != np.inf:
-            notes.append("Infinite df mark z tests by the delta method; dm.compare is more exact.")
+            notes.append(
+                "Tests with infinite df are z tests by the delta method; dm.compare is more exact."
+            )
         if any(each.relation != "=" for each in contrasts):
             notes.append("The p value of a statement with < or > is one-sided.")
         return self.table(table, [" ".join(notes)])

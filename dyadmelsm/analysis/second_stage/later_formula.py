@@ -45,7 +45,7 @@ class LaterFormula:
         side = formula.parts["mu"]
         if side.brackets or side.ar or side.offsets or INTERCEPT not in side.terms:
             raise FormulaError(
-                "A second stage has an intercept, and no brackets, offset or ar(1), as in "
+                "A second stage has an intercept, and no random effects, offset or ar(1), as in "
                 '"later ~ mu + sigma". Partners\' residuals correlate by themselves.'
             )
         if formula.trials is not None:
@@ -82,7 +82,7 @@ def effect_called(word: Node, design: Design) -> EffectKey:
         if _bare(spelling) == _bare(str(word)):
             return key
     if not offered:
-        raise FormulaError("The fit has no random effects. Add a bracket such as (1 | person).")
+        raise FormulaError("The fit has no random effects. Add a term such as (1 | person).")
     shortest = {key: spelling for spelling, key in reversed(offered.items())}
     raise FormulaError(
         f'The fit has no random effect "{word}". {suggestion(word, reversed(shortest.values()))}'

@@ -84,7 +84,7 @@ class SecondStageDiagnostics(Verdict):
             return []
         return [
             f"Measured too poorly to predict anything: {listing(poor, 99)}. The diary hardly tells "
-            "one such value from another, so an interval that holds 0 is no evidence of no effect."
+            "the persons apart in this, so an interval that holds 0 is no evidence of no effect."
         ]
 
     def _sections(self) -> list[Section]:

@@ -114,8 +114,8 @@ def _users(design: Design, priors: Mapping[Any, Any]) -> dict[str, Stated]:
     for squeezed, (key, _) in given.items():
         if key.startswith("cor(") and squeezed not in known:
             raise FormulaError(
-                f'"{key}" cannot have a prior of its own. Give a whole matrix one, as in '
-                '{"cor(person)": dm.Prior("LKJ", eta=2)}.'
+                f'"{key}" cannot have a prior of its own. Give one to the whole correlation '
+                'matrix, as in {"cor(person)": dm.Prior("LKJ", eta=2)}.'
             )
         if squeezed not in known:
             raise FormulaError(

@@ -54,7 +54,7 @@ def estimate_gee(design: Design, correlation: str, corrected: bool) -> Estimate:
         )
     if corrected and len(alone := places[np.isnan(reference.variances(np.eye(len(places))))]):
         names = listing(design.names[place] for place in alone)
-        notes.append(f"No standard error for {names}: one cluster decides it.")
+        notes.append(f"No standard error for {names}: it rests on one cluster.")
     failed = (
         f"The estimating equations have no solution, with a working correlation of {alpha:.3f}. "
         'Pass correlation="independence", or use fit().'
@@ -75,13 +75,13 @@ def estimate_gee(design: Design, correlation: str, corrected: bool) -> Estimate:
 
 def _clusters(design: Design) -> Grouping:
     if not (design.dyadic or design.groupings[0].effects):
-        raise FormulaError("fit_gee() needs clusters. Name them in a bracket, as in (1 | group).")
+        raise FormulaError("fit_gee() needs clusters. Name them in the formula, as in (1 | group).")
     for grouping in design.groupings:
         if all(nests(other.level, grouping.level) for other in design.groupings):
             return grouping
     raise FormulaError(
         f"fit_gee() needs independent clusters, and {listing(g.name for g in design.groupings)} "
-        "are crossed. Use fit(), or remove a bracket."
+        "are crossed. Use fit(), or remove a grouping."
     )
 
 

@@ -51,7 +51,10 @@ def beyond_the_mean(design: Design) -> Iterator[tuple[str, str]]:
     """What only the sampler can fit, each with its remedy."""
     for effect in (effect for grouping in design.groupings for effect in grouping.effects):
         if effect.part != "mu":
-            yield f"random effects in {effect.part}", f"remove the bracket from {effect.part}"
+            yield (
+                f"random effects in {effect.part}",
+                f"remove the random effects from {effect.part}",
+            )
         if effect.spreads:
             yield "predictors of a random effect's SD", "remove tau_mu"
     if design.has_latent_terms:

@@ -62,8 +62,9 @@ class Diagnostics(Verdict):
         if not self.prior_only:
             return []
         return [
-            f"The data say next to nothing about {counted(len(self.prior_only), 'parameter')}, whose "
-            "posterior is about the prior (fit.diagnostics.prior_only). Do not interpret these."
+            f"The data say next to nothing about {counted(len(self.prior_only), 'parameter')}, "
+            "whose posterior is nearly the prior (fit.diagnostics.prior_only). Do not interpret "
+            "these."
         ]
 
     def _sections(self) -> list[Section]:

@@ -26,7 +26,7 @@ def chosen_couple(design: Design, dyad: object) -> int:
     index = design.index
     if not (design.dyadic and index.has_days):
         raise NotApplicable(
-            "A diary needs a calendar: dm.DyadData(frame, dyad=..., day=...), where dyad may "
+            "This figure needs the days: dm.DyadData(frame, dyad=..., day=...), where dyad may "
             "be a single person. Without one, use fit.plot.lines(x)."
         )
     if dyad is None:

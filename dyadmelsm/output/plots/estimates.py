@@ -153,7 +153,7 @@ def draw_correlations(
     design, known = fit.design, correlated_groupings(fit)
     if not known:
         raise NotApplicable(
-            "This fit has no correlated random effects. They come from a bracket such as "
+            "This fit has no correlated random effects. They come from a term such as "
             "(1 + x | person); fit.summary() shows any SDs."
         )
     if group is not None and group not in known:

@@ -127,7 +127,7 @@ def _mixing(fitted: Reported, diagnostics: Diagnostics) -> Iterator[str]:
         yield _FAILED
     yield f"We report posterior means with equal-tailed {fitted.level} credible intervals."
     if fitted.results.prior_only:
-        yield f"For {counted(len(fitted.results.prior_only), 'parameter')} the posterior was about the prior."
+        yield f"For {counted(len(fitted.results.prior_only), 'parameter')} the posterior was nearly the prior."
 
 
 def _likelihood(wording: TableWords) -> Iterator[str]:

@@ -258,7 +258,7 @@ def _legend(grid: Grid, entries: Sequence[Entry]) -> Iterator[str]:
     if grids.FIXED_AT_ZERO in texts:
         yield "A dash marks a correlation that the model fixes at 0."
     if any(text.endswith(grids.PRIOR_ONLY) for text in texts):
-        yield f"{grids.PRIOR_ONLY} The posterior is about the prior: do not interpret it."
+        yield f"{grids.PRIOR_ONLY} The posterior is nearly the prior: do not interpret it."
     if "∞" in texts:
         yield "Infinite df mark z tests."
     if grids.UNDEFINED in texts:

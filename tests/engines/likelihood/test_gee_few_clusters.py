@@ -61,7 +61,7 @@ def test_what_one_cluster_decides_is_not_tested():
     fit = dm.Model("y ~ x + lone + (1 | group)", frame, family="poisson").fit_gee()
     assert list(fit.summary()["p_value"].isna()) == [False, False, True]
     assert list(fit.anova()["p_value"].isna()) == [False, True]
-    assert "No standard error for lone: one cluster decides it." in repr(fit.summary())
+    assert "No standard error for lone: it rests on one cluster." in repr(fit.summary())
 
 
 @pytest.mark.parametrize("corrected", [True, False])
