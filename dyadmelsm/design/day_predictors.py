@@ -43,16 +43,13 @@ def levels_by_day(formulas: Sequence[Formula], scope: Scope) -> list[Node]:
     parted = parted_by_day(formulas, scope)
     if not (grid.has_beeps and np.ptp(grid.day)):
         return list(parted)
-    # The paths between several outcomes read their predictors' latent levels.
-    may_be_predicted = not any(each.equations for each in formulas)
     return [
         *parted,
         *(
             x
             for x in with_levels(formulas, scope)
             if x not in parted and not any(uses_any(x, each) for each in formulas)
-            if is_once_a_day(numeric(scope, x).data, grid)
-            or (may_be_predicted and _days_differ(scope, x))
+            if is_once_a_day(numeric(scope, x).data, grid) or _days_differ(scope, x)
         ),
     ]
 

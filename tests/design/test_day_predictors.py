@@ -50,6 +50,18 @@ def test_where_days_differ_both_engines_have_the_same_levels():
     assert one == pytest.approx(other)
 
 
+def test_several_outcomes_have_the_levels_of_one():
+    frame = DayWorld(40).diary(1)
+    frame["z"] = np.random.default_rng(0).normal(size=len(frame))
+    both = model(couples(frame, beep="beep"), f"y ~ {PARTS}", "z ~ 1", distinguishable=False)
+    one, several = (
+        design.predictors[part].columns[2].values
+        for design, part in ((built(frame)._design, "mu"), (both._design, "mu(y)"))
+    )
+    assert predicted(both._design) == ["x"]
+    assert several == pytest.approx(one)
+
+
 @pytest.mark.parametrize(
     ("world", "terms"),
     [
