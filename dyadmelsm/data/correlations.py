@@ -27,6 +27,10 @@ _CORRECTED = (
 )
 
 
+class NoCorrelations(DataError):
+    """No two of the variables can be correlated."""
+
+
 @one_thread()
 @np.errstate(all="ignore")
 def correlations(table: Floats, names: Sequence[str], index: Index, prob: float) -> ResultTable:
@@ -34,7 +38,7 @@ def correlations(table: Floats, names: Sequence[str], index: Index, prob: float)
     check_probability(prob)
     pairs = list(_pairs(len(names), index))
     if len(set(names)) < len(names) or not pairs:
-        raise DataError("List each variable once, and at least two of them for individuals.")
+        raise NoCorrelations("List each variable once, and at least two of them for individuals.")
     series = _Series(table, index)
     group = clusters(index) % _MOST_GROUPS
     groups = np.unique(group[series.answered])
@@ -48,7 +52,7 @@ def correlations(table: Floats, names: Sequence[str], index: Index, prob: float)
             name, labels = _labelled(level, a, b, names, index)
             rows[name] = [*labels, estimates[k, a, b].clip(-1, 1), lower[k, a, b], upper[k, a, b]]
     if not rows:
-        raise DataError(
+        raise NoCorrelations(
             f"{listing(names)} cannot be correlated. That needs values that vary, with at least "
             f"{_LEAST_PAIRS} pairs of them."
         )

@@ -13,8 +13,10 @@ from dyadmelsm._util.arrays import Floats, Integers, Mask
 from dyadmelsm.data.index import Index
 from dyadmelsm.data.keys import Keys
 from dyadmelsm.data.layouts import named_once
+from dyadmelsm.display.about import titled
 from dyadmelsm.display.canvas import BLUE, GREY, ORANGE, PALE, Canvas, Target, plain
 from dyadmelsm.display.sections import Displayed, Section
+from dyadmelsm.display.tables import ResultTable
 from dyadmelsm.errors import counted, listing
 from dyadmelsm.io.columns import categories, column, spelled_as, without_blanks
 from dyadmelsm.io.missing import answers
@@ -33,6 +35,7 @@ _ENDS = (
     "floor, ceiling: the shares at the lowest and highest value seen. never_vary: persons whose "
     "answers are all alike."
 )
+_HEADINGS = {"r_within": "r within", "r_between": "r between", "never_vary": "Never vary"}
 _MOST_TICKS = 20
 _FORMATS = {
     "float_format": "{:.2f}".format,
@@ -66,6 +69,12 @@ class Description(Displayed):
     def _sections(self) -> list[Section]:
         table = Section(table=self.variables, formats=_FORMATS)
         return [Section(lines=self._overview()), table, Section(lines=self._remarks())]
+
+    def _exported(self) -> pd.DataFrame:
+        table = ResultTable.of(self.variables.rename_axis("variable"))
+        table.attrs["notes"] = [f"{line.removesuffix('.')}." for line in self._overview()]
+        table.attrs["notes"] += self._remarks()[-2:]
+        return titled(table, "Descriptive statistics", wording=_HEADINGS)
 
     def _overview(self) -> list[str]:
         sizes = {"couple": self.couples, "person": self.persons, "day": self.days, "row": self.rows}
@@ -152,11 +161,11 @@ def describe(
         listed = [columns] if isinstance(columns, str) else columns
         others = names = [spelled_as(name, frame.columns) for name in listed]
     values = {name: answers(column(frame, name)) for name in names}
-    levels = {name: _level_of(values[name], index) for name in names}
+    levels = {name: level_of(values[name], index) for name in names}
     repeated = {name: values[name] for name in names if levels[name] == "occasion"}
     flat = {name: _never_varying(each, index) for name, each in repeated.items()}
     rows = [
-        {"level": level, **_statistics(values[name], index, level)}
+        {"level": level, **statistics_of(values[name], index, level)}
         for name, level in levels.items()
     ]
     table = pd.DataFrame(rows, names, _COLUMNS)
@@ -224,7 +233,7 @@ def _compositions(frame: pd.DataFrame, keys: Keys, index: Index) -> pd.Series:
     )
 
 
-def _level_of(values: Floats, index: Index) -> str:
+def level_of(values: Floats, index: Index) -> str:
     """The largest unit within which the variable never changes."""
     for level, groups in _units(index).items():
         if pd.Series(values).groupby(groups).nunique().max() <= 1:
@@ -248,7 +257,7 @@ def _never_varying(values: Floats, index: Index) -> list[str]:
     return index.real_person_labels(flat.to_numpy())
 
 
-def _statistics(values: Floats, index: Index, level: str) -> dict[str, float]:
+def statistics_of(values: Floats, index: Index, level: str) -> dict[str, float]:
     """Counts, means and shares are over the variable's own units: couples, persons or rows."""
     series = pd.Series(values)
     groups = _units(index).get(level)

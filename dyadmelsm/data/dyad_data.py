@@ -23,6 +23,7 @@ from dyadmelsm.io.readers import Codes, RawTable, Source, read_keyed
 if TYPE_CHECKING:
     import xarray as xr
 
+    from dyadmelsm.data.descriptives import Descriptives
     from dyadmelsm.data.scores import Score
 
 _FORMULA_WORDS = ("dyad", "partner", "person", "day", "beep", "composition")
@@ -257,6 +258,24 @@ class DyadData:
 
         listed = derived.column_names(self._frame, names)
         return correlations(derived.answer_table(self._frame, listed), listed, self.index, prob)
+
+    def descriptives(
+        self,
+        names: str | Sequence[str],
+        reliability: str | Sequence[str] | None = None,
+        prob: float = 0.95,
+    ) -> "Descriptives":
+        """A paper's Table 1: means, SDs, ICCs and reliabilities for each role, and the
+        :meth:`correlations` within and between persons and partners.
+
+        A column from :meth:`score` gets omega within and between persons, or on one occasion alpha
+        and omega. `reliability` names other coefficients, such as ``["Rc", "RkR"]``.
+        """
+        from dyadmelsm.data.descriptives import descriptives
+
+        listed = derived.column_names(self._frame, names)
+        table = derived.answer_table(self._frame, listed)
+        return descriptives(table, listed, self.index, self._scores, reliability, prob)
 
     def describe(self, columns: Sequence[str] | None = None) -> Description:
         """Who answered when, and how each numeric column (or each of `columns`) varies."""

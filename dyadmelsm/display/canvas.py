@@ -16,8 +16,10 @@ type Target = Axes | Sequence[Axes] | np.ndarray | Figure | None
 
 # Blue and orange are kept for the first and second partner.
 BLUE, ORANGE, GREEN, RED, PINK = "#0072B2", "#E69F00", "#009E73", "#D55E00", "#CC79A7"
-INK, GREY, PALE = "#222222", "#999999", "#D9D9D9"
+INK, GREY, PALE = "#222222", "#808080", "#D9D9D9"
 SMALL, NORMAL = 9, 10
+# Journals ask for half a point, and may print a figure at two thirds of its size.
+THIN = 0.8
 
 
 def plain(text: object, width: int = 1000) -> str:

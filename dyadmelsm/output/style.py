@@ -4,7 +4,18 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from dyadmelsm.design.design import Design
-from dyadmelsm.display.canvas import BLUE, GREEN, GREY, INK, NORMAL, ORANGE, RED, Canvas, plain
+from dyadmelsm.display.canvas import (
+    BLUE,
+    GREEN,
+    GREY,
+    INK,
+    NORMAL,
+    ORANGE,
+    RED,
+    THIN,
+    Canvas,
+    plain,
+)
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -50,7 +61,7 @@ def set_title(ax: "Axes", text: object, width: int = 36) -> None:
 
 
 def mark_zero(ax: "Axes", vertical: bool = True) -> None:
-    (ax.axvline if vertical else ax.axhline)(0, color=GREY, linewidth=0.8, zorder=0)
+    (ax.axvline if vertical else ax.axhline)(0, color=GREY, linewidth=THIN, zorder=0)
 
 
 def label_rows(ax: "Axes", labels: list[str]) -> None:

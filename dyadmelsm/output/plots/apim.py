@@ -6,10 +6,10 @@ import numpy as np
 import pandas as pd
 
 from dyadmelsm.display.canvas import GREY, SMALL, Canvas, Target, plain
-from dyadmelsm.display.tables import number
 from dyadmelsm.errors import suggestion
 from dyadmelsm.output.plots.wording import Words, interval_words
 from dyadmelsm.output.style import mark_of
+from dyadmelsm.output.tables.record import in_figure
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -73,7 +73,7 @@ def _path(
     }
     source, target = np.array(start.get_position()), np.array(end.get_position())
     ax.annotate("", tuple(target), tuple(source), arrowprops=arrow, zorder=3)
-    label = _label(_in_sds(row) if standardised else row)
+    label = in_figure(_in_sds(row) if standardised else row, "\n")
     x, y = source + along * (target - source)
     behind = {"facecolor": "white", "edgecolor": "none", "pad": 1.5}
     ax.text(x, y, label, ha="center", va="center", bbox=behind, fontsize=SMALL, zorder=4)
@@ -85,11 +85,6 @@ def _in_sds(row: pd.Series) -> pd.Series:
     return pd.Series({end: row.get(f"standardised_{end}", x) for end, x in scaled.items()})
 
 
-def _label(row: pd.Series) -> str:
-    estimate, lower, upper = (number(row[end]) for end in ("estimate", "lower", "upper"))
-    return estimate + (f"\n[{lower}, {upper}]" if np.isfinite(row["lower"]) else "")
-
-
 def _dependence(ax: "Axes", summary: pd.DataFrame) -> None:
     """A curve between the outcomes, if one number says how they depend on each other."""
     for name, label in (
@@ -99,6 +94,6 @@ def _dependence(ax: "Axes", summary: pd.DataFrame) -> None:
         if name in summary.index:
             curve = {"arrowstyle": "<|-|>", "color": GREY, "connectionstyle": "arc3,rad=-0.3"}
             ax.annotate("", (_RIGHT + 0.03, 0.37), (_RIGHT + 0.03, 0.67), arrowprops=curve)
-            text = f"{label}\n{_label(summary.loc[name])}"
+            text = f"{label}\n" + in_figure(summary.loc[name], "\n")
             ax.text(_RIGHT + 0.075, 0.52, text, ha="left", va="center", fontsize=SMALL)
             return

@@ -8,7 +8,7 @@ import pandas as pd
 from dyadmelsm._util.arrays import Floats
 from dyadmelsm.analysis.checks.check import Check
 from dyadmelsm.analysis.checks.sensitivity import THRESHOLD
-from dyadmelsm.display.canvas import GREY, PALE, RED, Canvas, Target, line_count, plain
+from dyadmelsm.display.canvas import GREY, PALE, RED, THIN, Canvas, Target, line_count, plain
 from dyadmelsm.output.plots.wording import Words
 from dyadmelsm.output.style import label_rows, set_title, verdict_colour
 
@@ -92,7 +92,7 @@ def _histogram(panel: "Axes", replicated: pd.Series, observed: float, colour: st
             histtype="stepfilled",
             color=PALE,
             ec=GREY,
-            lw=0.5,
+            lw=THIN,
         )
     panel.axvline(observed, color=colour, linewidth=2)
     panel.locator_params(axis="x", nbins=3)

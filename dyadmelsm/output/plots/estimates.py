@@ -9,13 +9,14 @@ import pandas as pd
 from dyadmelsm.analysis.results import NotApplicable, Results
 from dyadmelsm.analysis.synchrony import rho_by_couple
 from dyadmelsm.design.design import Design, Effect, Grouping
-from dyadmelsm.display.canvas import GREY, INK, PALE, SMALL, Canvas, Target, line_count, plain
+from dyadmelsm.display.canvas import GREY, INK, PALE, SMALL, THIN, Canvas, Target, line_count, plain
 from dyadmelsm.errors import listing, suggestion
 from dyadmelsm.families.parts import PARTS
 from dyadmelsm.formula.coding import RUN_START
 from dyadmelsm.formula.parts import kind_of, own_part
 from dyadmelsm.output.plots.wording import PART_NAMES, Words, interval_words
 from dyadmelsm.output.style import EVERYONE, MEMBERS, label_rows, mark_of, mark_zero, set_title
+from dyadmelsm.output.tables.record import correlation_cell, in_figure
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -29,9 +30,8 @@ _UNITS = {name: part.scale for name, part in PARTS.items()} | {
     "tau_mu": "log SD",
     "tau_sigma": "log SD",
 }
-_LABEL_WIDTH = 44
-
 _LABEL_WIDTH, _BLOCK_WIDTH = 32, 26
+_MOST_SIGNS = 5  # that fit a cell at full size
 _PAGE = 9.0  # inches
 _MOST_COUPLE_LABELS = 36
 _MOST_LEVEL_LABELS = 40
@@ -183,20 +183,6 @@ def draw_correlations(
     return canvas
 
 
-def _short(value: float) -> str:
-    """A correlation as journals print it."""
-    if np.isnan(value):
-        return "n/a"
-    return f"{round(value, 2) + 0:.2f}".replace("0.", ".").replace("-", "−")
-
-
-def _sd(value: float) -> str:
-    """At most five signs, to fit a cell."""
-    if value and not 0.001 <= value < 1e5:
-        return f"{value:.0e}"
-    return f"{value:.{3 if 0 < value < 0.1 else 2 if value < 100 else 0}f}"
-
-
 def _cells(ax: "Axes", grouping: Grouping, table: pd.DataFrame, is_sized: bool) -> None:
     from matplotlib import colormaps
     from matplotlib.patches import Rectangle
@@ -213,11 +199,13 @@ def _cells(ax: "Axes", grouping: Grouping, table: pd.DataFrame, is_sized: bool) 
     look: Any = {"ha": "center", "va": "center", "fontsize": min(SMALL, room), "in_layout": False}
     for i, effect in enumerate(grouping.effects):
         ax.add_patch(Rectangle((i - 0.5, i - 0.5), 1, 1, fc=PALE, ec="white", lw=0.5))
-        ax.text(i, i, _sd(estimate[effect.sd]), style="italic", **look)
+        sd = in_figure(table.iloc[effect.sd])
+        fitting: Any = {"fontsize": look["fontsize"] * min(1, _MOST_SIGNS / len(sd))}
+        ax.text(i, i, sd, style="italic", **look | fitting)
         for j, place in enumerate(grouping.cor[i, :i]):
             colour = "white" if abs(matrix[i, j]) > 0.6 else INK
             weight = "bold" if shown[i, j] and clear[place] else "normal"
-            text = _short(matrix[i, j]) if shown[i, j] else "–"
+            text = correlation_cell(matrix[i, j]).text or "n/a" if shown[i, j] else "–"
             ax.text(j, i, text, color=colour, weight=weight, **look)
 
 
@@ -237,7 +225,7 @@ def _blocks(ax: "Axes", words: Words, grouping: Grouping) -> None:
         rows = list(run)
         top, end = rows[0] - 0.5, rows[-1] + 0.5
         if rows[0]:
-            width = 1.8 if effects[rows[0] - 1].part != part else 0.6
+            width = 1.8 if effects[rows[0] - 1].part != part else THIN
             ax.plot([-0.5, top, top], [top, top, size - 0.5], color=INK, linewidth=width)
         mark = MEMBERS[member] if words.design.roles and member is not None else EVERYONE
         ax.plot(
@@ -265,10 +253,8 @@ def draw_synchrony(fit: Results, prob: float, target: Target) -> Canvas:
     names = [str(name) for name in table.index]
     canvas = Canvas.of(target, (7.2, 3.8 + 0.07 * max(map(len, names)) * few))
     ax, mark = canvas.panels[0], EVERYONE
-    width = np.clip(150 / len(x), 0.5, 1.6)
-    bars = ax.vlines(
-        x, table["lower"], table["upper"], mark.colour, lw=width, alpha=0.6, gid="interval"
-    )
+    width = np.clip(150 / len(x), THIN, 1.6)
+    bars = ax.vlines(x, table["lower"], table["upper"], mark.colour, lw=width, gid="interval")
     points = ax.plot(
         x, table["estimate"].to_numpy(), "o", color=mark.dark, ms=2.6 * width, gid="estimate"
     )
@@ -292,7 +278,7 @@ def draw_shrinkage(
     ax, size = canvas.panels[0], 30 if few else 8
     own, partial, pooled = (rows[f"{kind}_pooling"] for kind in ("no", "partial", "complete"))
     roles = rows["partner"] if design.roles else [None] * len(rows)
-    ax.hlines(y, own.fillna(partial), partial, color=GREY, linewidth=0.8 if few else 0.4, zorder=1)
+    ax.hlines(y, own.fillna(partial), partial, color=GREY, linewidth=THIN, zorder=1)
     keys: dict[str, Any] = {
         "No pooling": ax.scatter(own, y, size, facecolors="white", edgecolors=GREY)
     }
@@ -319,7 +305,7 @@ def draw_shrinkage(
     names = [plain(f"{level} (n = {n})") for level, n in zip(rows["level"], rows["n"], strict=True)]
     ax.set_yticks(y if few else [], names * few)
     ax.set_xlabel(plain(words.terms[rows["term"].iloc[0]], 60))
-    ax.set_ylabel(plain(f"Each {rows['group'].iloc[0]}, in order of the estimate", 50))
+    ax.set_ylabel(plain(f"Each {words.level(rows['group'].iloc[0])}, in order of the estimate", 50))
     canvas.legend(keys)
     return canvas
 

@@ -11,11 +11,11 @@ from dyadmelsm.analysis.mediation import At, Mediation, mediation_table
 from dyadmelsm.analysis.paths import Setting, Step
 from dyadmelsm.analysis.results import NotApplicable, Results
 from dyadmelsm.display.canvas import NORMAL, SMALL, Canvas, Target, plain
-from dyadmelsm.display.tables import number
 from dyadmelsm.errors import suggestion
 from dyadmelsm.formula.syntax import parse
 from dyadmelsm.output.plots.wording import Words, interval_words
 from dyadmelsm.output.style import mark_of
+from dyadmelsm.output.tables.record import in_figure
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -67,7 +67,10 @@ def draw_mediation(
     for ax, own in zip(canvas.panels, levels, strict=True):
         _diagram(ax, results, words, changes[0], own, settings[0], prob)
         heading = [] if mediation.is_one_occasion else [f"{own.capitalize()} persons"]
-        heading += [f"{words.factor(factor)} = {value}" for factor, value in settings[0].items()]
+        heading += [
+            f"{words.factor(factor)} = {words.level(value)}"
+            for factor, value in settings[0].items()
+        ]
         ax.set_title(plain(", ".join(heading)), fontsize=NORMAL)
         _list_effects(ax, words, indirect[indirect["level"] == own], prob)
     return canvas
@@ -96,7 +99,7 @@ def _diagram(
     for (member, own), (n, variable) in product(enumerate(heights), enumerate(variables)):
         text = words.factor(parse(variable.name) if variable.outcome is not None else variable.node)
         text = words.labels.get(variable.name, variable.name) if variable.unit != 1 else text
-        text += ": {} vs {}".format(*variable.change) if variable.change else ""
+        text += ": " + " vs ".join(map(words.level, variable.change)) if variable.change else ""
         if len(heights) > 1:
             text += "\n" + ("both" if variable.of_couple else words.member(member))
         frame = {"boxstyle": "square,pad=0.5", "facecolor": "white", "edgecolor": "black"}
@@ -136,14 +139,10 @@ def _arrow(
     }
     source, target = np.array(start.get_position()), np.array(end.get_position())
     ax.annotate("", tuple(target), tuple(source), arrowprops=look, zorder=3)
-    text = "\n".join(lag + _numbers(row, "\n") for lag, row in rows.items())
+    text = "\n".join(lag + in_figure(row, "\n") for lag, row in rows.items())
     behind = {"facecolor": "white", "edgecolor": "none", "pad": 1}
     x, y = source + along * (target - source)
     ax.text(x, y, text, ha="center", va="center", bbox=behind, fontsize=SMALL - 1, zorder=4)
-
-
-def _numbers(row: Any, gap: str) -> str:
-    return f"{number(row['estimate'])}{gap}[{number(row['lower'])}, {number(row['upper'])}]"
 
 
 def _list_effects(ax: "Axes", words: Words, table: pd.DataFrame, prob: float) -> None:
@@ -155,7 +154,9 @@ def _list_effects(ax: "Axes", words: Words, table: pd.DataFrame, prob: float) ->
             row["route"] if words.design.has_partners else "",
             f"lag {row['lags']}" if table["lag"].fillna(0).any() else "",
         ]
-        entries.append(": ".join(filter(None, [", ".join(filter(None, said)), _numbers(row, " ")])))
+        entries.append(
+            ": ".join(filter(None, [", ".join(filter(None, said)), in_figure(row, " ")]))
+        )
     half = -(-len(entries) // 2)
     heading = f"Indirect effect{'s' if len(entries) > 1 else ''}, with {interval_words(prob)}s"
     if len(entries) == 1:

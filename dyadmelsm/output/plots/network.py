@@ -9,18 +9,19 @@ from dyadmelsm._util.arrays import Floats
 from dyadmelsm.analysis import network
 from dyadmelsm.analysis.network import Edge, Series
 from dyadmelsm.analysis.results import NotApplicable, Results
-from dyadmelsm.display.canvas import INK, RED, SMALL, Canvas, Target, plain
+from dyadmelsm.display.canvas import GREY, INK, RED, SMALL, THIN, Canvas, Target, plain
 from dyadmelsm.errors import listing, suggestion
 from dyadmelsm.output.plots.wording import Words, interval_words
 from dyadmelsm.output.style import EVERYONE, MEMBERS
+from dyadmelsm.output.tables.record import in_figure
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 KINDS = TEMPORAL, SAME_OCCASION = "temporal", "same-occasion"
 _NODE, _LOOP, _BEND, _SPACING = 0.5, 0.2, 0.17, 2.2
-_THINNEST, _THICKEST = 0.5, 5.0  # points
-_FAINT, _DASHES = "#B0B0B0", (3.0, 2.5)
+_THINNEST, _THICKEST = THIN, 5.0  # points
+_FAINT, _DASHES = GREY, (3.0, 2.5)
 _LEAST_FULL_WIDTH = 0.3  # in SDs: where all are smaller, none should look large
 _NAME_WIDTH = 12
 
@@ -159,7 +160,7 @@ def _label_edges(ax: "Axes", curves: Mapping[Edge, Floats], zoom: float) -> None
             room += np.minimum(_nearest(places, taken), 0.2)
             place = places[np.argmax(room - 0.01 * abs(along - 0.5))]
         taken = np.vstack([taken, place])
-        text = f"{edge.size:.{2 if abs(edge.size) >= 0.005 else 3}f}".replace("-", "−")
+        text = in_figure({"estimate": edge.size})
         look: Any = {"ha": "center", "va": "center", "bbox": behind, "zorder": 3}
         ax.text(
             place[0],

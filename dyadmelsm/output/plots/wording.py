@@ -84,12 +84,16 @@ class Words:
     def glossary(self) -> dict[str, str]:
         """Each outcome, term and factor as it is written, with its words."""
         found = {name: self.named(name) for name in self.outcome_names}
-        for column in self._columns:
+        left_out = (
+            alias.column for own in self.design.predictors.values() for alias in own.aliases
+        )
+        for column in (*self._columns, *left_out):
             factors = column.term.factors
             found |= {str(factor): self.factor(factor) for factor in factors}
             found |= {str(column.term): " × ".join(map(self.factor, factors))}
             found |= {piece.label: self._piece(piece) for piece in column.pieces}
-        return found | self.terms
+            found |= {column.label: self.column(column)}
+        return found
 
     def role(self, role: str) -> str:
         """A bare code would not say what it is the code of."""
@@ -97,6 +101,11 @@ class Words:
         if is_code and role not in self.labels and isinstance(data, DyadData):
             return f"{data.keys.partner} = {role}"
         return self.labels.get(role, role)
+
+    def level(self, value: object) -> str:
+        """A category, or a number at which a predictor is held."""
+        text = f"{value:.4g}".replace("-", "−") if isinstance(value, float) else str(value)
+        return self.labels.get(text, text)
 
     def member(self, member: int) -> str:
         roles = self.design.roles
@@ -149,7 +158,7 @@ class Words:
             basis = "spline" if piece.factor.is_call("bs") else "degree"
             return self.factor(piece.factor, f"{basis} {piece.coding + 1}")
         level = piece.label.removeprefix(str(piece.factor))[1:-1]
-        return self.factor(piece.factor) + (f": {self.labels.get(level, level)}" if level else "")
+        return self.factor(piece.factor) + (f": {self.level(level)}" if level else "")
 
     def column(self, column: Column) -> str:
         """Such as "partner's stress (within person) × relsat (centred)"."""

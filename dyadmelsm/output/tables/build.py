@@ -194,7 +194,7 @@ def _of_one(content: _Content, table: str, digits: int, whole: TableWords) -> It
 
     def sheet(grid: Grid, own: list[str], group: str = "") -> Sheet:
         name, title = _NAMES[table]
-        title += f" by {group}" if group else ""
+        title += f" by {wording.group(group)}" if group else ""
         title += f" in the {'conditional ' if design.conditional else ''}model of {wording.outcome}"
         if is_one_of_several:
             name = f"{name}, {wording.outcome}"

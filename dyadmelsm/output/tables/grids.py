@@ -127,13 +127,13 @@ def _placed(parameter: Parameter, wording: TableWords) -> Entry:
         label = "Residual scale" if wording.words.family.sigma else "Residual SD"
         return Entry("coefficients", rank, PART_NAMES["sigma"], label, key, p.partner)
     if p.part.startswith("tau_"):
-        section = f"{wording.effect(str(p.part2), str(p.term2))}, by {p.group}"
+        section = f"{wording.effect(str(p.part2), str(p.term2))}, by {wording.group(p.group)}"
         return Entry("tau", rank, section, term, key, p.partner, slope)
     if p.kind == "coef" or p.group == "residual":
         signed = slope or p.part == "rho"
         return Entry("coefficients", rank, wording.part(p.part), term, key, p.partner, signed)
     if p.kind == "sd":
-        section = f"{wording.part(p.part, random=True)}, by {p.group}"
+        section = f"{wording.part(p.part, random=True)}, by {wording.group(p.group)}"
         return Entry("sds", rank, section, term, key, p.partner)
     return _correlation(p, wording)
 
@@ -154,7 +154,7 @@ def _of_measurement(p: Parameter, rank: int, wording: TableWords) -> Entry:
         return Entry("measurement", rank, "SD of measurement error", label, key, p.partner)
     if p.kind == "coef" or is_constant:
         return Entry("measurement", rank, wording.part(kind), label, key, p.partner, slope)
-    section = f"{wording.part(kind, random=True)}, by {p.group}"
+    section = f"{wording.part(kind, random=True)}, by {wording.group(p.group)}"
     return Entry("sds", rank, section, label, key, p.partner)
 
 
@@ -164,7 +164,7 @@ def _correlation(p: Parameter, wording: TableWords) -> Entry:
 
     ends = ((p.part, p.term, p.partner), (str(p.part2), str(p.term2), p.partner2))
     label = " with ".join(wording.effect(part, term, whose(role)) for part, term, role in ends)
-    return Entry("correlations", 0, f"By {p.group}", label, ends, None, True)
+    return Entry("correlations", 0, f"By {wording.group(p.group)}", label, ends, None, True)
 
 
 def odds_entries(wording: TableWords) -> Iterator[Entry]:

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 
 from dyadmelsm.output.tables.layout import GAP, INDENT, Page, pages, width_of
 from dyadmelsm.output.tables.pictures import Part, Picture, numbered
-from dyadmelsm.output.tables.record import Cell, Row
+from dyadmelsm.output.tables.record import POWER_OF_TEN, Cell, Row, exponent
 
 _OPENING = r"""% This file compiles by itself. To \input it, load the packages below in your preamble.
 \expandafter\ifx\csname @nodocument\endcsname\relax
@@ -75,7 +75,15 @@ def _figure(picture: Picture, file: str) -> Iterator[str]:
 
 def escaped(text: str) -> str:
     words = unicodedata.normalize("NFC", text).split(" ")
-    return " ".join("".join(_breakable(word)) for word in words)
+    return " ".join(_power(word) or "".join(_breakable(word)) for word in words)
+
+
+def _power(word: str) -> str:
+    """pdflatex has only some raised digits."""
+    if not (found := POWER_OF_TEN.search(word)):
+        return ""
+    before, after = escaped(word[: found.start()]), escaped(word[found.end() :])
+    return f"{before}${{\\times}}10^{{{exponent(found)}}}${after}"
 
 
 def _breakable(word: str) -> Iterator[str]:

@@ -53,7 +53,8 @@ def notes_of(table: str, wording: TableWords, apim_notes: Iterable[str] = ()) ->
         "measurement": lambda: _measurement(wording),
         "apim": lambda: _apim((n for n in apim_notes if n not in fitted.results.notes), fitted),
     }
-    return [_method(fitted, table), *own[table](), *_standing(fitted.results.notes)]
+    said = [_method(fitted, table), *own[table](), *_standing(fitted.results.notes)]
+    return list(map(wording.phrases.prose, said))
 
 
 def notes_between(table: str, wording: TableWords) -> list[str]:
@@ -70,7 +71,8 @@ def notes_between(table: str, wording: TableWords) -> list[str]:
         said += [note for note in fitted.design.notes if note.startswith("A path on the same")]
     else:
         said.append("Each outcome's SDs and own correlations are in its own tables.")
-    return [*said, *_exchangeable(fitted.design), f"{sample_size(fitted.design)}."]
+    said += [*_exchangeable(fitted.design), f"{sample_size(fitted.design)}."]
+    return list(map(wording.phrases.prose, said))
 
 
 def _standing(notes: Iterable[str]) -> list[str]:

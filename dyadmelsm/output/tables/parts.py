@@ -6,9 +6,11 @@ from dataclasses import dataclass, field, replace
 import pandas as pd
 
 from dyadmelsm.analysis.second_stage.results import SecondStageResults
+from dyadmelsm.data.descriptives import Descriptives
 from dyadmelsm.output.plots.wording import Words, check_labels
 from dyadmelsm.output.tables.build import Options
 from dyadmelsm.output.tables.collection import Tables
+from dyadmelsm.output.tables.descriptives import descriptives_sheet
 from dyadmelsm.output.tables.frames import frame_sheet, words_of
 from dyadmelsm.output.tables.pictures import Part, Picture
 from dyadmelsm.output.tables.record import Sheet
@@ -45,6 +47,9 @@ class _Reader:
         elif isinstance(result, Tables):
             self.vocabularies.append(None)
             yield from result._parts
+        elif isinstance(result, Descriptives):
+            self.vocabularies.append(None)
+            yield descriptives_sheet(result, self.options.digits, self.options.labels)
         elif isinstance(result, pd.DataFrame | pd.Series):
             yield self._sheet(result)
         elif hasattr(type(result), "_exported"):
@@ -92,7 +97,7 @@ def _under(title: object, parts: list[Part]) -> list[Part]:
 def _refusal(result: object) -> str:
     kind = type(result).__name__
     remedies = {
-        "DyadData": "Pass data.table([...]) for its descriptive statistics.",
+        "DyadData": "Pass data.descriptives([...]) for its descriptive statistics.",
         "Model": "Fit it first.",
         "APIM": "Fit it first.",
         "MELSMSequence": "Fit it first.",

@@ -16,13 +16,16 @@ _ARGUMENTS = r"\([^()\[\]]*\)"
 for _ in range(4):
     _ARGUMENTS = rf"\((?:[^()\[\]]|{_ARGUMENTS})*\)"
 _CALL = rf"(?<![\w.])(?:within|between|partner|lag|center|scale|dyad_mean)(?!\(\)){_ARGUMENTS}"
-# A column may be called "day" or "time", as our own sentences' words are. These stand around a name.
+# A column may be called "day" or "time", as words of our own sentences are. These surround a name.
 _BEFORE = re.compile(
-    r"(?:^|[.,:;] |\b(?:of|on|and|or|with|without|through|over|in|by|is|for|For|whose) )$"
+    r'(?:^|["(]|[.,:;] |\b(?:[Ff]or|[Ii]n|[Oo]n|of|and|or|with|without|through|over|by|is|whose'
+    r"|behind|towards|reaches|outcomes?) )$"
 )
 _AFTER = re.compile(
-    r"$|[.,:;)]| (?:[=(]|(?:is|are|was|were|has|have|and|or|on|in|through|also|serves|runs?|it)\b)"
+    r'$|[.,:;)"]| (?:[=(]|(?:is|are|was|were|has|have|and|or|on|in|at|it|through|where|also'
+    r"|compare|serves|runs?|differs?)\b)"
 )
+_ALWAYS_OURS = ("couple", "dyad", "person", "partner")
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,8 +42,7 @@ class Phrases:
     def _terms(self) -> dict[str, str]:
         if self.words is None:
             return dict(self.labels)
-        roles = {role: self.role(role) for role in self.words.design.roles if role in self.labels}
-        return {**self.labels, **roles, **self.words.glossary}
+        return {**self.labels, **self.words.glossary}
 
     @cached_property
     def _names(self) -> dict[str, tuple[str, str | None]]:
@@ -68,7 +70,12 @@ class Phrases:
 
     @cached_property
     def _in_prose(self) -> re.Pattern[str]:
-        return _any_of(self._terms)
+        return _any_of(self._in_notes)
+
+    @cached_property
+    def _in_notes(self) -> dict[str, str]:
+        roles = self.words.design.roles if self.words else ()
+        return {f"[{role}]": f" [{self.role(role)}]" for role in roles} | self._terms
 
     def _call(self, written: str) -> str:
         try:
@@ -109,11 +116,12 @@ class Phrases:
         def worded(found: re.Match[str]) -> str:
             written = found[0]
             is_placed = _BEFORE.search(text[: found.start()]) and _AFTER.match(text, found.end())
-            if written.replace(" ", "").isalpha() and not is_placed:
+            if written in _ALWAYS_OURS or (written.isalpha() and not is_placed):
                 return written
-            return self._terms.get(written) or self._call(written)
+            return self._in_notes.get(written) or self._call(written)
 
-        return self._in_prose.sub(worded, text)
+        said = self._in_prose.sub(worded, text)
+        return re.sub(r"(^|\. )partner's", r"\1Partner's", said)
 
 
 def _any_of(written: Mapping[str, object]) -> re.Pattern[str]:

@@ -7,7 +7,7 @@ from dataclasses import replace
 from dyadmelsm.display.sections import printable, wrapped
 from dyadmelsm.output.tables.layout import pages
 from dyadmelsm.output.tables.pictures import Part, Picture, numbered
-from dyadmelsm.output.tables.record import Cell, Row, Sheet
+from dyadmelsm.output.tables.record import POWER_OF_TEN, Cell, Row, Sheet, exponent
 
 _GAP = "  "
 _MARKUP = re.compile(r"[\\`*_\[\]<>|&$~#^@]")
@@ -19,11 +19,14 @@ _SPELLED = {
     "Δelpd": "elpd_diff",
     "of Δ": "of diff",
     "/ α": "/ alpha",
+    "ω within": "omega within",
+    "ω between": "omega between",
     "√α": "sqrt(alpha)",
     "Dispersion (α)": "Dispersion (alpha)",
     "Shape (α)": "Shape (alpha)",
     "freedom (ν)": "freedom (nu)",
 }
+_GREEK, _ALONE = {"α": "alpha", "ω": "omega"}, re.compile(r"^[αω]$|[αω](?= is [CM])")
 
 
 def as_text(parts: Sequence[Part]) -> str:
@@ -40,9 +43,10 @@ def _part_lines(number: int, part: Part) -> list[str]:
 
 
 def spelled(text: str) -> str:
+    text = POWER_OF_TEN.sub(lambda power: f"×10^{exponent(power)}", text)
     for sign, letters in _SPELLED.items():
         text = text.replace(sign, letters)
-    return printable(text)
+    return printable(_ALONE.sub(lambda sign: _GREEK[sign[0]], text))
 
 
 def _spelled_row(row: Row) -> Row:

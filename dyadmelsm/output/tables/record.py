@@ -1,15 +1,23 @@
 """A table as every writer takes it, and its numbers as text that never seems to be zero."""
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from math import floor, isfinite, isnan, log10
+from math import floor, isfinite, isnan, log10, nan
+from typing import Any
 
 _CONTROLS = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff\ufffe\uffff]")
 
 MINUS = "−"
-MOST_DECIMALS = 6
+EXPONENT, RAISED = "-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹"
+POWER_OF_TEN = re.compile(f"×10([{RAISED}]+)")
+DIGITS, MOST_DECIMALS = 2, 6
 _TINY, _LARGEST = 1e-3, 1e12
+
+
+def exponent(power: re.Match[str]) -> str:
+    """Of a `POWER_OF_TEN`, for what cannot print raised digits."""
+    return power[1].translate(str.maketrans(RAISED, EXPONENT))
 
 
 def one_line(text: object) -> str:
@@ -114,7 +122,9 @@ def rounded(value: float, decimals: int, null: float = 0.0) -> Number:
 
 
 def _scientific(value: float) -> Number:
-    return Number(value, f"{value:.2e}".replace("-", MINUS), None)
+    digits, place = f"{value:.2e}".split("e")
+    power = str(int(place)).translate(str.maketrans(EXPONENT, RAISED))
+    return Number(value, f"{digits.replace('-', MINUS)}×10{power}", None)
 
 
 def number_cell(
@@ -131,6 +141,23 @@ def interval_cell(lower: float, upper: float, decimals: int, null: float = 0.0) 
         return Cell()
     ends = tuple(rounded(float(end), decimals, null) for end in (lower, upper))
     return Cell(f"[{ends[0].text}, {ends[1].text}]", ends)
+
+
+def correlation_cell(value: float, digits: int = DIGITS, bold: bool = False) -> Cell:
+    """As journals print a matrix: without the leading zero, and all to the same place."""
+    if isnan(value):
+        return Cell()
+    text = re.sub(r"^(-?)0\.", r"\1.", f"{value:z.{digits}f}").replace("-", MINUS)
+    return Cell(text, (Number(float(value), text, digits),), bold)
+
+
+def in_figure(row: Mapping[str, Any], gap: str | None = None) -> str:
+    """An estimate as its table has it; with `gap`, followed by that and by any interval."""
+    decimals = decimals_for(DIGITS, [row.get("std_error", nan)])
+    texts = [number_cell(row["estimate"], decimals).text or "n/a"]
+    if gap is not None:
+        texts.append(interval_cell(row["lower"], row["upper"], decimals).text)
+    return (gap or "").join(filter(None, texts))
 
 
 def df_cell(df: float) -> Cell:

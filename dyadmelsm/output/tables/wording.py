@@ -12,11 +12,11 @@ from dyadmelsm._util.draws import describe_draws
 from dyadmelsm.design.design import Effect
 from dyadmelsm.errors import listing, suggestion
 from dyadmelsm.families.parts import PARTS
-from dyadmelsm.formula.coding import RUN_START
 from dyadmelsm.formula.formula import MAX_OUTCOMES
 from dyadmelsm.formula.parts import kind_of
 from dyadmelsm.output.plots.wording import Words
 from dyadmelsm.output.reported import Reported
+from dyadmelsm.output.tables.phrases import Phrases
 from dyadmelsm.probability.parameters import Parameter
 
 LOG_SD, SD_RATIO, LOG_VARIANCE = SCALES = ("log-sd", "sd-ratio", "log-variance")
@@ -88,7 +88,7 @@ def _by_delta_method(row: pd.DataFrame, change: _Change) -> dict[str, Floats]:
 
 @dataclass(frozen=True, eq=False)
 class TableWords:
-    """Terms stand as they were written; with the user's `labels`, in the figures' words."""
+    """The figures' words, and the units of the table's `scale`."""
 
     fitted: Reported
     scale: str = LOG_SD
@@ -100,10 +100,7 @@ class TableWords:
 
     @cached_property
     def _terms(self) -> dict[str, str]:
-        if self.labels:
-            return {**self.words.terms, **self.labels}
-        written = (c for c in self.words._columns if c.pieces and RUN_START not in c.term.factors)
-        return self.words.terms | {c.label: " × ".join(p.label for p in c.pieces) for c in written}
+        return {**self.labels, **self.words.terms}
 
     @property
     def outcome(self) -> str:
@@ -111,7 +108,7 @@ class TableWords:
         return listing(map(self.named, self.words.outcome_names), MAX_OUTCOMES)
 
     def named(self, outcome: str) -> str:
-        return self.words.named(outcome) if self.labels else outcome
+        return self.words.named(outcome)
 
     @cached_property
     def each(self) -> list["TableWords"]:
@@ -119,11 +116,18 @@ class TableWords:
             self if own is self.fitted else replace(self, fitted=own) for own in self.fitted.each
         ]
 
+    @cached_property
+    def phrases(self) -> Phrases:
+        return Phrases(self.words, self.labels)
+
     def term(self, label: str) -> str:
         return self._terms.get(label, label)
 
     def role(self, role: str) -> str:
         return self.words.role(role)
+
+    def group(self, name: str | None) -> str:
+        return self.words.level(name)
 
     def part(self, part: str, random: bool = False) -> str:
         """With its unit. Random effects add to the log SD, also where coefficients are ratios."""
@@ -136,7 +140,7 @@ class TableWords:
 
     def whose(self, effect: Effect) -> str:
         if effect.member is None or not self.fitted.design.dyadic:
-            return f"by {effect.group}"
+            return f"by {self.group(effect.group)}"
         return self.words.member(effect.member)
 
     def effect(self, part: str, term: str, whose: str = "") -> str:
