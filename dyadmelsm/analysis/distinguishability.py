@@ -19,6 +19,7 @@ from dyadmelsm.analysis.resolved_model import ResolvedModel
 from dyadmelsm.analysis.results import Results
 from dyadmelsm.analysis.summary import standing_notes
 from dyadmelsm.design.measurement import check_exact
+from dyadmelsm.display.about import of_model
 from dyadmelsm.display.tables import ResultTable
 from dyadmelsm.engines.likelihood.bootstrap import SAME_DEVIANCE
 from dyadmelsm.engines.likelihood.nesting import Nesting
@@ -131,7 +132,8 @@ def _table[F: Results](
     legend = [*notes(table), _BLOCKS]
     if any(len(outcome.items) > 1 for outcome in full.design.outcomes):
         legend.append("The items' levels, loadings and errors count among the variances.")
-    return ResultTable.of(table, warning, [" ".join(legend), *standing_notes(full.design)])
+    table = ResultTable.of(table, warning, [" ".join(legend), *standing_notes(full.design)])
+    return of_model(table, full.spec, full.design, full.is_bayesian)
 
 
 def _restricted(model: ResolvedModel) -> Iterator[tuple[str, ResolvedModel, str]]:

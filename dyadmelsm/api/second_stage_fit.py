@@ -16,7 +16,7 @@ from dyadmelsm.errors import FormulaError
 from dyadmelsm.output.files import PathLike
 from dyadmelsm.output.tables.build import Options
 from dyadmelsm.output.tables.collection import Tables
-from dyadmelsm.output.tables.second_stage import second_stage_sheet
+from dyadmelsm.output.tables.second_stage import later_words, second_stage_sheet
 
 
 @checks_arguments
@@ -90,5 +90,7 @@ class SecondStageFit(ResultTable):
     ) -> Tables:
         """A table for a paper, with partners side by side. The arguments are :meth:`Fit.table`'s."""
         options = Options(digits=digits, labels=labels or {})
+        own = {k: v for k, v in options.labels.items() if k != self._results.outcome}
+        later_words(self._results, own).checked()
         sheet = second_stage_sheet(self._results, self._or_own(prob), options)
         return Tables([sheet])._written(path)

@@ -40,9 +40,14 @@ def _amended(table: pd.DataFrame, **items: Any) -> About:
     return new
 
 
-def of_model[T: pd.DataFrame](table: T, spec: object, design: object, bayesian: bool) -> T:
-    """The model puts the table's terms into words. `Results.table` calls this."""
-    _amended(table, bayesian=bayesian).model = (spec, design) if spec else None
+def of_model[T: pd.DataFrame](
+    table: T, spec: object, design: object, bayesian: bool, later: bool = False
+) -> T:
+    """The model puts the table's terms into words. `Results.table` calls this.
+
+    `later` says that they are those of a later outcome's regression.
+    """
+    _amended(table, bayesian=bayesian, later=later).model = spec, design
     return table
 
 

@@ -6,6 +6,7 @@ from typing import Any, Self
 
 import pandas as pd
 
+from dyadmelsm.display.about import titled
 from dyadmelsm.display.sections import (
     Displayed,
     Section,
@@ -116,6 +117,15 @@ class Verdict(Displayed):
     def ok(self) -> bool:
         """Whether the fit has converged."""
         return not self.problems
+
+    def _exported(self) -> pd.DataFrame:
+        """A sampler's diagnostics have a table, and an optimiser's only words."""
+        said = [line.removeprefix("- ") for each in self._sections() for line in each.lines]
+        if (frame := getattr(self, "table", None)) is None:
+            frame, said = pd.DataFrame({"verdict": said}), []
+        table = ResultTable.of(frame.rename_axis("name" if said else None), self.warning, said)
+        del table.attrs["columns"]  # so that a paper's table keeps R-hat and ESS
+        return titled(table, "Diagnostics")
 
     @property
     def warning(self) -> str:

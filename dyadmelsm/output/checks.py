@@ -11,6 +11,7 @@ from dyadmelsm.analysis.pooled_draws import PooledDraws
 from dyadmelsm.analysis.posterior_results import PosteriorResults
 from dyadmelsm.analysis.resolved_model import ResolvedModel
 from dyadmelsm.density.parameter_values import draw_parameters
+from dyadmelsm.display.about import of_model
 from dyadmelsm.display.tables import ResultTable
 from dyadmelsm.output.plots.checks import draw_replication, draw_sensitivity
 from dyadmelsm.output.plots.wording import Words
@@ -39,7 +40,7 @@ def prior_check(model: ResolvedModel, draws: int, seed: Seed) -> Check:
     verdict = predictive.prior_verdict(replication)
     return Check(
         "Prior predictive check",
-        ResultTable.of(replication.table),
+        of_model(ResultTable.of(replication.table), model.spec, design, bayesian=True),
         verdict,
         partial(draw_replication, replication),
         design.conditional,

@@ -16,6 +16,7 @@ from dyadmelsm.api.likelihood_fit import LikelihoodFit
 from dyadmelsm.api.model import Model
 from dyadmelsm.design.brackets import alike
 from dyadmelsm.design.design import Design, Effect
+from dyadmelsm.display.about import of_model, titled
 from dyadmelsm.display.sections import printable
 from dyadmelsm.display.tables import ResultTable, wrapped
 from dyadmelsm.engines.likelihood.optimum import ZERO
@@ -68,6 +69,9 @@ class Simplification:
     def fit(self) -> LikelihoodFit:
         return self.fits[-1]
 
+    def _exported(self) -> list[pd.DataFrame]:
+        return [self.steps, self.fixed_effects]
+
     def __repr__(self) -> str:
         lines = wrapped(f"{s.Index}. {s.change}: {s.formula}" for s in self.steps.itertuples())
         fitted = ResultTable.of(self.steps.drop(columns=["change", "formula"]))
@@ -94,7 +98,9 @@ def simplify_random_effects(model: Model, ddf: str | None = None) -> Simplificat
     if last.singular:
         notes.append(f"Still singular, and no safe step is left. {' '.join(last.singular)}")
     moves = ResultTable.of(_fixed_effects(fits, ddf), last.warning, notes)
-    return Simplification(tuple(fits), ResultTable.of(_steps(fits, changes)), moves)
+    moves = of_model(moves, model._resolved.spec, model._design, bayesian=False)
+    steps = titled(ResultTable.of(_steps(fits, changes)), "Simplification of the random effects")
+    return Simplification(tuple(fits), steps, titled(moves, "Fixed effects at each step"))
 
 
 def _brackets(model: Model) -> list[Bracket]:

@@ -6,7 +6,6 @@ from functools import partial
 from typing import Any
 
 from dyadmelsm._util.arguments import checks_arguments
-from dyadmelsm._util.draws import check_probability
 from dyadmelsm.api.base_fit import BaseFit
 from dyadmelsm.output.files import PathLike
 from dyadmelsm.output.plots.wording import Words
@@ -48,8 +47,7 @@ def table(
         fits side by side, `which` also takes ``"comparison"``, the table of :func:`compare`, which
         by default is there if the fits can be compared.
     """
-    options = Options(which, scale, digits, {} if labels is None else labels)
-    check_probability(prob)
+    options = Options(which, scale, digits, labels or {})
     if path is not None:
         checked_table_target(path)
     made: list[object] = []

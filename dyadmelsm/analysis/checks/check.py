@@ -1,13 +1,14 @@
 """The record that every check of a model returns."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
 from dyadmelsm._util.arguments import checks_arguments
+from dyadmelsm.display.about import titled
 from dyadmelsm.display.canvas import Canvas, Target
 from dyadmelsm.display.sections import Displayed, Section
 
@@ -33,6 +34,10 @@ class Check(Displayed):
     verdict: str
     _draw: Callable[["Check", Target], Canvas]
     _conditional: bool = False
+    _labels: Mapping[str, str] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        titled(self.table, self.title, prob=0.95, wording={"statistic": "Statistic"})
 
     @property
     def ok(self) -> bool:
@@ -46,6 +51,16 @@ class Check(Displayed):
         takes as many axes, or a single one for an overview.
         """
         return np.ravel(self._panels(ax))[0].figure
+
+    def labelled(self, labels: Mapping[str, str]) -> "Check":
+        """The same check, whose figure has your own words for columns, terms and roles."""
+        return replace(self, _labels=labels)
+
+    def _exported(self) -> pd.DataFrame:
+        table = self.table.copy()
+        verdict = [line.removeprefix("- ") for line in self.verdict.splitlines()]
+        table.attrs["notes"] = [*verdict, *table.attrs.get("notes", [])]
+        return table
 
     def _panels(self, ax: Target) -> Any:
         heading = self.title + (" (conditional model)" if self._conditional else "")

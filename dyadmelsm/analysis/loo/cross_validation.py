@@ -28,8 +28,9 @@ from dyadmelsm.density.filters import is_filtered
 from dyadmelsm.design.design import Design
 from dyadmelsm.design.other_rows import Part, subset
 from dyadmelsm.design.priors.resolve import Priors
+from dyadmelsm.display.about import titled
 from dyadmelsm.display.sections import printable
-from dyadmelsm.display.tables import wrapped
+from dyadmelsm.display.tables import ResultTable, wrapped
 from dyadmelsm.engines.nuts.draws import Draws
 from dyadmelsm.errors import FormulaError, counted, listing, suggestion
 
@@ -102,6 +103,14 @@ class CrossValidation:
     @property
     def warning(self) -> bool:
         return bool(len(self.high_k))
+
+    def _exported(self) -> pd.DataFrame:
+        row = {"elpd": self.elpd, "se": self.se, "p": self.p, "high_k": len(self.high_k)}
+        frame = pd.DataFrame([row], pd.Index([self.method], name="method"))
+        note = f"Over {counted(len(self.pointwise), self.unit)}. It predicts {self.predicts}."
+        high = f"high_k counts those with a Pareto k above {self.good_k:.2f}."
+        table = ResultTable.of(frame, self.not_converged, [note, high])
+        return titled(table, "Cross-validation", wording={"p": "Effective parameters"})
 
     def __repr__(self) -> str:
         lines = [

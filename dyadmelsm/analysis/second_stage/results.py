@@ -148,4 +148,4 @@ class SecondStageResults:
         self, frame: pd.DataFrame, notes: Iterable[str] = (), hidden: Iterable[str] = ()
     ) -> ResultTable:
         table = ResultTable.of(frame, self.diagnostics.warning, [*notes, *self.notes], hidden)
-        return of_model(table, None, None, bayesian=True)
+        return of_model(table, self.spec, self.design, bayesian=True, later=True)

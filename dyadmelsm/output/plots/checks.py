@@ -1,5 +1,6 @@
 """The figures of the checks."""
 
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -11,6 +12,8 @@ from dyadmelsm.analysis.checks.sensitivity import THRESHOLD
 from dyadmelsm.display.canvas import GREY, PALE, RED, THIN, Canvas, Target, line_count, plain
 from dyadmelsm.output.plots.wording import Words
 from dyadmelsm.output.style import label_rows, set_title, verdict_colour
+from dyadmelsm.output.tables.frames import words_of
+from dyadmelsm.output.tables.phrases import Phrases
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -30,16 +33,17 @@ def draw_replication(replication: "Replication", check: Check, target: Target) -
     from matplotlib.lines import Line2D
     from matplotlib.patches import Patch
 
+    worded = Phrases(words_of(check.table, check._labels), check._labels).name
     table = replication.table
     if table.index.nlevels > 1:
-        return _by_outcome(table, target)
+        return _by_outcome(table.rename(worded), target)
     if len(table) > _MOST_PANELS:
         canvas = Canvas.of(target, (7.6, 0.9 + 0.21 * len(table)))
     else:
         size = (9.6, 0.8 + 1.9 * -(-len(table) // _COLUMNS))
         canvas = Canvas.of(target, size, len(table), _COLUMNS)
     if len(canvas.panels) < len(table):
-        _overview(canvas.panels[0], table)
+        _overview(canvas.panels[0], table.rename(worded))
         return canvas
     for panel, (name, row) in zip(canvas.panels, table.iterrows(), strict=True):
         colour = verdict_colour(row["flagged"])
@@ -47,7 +51,7 @@ def draw_replication(replication: "Replication", check: Check, target: Target) -
             _pit(panel, replication.pit[name], colour)
         else:
             _histogram(panel, replication.replicated[name].dropna(), row["observed"], colour)
-        set_title(panel, _name(name, row["flagged"]), 28)
+        set_title(panel, _name(worded(name), row["flagged"]), 28)
     data = Line2D([], [], color=verdict_colour(False), linewidth=2)
     canvas.legend({"What the model expects": Patch(color=PALE), "The data": data})
     return canvas
@@ -110,6 +114,7 @@ def _pit(panel: "Axes", pit: Floats, colour: str) -> None:
 
 
 def draw_sensitivity(words: Words, check: Check, target: Target) -> Canvas:
+    words = replace(words, labels=check._labels)
     shown = check.table.nlargest(_MOST_PARAMETERS, "prior")
     named = {parameter.name: parameter for parameter in words.design.parameters}
     labels = [plain(words.parameter(named[name]), 60) for name in shown.index]

@@ -106,7 +106,7 @@ def _label_x(ax: "Axes", words: Words, sweep: Sweep) -> None:
         crowded = len(names) * max(map(len, names)) > 36
         slant: Any = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"} if crowded else {}
         ticks = range(0, len(names), -(-len(names) // _MOST_TICKS))
-        ax.set_xticks(ticks, [plain(names[n], 28) for n in ticks], **slant)
+        ax.set_xticks(ticks, [plain(words.level(names[n]), 28) for n in ticks], **slant)
         ax.set_xlim(-0.4, len(names) - 0.6)
 
 

@@ -174,7 +174,7 @@ class Plots:
         """The figure of :meth:`Fit.ppc`."""
         if not isinstance(self._fit, PosteriorResults):
             raise NotApplicable("A posterior predictive check needs a posterior. Use model.fit().")
-        return posterior_check(self._fit, draws, random_seed)._panels(ax)
+        return posterior_check(self._fit, draws, random_seed).labelled(self._labels)._panels(ax)
 
     def apim(
         self,

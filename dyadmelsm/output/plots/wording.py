@@ -169,7 +169,8 @@ class Words:
     def _columns(self) -> list[Column]:
         design = self.design
         columns = [column for part in design.predictors for column in design.columns(part)]
-        return columns + [s.column for e in design.groupings[0].effects for s in e.spreads]
+        effects = (effect for grouping in design.groupings[:1] for effect in grouping.effects)
+        return columns + [spread.column for effect in effects for spread in effect.spreads]
 
     @cached_property
     def terms(self) -> dict[str, str]:

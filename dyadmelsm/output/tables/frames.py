@@ -14,6 +14,7 @@ from pandas.api import types
 from dyadmelsm.display.about import About
 from dyadmelsm.output.plots.wording import PART_NAMES, Words
 from dyadmelsm.output.tables import notes
+from dyadmelsm.output.tables.later_words import LaterWords
 from dyadmelsm.output.tables.phrases import Phrases
 from dyadmelsm.output.tables.record import (
     MINUS,
@@ -29,6 +30,7 @@ from dyadmelsm.output.tables.record import (
 
 _HEADINGS = {
     "name": "",
+    "replicated": "Expected",
     "partner": "Role",
     "partner2": "Role",
     "variable2": "With",
@@ -67,12 +69,14 @@ _OF_ROLES = ("partner", "partner2")
 _FOR_THE_ANALYST = ("r_hat", "ess_bulk", "ess_tail", "log_likelihood")
 _DECIMALS = {"r_hat": 3, "ess_bulk": 0, "ess_tail": 0}
 _DECIMALS |= dict.fromkeys(("deviance", "aic", "bic", "elpd", "elpd_diff", "se", "dse"), 1)
+_CODED = re.compile(r"^[a-z]+_[a-z_]+$|^dse$|^icc$")
 _IN_THE_ESTIMATES_UNIT = ("estimate", "std_error", "lower", "upper")
 
 
 def words_of(frame: pd.DataFrame, labels: Mapping[str, str]) -> Words | None:
     model = About.of(frame).model
-    return Words(*model, labels) if model else None
+    kind = LaterWords if About.of(frame).get("later") else Words
+    return kind(*model, labels) if model else None
 
 
 def frame_sheet(frame: pd.DataFrame, digits: int, labels: Mapping[str, str]) -> Sheet:
@@ -129,9 +133,13 @@ class _Frame:
         if about and set(self.given.attrs.get("columns", [None])) <= set(columns):
             left_out |= {*_FOR_THE_ANALYST}
         if (rows := about.get("rows")) and set(rows) <= set(columns):
-            left_out |= {"name"}
+            left_out |= {"name"} - set(rows)
             outcome = {"outcome"} & set(columns)
-            naming = [name for name in dict.fromkeys([*naming, *outcome, *rows]) if name != "name"]
+            naming = [
+                name
+                for name in dict.fromkeys([*naming, *outcome, *rows])
+                if name != "name" or name in rows
+            ]
         filled = [name for name, values in columns.items() if not about or values.notna().any()]
         naming = [name for name in naming if name in filled]
         others = [name for name in filled if name not in {*naming, *left_out}]
@@ -278,6 +286,10 @@ class _Frame:
         follows = of and list(self.columns)[list(self.columns).index(name) - 1] == of
         return interval if follows or not of else f"{self._heading(of)}, {interval}"
 
+    def _literal(self, name: str) -> str:
+        """A heading, as `re.sub` takes it."""
+        return self._heading(name).replace("\\", "\\\\")
+
     def _notes(self, cells: list[Cell]) -> Iterator[str]:
         about, shown = self.about, self._shown[1]
         own = notes.for_readers(map(str, self.given.attrs.get("notes", [])))
@@ -286,11 +298,11 @@ class _Frame:
                 yield "Estimates are posterior means."
             own.insert(0, f"CrI is the equal-tailed {100 * about['prob']:g}% credible interval.")
         # The notes that were written for the screen name columns as pandas does.
-        coded = [name for name in shown if name in _HEADINGS and re.search("_|dse|^stand", name)]
+        coded = [name for name in (*self.columns, *about.get("wording", ())) if _CODED.search(name)]
         for note in map(self.phrases.prose, own):
             for name in coded:
-                note = re.sub(rf"(?<![\w(]){name}\b(?! [a-z]+ings)", self._heading(name), note)
-            yield note.replace("The role in brackets", "The role")
+                note = re.sub(rf"\b{re.escape(name)}\b(?![(=])", self._literal(name), note)
+            yield notes.with_headings(note)
         if about:
             yield from (meaning for name, meaning in _MEANINGS.items() if name in shown)
         if any(cell.bold for cell in cells):

@@ -42,6 +42,12 @@ def for_readers(notes: Iterable[str]) -> list[str]:
     return list(filter(None, kept))
 
 
+def with_headings(note: str) -> str:
+    """A note that was written for the screen, where columns have their names in the frame."""
+    note = re.sub(r"(^|\. )standardised ", r"\1Std. ", note)
+    return note.replace(". pattern ", ". Pattern ").replace("The role in brackets", "The role")
+
+
 def notes_of(table: str, wording: TableWords, apim_notes: Iterable[str] = ()) -> list[str]:
     fitted = wording.fitted
     own = {
@@ -187,5 +193,5 @@ def _apim(notes: Iterable[str], fitted: Reported) -> Iterator[str]:
         yield "The role is that of the person whose outcome it is."
     for note in for_readers(notes):
         if note != fitted.results.tests and not note.startswith("The role in brackets"):
-            yield re.sub(r"^standardised", "Std.", note).replace(". pattern ", ". Pattern ")
+            yield with_headings(note)
     yield from _of_terms(fitted.design)

@@ -26,6 +26,7 @@ from dyadmelsm.design.design import Design
 from dyadmelsm.design.priors.resolve import resolve_priors
 from dyadmelsm.design.priors.stated import stated_priors
 from dyadmelsm.design.real_time import in_words
+from dyadmelsm.display.about import of_model
 from dyadmelsm.display.tables import ResultTable
 from dyadmelsm.errors import ArgumentError, FormulaError, counted, listing, under_outcomes
 from dyadmelsm.families import FAMILIES
@@ -169,6 +170,8 @@ def power(
     by_size = {size: records[i :: len(sizes)] for i, size in enumerate(sizes)}
     lines.append(f"{counted(replicates, 'replicate')} of each design, with random_seed={seed}.")
     table, estimates = _table(study, design, by_size), _estimates(study.tested, by_size)
+    for each in (table, assumed):
+        of_model(each, source.spec, design, bayesian=False)
     failures, units = _failures(by_size), f"{design.unit_noun}s"
     return Power(table, assumed, tuple(lines), failures, estimates, method, target, seed, units)
 

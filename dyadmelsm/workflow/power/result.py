@@ -11,6 +11,7 @@ from scipy.special import betaincinv, stdtrit
 
 from dyadmelsm._util.arguments import checks_arguments
 from dyadmelsm._util.arrays import Floats, Mask
+from dyadmelsm.display.about import About, titled
 from dyadmelsm.display.canvas import GREEN, GREY, INK, PINK, RED, Canvas, Target
 from dyadmelsm.display.sections import Displayed, Section
 from dyadmelsm.display.tables import ResultTable
@@ -114,6 +115,21 @@ class Power(Displayed):
     random_seed: int
     units: str = "couples"  # what `dyads` counts
 
+    def __post_init__(self) -> None:
+        rows, wording = ["name", "dyads", "days"], self._wording
+        titled(self.table, "Power", prob=0.95, rows=rows, wording=wording)
+        titled(self.assumed, "Assumed values", wording=wording)
+
+    @property
+    def _wording(self) -> dict[str, str]:
+        return {"name": "Parameter", "dyads": self.units.capitalize(), "value": "True value"}
+
+    def _exported(self) -> list[pd.DataFrame]:
+        table = self.table.copy()
+        interval = "CI is the Monte Carlo interval of the power."
+        table.attrs["notes"] = [*self.assumptions, interval, *table.attrs["notes"][1:]]
+        return [table, self.assumed]
+
     def smallest(self, target: float | None = None) -> pd.DataFrame:
         """For each effect, the design with the fewest answers whose power reaches the target."""
         target = self.target if target is None else target
@@ -126,7 +142,10 @@ class Power(Displayed):
                 designs["power_lower"] < target
             ),
         }
-        return ResultTable.of(designs, notes=[note for note, where in notes.items() if where.any()])
+        table = ResultTable.of(designs, notes=[note for note, at in notes.items() if at.any()])
+        table.attrs["about"] = About.of(self.table)
+        title = f"Smallest designs with a power of {target:g}"
+        return titled(table, title, prob=0.95, wording=self._wording)
 
     def plot(self, measure: str = "power", ax: Target = None) -> "Axes":
         """Curves over the number of couples, with Monte Carlo intervals."""
