@@ -148,7 +148,11 @@ class Model(Displayed):
     def priors(self) -> pd.DataFrame:
         """The prior of each free parameter, where it came from, and whether it is ``centred``."""
         table = ResultTable.of(self._priors.table(self._design))
-        return titled(of_model(table, self._resolved.spec, self._design, True), "Priors")
+        return titled(
+            of_model(table, self._resolved.spec, self._design, True),
+            "Priors",
+            wording={"name": "Parameter"},
+        )
 
     @cached_property
     def pymc_model(self) -> "pymc.Model":

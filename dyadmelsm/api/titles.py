@@ -10,6 +10,8 @@ import pandas as pd
 from dyadmelsm.display.about import titled
 
 _OF_LEVELS = {"rows": ["group", "level", "part", "term"]}
+_OF_PARAMETERS = {"wording": {"name": "Parameter"}}
+_OF_SHARES = {"wording": {"name": "Coefficient"}}
 _POOLING = {
     "fixed": "Fixed effect",
     "deviation": "Random effect",
@@ -18,26 +20,26 @@ _POOLING = {
 _TITLES: dict[str, dict[str, Any]] = {
     "anova": {"title": "F tests"},
     "apim": {"title": "Actor and partner effects"},
-    "bootstrap": {"title": "Parametric bootstrap"},
+    "bootstrap": {"title": "Parametric bootstrap", **_OF_PARAMETERS},
     "carry_over": {"title": "Carry-over in continuous time"},
     "distinguishability": {"title": "Tests of distinguishability"},
     "effects": {"title": "Individual coefficients", **_OF_LEVELS, "wording": _POOLING},
     "hypothesis": {"title": "Contrasts", "null": 0, "wording": {"name": "Contrast"}},
-    "icc": {"title": "Intraclass correlations"},
+    "icc": {"title": "Intraclass correlations", **_OF_SHARES},
     "implied_slopes": {"title": "Same-occasion slopes that synchrony implies", "null": 0},
-    "odds_ratios": {"title": "Odds ratios", "null": 1},
-    "partner_differences": {"title": "Differences between partners", "null": 0},
+    "odds_ratios": {"title": "Odds ratios", "null": 1, "wording": {"estimate": "Odds ratio"}},
+    "partner_differences": {"title": "Differences between partners", "null": 0, **_OF_PARAMETERS},
     "predict": {"title": "Predictions"},
-    "probabilities": {"title": "Fitted probabilities"},
-    "profile": {"title": "Profile-likelihood intervals"},
-    "r2": {"title": "Explained variance"},
+    "probabilities": {"title": "Fitted probabilities", "wording": {"name": "Probability"}},
+    "profile": {"title": "Profile-likelihood intervals", **_OF_PARAMETERS},
+    "r2": {"title": "Explained variance", **_OF_SHARES},
     "shrinkage": {
         "title": "Coefficients under no, partial and complete pooling",
         "rows": ["group", "level", "term"],
         "wording": _POOLING,
     },
-    "summary": {"title": "Estimates", "wording": {"name": "Parameter"}},
-    "variance_test": {"title": "Test of independence"},
+    "summary": {"title": "Estimates", **_OF_PARAMETERS},
+    "variance_test": {"title": "Test of independence", **_OF_PARAMETERS},
 }
 
 

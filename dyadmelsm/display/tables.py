@@ -2,6 +2,7 @@
 
 import zlib
 from collections.abc import Iterable
+from math import floor, log10
 from typing import Any, Self
 
 import pandas as pd
@@ -31,8 +32,10 @@ _ROLES = ("partner", "partner2")  # empty without roles, and then never shown
 
 def number(value: float) -> str:
     """Three decimals, or as many digits where that would be too few or too many."""
-    if value != 0 and not 0.001 <= abs(value) < 1e9:
+    if value != 0 and not 1e-6 <= abs(value) < 1e9:
         return f"{value:.1e}"
+    if 0 < abs(value) < 0.001:
+        return f"{value:.{-floor(log10(abs(value)))}f}"
     return f"{value:.3f}" if abs(value) < 1000 else f"{value:.1f}"
 
 
@@ -122,10 +125,10 @@ class Verdict(Displayed):
         """A sampler's diagnostics have a table, and an optimiser's only words."""
         said = [line.removeprefix("- ") for each in self._sections() for line in each.lines]
         if (frame := getattr(self, "table", None)) is None:
-            frame, said = pd.DataFrame({"verdict": said}), []
-        table = ResultTable.of(frame.rename_axis("name" if said else None), self.warning, said)
+            frame = pd.DataFrame({"converged": [self.ok]}, ["All"])
+        table = ResultTable.of(frame.rename_axis("name"), self.warning, said)
         del table.attrs["columns"]  # so that a paper's table keeps R-hat and ESS
-        return titled(table, "Diagnostics")
+        return titled(table, "Diagnostics", wording={"name": "Parameter"})
 
     @property
     def warning(self) -> str:

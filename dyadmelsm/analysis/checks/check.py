@@ -15,6 +15,8 @@ from dyadmelsm.display.sections import Displayed, Section
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
+_HEADINGS = {"name": "Parameter", "statistic": "Statistic", "interval": "95% of replicates"}
+
 
 @checks_arguments
 @dataclass(frozen=True, eq=False, repr=False)
@@ -37,7 +39,7 @@ class Check(Displayed):
     _labels: Mapping[str, str] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
-        titled(self.table, self.title, prob=0.95, wording={"statistic": "Statistic"})
+        titled(self.table, self.title, wording=_HEADINGS)
 
     @property
     def ok(self) -> bool:

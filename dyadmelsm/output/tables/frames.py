@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from math import isfinite, nan
 from numbers import Real
@@ -29,7 +29,8 @@ from dyadmelsm.output.tables.record import (
 )
 
 _HEADINGS = {
-    "name": "",
+    "name": "Effect",
+    "interval": "Interval",
     "replicated": "Expected",
     "partner": "Role",
     "partner2": "Role",
@@ -140,7 +141,7 @@ class _Frame:
                 for name in dict.fromkeys([*naming, *outcome, *rows])
                 if name != "name" or name in rows
             ]
-        filled = [name for name, values in columns.items() if not about or values.notna().any()]
+        filled = [name for name, values in columns.items() if not about or _is_filled(values)]
         naming = [name for name in naming if name in filled]
         others = [name for name in filled if name not in {*naming, *left_out}]
         if not naming and others[1:] and not _is_numbers(columns[others[0]]):
@@ -154,7 +155,7 @@ class _Frame:
         sections = names.pop(0)[1] if has_sections else [Cell()] * len(self.given)
         stub, labels = names.pop(0) if names else ("", [Cell()] * len(self.given))
         uppers = {f"{name[:-5]}upper" for name in others if self._upper_of(name) is not None}
-        shown = [*names, *(self._column(name) for name in others if name not in uppers)]
+        shown = _aligned([*names, *(self._column(name) for name in others if name not in uppers)])
         body, section = [], ""
         for n, label in enumerate(labels):
             if sections[n].text != section:
@@ -224,7 +225,7 @@ class _Frame:
         if (upper := self._upper_of(name)) is not None:
             ends = zip(numbers, _floats(upper), decimals, strict=True)
             return self._interval_heading(name), [interval_cell(*x, self._null) for x in ends]
-        if name == "p_value" or name in _MEANINGS or (name.startswith("p_") and self.about):
+        if self._is_probability(name):
             cells = [p_cell(p) if 0 <= p <= 1 else number_cell(p, self.digits) for p in numbers]
         elif name in ("df", "num_df"):
             cells = list(map(df_cell, numbers))
@@ -234,6 +235,12 @@ class _Frame:
         else:
             cells = [number_cell(x, places) for x, places in zip(numbers, decimals, strict=True)]
         return self._heading(name), cells
+
+    def _is_probability(self, name: str) -> bool:
+        """A predictive check has too few replicates to say that p < .001."""
+        if name == "p_value":
+            return not self.about.get("bayesian")
+        return bool(self.about) and (name in _MEANINGS or name.startswith("p_"))
 
     def _counts(self, name: str) -> bool:
         """Whether whole numbers in this column can do without decimals. A power of 1 cannot."""
@@ -282,7 +289,7 @@ class _Frame:
     def _interval_heading(self, name: str) -> str:
         prob, of = self.about.get("prob"), name.removesuffix("lower").removesuffix("_")
         kind = "CrI" if self.about.get("bayesian") else "CI"
-        interval = f"{100 * prob:g}% {kind}" if prob else "Interval"
+        interval = f"{100 * prob:g}% {kind}" if prob else self._heading("interval")
         follows = of and list(self.columns)[list(self.columns).index(name) - 1] == of
         return interval if follows or not of else f"{self._heading(of)}, {interval}"
 
@@ -302,7 +309,7 @@ class _Frame:
         for note in map(self.phrases.prose, own):
             for name in coded:
                 note = re.sub(rf"\b{re.escape(name)}\b(?![(=])", self._literal(name), note)
-            yield notes.with_headings(note)
+            yield notes.with_headings(note) + "." * (note[-1:] not in ".?!")
         if about:
             yield from (meaning for name, meaning in _MEANINGS.items() if name in shown)
         if any(cell.bold for cell in cells):
@@ -310,8 +317,21 @@ class _Frame:
             yield f"Bold marks estimates whose interval excludes {null}."
 
 
+def _aligned(columns: list[tuple[str, list[Cell]]]) -> list[tuple[str, list[Cell]]]:
+    """Words that follow numbers are flush right too, or the two would touch."""
+    aligned, left = [], True
+    for heading, cells in columns:
+        left = left and all(cell.left for cell in cells)
+        aligned.append((heading, [replace(cell, left=left) for cell in cells]))
+    return aligned
+
+
 def _is_numbers(values: pd.Series) -> bool:
     return types.is_any_real_numeric_dtype(values)
+
+
+def _is_filled(values: pd.Series) -> bool:
+    return bool((values.notna() & (values.astype(object) != "")).any())
 
 
 def _floats(values: pd.Series) -> np.ndarray:

@@ -8,7 +8,7 @@ from dyadmelsm.formula.syntax import Node
 from dyadmelsm.output.plots.wording import Words, factor_words
 from dyadmelsm.probability.parameters import Parameter
 
-_EFFECTS = {"mu": "level of", "sigma": "log SD of", "rho": "synchrony in"}
+_EFFECTS = {"mu": "level of", "sigma": "log SD of", "rho": "synchrony (Fisher z) in"}
 _RESIDUAL = {"sd": "Residual SD", "cor": "Partners' residual correlation"}
 
 

@@ -68,7 +68,7 @@ def _figure(picture: Picture, file: str) -> Iterator[str]:
     width = f"{picture.inches()[0]:.2f}in"
     yield r"\begin{figure}[htbp]"
     yield f"\\caption{{{escaped(picture.title)}}}\\medskip\\centering"
-    yield f"\\dimen0={width}\\ifdim\\dimen0>\\linewidth\\dimen0=\\linewidth\\fi\\edef\\dmwide{{\\the\\dimen0}}"
+    yield f"\\dimen0={width}\\relax\\ifdim\\dimen0>\\linewidth\\dimen0=\\linewidth\\fi\\edef\\dmwide{{\\the\\dimen0}}"
     yield f"\\includegraphics[width=\\dmwide,height=0.85\\textheight,keepaspectratio]{{{file}}}"
     yield r"\end{figure}"
 

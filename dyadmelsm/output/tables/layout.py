@@ -20,6 +20,8 @@ def width_of(text: str) -> float:
     return sum(
         0.32
         if c in " .,:;[]()ilftj|'"
+        else 1.05
+        if c in "MW"
         else 0.8
         if c.isupper() or c in "mw−×<>%"
         else 1.0

@@ -17,7 +17,9 @@ SHARED = "A shared parameter holds for both partners, and is shown under each."
 MATRIX = "SDs are on the diagonal, correlations below it, and the correlations' intervals above it."
 INTERVALS_BELOW = "Each interval stands below its correlation."
 SINGULAR = "The fit is singular: a covariance matrix of random effects lies on its boundary."
-_CALL = re.compile(r"\b(?:fit|dm)[._]\w+\(|\bfit\(\)|Leave out points=|\bat= ")
+_CALL = re.compile(
+    r"\b(?:fit|dm)[._]\w+\(|\bfit\(\)|Leave out points=|\bat= |^In the diary's model,"
+)
 _ASIDE = re.compile(r" \(fit\.[\w.]+(?:\(\))?\)|; [^.;]*(?:\b(?:fit|dm)| )\.\w+[^.;]*(?=\.)")
 _LATENT = re.compile(r"is centred on the latent|is the latent person mean")
 _CENTRED, _MOST_LAGS = " is centred on the latent person mean.", 2
@@ -36,7 +38,7 @@ _TAU = {
 
 
 def for_readers(notes: Iterable[str]) -> list[str]:
-    """Without the remarks and sentences that tell the analyst what to call."""
+    """Without the remarks and sentences that tell the analyst what to call, or explain a formula."""
     sentences = (re.split(r"(?<=\.) (?=[A-Z\d]|fit\.)", _ASIDE.sub("", note)) for note in notes)
     kept = (" ".join(s for s in each if not _CALL.search(s)) for each in sentences)
     return list(filter(None, kept))
@@ -45,6 +47,7 @@ def for_readers(notes: Iterable[str]) -> list[str]:
 def with_headings(note: str) -> str:
     """A note that was written for the screen, where columns have their names in the frame."""
     note = re.sub(r"(^|\. )standardised ", r"\1Std. ", note)
+    note = note.replace("<NA>:", "A blank row:")
     return note.replace(". pattern ", ". Pattern ").replace("The role in brackets", "The role")
 
 

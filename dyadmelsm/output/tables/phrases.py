@@ -8,7 +8,7 @@ from functools import cached_property
 from dyadmelsm.errors import FormulaError
 from dyadmelsm.formula.syntax import parse
 from dyadmelsm.output.plots.wording import Words, factor_words
-from dyadmelsm.output.tables.record import MINUS
+from dyadmelsm.output.tables.record import MINUS, as_power
 from dyadmelsm.probability.parameters import coefficient_name
 
 _OWN = {"icc(": "ICC (", "r2(": "R² ("}
@@ -18,13 +18,14 @@ for _ in range(4):
 _CALL = rf"(?<![\w.])(?:within|between|partner|lag|center|scale|dyad_mean)(?!\(\)){_ARGUMENTS}"
 # A column may be called "day" or "time", as words of our own sentences are. These surround a name.
 _BEFORE = re.compile(
-    r'(?:^|["(]|[.,:;] |\b(?:[Ff]or|[Ii]n|[Oo]n|of|and|or|with|without|through|over|by|is|whose'
+    r'(?:^|["(]|[.,:;] |\b(?:[Ff]or|[Ii]n|[Oo]n|of|and|or|with|without|through|over|by|is|are|whose'
     r"|behind|towards|reaches|outcomes?) )$"
 )
 _AFTER = re.compile(
     r'$|[.,:;)"]| (?:[=(]|(?:is|are|was|were|has|have|and|or|on|in|at|it|through|where|also'
     r"|compare|serves|runs?|differs?)\b)"
 )
+_EXPONENTIAL = re.compile(r"(?<![\w.])\d(?:\.\d+)?e[-+]\d\d\b")
 _ALWAYS_OURS = ("couple", "dyad", "person", "partner")
 
 
@@ -74,8 +75,9 @@ class Phrases:
 
     @cached_property
     def _in_notes(self) -> dict[str, str]:
-        roles = self.words.design.roles if self.words else ()
-        return {f"[{role}]": f" [{self.role(role)}]" for role in roles} | self._terms
+        """The names sigma and rho stay, since notes explain them."""
+        coded = (name for name in self._names if name[-1] in ")]")
+        return {name: self.name(name) for name in coded} | self._terms
 
     def _call(self, written: str) -> str:
         try:
@@ -120,7 +122,8 @@ class Phrases:
                 return written
             return self._in_notes.get(written) or self._call(written)
 
-        said = self._in_prose.sub(worded, text)
+        said = _EXPONENTIAL.sub(lambda x: as_power(x[0]), self._in_prose.sub(worded, text))
+        said = re.sub(r"(?<=[ (])-(?=\d)", MINUS, said)
         return re.sub(r"(^|\. )partner's", r"\1Partner's", said)
 
 

@@ -121,10 +121,15 @@ def rounded(value: float, decimals: int, null: float = 0.0) -> Number:
     return _scientific(value)
 
 
+def as_power(exponential: str) -> str:
+    """From -7.2e-04."""
+    digits, place = exponential.split("e")
+    raised = str(int(place)).translate(str.maketrans(EXPONENT, RAISED))
+    return f"{digits.replace('-', MINUS)}×10{raised}"
+
+
 def _scientific(value: float) -> Number:
-    digits, place = f"{value:.2e}".split("e")
-    power = str(int(place)).translate(str.maketrans(EXPONENT, RAISED))
-    return Number(value, f"{digits.replace('-', MINUS)}×10{power}", None)
+    return Number(value, as_power(f"{value:.2e}"), None)
 
 
 def number_cell(

@@ -19,7 +19,7 @@ from dyadmelsm.output.tables.record import Cell, Row
 _SHORT, _LONG, _MARGIN = Inches(8.5), Inches(11), Inches(1)
 _LARGEST_TYPE, _NOTE_TYPE = 11, 10
 _TWIPS = 20
-_CAPTION = Inches(0.9)
+_CAPTION, _LEAST_SHARE = Inches(0.9), 0.8
 
 
 def write_word(parts: Sequence[Part], file: BinaryIO) -> None:
@@ -36,12 +36,12 @@ def write_word(parts: Sequence[Part], file: BinaryIO) -> None:
     ]
     for position, (number, page) in enumerate(listed):
         section = document.add_section() if position else document.sections[0]
-        turned = isinstance(page, Page) and page.turned
+        turned = _is_wide(page) if isinstance(page, Picture) else page.turned
         section.orientation = WD_ORIENT.LANDSCAPE if turned else WD_ORIENT.PORTRAIT
         width, section.page_height = (_LONG, _SHORT) if turned else (_SHORT, _LONG)
         section.page_width, section.left_margin, section.right_margin = width, _MARGIN, _MARGIN
         if isinstance(page, Picture):
-            _add_picture(document, number, page)
+            _add_picture(document, number, page, _room(turned))
         else:
             _add_page(document, number, page, (width - 2 * _MARGIN) / Pt(1))
     document.save(file)
@@ -54,10 +54,20 @@ def _add_caption(document: Any, name: str, title: str) -> None:
     paragraph.paragraph_format.space_after = Pt(8)
 
 
-def _add_picture(document: Any, number: int, picture: Picture) -> None:
+def _room(turned: bool) -> tuple[float, float]:
+    """For a figure, in inches."""
+    width, height = (_LONG, _SHORT) if turned else (_SHORT, _LONG)
+    return (width - 2 * _MARGIN) / Inches(1), (height - 2 * _MARGIN - _CAPTION) / Inches(1)
+
+
+def _is_wide(picture: Picture) -> bool:
+    """Whether an upright page would shrink its type much more than a turned one."""
+    return picture.inches(*_room(False))[0] < _LEAST_SHARE * picture.inches(*_room(True))[0]
+
+
+def _add_picture(document: Any, number: int, picture: Picture, room: tuple[float, float]) -> None:
     _add_caption(document, f"Figure {number}", picture.title)
-    room = (_SHORT - 2 * _MARGIN, _LONG - 2 * _MARGIN - _CAPTION)
-    size = picture.inches(*(side / Inches(1) for side in room))
+    size = picture.inches(*room)
     shape = document.add_picture(io.BytesIO(picture.content()), *map(Inches, size))
     shape._inline.docPr.set("descr", picture.title)  # for screen readers
 

@@ -122,7 +122,8 @@ class Power(Displayed):
 
     @property
     def _wording(self) -> dict[str, str]:
-        return {"name": "Parameter", "dyads": self.units.capitalize(), "value": "True value"}
+        named = {"name": "Parameter", "value": "True value", "power_lower": "the lower limit"}
+        return named | {"dyads": self.units.capitalize()}
 
     def _exported(self) -> list[pd.DataFrame]:
         table = self.table.copy()
