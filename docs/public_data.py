@@ -18,6 +18,7 @@ PAGES = (
     "real_diary.ipynb",
     "reliability.md",
     "state_in_real_time.ipynb",
+    "tables.md",
 )
 
 

@@ -88,6 +88,7 @@ CALLS = {
         lambda data: data.query("day > 1").assign(z=1).score("both", ["y", "capped"]),
     ),
     "`reliability`": ("data", lambda data: data.reliability(["y", "capped", "x"])),
+    "`descriptives`": ("data", lambda data: data.descriptives(["y", "x"])),
     "`correlations`": ("data", lambda data: data.correlations(["y", "x"])),
     "`pairwise`, `to_xarray`": ("data", lambda data: (data.pairwise(), data.to_xarray())),
     "`interdependence`": ("once", lambda data: dm.interdependence(data, "y")),
@@ -124,6 +125,10 @@ CALLS = {
     "`plot.diary`": ("fit", lambda fit: _drawn(fit.plot.diary())),
     "`plot.network`": ("lagged", lambda fit: _drawn(fit.plot.network())),
     "`table`, Word": ("fit", lambda fit: fit.table("table.docx")),
+    "`dm.table`, results": (
+        "fit",
+        lambda fit: dm.table([fit.partner_differences(), fit.effects()], "results.docx"),
+    ),
     "`report`": ("fit", lambda fit: fit.report("report.html")),
     "`save`": ("fit", lambda fit: fit.save("saved.nc")),
     "`load`": ("folder", lambda folder: dm.load(folder / "fit.nc")),

@@ -18,18 +18,17 @@ from dyadmelsm.display.sections import Displayed, Section
 from dyadmelsm.display.tables import ResultTable
 from dyadmelsm.errors import DataError, counted, listing, suggestion
 
-# Each coefficient's heading, and what it is.
 RELIABILITIES = {
-    "omega_within": ("ω within", "the reliability of a person's changes"),
-    "omega_between": ("ω between", "the reliability of a person's level"),
-    "alpha": ("α", "Cronbach's alpha"),
-    "omega": ("ω", "McDonald's omega"),
-    "Rc": ("Rc", "the reliability of a person's changes"),
-    "Rcn": ("Rcn", "the reliability of a person's changes, with occasions nested"),
-    "R1R": ("R1R", "the reliability of one occasion as a measure of the person"),
-    "RkF": ("RkF", "the reliability of a person's mean, with times fixed"),
-    "RkR": ("RkR", "the reliability of a person's mean, with times random"),
-    "RkRn": ("RkRn", "the reliability of a person's mean, with times nested"),
+    "omega_within": "the reliability of a person's changes",
+    "omega_between": "the reliability of a person's level",
+    "alpha": "Cronbach's coefficient",
+    "omega": "McDonald's coefficient",
+    "Rc": "the reliability of a person's changes",
+    "Rcn": "the reliability of a person's changes, with occasions nested",
+    "R1R": "the reliability of one occasion as a measure of the person",
+    "RkF": "the reliability of a person's mean, with times fixed",
+    "RkR": "the reliability of a person's mean, with times random",
+    "RkRn": "the reliability of a person's mean, with times nested",
 }
 _USUAL = ("omega_within", "omega_between", "alpha", "omega")
 _STATISTICS = ["n", "mean", "sd", "min", "max", "icc"]
@@ -62,7 +61,6 @@ class Descriptives(Displayed):
     correlations: pd.DataFrame
     _series: Sequence[Series]
     _prob: float
-    _sample: str
     _individuals: bool
 
     @property
@@ -149,16 +147,15 @@ def descriptives(
     series = [each for role in (*index.roles, None) for each in rows if each.role == role]
     if not (index.roles or index.individuals):
         series += [Series(x.variable, None, True) for x in rows if rows[x]["level"] != "couple"]
-    sample = _sample(index, ~np.isnan(table).all(axis=1))
-    notes = [sample, *statistics_notes(statistics)]
+    notes = [_sample(index, ~np.isnan(table).all(axis=1)), *_notes(statistics)]
     statistics = ResultTable.of(statistics, notes=notes, hidden=["variable", "partner", "level"])
-    wording = {name: heading for name, (heading, _) in RELIABILITIES.items()} | {"mean": "M"}
+    wording = {"mean": "M"}
     titled(statistics, "Descriptive statistics", rows=["variable", "partner"], wording=wording)
     try:
         correlated: pd.DataFrame = correlations(table, names, index, prob)
     except NoCorrelations:
         correlated = pd.DataFrame(columns=["level"])
-    return Descriptives(statistics, correlated, series, prob, sample, index.individuals)
+    return Descriptives(statistics, correlated, series, prob, index.individuals)
 
 
 def _coefficients(asked: str | Sequence[str] | None) -> Sequence[str]:
@@ -200,7 +197,7 @@ def _sample(index: Index, answered: np.ndarray) -> str:
     return f"{', '.join(sizes)}."
 
 
-def statistics_notes(statistics: pd.DataFrame) -> Iterator[str]:
+def _notes(statistics: pd.DataFrame) -> Iterator[str]:
     levels = statistics.groupby("level", sort=False)["variable"].unique()
     units = {level: _COUNTED.get(level, f"{level}s") for level in levels.index}
     first, *others = sorted(units, key=lambda level: -len(levels[level]))
@@ -208,6 +205,5 @@ def statistics_notes(statistics: pd.DataFrame) -> Iterator[str]:
     yield f"The count, mean and SD are over {units[first]}{exceptions}."
     if statistics["icc"].notna().any():
         yield "ICC is the share of variance between persons, from a one-way ANOVA."
-    own = [meaning for name, meaning in RELIABILITIES.items() if name in statistics]
-    if own:
-        yield f"{listing((f'{heading} is {what}' for heading, what in own), 99)}."
+    if own := [f"{name} is {what}" for name, what in RELIABILITIES.items() if name in statistics]:
+        yield f"{'; '.join(own)}."

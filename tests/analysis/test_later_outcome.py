@@ -150,7 +150,7 @@ def test_a_couples_outcome_has_a_slope_on_each_role(by_role):
     result = stage(diary, "theirs ~ mu + z")
     assert_near(result, truth)
     assert "150 couples: the members' outcome counts once" in repr(result)
-    assert "mu (M)" in repr(result.table())
+    assert "level of y (M)" in repr(result.table())
 
 
 @pytest.fixture(scope="module")
@@ -187,8 +187,9 @@ def test_an_effect_that_is_hardly_measured_is_named(with_roles):
     assert result.diagnostics.poorly_measured == ("rho",)
     # Ten days leave a log SD an error variance of 1/18; given the level, the true ones have .07.
     assert 0.4 < result.loc["sigma", "reliability"] < 0.75
-    for shown in (result, result.hypothesis("rho > 0"), result.table(), result.diagnostics):
+    for shown in (result, result.hypothesis("rho > 0"), result.diagnostics):
         assert "too poorly to predict anything: rho (" in " ".join(repr(shown).split())
+    assert "predict anything: synchrony (Fisher z) in y (" in " ".join(repr(result.table()).split())
 
 
 def test_the_result_is_a_frame_and_writes_tables(with_roles, tmp_path):
@@ -203,7 +204,7 @@ def test_the_result_is_a_frame_and_writes_tables(with_roles, tmp_path):
         result.table(tmp_path / f"later.{ending}", labels={"sigma": "Volatility"})
     assert "Volatility (shared)" in (tmp_path / "later.tex").read_text("utf-8")
     cells = pd.read_excel(tmp_path / "later.xlsx", header=None, engine="openpyxl").set_index(0)
-    assert cells.loc["mu", 1] == pytest.approx(result.loc["mu[F]", "estimate"])
+    assert cells.loc["level of y", 1] == pytest.approx(result.loc["mu[F]", "estimate"])
     with pytest.raises(ValueError, match='Did you mean "sigma"'):
         result.table(labels={"sigmas": "Volatility"})
 

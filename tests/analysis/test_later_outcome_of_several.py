@@ -55,7 +55,8 @@ def test_any_outcomes_level_slope_sd_or_synchrony_predicts_it(study):
         later["estimate"]["sigma(na)"]
     )
     assert "mu(na, lag(pa)) is the slope of na on lag(pa)" in " ".join(later.attrs["notes"])
-    assert "rho(na)" in repr(later.table())
+    assert "synchrony (Fisher z) in na" in repr(later.table())
+    assert "slope of na on pa (lag 1)" in repr(later.table())
 
 
 def test_an_effect_needs_its_outcomes_name(study):

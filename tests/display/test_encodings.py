@@ -81,7 +81,7 @@ def test_users_own_letters_print_and_stay_distinct(encoding, names):
 def test_escapes_leave_a_tables_columns_in_line():
     tables = dm.Model("y ~ `złość` + (1 | person)", couples(FOREIGN)).fit_reml().table()
     lines = printed(lambda: print(tables), "cp1252").splitlines()
-    first, second = (next(x for x in lines if x.startswith(f"  {t}")) for t in ("Intercept", "`z"))
+    first, second = (next(x for x in lines if x.startswith(f"  {t}")) for t in ("Intercept", "z"))
     assert first.index(".") == second.index(".")
 
 

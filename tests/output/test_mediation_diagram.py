@@ -6,7 +6,10 @@ from figure_support import faults
 from matplotlib.figure import Figure
 from matplotlib.text import Annotation
 from mediation_support import APIMEM, mediated_frame
+from reading import html_tables
 from support import couples, model
+
+import dyadmelsm as dm
 
 
 @pytest.fixture(scope="module")
@@ -19,14 +22,21 @@ def test_each_arrow_carries_its_own_coefficient(fitted):
     boxes = {t.get_position(): t.get_text().split("\n") for t in ax.texts if t.get_zorder() == 2}
     arrows = [t for t in ax.texts if isinstance(t, Annotation) and t.arrow_patch]
     labels, summary = [t for t in ax.texts if t.get_zorder() == 4], fitted.summary()
+    (rows,) = html_tables(
+        dm.table(summary[["estimate", "std_error", "lower", "upper"]])._repr_html_()
+    )
+    in_table = {name: [row[-3], row[-1]] for name, row in zip(summary.index, rows[1:], strict=True)}
     assert len(arrows) == 12
     for arrow, label in zip(arrows, labels, strict=True):
         (cause, whose), (outcome, role) = boxes[tuple(arrow.xyann)], boxes[tuple(arrow.xy)]
-        row = summary.loc[f"{outcome}~{cause if whose == role else f'partner({cause})'}[{role}]"]
-        assert float(label.get_text().split()[0]) == pytest.approx(row["estimate"], abs=6e-4)
+        term = cause if whose == role else f"partner({cause})"
+        row = summary.loc[f"{outcome}~{term}[{role}]"]
+        shown = float(label.get_text().split()[0].replace("−", "-"))
+        assert shown == pytest.approx(row["estimate"], abs=0.005)
+        assert label.get_text().split("\n") == in_table[f"{outcome}~{term}[{role}]"]
         assert (arrow.arrow_patch.get_linestyle() == "-") == (row["p_value"] < 0.05)
     indirect = fitted.mediation("x", "m", "y").loc["indirect[b]: actor-actor", "estimate"]
-    assert any(f"b, actor-actor: {indirect:.3f}" in text.get_text() for text in ax.texts)
+    assert any(f"b, actor-actor: {indirect:.2f}" in text.get_text() for text in ax.texts)
     assert not faults(ax.figure)
 
 

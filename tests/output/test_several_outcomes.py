@@ -85,7 +85,7 @@ def test_a_correlation_stands_where_its_headings_say():
     )
     cell = cell_of(residuals, "na", "man", "pa", "woman")
     assert cell.numbers[0].value == estimate["cor(pa[woman], na[man] | residual)"]
-    cell = cell_of(effects, "na, location, woman", "Intercept", "pa, location, man", "lag(pa)")
+    cell = cell_of(effects, "na, location, woman", "Intercept", "pa, location, man", "pa (lag 1)")
     assert cell.numbers[0].value == estimate["cor(pa~lag(pa)[man], na~Intercept[woman] | person)"]
     assert "joins na and fight" in residuals.note
     assert all(len(list(pages(sheet))) == 1 for sheet in sheets)

@@ -116,12 +116,12 @@ def test_partners_stand_side_by_side(melsm, tmp_path):
     ]
     rows = {key: row for each in found.values() for key, row in sections(each).items()}
     for key, name in {
-        ("Location", "partner(stress)"): "partner(stress)[{}]",
+        ("Location", "partner's stress"): "partner(stress)[{}]",
         ("Location", "day (shared)"): "day",
-        ("Scale (log SD)", "within(na)"): "sigma~within(na)[{}]",
+        ("Scale (log SD)", "na (within person)"): "sigma~within(na)[{}]",
         ("Synchrony", "Partners' residual correlation (shared)"): "rho",
         ("Location, by person", "stress"): "sd(stress[{}] | person)",
-        ("Scale: Intercept, by person", "log(years)"): "tau(sigma~Intercept[{}])~log(years)",
+        ("Scale: Intercept, by person", "years (log)"): "tau(sigma~Intercept[{}])~log(years)",
         ("stress", "Partner effect"): "partner(stress)[{}]",
     }.items():
         man, woman = np.split(np.array(rows[key]), 2)
@@ -149,7 +149,7 @@ def test_a_likelihood_fit_has_its_tests_and_criteria(reml, tmp_path):
     assert rows["Fit", "−2 restricted log likelihood"] == pytest.approx([reml.deviance])
     assert rows["Fit", "BIC (counting 25 couples)"] == pytest.approx([reml.bic])
     assert "Satterthwaite" in sheet[-1][0]
-    assert "without partner(stress)" in sheet[-1][0]
+    assert "without partner's stress" in sheet[-1][0]
 
 
 def test_ratios_are_summaries_of_exponentiated_draws(melsm, tmp_path):
@@ -163,8 +163,8 @@ def test_ratios_are_summaries_of_exponentiated_draws(melsm, tmp_path):
     )
     usual = read(melsm.table(), tmp_path)
     assert sections(found["Random effects"]) == sections(usual["Random effects"])
-    ratio = sections(found["Coefficients"])["Scale (SD and SD ratios)", "within(na)"]
-    logs = sections(usual["Coefficients"])["Scale (log SD)", "within(na)"]
+    ratio = sections(found["Coefficients"])["Scale (SD and SD ratios)", "na (within person)"]
+    logs = sections(usual["Coefficients"])["Scale (log SD)", "na (within person)"]
     assert ratio[2:4] == pytest.approx(np.exp(logs[2:4]), rel=1e-3)
 
 
@@ -227,7 +227,7 @@ def test_rounding_never_reaches_the_null(value, null, text):
 def test_a_coefficient_in_tiny_units_keeps_its_digits(unit):
     fit = model(DIARY.assign(x=DIARY["relsat"] * unit), "pa ~ x").fit_reml()
     line = next(x for x in repr(fit.table()).splitlines() if x.startswith("  x "))
-    shown = line.translate(str.maketrans("−*[],", "-    ")).split()[1:5]
+    shown = line.replace("×10^", "e").translate(str.maketrans("−*[],", "-    ")).split()[1:5]
     expected = fit.summary().loc["x", ENDS]
     assert list(map(float, shown)) == pytest.approx(list(expected), abs=expected["std_error"] / 2)
 
@@ -240,7 +240,7 @@ def test_models_stand_side_by_side_with_their_comparison(reml, tmp_path):
     assert found["Coefficients"][1] == ["small", "large"]
     expected = [fit.summary().loc["stress[woman]", [*ENDS, "p_value"]] for fit in fits.values()]
     assert rows["Location, woman", "stress"] == pytest.approx(np.ravel(expected))
-    assert len(rows["Location, woman", "partner(stress)"]) == 5
+    assert len(rows["Location, woman", "partner's stress"]) == 5
     statistic = small.model.fit_ml().deviance - reml.model.fit_ml().deviance
     assert found["Comparison"][3][6:9] == ["small", pytest.approx(statistic), 2]
 

@@ -1,5 +1,6 @@
 """A paper's first table: each variable's statistics, and beside them the matrix of correlations."""
 
+import re
 from collections.abc import Iterator, Mapping
 from itertools import groupby
 from typing import Any
@@ -18,7 +19,8 @@ from dyadmelsm.output.tables.record import (
 )
 
 _HEADINGS = {"n": "n", "mean": "M", "sd": "SD", "icc": "ICC"}
-_HEADINGS |= {name: heading for name, (heading, _) in RELIABILITIES.items()}
+_GREEK = {"omega_within": "ω within", "omega_between": "ω between", "alpha": "α", "omega": "ω"}
+_HEADINGS |= {name: _GREEK.get(name, name) for name in RELIABILITIES}
 _DIAGONAL = Cell("—")
 
 
@@ -43,7 +45,7 @@ def descriptives_sheet(found: Descriptives, digits: int, labels: Mapping[str, st
             label = f"{i + 1}. " * bool(cells) + phrases.name(series[i].variable)
             body.append(Row(label, [*numbers, *matrix]))
     names = [*(_HEADINGS[name] for name in shown), *(str(j + 1) for j in columns)]
-    said = [*map(phrases.prose, statistics.attrs["notes"]), *_notes(found, cells, phrases)]
+    said = list(_notes(found, cells, phrases))
     title = "Descriptive statistics" + " and correlations" * bool(cells)
     return Sheet("Descriptives", title, [Row("Variable", list(map(Cell, names)))], body, said)
 
@@ -69,6 +71,8 @@ def _correlation(row: Mapping[str, Any], digits: int) -> Cell:
 def _notes(
     found: Descriptives, cells: Mapping[tuple[int, int], Cell], phrases: Phrases
 ) -> Iterator[str]:
+    for note in map(phrases.prose, found.statistics.attrs["notes"]):
+        yield re.sub(rf"\b({'|'.join(_GREEK)})(?= is )", lambda name: _GREEK[name[0]], note)
     if found._has_within:
         yield (
             "Correlations within persons, of deviations on the same occasion, are below the "

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 
 from dyadmelsm.output.tables.layout import GAP, INDENT, Page, pages, width_of
 from dyadmelsm.output.tables.pictures import Part, Picture, numbered
-from dyadmelsm.output.tables.record import POWER_OF_TEN, Cell, Row, exponent
+from dyadmelsm.output.tables.record import POWER, Cell, Row, exponent
 
 _OPENING = r"""% This file compiles by itself. To \input it, load the packages below in your preamble.
 \expandafter\ifx\csname @nodocument\endcsname\relax
@@ -80,10 +80,10 @@ def escaped(text: str) -> str:
 
 def _power(word: str) -> str:
     """pdflatex has only some raised digits."""
-    if not (found := POWER_OF_TEN.search(word)):
+    if not (found := POWER.search(word)):
         return ""
     before, after = escaped(word[: found.start()]), escaped(word[found.end() :])
-    return f"{before}${{\\times}}10^{{{exponent(found)}}}${after}"
+    return f"{before}$^{{{exponent(found)}}}${after}"
 
 
 def _breakable(word: str) -> Iterator[str]:

@@ -7,7 +7,7 @@ from dataclasses import replace
 from dyadmelsm.display.sections import printable, wrapped
 from dyadmelsm.output.tables.layout import pages
 from dyadmelsm.output.tables.pictures import Part, Picture, numbered
-from dyadmelsm.output.tables.record import POWER_OF_TEN, Cell, Row, Sheet, exponent
+from dyadmelsm.output.tables.record import POWER, Cell, Row, Sheet, exponent
 
 _GAP = "  "
 _MARKUP = re.compile(r"[\\`*_\[\]<>|&$~#^@]")
@@ -26,7 +26,10 @@ _SPELLED = {
     "Shape (α)": "Shape (alpha)",
     "freedom (ν)": "freedom (nu)",
 }
-_GREEK, _ALONE = {"α": "alpha", "ω": "omega"}, re.compile(r"^[αω]$|[αω](?= is [CM])")
+_GREEK, _ALONE = (
+    {"α": "alpha", "ω": "omega"},
+    re.compile(r"^[\u03b1\u03c9]$|[\u03b1\u03c9](?= is [CM])"),
+)
 
 
 def as_text(parts: Sequence[Part]) -> str:
@@ -43,7 +46,7 @@ def _part_lines(number: int, part: Part) -> list[str]:
 
 
 def spelled(text: str) -> str:
-    text = POWER_OF_TEN.sub(lambda power: f"×10^{exponent(power)}", text)
+    text = POWER.sub(lambda power: f"^{exponent(power)}", text)
     for sign, letters in _SPELLED.items():
         text = text.replace(sign, letters)
     return printable(_ALONE.sub(lambda sign: _GREEK[sign[0]], text))

@@ -10,13 +10,13 @@ _CONTROLS = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff\ufffe\ufff
 
 MINUS = "−"
 EXPONENT, RAISED = "-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹"
-POWER_OF_TEN = re.compile(f"×10([{RAISED}]+)")
+POWER = re.compile(f"(?:(?<=×10)|(?={RAISED[0]}))([{RAISED}]+)")
 DIGITS, MOST_DECIMALS = 2, 6
 _TINY, _LARGEST = 1e-3, 1e12
 
 
 def exponent(power: re.Match[str]) -> str:
-    """Of a `POWER_OF_TEN`, for what cannot print raised digits."""
+    """Of a `POWER`, for what cannot print raised digits."""
     return power[1].translate(str.maketrans(RAISED, EXPONENT))
 
 
