@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from dyadmelsm.io.readers import read_table
     from dyadmelsm.output.tables.collection import Tables
     from dyadmelsm.workflow.compare import compare
+    from dyadmelsm.workflow.pool import pool
     from dyadmelsm.workflow.power.plan import power
     from dyadmelsm.workflow.power.result import Power
     from dyadmelsm.workflow.random_structure import maximal_model, simplify_random_effects
@@ -41,6 +42,7 @@ _HOMES = {
     "load": "dyadmelsm.api.load",
     "load_data": "dyadmelsm.data.datasets.examples",
     "maximal_model": "dyadmelsm.workflow.random_structure",
+    "pool": "dyadmelsm.workflow.pool",
     "power": "dyadmelsm.workflow.power.plan",
     "Power": "dyadmelsm.workflow.power.result",
     "read_table": "dyadmelsm.io.readers",
@@ -69,6 +71,7 @@ __all__ = [
     "load",
     "load_data",
     "maximal_model",
+    "pool",
     "power",
     "read_table",
     "simplify_random_effects",

@@ -4,20 +4,15 @@ import operator
 import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from itertools import product
 from typing import Any
 
 import numpy as np
 
 from dyadmelsm._util.arrays import Floats
-from dyadmelsm.design.aliasing import is_estimable
-from dyadmelsm.design.design import Design, Predictor
-from dyadmelsm.design.specification import Specification
-from dyadmelsm.errors import FormulaError, listing, suggestion
-from dyadmelsm.formula.coding import RUN_START, Column, Piece
-from dyadmelsm.formula.parts import kind_of
+from dyadmelsm.design.design import Design
+from dyadmelsm.errors import FormulaError, suggestion
+from dyadmelsm.formula.coding import Column, Piece
 from dyadmelsm.formula.syntax import Node, parse
-from dyadmelsm.probability.parameters import coefficient_name
 
 type Function = Callable[[Floats], Floats]
 type Statements = str | Sequence[str] | Mapping[str, str]
@@ -126,83 +121,6 @@ def partner_differences(design: Design) -> list[Contrast]:
     return differences
 
 
-def slopes(
-    spec: Specification,
-    design: Design,
-    x: str,
-    at: Mapping[str, Any] | None = None,
-    outcome: str | None = None,
-    imputed: Sequence[Design] = (),
-) -> list[Contrast]:
-    """The slope of a term at values of the terms that it interacts with, in each part that has it.
-
-    `imputed` is as in `with_true_spread`.
-    """
-    predictors = _predictors_of(design, outcome)
-    pieces = [p for predictor in predictors.values() for c in predictor.columns for p in c.pieces]
-    factors = list(dict.fromkeys(piece.factor for piece in pieces if piece.factor != RUN_START))
-    focus = named_factor(x, factors, by_column=True)
-    for other in factors:
-        curved = other.is_call("bs", "poly") or (
-            other != focus and other.is_call("I", "log", "exp", "sqrt")
-        )
-        if curved and (other == focus or focus in other.walk()):
-            raise FormulaError(
-                f'"{other}" makes a curve of the effect of "{x}", so it has no one slope. Use '
-                "predict()."
-            )
-    asked = {
-        named_factor(name, factors, by_column=False): np.atleast_1d(v)
-        for name, v in (at or {}).items()
-    }
-
-    contrasts, moderating = [], set()
-    for part, predictor in predictors.items():
-        own = [j for j, column in enumerate(predictor.columns) if focus in column.term.factors]
-        left_out = [a.column for a in predictor.aliases if focus in a.column.term.factors]
-        with_focus = [*(predictor.columns[j] for j in own), *left_out]
-        moderators = {p.factor: p for c in with_focus for p in c.pieces if p.factor != focus}
-        moderators = {f: with_true_spread(piece, imputed) for f, piece in moderators.items()}
-        moderating |= set(moderators)
-        grid = [asked[f] if f in asked else usual_values(piece) for f, piece in moderators.items()]
-        labels = dict.fromkeys(
-            p.label for j in own for p in predictor.columns[j].pieces if p.factor == focus
-        )
-        roles = design.roles if design.roles and kind_of(part) != "rho" else (None,)
-        for label, (member, role), point in product(labels, enumerate(roles), product(*grid)):
-            setting = dict(zip(moderators, point, strict=True))
-            by_column = {column: column_at(column, label, setting) for column in with_focus}
-            if not is_estimable(predictor, by_column, member):
-                continue
-            weights = {int(predictor.coef[j, member]): by_column[predictor.columns[j]] for j in own}
-            shown = [
-                f"{f} = {v}" if isinstance(v, str) else f"{f} = {v:.4g}" for f, v in setting.items()
-            ]
-            name = (
-                coefficient_name(part, label, role) + (" at " if shown else "") + ", ".join(shown)
-            )
-            contrasts.append(_linear(name, weights))
-    if idle := set(asked) - moderating:
-        raise FormulaError(
-            f'"{focus}" has no interaction with {listing(idle)}. Remove it from at=.'
-        )
-    if not contrasts and any(predictor.aliases for predictor in predictors.values()):
-        raise FormulaError(
-            f'The slope of "{focus}" has no estimate here, since the cells that it compares are '
-            "empty. Use predict() on cells that have rows."
-        )
-    return contrasts
-
-
-def _predictors_of(design: Design, outcome: str | None) -> Mapping[str, Predictor]:
-    if outcome is None:
-        return design.predictors
-    names = [each.name for each in design.outcomes]
-    if outcome not in names:
-        raise FormulaError(f'There is no outcome "{outcome}". {suggestion(outcome, names)}')
-    return {part: x for part, x in design.predictors.items() if names[x.outcome] == outcome}
-
-
 def named_factor(name: str, factors: list[Node], by_column: bool) -> Node:
     """By its text. A moderator's values are in its term's units, so its column's name will not do."""
     matches = [f for f in factors if "".join(f.text.split()) == "".join(name.split())]
@@ -236,8 +154,25 @@ def usual_values(piece: Piece) -> list[Any]:
         raise FormulaError(
             f'A slope cannot be taken at one value of "{piece.factor}". Use predict().'
         )
-    mean = 0.0 if abs(piece.mean) < 1e-12 * piece.sd else piece.mean
-    return list(dict.fromkeys([mean - piece.sd, mean, mean + piece.sd]))
+    return usual_numbers(piece.fitted)
+
+
+def usual_numbers(values: Floats) -> list[float]:
+    """The mean and one SD to either side; or both values, of a code such as 0 and 1."""
+    if has_two_values(values):
+        return np.unique(values).tolist()
+    mean, sd = mean_of(values), float(values.std())
+    return [mean - sd, mean, mean + sd]
+
+
+def has_two_values(values: Floats) -> bool:
+    return bool(((values == values.min()) | (values == values.max())).all())
+
+
+def mean_of(values: Floats) -> float:
+    """Exactly 0 for a centred variable."""
+    mean = float(values.mean())
+    return 0.0 if abs(mean) < 1e-12 * values.std() else mean
 
 
 def column_at(column: Column, label: str, setting: Mapping[Node, Any]) -> float:

@@ -134,14 +134,15 @@ def has_own_lines(fit: Results, part: str) -> bool:
     return fit.has_effects and any(effect.part == part for effect in effects)
 
 
+def parts_of_mean(design: Design) -> list[str]:
+    """The mean of a rating depends on the SD behind it too, and that of a hurdle on its zeros."""
+    return ["mu"] if design.family.is_continuous else [x for x in design.predictors if x != "rho"]
+
+
 def lines(fit: Results, x: str, kind: str, prob: float) -> tuple[Sweep, list[Curve]]:
-    design, family = fit.design, fit.design.family
+    design = fit.design
     _check_kind(fit, kind)
-    parts = ["sigma"]
-    if kind == "mean":
-        # The mean of a rating depends on the SD behind it too, and that of a hurdle on its zeros.
-        parts = [part for part in design.predictors if part != "rho" and not family.is_continuous]
-        parts = parts or ["mu"]
+    parts = parts_of_mean(design) if kind == "mean" else ["sigma"]
     where = "the mean" if kind == "mean" else "the SD (sigma)"
     axis = named_predictor(x, line_factors(design, kind), where)
     stretching = [column for column in _spread_columns(design, parts) if column.key]
@@ -157,11 +158,9 @@ def lines(fit: Results, x: str, kind: str, prob: float) -> tuple[Sweep, list[Cur
         row, own = np.flatnonzero(sweep.role == member)[:1], sweep.role[sweep.first_row] == member
 
         def back(values: Floats, linked: Floats) -> Floats:
-            return _through_link(design, values, row, parts, [linked, *(f(values) for f in others)])
+            return through_link(design, values, row, parts, [linked, *(f(values) for f in others)])
 
-        persons = (
-            None if own_y is None else _through_link(design, centre, row, parts, own_y[:, own])
-        )
+        persons = None if own_y is None else through_link(design, centre, row, parts, own_y[:, own])
         grid = sweep.shown(sweep.grid(sweep.role)[member])
         lower, upper = fit.interval(main, back, prob)
         return Curve(role, grid, back(centre, main(centre))[0], lower, upper, own_x[own], persons)
@@ -191,12 +190,12 @@ def _linear_predictors(
 ) -> list[Function]:
     sizes = [len(_fixed_columns(design, [part])) for part in parts]
     return [
-        partial(_weighted, design, design.predictors[part].coef[:, member], weights)
+        partial(weighted, design, design.predictors[part].coef[:, member], weights)
         for part, weights in zip(parts, np.split(averages, np.cumsum(sizes)[:-1]), strict=True)
     ]
 
 
-def _weighted(
+def weighted(
     design: Design, places: Sequence[int] | Integers, weights: Floats, values: Floats
 ) -> Floats:
     """Weights beyond those of the parameters are offsets."""
@@ -223,7 +222,7 @@ def _own_lines(fit: Results, sweep: Sweep, parts: Sequence[str]) -> tuple[Floats
     return shown, sweep.along(grid, person, read)
 
 
-def _through_link(
+def through_link(
     design: Design, values: Floats, row: Integers, parts: Sequence[str], linear: Any
 ) -> Floats:
     """The mean answer, of one trial if it has several; or the SD, if sigma is the only part.
@@ -260,7 +259,7 @@ def between_sds(fit: Results, x: str, prob: float) -> tuple[Sweep, list[tuple[Ef
         grid = sweep.shown(sweep.grid(sweep.role)[member])
         places = [effect.log_sd_at_zero or 0, *(spread.slope for spread in effect.spreads)]
         weights = np.vstack([np.ones(len(grid)), averages[member, list(map(columns.index, own))]])
-        log_sd = partial(_weighted, design, places, weights)
+        log_sd = partial(weighted, design, places, weights)
         estimate = np.exp(log_sd(fit.centre[0][None]))[0]
         lower, upper = fit.interval(log_sd, lambda _, linked: np.exp(linked), prob)
         role = design.roles[member] if has_role else None

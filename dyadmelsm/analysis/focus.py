@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -55,7 +56,7 @@ def _names(node: Node) -> list[Node]:
     return [node] if node.is_name else [name for each in _operands(node) for name in _names(each)]
 
 
-def _readings(node: Node) -> set[tuple[str, Use]]:
+def readings(node: Node) -> set[tuple[str, Use]]:
     """Whose value of which column a node reads, and of when."""
     return {(name.value, use) for name in _names(node) for use in uses(node, name)}
 
@@ -71,8 +72,8 @@ def _beside(node: Node, focus: Node) -> list[Node]:
 
 def _tied(factors: Sequence[Node], focus: Node) -> list[Node]:
     """Factors that would change with the focus, and cannot be computed from it."""
-    own = _readings(focus)
-    return [f for f in factors if any(own & _readings(other) for other in _beside(f, focus))]
+    own = readings(focus)
+    return [f for f in factors if any(own & readings(other) for other in _beside(f, focus))]
 
 
 def named_predictor(x: str, factors: Sequence[Node], where: str) -> Node:
@@ -105,6 +106,15 @@ def _as_names(node: Node, known: Mapping[Node, Value]) -> Node:
     if node in known:
         return Node("column", "", (node,), node.text)
     return replace(node, args=tuple(_as_names(arg, known) for arg in node.args))
+
+
+def evaluate_given(node: Node, known: Mapping[Node, Value], learned: Mapping[Any, object]) -> Value:
+    """A node's arithmetic on these values, with the means and knots of the fitted data."""
+    renamed: dict[object, object] = {
+        _as_names(key, known): value for key, value in learned.items() if isinstance(key, Node)
+    }
+    frame = pd.DataFrame(index=pd.RangeIndex(len(next(iter(known.values())).data)))
+    return evaluate(_Stated(frame, learned=renamed, stated=known), _as_names(node, known))
 
 
 @dataclass(frozen=True, eq=False)
@@ -157,7 +167,7 @@ class Focus:
         known = (
             {variable: Value.of_numbers(estimated[variable])}
             if is_latent
-            else {node: _without_gaps(_observed(fit, node), design) for node in needed}
+            else {node: _without_gaps(observed_value(fit, node), design) for node in needed}
         )
         # A person's effects go with their latent level, not with their observed mean.
         known |= {f: plain[f] for f, v in of_predictors.items() if v.steady and f in known}
@@ -177,13 +187,7 @@ class Focus:
         return any(factor in self._moving for factor in factors_of(columns))
 
     def _evaluate(self, node: Node, known: dict[Node, Value]) -> Value:
-        learned: dict[object, object] = {
-            _as_names(key, known): value
-            for key, value in self.design.learned.items()
-            if isinstance(key, Node)
-        }
-        frame = pd.DataFrame(index=pd.RangeIndex(len(known[self.variable].data)))
-        return evaluate(_Stated(frame, learned=learned, stated=known), _as_names(node, known))
+        return evaluate_given(node, known, self.design.learned)
 
     def at(self, values: Floats) -> Design:
         """The model with the variable at these values, one for each row."""
@@ -249,7 +253,7 @@ def _without_gaps(value: Value, design: Design) -> Value:
     return Value.of_numbers(filled(value.data, design.index))
 
 
-def _observed(fit: Results, node: Node) -> Value:
+def observed_value(fit: Results, node: Node) -> Value:
     data, design = fit.spec.data, fit.design
     if isinstance(data, DyadData):
         scope = with_scores(Scope.of(data, design.learned), fit.spec.formula)

@@ -256,6 +256,13 @@ class PosteriorResults(Results):
         return refitter(self.priors, self.chains, progressbar)
 
 
+def with_rope(results: Results, rope: Rope) -> dict[str, Rope]:
+    """The options of `contrasts`, for a call that serves both kinds of fit."""
+    if rope is not None and not results.is_bayesian:
+        raise ValueError("rope is for Bayesian fits. Leave it out.")
+    return {} if rope is None else {"rope": rope}
+
+
 def named_draws_table(draws: pd.DataFrame, prob: float) -> pd.DataFrame:
     return pd.DataFrame(describe_draws(draws.to_numpy(), prob), draws.columns.rename("name"))
 

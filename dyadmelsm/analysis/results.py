@@ -56,6 +56,11 @@ class Results(ABC):
         """For each outcome, as if it were the only one."""
         return [self]
 
+    @property
+    def imputations(self) -> Sequence["Results"]:
+        """The fits that were pooled, or this one alone."""
+        return [self]
+
     def of_outcome(self, name: str | None) -> "Results":
         """A model of one outcome needs no name."""
         by_name = {own.design.outcome.name: own for own in self.each}

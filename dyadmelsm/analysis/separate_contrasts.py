@@ -7,12 +7,12 @@ from itertools import combinations_with_replacement
 
 import numpy as np
 import pandas as pd
-from scipy.special import stdtr, stdtrit
 
 from dyadmelsm._util.arrays import Floats, Integers, Mask
 from dyadmelsm._util.draws import check_probability
 from dyadmelsm.analysis.contrasts import Contrast, Function
 from dyadmelsm.analysis.likelihood.results import LikelihoodResults
+from dyadmelsm.analysis.likelihood.wald import sided_tests
 from dyadmelsm.engines.likelihood.estimate import Estimate
 
 DRAWS = 200_000  # a limit's own error is then under 1% of the standard error
@@ -51,8 +51,7 @@ class SeparateContrasts:
         # A correlation that is undefined makes the estimate so, in its own fit's share.
         estimate = np.mean([x["estimate"] for x in shares], axis=0)
         side = np.array([_SIDES[contrast.relation] for contrast in contrasts])
-        table = _tests(estimate, variances, dfs, side, prob)
-        table.index = shares[0].index
+        table = _tests(contrasts, estimate, variances, dfs, prob)
         of_means = ~np.delete(reads, self.estimate.reference.places, axis=1).any(axis=1)
         simulated = (
             is_curved & of_means & (touches.sum(axis=1) > 1) & np.isfinite(table["std_error"])
@@ -127,17 +126,13 @@ class SeparateContrasts:
 
 
 def _tests(
-    estimate: Floats, variances: Floats, dfs: Floats, side: Integers, prob: float
+    contrasts: Sequence[Contrast], estimate: Floats, variances: Floats, dfs: Floats, prob: float
 ) -> pd.DataFrame:
     """Of sums of independent shares, with Satterthwaite's df."""
     variance = variances.sum(axis=1)
     with np.errstate(divide="ignore", invalid="ignore"):
-        df, error = variance**2 / (variances**2 / dfs).sum(axis=1), np.sqrt(variance)
-        half, statistic = stdtrit(df, (1 + prob) / 2) * error, estimate / error
-    p_value = np.where(side == 0, 2 * stdtr(df, -np.abs(statistic)), stdtr(df, -side * statistic))
-    columns = ("estimate", "std_error", "lower", "upper", "df", "statistic", "p_value")
-    values = (estimate, error, estimate - half, estimate + half, df, statistic, p_value)
-    return pd.DataFrame(dict(zip(columns, values, strict=True)))
+        df = variance**2 / (variances**2 / dfs).sum(axis=1)
+        return sided_tests(contrasts, estimate, np.sqrt(variance), df, prob)
 
 
 def _covariance_root(own: LikelihoodResults, places: Integers) -> Floats:

@@ -1,13 +1,18 @@
 """What both kinds of fit offer their users."""
 
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 import pandas as pd
 
 from dyadmelsm._util.arguments import checks_arguments
 from dyadmelsm.analysis.carry_over import carry_over_table
 from dyadmelsm.analysis.mediation import At, Mediation, mediation_table
+from dyadmelsm.analysis.moderation.johnson_neyman import boundary_table
+from dyadmelsm.analysis.moderation.marginal_means import Comparisons
+from dyadmelsm.analysis.moderation.surface import surface_table
 from dyadmelsm.analysis.results import Results
+from dyadmelsm.api.marginal_means import MarginalMeans
 from dyadmelsm.api.titles import with_title
 from dyadmelsm.display.about import titled
 from dyadmelsm.display.sections import Displayed, Section
@@ -51,6 +56,83 @@ class BaseFit[M](Displayed):
         over any `intervals`, such as ``["30min", "6h"]``.
         """
         return carry_over_table(self._results, intervals, prob)
+
+    def johnson_neyman(
+        self,
+        x: str,
+        moderator: str,
+        at: Mapping[str, Any] | None = None,
+        part: str | None = None,
+        prob: float = 0.95,
+        ddf: str | None = None,
+        outcome: str | None = None,
+    ) -> pd.DataFrame:
+        """The values of `moderator` at which the interval of the slope of `x` ends at 0.
+
+        Each ``boundary`` has a row, for each role. ``in_range`` says whether the data reach it, and
+        ``below`` and ``above`` what the slope is on either side. A slope without a boundary has no
+        row; the notes say what it is. `at` sets further moderators, as in ``slopes``. `part` keeps
+        to one of those in which the two interact, such as ``"sigma"``. See :doc:`moderation`.
+        """
+        return boundary_table(self._results.tested_by(ddf), x, moderator, at, part, outcome, prob)
+
+    def marginal_means(
+        self,
+        terms: str | Sequence[str],
+        by: str | Sequence[str] | None = None,
+        at: Mapping[str, Any] | None = None,
+        part: str = "mu",
+        scale: str = "link",
+        weights: str = "equal",
+        by_role: bool = True,
+        prob: float = 0.95,
+        ddf: str | None = None,
+        outcome: str | None = None,
+    ) -> MarginalMeans:
+        """The fitted mean at each level of `terms`, as emmeans gives it. ``.pairs()`` compares them.
+
+        Other numbers are held at their means, and other categories averaged over.
+
+        Parameters
+        ----------
+        terms
+            One or several, whose combinations are compared. ``"partner"`` is the role.
+        by
+            Terms within whose levels the means are compared.
+        at
+            Values of terms, in their own units. A number in `terms` or `by` otherwise takes its
+            mean and one SD to either side.
+        part
+            ``"mu"``, ``"sigma"``, ``"rho"`` or ``"zero"``.
+        scale
+            ``"link"``, or ``"response"`` for probabilities, counts, ratings, SDs and correlations.
+        weights
+            Of the categories that are averaged over: ``"equal"``, or ``"proportional"`` to their rows.
+        by_role
+            Whether each role has its own means. If not, the roles are averaged over.
+        """
+        results = self._results.tested_by(ddf)
+        options = part, scale, weights, by_role, outcome, prob
+        return MarginalMeans._of(Comparisons.of(results, terms, by, at, *options))
+
+    def surface(
+        self,
+        x: str,
+        z: str,
+        at: Mapping[str, Any] | None = None,
+        part: str = "mu",
+        centre: float | None = None,
+        prob: float = 0.95,
+        ddf: str | None = None,
+        outcome: str | None = None,
+    ) -> pd.DataFrame:
+        """The parameters a1 to a5 of the response surface in `x` and `z`, for each role.
+
+        The formula needs both, their squares and their product. `centre` is the value of both at
+        which the slopes a1 and a3 are taken: by default where the formula's own terms are 0. `at`
+        sets moderators of the surface. See :doc:`moderation`.
+        """
+        return surface_table(self._results.tested_by(ddf), x, z, at, part, centre, outcome, prob)
 
     def mediation(
         self,

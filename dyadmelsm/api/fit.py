@@ -15,6 +15,7 @@ from dyadmelsm.analysis.checks.check import Check
 from dyadmelsm.analysis.distinguishability import by_cross_validation
 from dyadmelsm.analysis.inference_data import inference_data
 from dyadmelsm.analysis.loo.cross_validation import CrossValidation
+from dyadmelsm.analysis.moderation.slopes import slopes_table
 from dyadmelsm.analysis.posterior_results import PosteriorResults, Rope
 from dyadmelsm.api.base_fit import BaseFit
 from dyadmelsm.api.second_stage_fit import SecondStageFit
@@ -111,11 +112,9 @@ class Fit[M](BaseFit[M]):
 
         `at` maps such a term, as written, to values in its own units. By default they are its mean
         and one SD to either side, or each of its levels. `outcome` keeps to one of several.
+        The role and each moderator are columns. See :doc:`moderation`.
         """
-        results, design = self._results, self._design
-        imputed = results.imputed if any(own.items for own in design.outcomes) else ()
-        asked = contrasts.slopes(results.spec, design, x, at, outcome, imputed)
-        return results.contrasts(asked, prob, rope)
+        return slopes_table(self._results, x, at, outcome, prob, rope=rope)
 
     @with_title
     def icc(self, by: str | None = None, prob: float = 0.95) -> pd.DataFrame:

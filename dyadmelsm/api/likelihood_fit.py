@@ -12,6 +12,7 @@ from dyadmelsm.analysis import contrasts
 from dyadmelsm.analysis.distinguishability import by_likelihood_ratio
 from dyadmelsm.analysis.likelihood.diagnostics import criteria
 from dyadmelsm.analysis.likelihood.results import LikelihoodResults
+from dyadmelsm.analysis.moderation.slopes import slopes_table
 from dyadmelsm.api.base_fit import BaseFit
 from dyadmelsm.api.titles import with_title
 from dyadmelsm.data.dyad_data import DyadData
@@ -115,8 +116,7 @@ class LikelihoodFit[M](BaseFit[M]):
         outcome: str | None = None,
     ) -> pd.DataFrame:
         """The slope of ``x`` at values of its moderators: by default each level, or mean ± 1 SD."""
-        slopes = contrasts.slopes(self._results.spec, self._design, x, at, outcome)
-        return self._results.tested_by(ddf).contrasts(slopes, prob)
+        return slopes_table(self._results.tested_by(ddf), x, at, outcome, prob)
 
     @with_title
     def icc(self, prob: float = 0.95) -> pd.DataFrame:

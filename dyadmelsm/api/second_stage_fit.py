@@ -78,8 +78,7 @@ class SecondStageFit(ResultTable):
         rope: Rope = None,
     ) -> pd.DataFrame:
         """The slope of `x` at values of the terms that it interacts with, as in :meth:`Fit.slopes`."""
-        asked = self._results.slopes(x, at)
-        return self._results.contrasts(asked, self._or_own(prob), rope)
+        return self._results.slopes(x, at, self._or_own(prob), rope)
 
     def table(
         self,

@@ -36,7 +36,7 @@ MAX_COLUMNS = 500
 PREDICTED_LEVELS = "predicted levels"
 PREDICTED_DAYS = "predicted days"  # the same for each slot's day, around the person's level
 _BLOCK = 32768
-_ELEMENTWISE = ("log", "log1p", "log2", "log10", "exp", "sqrt", "abs", "sin", "cos")
+ELEMENTWISE = ("log", "log1p", "log2", "log10", "exp", "sqrt", "abs", "sin", "cos")
 
 
 def evaluate(scope: Scope, node: Node) -> Value:
@@ -460,7 +460,7 @@ _FUNCTIONS = {
     "C": _Transform(_categories, None),
     "bs": _Transform(_spline, None),
     "poly": _Transform(_polynomial, None),
-    **{name: _Transform(_of_each(name), None) for name in _ELEMENTWISE},
+    **{name: _Transform(_of_each(name), None) for name in ELEMENTWISE},
 }
 
 
@@ -490,7 +490,7 @@ def _as_variable(node: Node) -> Reading:
         # Backticks change nothing, unless the name is also a word for a key.
         plain = node.value.isidentifier() and node.value not in KEY_WORDS
         return Reading(parse(node.value) if plain else node)
-    if node.is_call("partner", "lag", *_ELEMENTWISE):
+    if node.is_call("partner", "lag", *ELEMENTWISE):
         inner = _as_variable(arguments(node)["x"])
         if node.is_call("partner"):
             return replace(inner, of_partner=not inner.of_partner)

@@ -78,10 +78,9 @@ def test_simple_slopes(static):
     expected = draws(static, "within(x)[M]") + 2 * draws(static, "within(x):center(w)[M]")
     assert found.loc["within(x)[M] at center(w) = 2", "estimate"] == pytest.approx(expected.mean())
     assert len(static.slopes("within(x)")) == 6
-    with pytest.raises(
-        dm.FormulaError, match=r'Did you mean "center\(w\)"|Choose from "center\(w\)"'
-    ):
-        static.slopes("within(x)", at={"w": 1})
+    mean = FRAME.groupby(["dyad", "role"])["w"].first().mean()
+    as_answered = static.slopes("within(x)", at={"w": [mean - 1, mean + 2]})
+    assert as_answered["estimate"].tolist() == pytest.approx(found["estimate"].tolist())
 
 
 def test_new_rows_use_the_fitted_means(static):

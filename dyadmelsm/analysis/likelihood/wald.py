@@ -32,34 +32,12 @@ class Wald:
     jackknife: Jackknife | None = None  # in place of the covariance of the residuals' parameters
 
     def summary(self, prob: float) -> pd.DataFrame:
-        """SDs and correlations get their intervals on the log and Fisher z scales."""
-        labels, values = self.design.table(), self.estimate.values
-        error, df = self._errors(np.eye(len(values)))
-        table = labels.assign(**_tests(values, error, df, prob))
-        links = np.array([parameter.link for parameter in self.design.parameters])
-        slopes = {"log": values, "atanh": 1 - values**2, "logit": values * (1 - values)}
-        for name, slope in slopes.items():
-            at = (links == name) & np.isfinite(error)
-            with np.errstate(over="ignore"):
-                linked = _tests(link(name, values[at], np), error[at] / slope[at], df[at], prob)
-                linked |= {end: inverse_link(name, linked[end], np) for end in ("lower", "upper")}
-            for column in ("lower", "upper", "statistic", "p_value"):
-                table.loc[at, column] = linked[column]
-        # A Wald test of a random effect's SD or correlation misleads; a likelihood ratio does not.
-        untested = np.isin(links, ("log", "logit")) | (
-            (labels["kind"] == "cor") & (labels["group"] != "residual")
-        )
-        table.loc[untested, ["df", "statistic", "p_value"]] = np.nan
-        return in_reading_order(table)
+        values = self.estimate.values
+        return parameter_tests(self.design, values, *self._errors(np.eye(len(values))), prob)
 
     def contrasts(self, contrasts: Sequence[Contrast], prob: float) -> pd.DataFrame:
-        """The p value of a claim with < or > is one-sided; intervals are always two-sided."""
         estimates, gradients = self._linearised(_together(contrasts))
-        table = _tests(estimates, *self._errors(gradients), prob)
-        side = np.array([{"=": 0, ">": 1, "<": -1}[each.relation] for each in contrasts])
-        one_sided = stdtr(table["df"], -side * table["statistic"])
-        table["p_value"] = np.where(side == 0, table["p_value"], one_sided)
-        return pd.DataFrame(table, pd.Index([each.name for each in contrasts], name="name"))
+        return sided_tests(contrasts, estimates, *self._errors(gradients), prob)
 
     def shares(self, function: Callable[[Floats], pd.DataFrame], prob: float) -> pd.DataFrame:
         """Quantities between 0 and 1, with delta-method intervals on the logit scale."""
@@ -157,6 +135,45 @@ def _tests(estimate: Floats, error: Floats, df: Floats, prob: float) -> dict[str
         "statistic": statistic,
         "p_value": 2 * stdtr(df, -np.abs(statistic)),
     }
+
+
+def sided_tests(
+    contrasts: Sequence[Contrast], estimate: Floats, error: Floats, df: Floats, prob: float
+) -> pd.DataFrame:
+    """The p value of a claim with < or > is one-sided; intervals are always two-sided."""
+    table = _tests(estimate, error, df, prob)
+    side = np.array([{"=": 0, ">": 1, "<": -1}[each.relation] for each in contrasts])
+    table["p_value"] = np.where(side == 0, table["p_value"], stdtr(df, -side * table["statistic"]))
+    return pd.DataFrame(table, pd.Index([each.name for each in contrasts], name="name"))
+
+
+def link_slopes(design: Design, values: Floats) -> Floats:
+    """How fast each parameter moves with its link."""
+    links = np.array([parameter.link for parameter in design.parameters])
+    slopes = {"log": values, "atanh": 1 - values**2, "logit": values * (1 - values)}
+    return np.select([links == name for name in slopes], list(slopes.values()), 1.0)
+
+
+def parameter_tests(
+    design: Design, values: Floats, error: Floats, df: Floats, prob: float
+) -> pd.DataFrame:
+    """SDs and correlations get their intervals on the log and Fisher z scales."""
+    labels, slope = design.table(), link_slopes(design, values)
+    table = labels.assign(**_tests(values, error, df, prob))
+    links = np.array([parameter.link for parameter in design.parameters])
+    for name in ("log", "atanh", "logit"):
+        at = (links == name) & np.isfinite(error)
+        with np.errstate(over="ignore"):
+            linked = _tests(link(name, values[at], np), error[at] / slope[at], df[at], prob)
+            linked |= {end: inverse_link(name, linked[end], np) for end in ("lower", "upper")}
+        for column in ("lower", "upper", "statistic", "p_value"):
+            table.loc[at, column] = linked[column]
+    # A Wald test of a random effect's SD or correlation misleads; a likelihood ratio does not.
+    untested = np.isin(links, ("log", "logit")) | (
+        (labels["kind"] == "cor") & (labels["group"] != "residual")
+    )
+    table.loc[untested, ["df", "statistic", "p_value"]] = np.nan
+    return in_reading_order(table)
 
 
 def anova_table(wald: Wald) -> pd.DataFrame:

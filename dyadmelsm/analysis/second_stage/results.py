@@ -1,15 +1,17 @@
 """A second stage's draws, and the tables that are made of them."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from dyadmelsm._util.arrays import Floats
 from dyadmelsm._util.draws import describe_draws, p_direction
-from dyadmelsm.analysis.contrasts import Contrast, named_factor, slopes
+from dyadmelsm.analysis.contrasts import Contrast
+from dyadmelsm.analysis.moderation.answers import labels_of
+from dyadmelsm.analysis.moderation.slopes import Slopes, check_moderating, titled_slopes
+from dyadmelsm.analysis.moderation.variables import At, checked_at
 from dyadmelsm.analysis.posterior_results import Rope, contrast_table
 from dyadmelsm.design.design import Design
 from dyadmelsm.design.specification import Specification
@@ -134,15 +136,19 @@ class SecondStageResults:
     def contrasts(self, contrasts: list[Contrast], prob: float, rope: Rope) -> ResultTable:
         return self._table(contrast_table(contrasts, self.values, prob, rope))
 
-    def slopes(self, x: str, at: Mapping[str, Any] | None) -> list[Contrast]:
+    def slopes(self, x: str, at: At, prob: float, rope: Rope) -> pd.DataFrame:
         """One for each role, unless the roles share every coefficient in it."""
-        design = self.design
-        columns, coef = design.predictors["mu"].columns, design.predictors["mu"].coef
-        focus = named_factor(x, list({p.factor for c in columns for p in c.pieces}), True)
-        own = [focus in column.term.factors for column in columns]
-        if (coef[own, 0] == coef[own, 1]).all():
-            design = replace(design, roles=())
-        return slopes(self.spec, design, x, at)
+        design, given = self.design, checked_at(at)
+        asked, mean = Slopes.of(design, (), x, given), design.predictors["mu"]
+        own = [column in asked.each[0].grid.columns for column in mean.columns]
+        if (mean.coef[own, 0] == mean.coef[own, 1]).all():
+            asked = Slopes.of(replace(design, roles=()), (), x, given)
+        check_moderating([asked], given, design)
+        questions = asked.questions()
+        numbers = contrast_table([each.contrast for each in questions], self.values, prob, rope)
+        labels = labels_of([each.labels for each in questions]).set_axis(numbers.index)
+        table = self._table(pd.concat([labels, numbers], axis=1), hidden=labels.columns)
+        return titled_slopes(table, asked, prob)
 
     def _table(
         self, frame: pd.DataFrame, notes: Iterable[str] = (), hidden: Iterable[str] = ()

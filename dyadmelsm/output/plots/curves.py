@@ -19,7 +19,7 @@ from dyadmelsm.probability.parameters import coefficient_name
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-_LABEL_WIDTH = 34
+LABEL_WIDTH = 34
 _MOST_TICKS = 12
 
 
@@ -101,13 +101,18 @@ def _population(
 
 def _label_x(ax: "Axes", words: Words, sweep: Sweep) -> None:
     latent = ["minus own level"] if sweep.focus.is_latent and not sweep.is_steady else []
-    ax.set_xlabel(plain(words.factor(sweep.focus.axis, *latent), _LABEL_WIDTH))
+    ax.set_xlabel(plain(words.factor(sweep.focus.axis, *latent), LABEL_WIDTH))
     if names := list(sweep.categories.values()):
-        crowded = len(names) * max(map(len, names)) > 36
-        slant: Any = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"} if crowded else {}
-        ticks = range(0, len(names), -(-len(names) // _MOST_TICKS))
-        ax.set_xticks(ticks, [plain(words.level(names[n]), 28) for n in ticks], **slant)
-        ax.set_xlim(-0.4, len(names) - 0.6)
+        label_categories(ax, list(map(words.level, names)))
+
+
+def label_categories(ax: "Axes", names: list[str]) -> None:
+    """They stand at 0, 1, 2."""
+    crowded = len(names) * max(map(len, names)) > 36
+    slant: Any = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"} if crowded else {}
+    ticks = range(0, len(names), -(-len(names) // _MOST_TICKS))
+    ax.set_xticks(ticks, [plain(names[n], 28) for n in ticks], **slant)
+    ax.set_xlim(-0.4, len(names) - 0.6)
 
 
 def draw_tau(
@@ -136,9 +141,9 @@ def draw_tau(
             )
             keys[label] = _population(ax, sweep, curve, mark, mark.colour, shift)
             if not sweep.categories:
-                _rug(ax, curve.own_x, mark, number)
+                rug(ax, curve.own_x, mark, number)
             set_title(ax, f"{PART_NAMES[effect.part]}: {words.column(effect.column)}")
-            ax.set_ylabel(plain(f"Between-{effect.group} SD", _LABEL_WIDTH))
+            ax.set_ylabel(plain(f"Between-{effect.group} SD", LABEL_WIDTH))
         ax.set_ylim(bottom=0)
         _label_x(ax, words, sweep)
     canvas.legend(keys)
@@ -149,7 +154,7 @@ def _name(effect: Effect) -> str:
     return coefficient_name(effect.part, effect.column.label, None)
 
 
-def _rug(ax: "Axes", x: np.ndarray, mark: Mark, level: int) -> None:
+def rug(ax: "Axes", x: np.ndarray, mark: Mark, level: int) -> None:
     """Where the predictor was observed."""
     seen = np.unique(x)
     seen = seen[thinned(len(seen), 500)]

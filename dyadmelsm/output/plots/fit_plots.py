@@ -10,11 +10,15 @@ from dyadmelsm._util.seeds import Seed
 from dyadmelsm.analysis.curves import KINDS, has_own_lines, tau_factors
 from dyadmelsm.analysis.focus import factors_of, variables_of
 from dyadmelsm.analysis.likelihood.results import LikelihoodResults
+from dyadmelsm.analysis.moderation.interactions import Lines, interactions
+from dyadmelsm.analysis.moderation.johnson_neyman import checked_regions
+from dyadmelsm.analysis.moderation.means import RESPONSE
+from dyadmelsm.analysis.moderation.surface import Surface
 from dyadmelsm.analysis.posterior_results import PosteriorResults
 from dyadmelsm.analysis.results import NotApplicable, Results
 from dyadmelsm.design.design import Design
 from dyadmelsm.display.canvas import Canvas, Target, plain
-from dyadmelsm.errors import FormulaError
+from dyadmelsm.errors import FormulaError, listing
 from dyadmelsm.formula.syntax import Node
 from dyadmelsm.output.checks import posterior_check
 from dyadmelsm.output.plots.apim import draw_apim
@@ -29,6 +33,12 @@ from dyadmelsm.output.plots.estimates import (
     draw_synchrony,
 )
 from dyadmelsm.output.plots.mediation import draw_mediation
+from dyadmelsm.output.plots.moderation import (
+    draw_interaction,
+    draw_regions,
+    draw_surface,
+    what_is_fitted,
+)
 from dyadmelsm.output.plots.network import SAME_OCCASION, TEMPORAL, draw_network
 from dyadmelsm.output.plots.wording import Words, interval_words
 
@@ -90,6 +100,62 @@ class Plots:
         that only one term reads. Other predictors stay at the person's own average.
         """
         return self._finish(draw_lines(*self._of(outcome), x, kind, partner, prob, ax))
+
+    def interaction(
+        self,
+        x: str,
+        by: str,
+        at: Mapping[str, Any] | None = None,
+        part: str | None = None,
+        scale: str = "response",
+        prob: float = 0.95,
+        ax: Target = None,
+        outcome: str | None = None,
+    ) -> Any:
+        """The fitted mean against `x`, with a line for each value of `by` and a panel for each role.
+
+        The lines are marginal means. `by` takes its levels, or its mean and one SD to either side,
+        unless `at` gives values; ``"partner"`` gives each role a line. A third term that interacts
+        with both gets panels. `part` is ``"mu"``, ``"sigma"``, ``"rho"`` or ``"zero"``: by default
+        the first in which the two interact. ``scale="link"`` shows log odds, log SDs and the like.
+        """
+        fit, words = self._of(outcome)
+        lines = Lines.of(fit, x, by, at, part, scale)
+        return self._finish(draw_interaction(words, lines, prob, ax), outcome)
+
+    def johnson_neyman(
+        self,
+        x: str,
+        moderator: str,
+        at: Mapping[str, Any] | None = None,
+        part: str | None = None,
+        prob: float = 0.95,
+        ddf: str | None = None,
+        ax: Target = None,
+        outcome: str | None = None,
+    ) -> Any:
+        """The slope of `x` over the range of `moderator`, and where its interval excludes 0.
+
+        The arguments are those of :meth:`Fit.johnson_neyman`. Without `part` it shows the first.
+        """
+        fit, words = self._of(outcome)
+        found = checked_regions(fit.tested_by(ddf), x, moderator, at, part, prob)
+        return self._finish(draw_regions(words, found, ax), outcome)
+
+    def surface(
+        self,
+        x: str,
+        z: str,
+        at: Mapping[str, Any] | None = None,
+        part: str = "mu",
+        centre: float | None = None,
+        ax: Target = None,
+        outcome: str | None = None,
+    ) -> Any:
+        """The contours of :meth:`Fit.surface` where there are data, with its two lines."""
+        fit, words = self._of(outcome)
+        surface = Surface.of(fit, x, z, at, part, centre)
+        return self._finish(draw_surface(words, surface, ax), outcome)
 
     def coefficients(
         self,
@@ -279,6 +345,7 @@ def _of_outcome(fit: Results, words: Words, prob: float, most: int) -> Iterator[
                 "apim",
                 {"term": term, **at},
             )
+    yield from interaction_figures(fit, words, prob)
     for kind in KINDS:
         for x in _predictors(design, KINDS[kind])[:most]:
             yield _lines(fit, words, x, kind, prob)
@@ -295,6 +362,23 @@ def _of_outcome(fit: Results, words: Words, prob: float, most: int) -> Iterator[
         yield f"The answers and fitted values of {whose}. {gaps}", "diary", {}
     if any(grouping.effects for grouping in design.groupings):
         yield "The first random effect under no, partial and complete pooling.", "shrinkage", {}
+
+
+def interaction_figures(fit: Results, words: Words, prob: float) -> Iterator[Entry]:
+    """One for each of an outcome's interactions."""
+    for own in interactions(fit):
+        by = own.moderators[0]
+        fitted = what_is_fitted(words, own.part, RESPONSE)
+        caption = (
+            f"{fitted} against {words.factor(own.x)}, by {listing(map(words.factor, own.moderators))}, "
+            f"with {interval_words(prob)}s. Other predictors are held at their means, or averaged "
+            "over their categories."
+        )
+        yield (
+            caption,
+            "interaction",
+            {"x": str(own.x), "by": str(by), "part": own.part, "prob": prob},
+        )
 
 
 def _predictors(design: Design, part: str) -> list[Node]:
