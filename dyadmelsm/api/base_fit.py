@@ -23,6 +23,7 @@ from dyadmelsm.output.reported import Reported
 from dyadmelsm.output.storage.kept_columns import Keep
 from dyadmelsm.output.tables.build import Options, sheets_of
 from dyadmelsm.output.tables.collection import Tables, checked_table_target
+from dyadmelsm.output.tables.parts import parts_of
 from dyadmelsm.output.text import fit_sections
 
 
@@ -212,16 +213,21 @@ class BaseFit[M](Displayed):
         digits: int = 2,
         labels: Mapping[str, str] | None = None,
         ddf: str | None = None,
+        results: Any = None,
     ) -> None:
         """Writes the whole analysis as one ``.html`` page, which needs no other file.
 
-        It holds the sample, the equations, priors, diagnostics, tables, figures, checks, a draft
-        methods paragraph, the versions and the seed. The other arguments are those of :meth:`table`.
+        The tables and figures come first. A draft of the methods follows, and then the sample, the
+        equations, priors, diagnostics, checks, versions and seed.
+
+        `results` adds whatever :func:`table` takes, such as ``[fit.slopes("x"), fit.plot.lines("x")]``,
+        or a dict of these by title. The other arguments are those of :meth:`table`.
         """
         from dyadmelsm.output.report import page
 
         options = Options(None, scale, digits, labels or {})
         checked_target(path, page.ENDINGS)
         reported = Reported.of(self._results, prob, ddf)
+        further = [] if results is None else parts_of(results, options)
         gallery = Plots(self._results).labelled(options.labels)._gallery(prob)
-        page.write_report(path, reported, options, gallery, self._saved_by)
+        page.write_report(path, reported, options, further, gallery, self._saved_by)

@@ -32,7 +32,7 @@ def predictor_models(design: Design) -> list[str]:
         unseen = (joint.follows(k) & ~joint.seen(k)).sum()
         lines.append(
             f"{outcome.name} ~ {' + '.join(terms) or '1'}{rho}; {unseen:,} of "
-            f"{joint.follows(k).sum():,} values not seen"
+            f"{joint.follows(k).sum():,} values missing"
         )
     return lines
 
@@ -89,13 +89,23 @@ def latent_sentences(design: Design, term: Callable[[str], str]) -> Iterator[str
             f"Each {each} started in its stationary distribution and ran through missed "
             f"occasions{of_latent}."
         )
-    predictors = [joint.outcomes[k] for k in joint.modelled]
-    if changing := [outcome.name for outcome in predictors if not outcome.steady]:
+
+
+def missing_sentences(design: Design, term: Callable[[str], str]) -> Iterator[str]:
+    """For a methods paragraph: the predictors' own models."""
+    if (joint := design.joint) is None:
+        return
+    several, predictors = design.has_several_outcomes, [joint.outcomes[k] for k in joint.modelled]
+    if changing := [term(outcome.name) for outcome in predictors if not outcome.steady]:
         yield (
-            f"We modelled {listing(changing, 100)} jointly with the outcome{'s' * several}, as normal around a "
-            "latent level for each person, with a lag-1 autoregression."
+            f"We modelled {listing(changing, 100)} jointly with the outcome{'s' * several}, as "
+            "normal around a latent mean for each person, with a lag-1 autoregression."
         )
-    if steady := [outcome.name for outcome in predictors if outcome.steady]:
-        yield f"We modelled {listing(steady, 100)} as normal, given the other predictors."
+    if invariant := [term(outcome.name) for outcome in predictors if outcome.steady]:
+        yield f"We modelled {listing(invariant, 100)} as normal, given the other predictors."
+    for k in joint.modelled:
+        if unseen := (joint.follows(k) & ~joint.seen(k)).sum():
+            total = joint.follows(k).sum()
+            yield f"Of {total:,} values of {term(joint.outcomes[k].name)}, {unseen:,} were missing."
     if predictors or several:
-        yield "Values that were not seen were integrated out, assuming that they were missing at random."
+        yield "Missing values were integrated out, assuming that they were missing at random."

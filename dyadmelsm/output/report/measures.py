@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from dyadmelsm.data.dyad_data import DyadData
 from dyadmelsm.errors import counted
-from dyadmelsm.formula.syntax import Node
+from dyadmelsm.output.report.sentences import named
 from dyadmelsm.output.tables.wording import TableWords
 
 _SOURCES = "Cranford et al. (2006) and Geldhof et al. (2014)"
@@ -17,9 +17,8 @@ def score_sentences(wording: TableWords) -> Iterator[str]:
         if (score := scores.get(name)) is None or not score.coefficients:
             continue
         items = score.items
-        label = wording.words.factor(Node("name", name)) if wording.labels else name
         mirrored = f", {len(items.reverse)} of them reversed" if items.reverse else ""
-        yield f"The score {label} was the mean of {counted(len(items.names), 'item')}{mirrored}."
+        yield f"The score {named(name, wording)} was the mean of {counted(len(items.names), 'item')}{mirrored}."
         whose = " and ".join(
             f"for {wording.role(role)} ({score.in_words(role)})"
             if role

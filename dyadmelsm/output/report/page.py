@@ -1,7 +1,7 @@
 """The report's sections, put into its template."""
 
 import platform
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from importlib.metadata import version
 from typing import TYPE_CHECKING
 
@@ -12,10 +12,11 @@ from dyadmelsm.engines.nuts.diagnostics import MAX_R_HAT, MIN_ESS, Diagnostics
 from dyadmelsm.errors import under_outcomes
 from dyadmelsm.output.files import PathLike, write_file
 from dyadmelsm.output.report.methods import methods, model_name
-from dyadmelsm.output.report.sections import Image, checks_of, sample_lines, variables_sheet
+from dyadmelsm.output.report.sections import checks_of, sample_lines, variables_sheet
 from dyadmelsm.output.reported import Reported
 from dyadmelsm.output.tables.build import Options, sheets_of
 from dyadmelsm.output.tables.layout import whole_width
+from dyadmelsm.output.tables.pictures import Part, Picture, numbered
 from dyadmelsm.output.tables.wording import TableWords
 from dyadmelsm.output.templating import render
 from dyadmelsm.output.text import equations, prior_lines
@@ -41,6 +42,7 @@ def write_report(
     path: PathLike,
     fitted: Reported,
     options: Options,
+    further: Sequence[Part],
     gallery: Iterable[tuple[str, "Figure"]],
     saved_by: str,
 ) -> None:
@@ -49,24 +51,30 @@ def write_report(
         TableWords(fitted, options.scale, options.labels),
         fitted.results.is_bayesian,
     )
+    prose, checks = wording.phrases.prose, checks_of(wording, options.digits)
+    sheets = sheets_of(fitted, options)
+    figures = [Picture(figure, caption) for caption, figure in gallery]
+    parts = list(numbered([*sheets, *further, *figures]))
     page = render(
         "report.html",
         title=f"{model_name(fitted)} of {wording.outcome}",
         method="Bayesian fit" if fitted.results.is_bayesian else f"{fitted.results.method} fit",
         diagnostics=diagnostics,
         conditional=design.conditional,
-        sheets=sheets_of(fitted, options),
-        sample=list(sample_lines(fitted)),
+        tables=parts[: len(sheets)],
+        further=parts[len(sheets) : len(sheets) + len(further)],
+        figures=parts[len(sheets) + len(further) :],
+        sample=list(sample_lines(wording)),
+        labels=_labels_in_formulas(wording),
         variables=variables_sheet(wording, options.digits),
         equations=equations(fitted.results.spec.formula, design),
-        rules=_rules(fitted),
+        rules=list(map(prose, _rules(fitted))),
         priors=prior_lines(design, fitted.results.priors) if bayesian else [],
         health=_health(diagnostics) if isinstance(diagnostics, Diagnostics) else {},
-        remarks=_remarks(fitted),
-        prior_only=fitted.results.prior_only,
-        figures=[Image.of(caption, figure) for caption, figure in gallery],
-        checks=checks_of(fitted.results, options.digits),
-        methods=methods(wording),
+        remarks=list(map(prose, _remarks(fitted))),
+        prior_only=list(map(wording.phrases.name, fitted.results.prior_only)),
+        checks=checks,
+        methods=methods(wording, checks, saved_by),
         settings={
             label: fitted.results.sampling[key] for key, label in _SETTINGS.items() if bayesian
         },
@@ -78,6 +86,12 @@ def write_report(
         width=whole_width,
     )
     write_file(path, lambda: page.encode(errors="replace"))
+
+
+def _labels_in_formulas(wording: TableWords) -> dict[str, str]:
+    """The equations and priors stay as they can be typed, so they need a key."""
+    used = {*wording.fitted.results.spec.formula.names, *wording.fitted.design.roles}
+    return {name: label for name, label in wording.labels.items() if name in used}
 
 
 def _rules(fitted: Reported) -> list[str]:

@@ -1,11 +1,8 @@
-"""What a report holds beside a fit's tables: the sample, the checks, and embedded figures."""
+"""What a report holds beside a fit's tables: the sample and the checks."""
 
-import base64
-import io
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
@@ -13,6 +10,7 @@ from matplotlib.figure import Figure
 from scipy.special import ndtri
 
 from dyadmelsm.analysis.checks.check import Check
+from dyadmelsm.analysis.checks.sensitivity import verdict as sensitivity_verdict
 from dyadmelsm.analysis.posterior_results import PosteriorResults
 from dyadmelsm.analysis.results import Results
 from dyadmelsm.analysis.summary import dropped_rows, sample_size
@@ -22,15 +20,17 @@ from dyadmelsm.errors import counted, listing, under_outcomes
 from dyadmelsm.formula.scope import Scope
 from dyadmelsm.io.columns import is_numbers, numbers
 from dyadmelsm.output.checks import posterior_check, sensitivity_check
+from dyadmelsm.output.report.sentences import named
 from dyadmelsm.output.reported import Reported
 from dyadmelsm.output.style import axes
 from dyadmelsm.output.tables.build import sheet_of_frame
+from dyadmelsm.output.tables.pictures import Picture
 from dyadmelsm.output.tables.record import Cell, Row, Sheet, decimals_for, number_cell
 from dyadmelsm.output.tables.wording import TableWords
 
 _STATISTICS = {"mean": "Mean", "std": "SD", "min": "Min.", "max": "Max."}
 
-_DPI, _SCREEN_DPI = 150, 96
+_PREDICTIVE, _SENSITIVITY = "Posterior predictive check", "Prior sensitivity"
 _HEADINGS = {
     "observed": "Observed",
     "replicated": "Expected",
@@ -41,14 +41,23 @@ _HEADINGS = {
     "flagged": "Flagged",
     "diagnosis": "Diagnosis",
 }
-_MOST_ROWS = 20
+_MOST_ROWS, _MOST_NAMED = 20, 8
 _RESIDUALS = (
     "Each answer minus its fitted mean, random effects included, over the residual SD. A funnel on "
     "the left calls for a model of sigma, and a bend on the right for another family."
 )
 
 
-def sample_lines(fitted: Reported) -> Iterator[str]:
+def sample_lines(wording: TableWords) -> Iterator[str]:
+    yield from map(wording.phrases.prose, _counts(wording.fitted))
+    for name, values in _variables(wording.fitted).items():
+        if not is_numbers(values):
+            counts = values.value_counts().items()
+            levels = (f"{wording.labels.get(str(x), x)} ({n:,})" for x, n in counts if n)
+            yield f"Rows by {named(str(name), wording)}: {listing(levels, most=12)}."
+
+
+def _counts(fitted: Reported) -> Iterator[str]:
     design, data = fitted.design, fitted.results.spec.data
     yield f"{sample_size(design)}."
     if design.dyadic and design.index.has_days:
@@ -61,10 +70,6 @@ def sample_lines(fitted: Reported) -> Iterator[str]:
         if data.duplicates_dropped:
             yield f"{counted(data.duplicates_dropped, 'duplicate row')} dropped."
         yield from data.notes
-    for name, values in _variables(fitted).items():
-        if not is_numbers(values):
-            counts = (f"{level} ({n:,})" for level, n in values.value_counts().items() if n)
-            yield f"Rows by {name}: {listing(counts, most=12)}."
 
 
 def _variables(fitted: Reported) -> pd.DataFrame:
@@ -97,7 +102,7 @@ def variables_sheet(wording: TableWords, digits: int) -> Sheet:
                 numeric[rows].agg(list(_STATISTICS)) for rows in blocks.values() or [slice(None)]
             )
             cells = [number_cell(value, decimals) for statistics in each for value in statistics]
-            body.append(Row(wording.term(str(name)), cells))
+            body.append(Row(named(str(name), wording), cells))
     spanners = Row("", [Cell(wording.role(role), span=len(_STATISTICS)) for role in blocks])
     names = Row("Variable", [Cell(name) for name in _STATISTICS.values()] * (len(blocks) or 1))
     note = "Over the rows of the model, before any centring or other transform."
@@ -105,66 +110,75 @@ def variables_sheet(wording: TableWords, digits: int) -> Sheet:
     return Sheet("Variables", "The model's numeric variables", head, body, [note])
 
 
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
-
-
-@dataclass(frozen=True)
-class Image:
-    caption: str
-    source: str
-    width: int
-    height: int
-
-    @classmethod
-    def of(cls, caption: str, figure: "Figure") -> "Image":
-        from matplotlib import rc_context
-
-        buffer = io.BytesIO()
-        # The user's own settings could crop it to another size than the page expects.
-        with rc_context({"savefig.bbox": "standard"}):
-            figure.savefig(buffer, format="png", dpi=_DPI, metadata={"Software": None})
-        source = "data:image/png;base64," + base64.b64encode(buffer.getvalue()).decode()
-        width, height = (round(_SCREEN_DPI * inches) for inches in figure.get_size_inches())
-        return cls(caption, source, width, height)
-
-
 @dataclass(frozen=True)
 class Checked:
+    """`finding` is its sentence in the methods."""
+
     title: str
     verdict: list[str]
-    image: Image | None = None
+    picture: Picture | None = None
     sheet: Sheet | None = None
+    finding: str = ""
+    failed: bool = False
 
 
-def checks_of(results: Results, digits: int) -> list[Checked]:
+def checks_of(wording: TableWords, digits: int) -> list[Checked]:
+    results = wording.fitted.results
     if isinstance(results, PosteriorResults):
-        return [
-            _checked("Posterior predictive check", partial(posterior_check, results), digits),
-            _checked("Prior sensitivity", partial(sensitivity_check, results), digits),
-        ]
-    numeric = [own for own in results.each if own.design.family.is_numeric]
+        makers = {
+            _PREDICTIVE: partial(posterior_check, results, worded=wording.phrases.name),
+            _SENSITIVITY: partial(sensitivity_check, results, wording.labels),
+        }
+        return [_checked(title, make, wording, digits) for title, make in makers.items()]
     several = results.design.has_several_outcomes
     return [
-        _residuals(own, f"Residuals of {own.design.outcome.name}" if several else "Residuals")
-        for own in numeric
-        if results.diagnostics.ok
+        _residuals(own.fitted.results, f"Residuals of {own.outcome}" if several else "Residuals")
+        for own in wording.each
+        if own.fitted.design.family.is_numeric and results.diagnostics.ok
     ]
 
 
-def _checked(title: str, make: Callable[[], Check], digits: int) -> Checked:
+def _checked(title: str, make: Callable[[], Check], wording: TableWords, digits: int) -> Checked:
     """Of a long table only the flagged rows are shown."""
     try:
         check = make()
     except ValueError as error:
-        return Checked(title, [f"This check could not be made. {error}"])
-    table = check.table
+        finding = f"The {title.lower().removesuffix(' check')} check could not be made."
+        return Checked(title, [f"This check could not be made. {error}"], finding=finding)
+    table, is_of_priors = check.table, title == _SENSITIVITY
+    in_words = wording.phrases.name if is_of_priors else _statistic
+    table = table.set_axis(list(map(in_words, table.index)))
+    flagged = table[table["flagged"]]
+    finding = _finding(is_of_priors, list(flagged.index), len(table))
     if len(table) > _MOST_ROWS:
-        table, title = table[table["flagged"]], f"{title}: what is flagged"
-    stub = "Parameter" if table.index.name == "name" else "Statistic"
+        table, title = flagged, f"{title}: what is flagged"
+    stub = "Parameter" if is_of_priors else "Statistic"
     sheet = sheet_of_frame(table, title, stub, _HEADINGS, digits + 1) if len(table) else None
-    verdict = [line.removeprefix("- ") for line in check.verdict.splitlines()]
-    return Checked(check.title, verdict, Image.of(check.title, check.plot(ax=Figure())), sheet)
+    verdict = [wording.phrases.prose(x.removeprefix("- ")) for x in check.verdict.splitlines()]
+    if is_of_priors:
+        verdict = [sensitivity_verdict(check.table.rename(index=wording.phrases.name))]
+    picture = Picture(check.plot(ax=Figure()), check.title)
+    return Checked(check.title, verdict, picture, sheet, finding, not check.ok)
+
+
+def _statistic(key: str | tuple[str, str]) -> str:
+    return key if isinstance(key, str) else "{1} ({0})".format(*key)
+
+
+def _finding(is_of_priors: bool, flagged: list[str], total: int) -> str:
+    which = "; ".join(flagged[:_MOST_NAMED])
+    which += f"; and {len(flagged) - _MOST_NAMED} more" if flagged[_MOST_NAMED:] else ""
+    if is_of_priors:
+        method = "Power-scaling (Kallioinen et al., 2024) found"
+        if flagged:
+            return (
+                f"{method} {len(flagged)} of {total} parameters sensitive to the priors: {which}."
+            )
+        return f"{method} no parameter sensitive to the priors."
+    method = "In a posterior predictive check the model"
+    if flagged:
+        return f"{method} failed to reproduce {len(flagged)} of {total} statistics: {which}."
+    return f"{method} reproduced all {total} statistics of the data."
 
 
 def _residuals(results: Results, title: str) -> Checked:
@@ -183,4 +197,4 @@ def _residuals(results: Results, title: str) -> Checked:
     right.axline((0, 0), slope=residuals.std(), color=GREY)
     right.plot(normal, np.sort(residuals), "o", **dots)
     right.set(xlabel="Normal quantile", ylabel="Standardised residual, sorted")
-    return Checked(title, [_RESIDUALS], Image.of(title, figure))
+    return Checked(title, [_RESIDUALS], Picture(figure, title))

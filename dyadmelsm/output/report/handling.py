@@ -1,0 +1,145 @@
+"""The methods' sentences on the sample, missing data, rating scales and centring."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from dyadmelsm.data.dyad_data import DyadData
+from dyadmelsm.design.design import Design
+from dyadmelsm.design.outcome_rules import heap_notes
+from dyadmelsm.errors import counted
+from dyadmelsm.formula.coding import RUN_START
+from dyadmelsm.formula.syntax import Node
+from dyadmelsm.formula.transforms import arguments, is_by_day
+from dyadmelsm.output.latent_text import has_true_means, latent_sentences, missing_sentences
+from dyadmelsm.output.report.sentences import every, for_each, has_occasions, pair_noun
+from dyadmelsm.output.reported import Reported
+from dyadmelsm.output.tables.notes import reference_levels
+from dyadmelsm.output.tables.wording import TableWords
+
+
+def sample_sentences(wording: TableWords) -> Iterator[str]:
+    fitted, design = wording.fitted, wording.fitted.design
+    yield from for_each(wording, _sample) if fitted.is_fitted_apart else _sample(wording)
+    yield from missing_sentences(design, wording.phrases.name)
+    if has_occasions(design):
+        strength = "" if fitted.results.has_effects else "completely "
+        yield f"The analysis takes any missed occasions as missing {strength}at random."
+
+
+def _sample(wording: TableWords) -> Iterator[str]:
+    fitted = wording.fitted
+    design, index, data = fitted.design, fitted.design.index, fitted.results.spec.data
+    size, noun = counted(design.n_rows, "observation"), pair_noun(design)
+    if design.dyadic:
+        persons = counted(index.n_persons, "person")
+        size = persons if index.n_persons == design.n_rows else f"{size} from {persons}"
+        size += f" in {counted(len(index.dyads), noun)}" if design.has_partners else ""
+    elif groupings := [grouping for grouping in design.groupings if grouping.effects]:
+        size += " in " + every(
+            f"{len(g.levels):,} levels of {wording.group(g.name)}" for g in groupings
+        )
+    yield f"The analysis used {size}."
+    if has_occasions(design):
+        rows = np.unique(index.person, return_counts=True)[1]
+        spread = f" (from {rows.min()} to {rows.max()})" if np.ptp(rows) else ""
+        yield f"The median person had {np.median(rows):g} observations{spread}."
+    if design.has_partners and (alone := 2 * len(index.dyads) - len(np.unique(index.person))):
+        yield f"In {counted(alone, noun)} only one member had data."
+    if design.has_several_outcomes and any(np.isnan(x.values).any() for x in design.outcomes):
+        answers = (
+            f"{np.isfinite(x.values).sum():,} had {wording.named(x.name)}" for x in design.outcomes
+        )
+        yield f"Of the observations, {every(answers)}."
+    if design.dropped:
+        reasons = every(
+            f"{n:,} without {wording.phrases.name(x)}" for x, n in design.dropped.items()
+        )
+        lost = len(design.dropped_dyads)
+        whole = f", and with them {counted(lost, f'whole {noun}')}" if lost else ""
+        incomplete = counted(sum(design.dropped.values()), "incomplete row")
+        yield f"We dropped {incomplete} ({reasons}){whole}."
+    else:
+        yield "No row was dropped for missing values."
+    if isinstance(data, DyadData) and data.duplicates_dropped:
+        yield f"Before that we removed {counted(data.duplicates_dropped, 'duplicate row')}."
+
+
+def scale_sentences(wording: TableWords) -> Iterator[str]:
+    """How the answers to one outcome were taken."""
+    design = wording.fitted.design
+    family, y = design.family, design.outcome.values
+    yield from wording.words.family.methods
+    if not family.is_numeric:
+        return
+    if family.is_coarse and np.isfinite(family.bounds).any():
+        yield f"The censored ends were {family.scale.shares_in_words(y[np.isfinite(y)])}."  # type: ignore[attr-defined]
+    if not family.is_coarse and len(design.outcome.items) < 2:
+        yield f"Answers ran from {np.nanmin(y):.4g} to {np.nanmax(y):.4g}, and were treated as continuous."
+    for note in heap_notes(design):
+        yield wording.phrases.prose(f"{note.partition('. ')[0]}.")
+
+
+def centring_sentences(wording: TableWords) -> Iterator[str]:
+    fitted, design = wording.fitted, wording.fitted.design
+    true_means = any(has_true_means(own.design) for own in fitted.each)
+    mean = "latent mean" if true_means else "observed mean"
+    meanings = {
+        ("within", False): f"Within-person terms of {{}} were deviations from the person's {mean}.",
+        ("between", False): f"Between-person terms of {{}} were the person's {mean}, centred on "
+        "the mean of persons.",
+        ("within", True): "Within-day terms of {} were deviations from the day's mean.",
+        ("between", True): "Between-day terms of {} were the day's mean minus the person's.",
+        ("center", False): "We centred {} on the grand mean, taken at the variable's own level.",
+        ("scale", False): "We standardised {}.",
+        ("dyad_mean", False): "We averaged {} over the two members.",
+    }
+    factors = fitted.results.spec.formula.factors
+    calls = [node for factor in factors for node in factor.walk() if node.kind == "call"]
+    for key, sentence in meanings.items():
+        inner = (arguments(x)["x"] for x in calls if (x.value, is_by_day(x)) == key)
+        if names := every(wording.words.factor(_own(node)) for node in inner):
+            yield sentence.format(names)
+    if names := every(wording.words.factor(_own(node)) for node in _uncentred(fitted)):
+        yield f"We entered {names} without centring."
+    yield from _of_other_rows(design, {node.value for node in calls})
+    if fitted.is_fitted_apart:
+        yield from for_each(
+            wording, lambda own: latent_sentences(own.fitted.design, own.phrases.name)
+        )
+    else:
+        yield from latent_sentences(design, wording.phrases.name)
+    columns = [column for part in design.predictors for column in design.columns(part)]
+    if any(RUN_START in column.term.factors for column in columns):
+        yield "Occasions without an earlier answer stayed in, with no lag and a scale of their own."
+    levels = (x for own in fitted.each for x in reference_levels(own.design))
+    yield from map(wording.phrases.prose, dict.fromkeys(levels))
+
+
+def _own(node: Node) -> Node:
+    """A variable is centred alike for both members, and at every lag."""
+    return _own(arguments(node)["x"]) if node.is_call("partner", "lag") else node
+
+
+def _uncentred(fitted: Reported) -> Iterator[Node]:
+    """The numeric columns that are predictors as they stand."""
+    for own in fitted.each:
+        centred = {latent.label for latent in own.design.latents if latent.is_lag}
+        for column in (x for part in own.design.predictors.values() for x in part.columns):
+            for piece in column.pieces:
+                factor = piece.factor
+                is_plain = _own(factor).is_name and factor != RUN_START
+                if is_plain and piece.coding is None and str(factor) not in centred:
+                    yield factor
+
+
+def _of_other_rows(design: Design, calls: set[str]) -> Iterator[str]:
+    index = design.index
+    if "partner" in calls and has_occasions(design):
+        yield (
+            "The partner's values were those of the same occasion."
+            if index.together
+            else "Partners answered at different times."
+        )
+    if "lag" in calls and not index.interval:
+        yield "Lags counted the scheduled occasions, answered or not."
