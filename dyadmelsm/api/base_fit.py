@@ -221,7 +221,8 @@ class BaseFit[M](Displayed):
         equations, priors, diagnostics, checks, versions and seed.
 
         `results` adds whatever :func:`table` takes, such as ``[fit.slopes("x"), fit.plot.lines("x")]``,
-        or a dict of these by title. The other arguments are those of :meth:`table`.
+        or a dict of these by title. `labels` reach those tables too, but a figure stays as it was
+        drawn: draw it from ``fit.plot.labelled(labels)``. The other arguments are those of :meth:`table`.
         """
         from dyadmelsm.output.report import page
 

@@ -207,14 +207,6 @@ def time_notes(design: Design) -> list[str]:
     return notes
 
 
-def meanings_in_time(index: Index) -> dict[str, str]:
-    """What a methods paragraph says of these transforms, where whole occasions do not say it."""
-    meanings = {"lag": "lag(x) is an earlier value"} if index.interval else {}
-    if not index.together:
-        meanings["partner"] = "partner(x) is the other member's value, who answered at other times"
-    return meanings
-
-
 def check_same_interval(design: Design, other: Design) -> None:
     """Before one model takes the other's estimates."""
     ours, theirs = design.index.interval, other.index.interval

@@ -1,7 +1,5 @@
 """Checks as records that can be printed and plotted."""
 
-from collections.abc import Callable, Mapping
-from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -49,13 +47,7 @@ def prior_check(model: ResolvedModel, draws: int, seed: Seed) -> Check:
     )
 
 
-def posterior_check(
-    results: PosteriorResults,
-    draws: int = 400,
-    seed: Seed = None,
-    worded: Callable[[str], str] = str,
-) -> Check:
-    """`worded` puts the names of outcomes and statistics into the user's words."""
+def posterior_check(results: PosteriorResults, draws: int = 400, seed: Seed = None) -> Check:
     from dyadmelsm.analysis.checks import predictive
 
     first, second = np.random.SeedSequence(whole_seed(results.seed_or_own(seed))).spawn(2)
@@ -64,11 +56,6 @@ def posterior_check(
     each = [(own.design, own.draws_for_rows.thinned(_PIT_DRAWS)) for own in results.each]
     replication = predictive.with_loo_pit(replication, each, second)
     verdict = predictive.posterior_verdict(replication, design)
-    table, replicated = (
-        replication.table.rename(worded),
-        replication.replicated.rename(columns=worded),
-    )
-    replication = replace(replication, table=table, replicated=replicated)
     return Check(
         "Posterior predictive check",
         results.table(replication.table),
@@ -78,10 +65,10 @@ def posterior_check(
     )
 
 
-def sensitivity_check(results: PosteriorResults, labels: Mapping[str, str] | None = None) -> Check:
+def sensitivity_check(results: PosteriorResults) -> Check:
     design, table = results.design, sensitivity.sensitivity(results)
     verdict, draw = (
         sensitivity.verdict(table),
-        partial(draw_sensitivity, Words(results.spec, design, labels or {})),
+        partial(draw_sensitivity, Words(results.spec, design)),
     )
     return Check("Prior sensitivity", results.table(table), verdict, draw, design.conditional)

@@ -8,15 +8,6 @@ from dyadmelsm.errors import listing
 from dyadmelsm.formula.formula import Formula
 
 
-def has_true_means(design: Design) -> bool:
-    if true_means_of(design):
-        return True
-    joint = design.joint
-    if joint is None:
-        return False
-    return design.has_several_outcomes or any(not joint.outcomes[k].steady for k in joint.modelled)
-
-
 def predictor_models(design: Design) -> list[str]:
     """A formula for each predictor that has a model, with how many of its values were not seen."""
     joint, lines = design.joint, []
@@ -68,7 +59,7 @@ def latent_sentences(design: Design, term: Callable[[str], str]) -> Iterator[str
     if predicted := true_means_of(design):
         variables = listing((term(str(x)) for x in predicted.inputs.predicted), 100)
         yield (
-            f"We replaced each person's true level of {variables} by its best linear prediction "
+            f"We replaced each person's true mean of {variables} by its best linear prediction "
             "(regression calibration), allowing for the number of answers, a lag-1 autoregression "
             "and the other predictors."
         )
@@ -106,6 +97,6 @@ def missing_sentences(design: Design, term: Callable[[str], str]) -> Iterator[st
     for k in joint.modelled:
         if unseen := (joint.follows(k) & ~joint.seen(k)).sum():
             total = joint.follows(k).sum()
-            yield f"Of {total:,} values of {term(joint.outcomes[k].name)}, {unseen:,} were missing."
+            yield f"We lacked {unseen:,} of the {total:,} values of {term(joint.outcomes[k].name)}."
     if predictors or several:
         yield "Missing values were integrated out, assuming that they were missing at random."

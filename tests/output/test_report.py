@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import warnings
 
@@ -10,10 +11,14 @@ import pandas as pd
 import pytest
 from bs4 import BeautifulSoup
 from matplotlib import pyplot
+from matplotlib.figure import Figure
 from reading import ODD_COLUMN, ODD_ROLES, html_tables
 from support import model
 
 import dyadmelsm as dm
+from dyadmelsm.output.report import methods as drafts
+from dyadmelsm.output.reported import Reported
+from dyadmelsm.output.tables.wording import TableWords
 
 DIARY = dm.load_data("diary").query("couple <= 30 and day <= 12")
 DIARY = DIARY.assign(rating=(2 * DIARY["pa"]).round().clip(5, 9), high=(DIARY["pa"] > 3.5) * 1)
@@ -60,18 +65,8 @@ def test_a_loaded_fit_names_the_version_that_saved_it(page):
 
 
 def test_the_page_has_every_section_and_the_fits_tables(fit, page):
-    assert [section["id"] for section in page.select("section")] == (
-        [
-            "sample",
-            "model",
-            "priors",
-            "diagnostics",
-            "tables",
-            "figures",
-            "checks",
-            "methods",
-            "versions",
-        ]
+    assert " ".join(section["id"] for section in page.select("section")) == (
+        "tables figures methods sample model priors diagnostics checks versions"
     )
     assert html_tables(str(page.select_one("#tables"))) == html_tables(fit.table()._repr_html_())
     assert dm.__version__ in page.select_one("#versions").get_text()
@@ -80,7 +75,7 @@ def test_the_page_has_every_section_and_the_fits_tables(fit, page):
 
 def test_the_sample_is_that_of_the_rows_used(page, tmp_path):
     def methods_after_checking(page, used, roles):
-        row = next(row for row in html_tables(str(page))[0] if row[0] == "pa")
+        row = next(row for row in html_tables(str(page.find(id="sample")))[0] if row[0] == "pa")
         expected = used.groupby("gender")["pa"].agg(["mean", "std", "min", "max"]).loc[roles]
         assert list(map(float, row[1:])) == pytest.approx(expected.to_numpy().ravel(), abs=0.005)
         methods = page.select_one("#methods").get_text()
@@ -99,7 +94,7 @@ def test_dates_as_a_predictor_are_described_as_the_days_they_count(kind, tmp_pat
     dates = pd.Timestamp("2024-01-20") + pd.to_timedelta(DIARY["day"] + DIARY["couple"], "D")
     data = dm.DyadData(DIARY.assign(day=dates.astype(kind)), **KEYS)
     page = page_of(model(data, "pa ~ day").fit_reml(), tmp_path / "report.html")
-    row = next(row for row in html_tables(str(page))[0] if row[0] == "day")
+    row = next(row for row in html_tables(str(page.find(id="sample")))[0] if row[0] == "day")
     days = DIARY["day"] - DIARY.groupby("couple")["day"].transform("min")
     expected = days.groupby(DIARY["gender"]).agg(["mean", "std", "min", "max"])
     expected = expected.loc[["man", "woman"]].to_numpy().ravel()
@@ -109,12 +104,14 @@ def test_dates_as_a_predictor_are_described_as_the_days_they_count(kind, tmp_pat
 def test_the_methods_tell_of_this_fit(fit, page):
     methods, table = page.select_one("#methods").get_text(), fit.summary()
     for phrase in (
-        "We centred lag(pa) on the latent person mean",
+        "We centred pa (lag 1) on the latent person mean",
         "All correlations among a couple's 4 effects were estimated",
         "For the log scale, the log SDs of the effects by person were predicted by log(years)",
         "allowed to correlate",
-        "Values that were not seen were integrated out",
-        "own choice were Normal(mu=0.1, sigma=0.3) for coefficients",
+        "Missing values were integrated out",
+        "own choice were Normal(mu=0.1, sigma=0.3) for slopes of na (within person) on the log",
+        "Within-person terms of na were deviations from the person's latent mean",
+        f"dyadmelsm, version {dm.__version__}",
         f"3 chains of {fit.idata.posterior.sizes['draw']:,} draws after 350 warm-up",
         "seed 17",
         f"R-hat was {table['r_hat'].max():.3f}",
@@ -123,6 +120,54 @@ def test_the_methods_tell_of_this_fit(fit, page):
         assert phrase in methods
     for phrase in ("exchangeable", "censored", "conditional", "Residuals followed"):
         assert phrase not in methods
+
+
+def test_the_methods_give_each_priors_scale_and_what_the_checks_found(fit, page):
+    methods, priors = page.select_one("#methods").get_text(), fit.model.priors["prior"]
+    for prior in priors[priors.index.str.match(r"Intercept|sd\(Intercept")]:
+        assert prior in methods
+    table = fit.prior_sensitivity().table
+    flagged = table["flagged"].sum()
+    assert (f"{flagged} of {len(table)} parameters" if flagged else "no parameter sens") in methods
+    rows = html_tables(str(page.find(id="checks")))[0][1:]
+    missed = [row[0] for row in rows if row[-1] == "yes"]
+    assert all(name in methods for name in missed)
+    assert ("failed to reproduce" in methods) == bool(missed)
+
+
+def test_further_results_and_labels_reach_the_page(tmp_path):
+    formula = "rating ~ within(stress) + between(stress) + within(na) + relsat"
+    with pytest.warns(UserWarning):
+        fit = model(DATA, formula).fit_reml()
+    labels = {"rating": "mood", "stress": "strain", "relsat": "happiness", "man": "husband"}
+    results = {"Own contrast": fit.hypothesis("relsat[man] > 0")}
+    results["Own figure"] = fit.plot.coefficients(ax=Figure())
+    page = page_of(fit, tmp_path / "r.html", labels=labels, results=results)
+    further = page.find(id="further")
+    assert "Own contrast" in further.text and further.img["alt"] == "Own figure"
+    assert f"{results['Own contrast']['estimate'].iloc[0]:.2f}".lstrip("-") in further.table.text
+    numbers = re.findall(r"Table (\d+)\.", page.text)
+    assert numbers == [str(n + 1) for n in range(len(numbers))]
+    for sentence in (
+        "terms of strain were deviations from the person's latent mean",
+        "terms of na were deviations from the person's observed mean",
+        "We entered happiness without centring",
+        "Answers ran from 5 to 9, and were treated as continuous",
+        "The package warned: “Persons differ in their level of mood",
+    ):
+        assert sentence in page.find(id="methods").text
+    for as_typed in page.select(".code, #model dl"):
+        as_typed.decompose()
+    assert (
+        re.findall(rf".{{0,30}}\b(?:{'|'.join(labels)})\b.{{0,30}}", page.body.get_text(" ")) == []
+    )
+
+
+def test_one_occasion_has_no_word_of_time():
+    once = dm.DyadData(DIARY.query("day == 1"), dyad="couple", partner="gender")
+    fit = dm.APIM("pa ~ stress", once).fit_reml()
+    text = " ".join(drafts.methods(TableWords(Reported.of(fit._results, 0.95, None))))
+    assert re.findall(r"(?i)\b(?:day|daily|diary|occasion|lag|observation)\w*", text) == []
 
 
 def test_an_unconverged_fit_of_a_rating_scale_says_all_that(tmp_path):

@@ -34,7 +34,7 @@ class LikelihoodDiagnostics(Verdict):
 
     @property
     def verdict(self) -> str:
-        return self.warning or "Converged: the optimiser found a maximum."
+        return self.warning or "Converged: no nearby values fit better."
 
     @property
     def notes(self) -> list[str]:

@@ -1,27 +1,44 @@
 """The methods' sentences on the sample, missing data, rating scales and centring."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 
 from dyadmelsm.data.dyad_data import DyadData
+from dyadmelsm.design.day_levels import day_level_notes
 from dyadmelsm.design.design import Design
 from dyadmelsm.design.outcome_rules import heap_notes
+from dyadmelsm.design.true_means import true_means_of
 from dyadmelsm.errors import counted
 from dyadmelsm.formula.coding import RUN_START
+from dyadmelsm.formula.scope import COUPLES_OUTCOME
 from dyadmelsm.formula.syntax import Node
 from dyadmelsm.formula.transforms import arguments, is_by_day
-from dyadmelsm.output.latent_text import has_true_means, latent_sentences, missing_sentences
+from dyadmelsm.output.latent_text import latent_sentences, missing_sentences
 from dyadmelsm.output.report.sentences import every, for_each, has_occasions, pair_noun
 from dyadmelsm.output.reported import Reported
 from dyadmelsm.output.tables.notes import reference_levels
 from dyadmelsm.output.tables.wording import TableWords
 
+# By function, and whether it is by day.
+_CENTRING = {
+    ("within", False): "Within-person terms of {} were deviations from the person's MEAN.",
+    ("between", False): "Between-person terms of {} were the person's MEAN, grand-mean centred.",
+    ("within", True): "Within-day terms of {} were deviations from the day's level.",
+    ("between", True): "Between-day terms of {} were the day's level minus the person's.",
+    ("center", False): "We centred {} on the grand mean.",
+    ("scale", False): "We standardised {}.",
+    ("dyad_mean", False): "We averaged {} over the two members.",
+}
+
 
 def sample_sentences(wording: TableWords) -> Iterator[str]:
     fitted, design = wording.fitted, wording.fitted.design
-    yield from for_each(wording, _sample) if fitted.is_fitted_apart else _sample(wording)
-    yield from missing_sentences(design, wording.phrases.name)
+    if fitted.is_fitted_apart:
+        yield from for_each(wording, _sample)
+    else:
+        yield from _sample(wording)
+        yield from missing_sentences(design, wording.phrases.name)
     if has_occasions(design):
         strength = "" if fitted.results.has_effects else "completely "
         yield f"The analysis takes any missed occasions as missing {strength}at random."
@@ -31,7 +48,10 @@ def _sample(wording: TableWords) -> Iterator[str]:
     fitted = wording.fitted
     design, index, data = fitted.design, fitted.design.index, fitted.results.spec.data
     size, noun = counted(design.n_rows, "observation"), pair_noun(design)
-    if design.dyadic:
+    is_of_couples = design.learned.get(COUPLES_OUTCOME)
+    if is_of_couples:
+        size += f" of {counted(len(index.dyads), noun)}, whose members shared the outcome"
+    elif design.dyadic:
         persons = counted(index.n_persons, "person")
         size = persons if index.n_persons == design.n_rows else f"{size} from {persons}"
         size += f" in {counted(len(index.dyads), noun)}" if design.has_partners else ""
@@ -43,8 +63,9 @@ def _sample(wording: TableWords) -> Iterator[str]:
     if has_occasions(design):
         rows = np.unique(index.person, return_counts=True)[1]
         spread = f" (from {rows.min()} to {rows.max()})" if np.ptp(rows) else ""
-        yield f"The median person had {np.median(rows):g} observations{spread}."
-    if design.has_partners and (alone := 2 * len(index.dyads) - len(np.unique(index.person))):
+        yield f"The median {noun if is_of_couples else 'person'} had {np.median(rows):g} observations{spread}."
+    alone = 2 * len(index.dyads) - len(np.unique(index.person))
+    if design.has_partners and alone and not is_of_couples:
         yield f"In {counted(alone, noun)} only one member had data."
     if design.has_several_outcomes and any(np.isnan(x.values).any() for x in design.outcomes):
         answers = (
@@ -73,7 +94,8 @@ def scale_sentences(wording: TableWords) -> Iterator[str]:
     if not family.is_numeric:
         return
     if family.is_coarse and np.isfinite(family.bounds).any():
-        yield f"The censored ends were {family.scale.shares_in_words(y[np.isfinite(y)])}."  # type: ignore[attr-defined]
+        is_censored = (y <= family.bounds[0]) | (y >= family.bounds[1])
+        yield f"That was {is_censored.sum() / np.isfinite(y).sum():.1%} of the answers."
     if not family.is_coarse and len(design.outcome.items) < 2:
         yield f"Answers ran from {np.nanmin(y):.4g} to {np.nanmax(y):.4g}, and were treated as continuous."
     for note in heap_notes(design):
@@ -82,27 +104,21 @@ def scale_sentences(wording: TableWords) -> Iterator[str]:
 
 def centring_sentences(wording: TableWords) -> Iterator[str]:
     fitted, design = wording.fitted, wording.fitted.design
-    true_means = any(has_true_means(own.design) for own in fitted.each)
-    mean = "latent mean" if true_means else "observed mean"
-    meanings = {
-        ("within", False): f"Within-person terms of {{}} were deviations from the person's {mean}.",
-        ("between", False): f"Between-person terms of {{}} were the person's {mean}, centred on "
-        "the mean of persons.",
-        ("within", True): "Within-day terms of {} were deviations from the day's mean.",
-        ("between", True): "Between-day terms of {} were the day's mean minus the person's.",
-        ("center", False): "We centred {} on the grand mean, taken at the variable's own level.",
-        ("scale", False): "We standardised {}.",
-        ("dyad_mean", False): "We averaged {} over the two members.",
-    }
-    factors = fitted.results.spec.formula.factors
-    calls = [node for factor in factors for node in factor.walk() if node.kind == "call"]
-    for key, sentence in meanings.items():
-        inner = (arguments(x)["x"] for x in calls if (x.value, is_by_day(x)) == key)
-        if names := every(wording.words.factor(_own(node)) for node in inner):
-            yield sentence.format(names)
+    centred: dict[str, list[str]] = {}
+    for factor in fitted.results.spec.formula.factors:
+        for node in (piece for piece in factor.walk() if piece.kind == "call"):
+            if sentence := _CENTRING.get((node.value, is_by_day(node))):
+                variable = _own(arguments(node)["x"])
+                mean = "latent" if _has_latent_mean(fitted, factor, variable) else "observed"
+                centred.setdefault(sentence.replace("MEAN", f"{mean} mean"), []).append(
+                    wording.words.factor(variable)
+                )
+    yield from (sentence.format(every(names)) for sentence, names in centred.items())
+    by_day = (note for own in fitted.each for note in day_level_notes(own.design))
+    yield from map(wording.phrases.prose, dict.fromkeys(by_day))
     if names := every(wording.words.factor(_own(node)) for node in _uncentred(fitted)):
         yield f"We entered {names} without centring."
-    yield from _of_other_rows(design, {node.value for node in calls})
+    yield from _of_other_rows(design, fitted.results.spec.formula.factors)
     if fitted.is_fitted_apart:
         yield from for_each(
             wording, lambda own: latent_sentences(own.fitted.design, own.phrases.name)
@@ -114,6 +130,15 @@ def centring_sentences(wording: TableWords) -> Iterator[str]:
         yield "Occasions without an earlier answer stayed in, with no lag and a scale of their own."
     levels = (x for own in fitted.each for x in reference_levels(own.design))
     yield from map(wording.phrases.prose, dict.fromkeys(levels))
+
+
+def _has_latent_mean(fitted: Reported, factor: Node, variable: Node) -> bool:
+    """Whether it is sampled, or predicted beforehand."""
+    for design in (own.design for own in fitted.each):
+        predicted = means.inputs.predicted if (means := true_means_of(design)) else ()
+        if variable in predicted or any(x.label == str(factor) for x in design.latents):
+            return True
+    return False
 
 
 def _own(node: Node) -> Node:
@@ -133,8 +158,9 @@ def _uncentred(fitted: Reported) -> Iterator[Node]:
                     yield factor
 
 
-def _of_other_rows(design: Design, calls: set[str]) -> Iterator[str]:
+def _of_other_rows(design: Design, factors: Iterable[Node]) -> Iterator[str]:
     index = design.index
+    calls = {node.value for factor in factors for node in factor.walk() if node.kind == "call"}
     if "partner" in calls and has_occasions(design):
         yield (
             "The partner's values were those of the same occasion."

@@ -60,6 +60,7 @@ def write_report(
         title=f"{model_name(fitted)} of {wording.outcome}",
         method="Bayesian fit" if fitted.results.is_bayesian else f"{fitted.results.method} fit",
         diagnostics=diagnostics,
+        problems=list(map(wording.phrases.name, diagnostics.problems)),
         conditional=design.conditional,
         tables=parts[: len(sheets)],
         further=parts[len(sheets) : len(sheets) + len(further)],
@@ -113,7 +114,7 @@ def _health(diagnostics: Diagnostics) -> dict[str, str]:
 
 
 def _remarks(fitted: Reported) -> list[str]:
-    standing = standing_notes(fitted.design)
+    standing = [*standing_notes(fitted.design), *fitted.design.notes]
     said = [note for note in fitted.results.notes if note not in standing]
     said += [*fitted.results.sampling.get("earlier_runs", ()), *fitted.results.diagnostics.notes]
     if isinstance(fitted.results, LikelihoodResults):

@@ -126,8 +126,8 @@ def checks_of(wording: TableWords, digits: int) -> list[Checked]:
     results = wording.fitted.results
     if isinstance(results, PosteriorResults):
         makers = {
-            _PREDICTIVE: partial(posterior_check, results, worded=wording.phrases.name),
-            _SENSITIVITY: partial(sensitivity_check, results, wording.labels),
+            _PREDICTIVE: partial(posterior_check, results),
+            _SENSITIVITY: partial(sensitivity_check, results),
         }
         return [_checked(title, make, wording, digits) for title, make in makers.items()]
     several = results.design.has_several_outcomes
@@ -146,8 +146,7 @@ def _checked(title: str, make: Callable[[], Check], wording: TableWords, digits:
         finding = f"The {title.lower().removesuffix(' check')} check could not be made."
         return Checked(title, [f"This check could not be made. {error}"], finding=finding)
     table, is_of_priors = check.table, title == _SENSITIVITY
-    in_words = wording.phrases.name if is_of_priors else _statistic
-    table = table.set_axis(list(map(in_words, table.index)))
+    table = table.set_axis([_row_name(key, wording) for key in table.index])
     flagged = table[table["flagged"]]
     finding = _finding(is_of_priors, list(flagged.index), len(table))
     if len(table) > _MOST_ROWS:
@@ -157,12 +156,15 @@ def _checked(title: str, make: Callable[[], Check], wording: TableWords, digits:
     verdict = [wording.phrases.prose(x.removeprefix("- ")) for x in check.verdict.splitlines()]
     if is_of_priors:
         verdict = [sensitivity_verdict(check.table.rename(index=wording.phrases.name))]
-    picture = Picture(check.plot(ax=Figure()), check.title)
+    picture = Picture(check.labelled(wording.labels).plot(ax=Figure()), check.title)
     return Checked(check.title, verdict, picture, sheet, finding, not check.ok)
 
 
-def _statistic(key: str | tuple[str, str]) -> str:
-    return key if isinstance(key, str) else "{1} ({0})".format(*key)
+def _row_name(key: str | tuple[str, str], wording: TableWords) -> str:
+    """A parameter, a statistic, or one of several outcomes with its statistic."""
+    if isinstance(key, str):
+        return wording.phrases.name(key)
+    return f"{wording.phrases.name(key[1])} ({wording.named(key[0])})"
 
 
 def _finding(is_of_priors: bool, flagged: list[str], total: int) -> str:
