@@ -17,7 +17,16 @@ from pathlib import Path
 
 from runner import Runner
 
-SUITES = ("paper_model", "structures", "latent", "systems", "calls", "likelihood", "reading")
+SUITES = (
+    "paper_model",
+    "structures",
+    "latent",
+    "systems",
+    "extensions",
+    "calls",
+    "likelihood",
+    "reading",
+)
 
 
 def cell(value):

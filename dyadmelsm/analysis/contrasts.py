@@ -36,9 +36,9 @@ class Contrast:
     relation: str = "="
 
 
-def hypotheses(design: Design, text: Statements) -> list[Contrast]:
+def hypotheses(design: Design, text: Statements, added: Sequence[str] = ()) -> list[Contrast]:
     """From statements such as "x[woman] > x[man]": by name, in a list, or parted by semicolons."""
-    example = f"{design.names[0]} > 0"
+    names, example = [*design.names, *added], f"{design.names[0]} > 0"
     if isinstance(text, str):
         text = text.split(";")
     given = list(text.values() if isinstance(text, Mapping) else text) if np.iterable(text) else []
@@ -48,15 +48,15 @@ def hypotheses(design: Design, text: Statements) -> list[Contrast]:
             f'{{"my question": "{example}"}}.'
         )
     if not isinstance(text, Mapping):
-        return [_hypothesis(design, s.strip()) for s in given if s.strip()]
+        return [_hypothesis(names, s.strip()) for s in given if s.strip()]
     if wrong := [name for name, s in text.items() if ";" in s or not s.strip()]:
         raise FormulaError(f'"{wrong[0]}" must name one statement. Give each a name of its own.')
-    return [replace(_hypothesis(design, s.strip()), name=str(name)) for name, s in text.items()]
+    return [replace(_hypothesis(names, s.strip()), name=str(name)) for name, s in text.items()]
 
 
-def _hypothesis(design: Design, text: str) -> Contrast:
+def _hypothesis(names: Sequence[str], text: str) -> Contrast:
     # Names hold any sign, so they are found first, the longest first, and the rest is arithmetic.
-    places = {"".join(name.split()): place for place, name in enumerate(design.names)}
+    places = {"".join(name.split()): place for place, name in enumerate(names)}
     spaced = (r"\s*".join(map(re.escape, name)) for name in sorted(places, key=len, reverse=True))
     pattern = rf"(?<![\w.~:])(?:{'|'.join(spaced)})(?![\w.\[:~(])"
     marked = re.sub(pattern, lambda m: f"`{places[''.join(m[0].split())]}`", text.replace("`", ""))
@@ -72,7 +72,7 @@ def _hypothesis(design: Design, text: str) -> Contrast:
         name = max((piece.strip() for piece in unknown), key=len) or text
         raise FormulaError(
             f'In "{text}", "{name}" is not a parameter. Use the names of summary(), numbers, '
-            f"+ - * / ** and one of = < >. {suggestion(name, design.names)}"
+            f"+ - * / ** and one of = < >. {suggestion(name, names)}"
         ) from None
     if relation is None:
         return Contrast(text, sides[0])

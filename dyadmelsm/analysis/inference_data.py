@@ -21,6 +21,9 @@ def inference_data(design: Design, draws: Draws, status: str) -> xr.DataTree:
             (*SAMPLE, *variable.dims),
             source.reshape(*shape, -1)[..., variable.take],
         )
+    for added in draws.added:
+        posterior[added.name] = ((*SAMPLE, *added.coords), added.draws)
+        labelled.coords.update({dim: list(labels) for dim, labels in added.coords.items()})
     answers = {}
     for outcome in design.outcomes:
         items = {item.name: values for item, values in outcome.by_item}

@@ -9,11 +9,11 @@ import numpy as np
 import pandas as pd
 
 from dyadmelsm._util.arrays import Floats
-from dyadmelsm._util.draws import check_probability, describe_draws, p_direction
+from dyadmelsm._util.draws import check_probability, describe_draws, p_direction, pooled
 from dyadmelsm._util.seeds import Seed
-from dyadmelsm.analysis import apim, effect_sizes
+from dyadmelsm.analysis import additions, apim, effect_sizes
 from dyadmelsm.analysis.carry_over import bent_step_notes, half_life_notes
-from dyadmelsm.analysis.contrasts import Contrast, Function
+from dyadmelsm.analysis.contrasts import Contrast, Function, Statements, hypotheses
 from dyadmelsm.analysis.day_level_error import day_level_error_notes
 from dyadmelsm.analysis.effects import effects_table, latent_levels
 from dyadmelsm.analysis.loo import cross_validation
@@ -35,6 +35,7 @@ from dyadmelsm.engines.nuts.settings import Request
 from dyadmelsm.errors import ConvergenceWarning, under_outcomes, warn
 
 if TYPE_CHECKING:
+    from dyadmelsm.engines.nuts.added import AddedTerms
     from dyadmelsm.engines.nuts.retries import Refit
 
 type Rope = float | tuple[float, float] | None
@@ -59,6 +60,8 @@ class PosteriorResults(Results):
         super().__init__(model)
         self.chains, self.draws = chains, PooledDraws.of(chains)
         self.diagnostics = diagnostics or diagnose(self.design, self.priors, chains)
+        self.extension = chains.extension
+        self.added_names = [y for x in chains.added if x.is_listed for y in (x.name, *x.names)]
         self._loo: dict[str, CrossValidation] = {}
 
     @classmethod
@@ -68,13 +71,14 @@ class PosteriorResults(Results):
         seed: Seed,
         progressbar: bool,
         request: Request = _DEFAULT_REQUEST,
+        terms: "AddedTerms | None" = None,
     ) -> Self:
 
         from dyadmelsm.engines.nuts.retries import sample_until_sound
 
         model = model.for_sampling()
         chains, diagnostics = sample_until_sound(
-            model.design, model.priors, request, seed, progressbar
+            model.design, model.priors, request, seed, progressbar, terms
         )
         if not diagnostics.ok:
             warn(repr(diagnostics), ConvergenceWarning)
@@ -116,6 +120,7 @@ class PosteriorResults(Results):
             *self._unsettled,
             *standing_notes(self.design),
             *self._day_level_error,
+            *additions.addition_notes(self.chains),
         ]
 
     @cached_property
@@ -131,7 +136,7 @@ class PosteriorResults(Results):
     def overview(self) -> list[str]:
         record = self.sampling
         run = f"{record['chains']} chains of {record['draws']:,} draws, seed {record['seed']}."
-        doubts = [*self.model.unmodelled, *self._unsettled]
+        doubts = [*self.model.unmodelled, *self._unsettled, *additions.addition_notes(self.chains)]
         return [*doubts, *standing_notes(self.design), run, self.diagnostics.verdict]
 
     @property
@@ -156,6 +161,9 @@ class PosteriorResults(Results):
         implied = [*self._slope_notes(), *self.reliability_notes]
         return self.table(table, [" ".join(notes), *implied, *self.diagnostics.notes], LABELS)
 
+    def added_summary(self, prob: float) -> pd.DataFrame:
+        return additions.added_summary(self.chains, prob)
+
     @property
     def reliability_notes(self) -> list[str]:
         each = {x.design.outcome.name: x.measurement for x in self.each}
@@ -173,6 +181,12 @@ class PosteriorResults(Results):
 
     def contrasts(self, contrasts: list[Contrast], prob: float, rope: Rope = None) -> pd.DataFrame:
         return self.table(contrast_table(contrasts, self.draws.values, prob, rope))
+
+    def hypotheses(self, text: Statements, prob: float, rope: Rope) -> pd.DataFrame:
+        """They may name the variables that were added in PyMC."""
+        names, added = additions.listed_draws(self.chains)
+        values = np.hstack([self.draws.values, pooled(added)]) if names else self.draws.values
+        return self.table(contrast_table(hypotheses(self.design, text, names), values, prob, rope))
 
     def apim(self, prob: float) -> pd.DataFrame:
         describe = partial(contrast_table, values=self.draws.values, prob=prob, rope=None)
@@ -233,6 +247,7 @@ class PosteriorResults(Results):
     ) -> CrossValidation:
         design, priors = self.design, self.priors
         unit = cross_validation.unit_asked(design, unit)
+        additions.check_can_leave_out(self.extension, unit)
         if unit not in self._loo:
             result = cross_validation.loo(design, priors, self.chains, unit)
             self._loo[unit] = replace(result, not_converged=self.diagnostics.warning)
@@ -250,7 +265,8 @@ class PosteriorResults(Results):
         )
 
     def _refit(self, progressbar: bool) -> "Refit":
-
+        remedy = "Use loo() without refit="
+        additions.check_not_extended(self.extension, "A refit on other rows", remedy)
         from dyadmelsm.engines.nuts.retries import refitter
 
         return refitter(self.priors, self.chains, progressbar)

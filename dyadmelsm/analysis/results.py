@@ -11,6 +11,7 @@ import pandas as pd
 from dyadmelsm._util.arrays import Floats
 from dyadmelsm._util.seeds import Seed
 from dyadmelsm.analysis import binary
+from dyadmelsm.analysis.additions import check_not_extended, check_not_replaced
 from dyadmelsm.analysis.contrasts import Contrast, Function
 from dyadmelsm.analysis.likelihood.diagnostics import LikelihoodDiagnostics
 from dyadmelsm.analysis.measurement import Measurement
@@ -25,6 +26,7 @@ from dyadmelsm.design.other_rows import equations
 from dyadmelsm.display.about import of_model
 from dyadmelsm.display.tables import ResultTable
 from dyadmelsm.engines.nuts.diagnostics import Diagnostics
+from dyadmelsm.engines.nuts.draws import Extension
 from dyadmelsm.errors import listing, suggestion, under_outcomes
 from dyadmelsm.io.readers import Source
 
@@ -46,6 +48,8 @@ class Results(ABC):
     method: str  # "NUTS", "REML", "ML" or "GEE"
     diagnostics: Diagnostics | LikelihoodDiagnostics
     draws: PooledDraws  # a likelihood fit has one, its estimate
+    extension: Extension | None = None  # what was added in PyMC
+    added_names: Sequence[str] = ()  # of those variables, and of their rows in the summary
 
     def __init__(self, model: ResolvedModel) -> None:
         self.model, self.spec = model, model.spec
@@ -138,6 +142,10 @@ class Results(ABC):
     def prior_only(self) -> tuple[str, ...]:
         """The parameters whose posterior is about their prior."""
         return ()
+
+    def added_summary(self, prob: float) -> pd.DataFrame:
+        """The rows of the variables that were added in PyMC, which `summary` leaves out."""
+        return pd.DataFrame()
 
     @property
     def tests(self) -> str:
@@ -243,11 +251,15 @@ class Results(ABC):
         seed: Seed,
         outcome: str | None = None,
     ) -> pd.DataFrame:
+        if kind != "latent":
+            remedy = 'Use pm.sample_posterior_predictive, or kind="latent"'
+            check_not_replaced(self.extension, "A prediction", remedy)
         asked = Prediction.of(self.spec, self.design, data, days).of_kind(kind, outcome)
         return self.table(self._predicted(asked, kind, prob, seed), asked.notes)
 
     def values_to_simulate(self, rng: np.random.Generator | None = None) -> dict[str, float]:
         """The free parameters' estimates; or with `rng`, if there is a posterior, one draw."""
+        check_not_extended(self.extension, "A simulation", "Use pm.sample_posterior_predictive")
         if not self.diagnostics.ok:
             raise ValueError(
                 "That fit has not converged, so its values mean nothing. Fit it again."

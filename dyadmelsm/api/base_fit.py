@@ -184,8 +184,8 @@ class BaseFit[M](Displayed):
         path
             A ``.docx``, ``.xlsx``, ``.tex``, ``.html`` or ``.md`` file to write them to.
         which
-            One or more of ``"coefficients"``, ``"random"``, ``"tau"``, ``"apim"`` and
-            ``"measurement"``. By default all that apply, which hold every parameter.
+            One or more of ``"coefficients"``, ``"random"``, ``"tau"``, ``"apim"``,
+            ``"measurement"`` and ``"added"``. By default all that apply, which hold every parameter.
         prob
             The probability of the intervals.
         scale
@@ -202,7 +202,7 @@ class BaseFit[M](Displayed):
         options = Options(which, scale, digits, labels or {})
         if path is not None:
             checked_table_target(path)
-        Words(self._results.spec, self._design, options.labels).checked()
+        Words(self._results.spec, self._design, options.labels, self._results.added_names).checked()
         return Tables(sheets_of(Reported.of(self._results, prob, ddf), options))._written(path)
 
     def report(

@@ -11,6 +11,7 @@ from dyadmelsm._util.arguments import checks_arguments
 from dyadmelsm._util.draws import check_probability
 from dyadmelsm._util.seeds import Seed
 from dyadmelsm.analysis import contrasts
+from dyadmelsm.analysis.additions import check_not_extended
 from dyadmelsm.analysis.checks.check import Check
 from dyadmelsm.analysis.distinguishability import by_cross_validation
 from dyadmelsm.analysis.inference_data import inference_data
@@ -93,7 +94,7 @@ class Fit[M](BaseFit[M]):
         ``p_rope`` that of a difference within `rope`, a half-width or ``(lower, upper)``. A dict
         names the rows, as in ``{"Women react more": "x[woman] > x[man]"}``.
         """
-        return self._results.contrasts(contrasts.hypotheses(self._design, text), prob, rope)
+        return self._results.hypotheses(text, prob, rope)
 
     @with_title
     def partner_differences(self, prob: float = 0.95, rope: Rope = None) -> pd.DataFrame:
@@ -156,6 +157,7 @@ class Fit[M](BaseFit[M]):
     @with_title
     def distinguishability(self, progressbar: bool = True) -> pd.DataFrame:
         """Whether the roles differ, overall and by block, by LOO. It fits up to four more models."""
+        check_not_extended(self._results.extension, "distinguishability()", "Fit a plain model")
         refit = partial(
             type(self._results).sample, seed=self.sampling["seed"], progressbar=progressbar
         )
@@ -247,5 +249,7 @@ class Fit[M](BaseFit[M]):
         from dyadmelsm.analysis.second_stage.two_stages import second_stage
 
         check_probability(prob)
+        remedy = "Add the regression to pymc_model too"
+        check_not_extended(self._results.extension, "second_stage()", remedy)
         results = second_stage(self._results, formula, random_seed, progressbar, data)
         return SecondStageFit._from_results(results, prob)

@@ -21,5 +21,6 @@ def load(path: PathLike) -> Fit[Model] | LikelihoodFit[Model]:
         if isinstance(results, PosteriorResults)
         else LikelihoodFit(model, results)
     )
+    model._pymc.saved = results.extension
     fit._saved_by = saved.version
     return fit

@@ -1,15 +1,15 @@
 """The model that users build."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from datetime import timedelta
-from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal, Self
 
 import numpy as np
 import pandas as pd
 
 from dyadmelsm._util.arguments import checks_arguments, passed_on
+from dyadmelsm.analysis.own_pymc import OwnPyMC
 from dyadmelsm.analysis.resolved_model import ResolvedModel
 from dyadmelsm.api.titles import with_title
 from dyadmelsm.data.dyad_data import DyadData
@@ -45,7 +45,7 @@ type Step = float | Sequence[float]
 
 @checks_arguments
 class Model(Displayed):
-    """A mixed-effects location scale model. It never changes after it is made.
+    """A mixed-effects location scale model. Once made, only its :attr:`pymc_model` can change.
 
     Parameters
     ----------
@@ -123,7 +123,7 @@ class Model(Displayed):
         return cls._around(ResolvedModel.of(spec))
 
     def _hold(self, resolved: ResolvedModel) -> None:
-        self._resolved = resolved
+        self._resolved, self._pymc = resolved, OwnPyMC(resolved)
         self._spec, self._design, self._priors = resolved.spec, resolved.design, resolved.priors
 
     def _with(self, stated: Mapping[str, Stated]) -> "Model":
@@ -154,13 +154,42 @@ class Model(Displayed):
             wording={"name": "Parameter"},
         )
 
-    @cached_property
+    @property
     def pymc_model(self) -> "pymc.Model":
-        """The same model in plain PyMC, for ``pm.sample`` and the rest. :meth:`fit` does not use it."""
-        from dyadmelsm.engines.pymc.pymc_model import build_pymc_model
+        """The same model in plain PyMC. :meth:`fit` samples it with :doc:`all that you add <pymc>`.
 
-        model = self._resolved.for_sampling()
-        return build_pymc_model(model.design, model.priors)
+        ``del model.pymc_model`` drops your additions.
+        """
+        return self._pymc.opened().model
+
+    @pymc_model.setter
+    def pymc_model(self, _: Any) -> None:
+        raise AttributeError(
+            "pymc_model cannot be set. Add to it inside `with model.pymc_model:`, or sample your "
+            "own PyMC model with pm.sample."
+        )
+
+    @pymc_model.deleter
+    def pymc_model(self) -> None:
+        self._pymc = OwnPyMC(self._resolved)
+
+    def levels(self, grouping: str = "person") -> pd.DataFrame:
+        """A row for each person, ``"dyad"`` or other level, in the order of :attr:`pymc_model`'s effects.
+
+        It has the data's columns that are constant within a level, and ``n_rows``, the number of
+        rows that the model has for it.
+        """
+        return self._pymc.levels(grouping)
+
+    def replace_outcome(self, distribution: Callable[..., Any]) -> None:
+        """Gives the answers in :attr:`pymc_model` :doc:`another distribution <pymc>`.
+
+        `distribution` returns it without a name, as ``pm.Bernoulli.dist(p=...)`` does, and may make
+        new variables. By name it takes each part of the model, row by row: ``mu`` and ``zero`` on
+        their link's scale, the SD ``sigma``, and the correlation ``rho``. It may also take ``data``,
+        those rows as a DataFrame, and a binomial's ``trials``.
+        """
+        self._pymc.replace_outcome(distribution)
 
     def fit(
         self,
@@ -196,7 +225,8 @@ class Model(Displayed):
         from dyadmelsm.api.fit import Fit
 
         kind = posterior_kind(self._design)
-        return Fit(self, kind.sample(self._resolved, random_seed, progressbar, request))
+        terms = self._pymc.terms()
+        return Fit(self, kind.sample(self._resolved, random_seed, progressbar, request, terms))
 
     def update(
         self,
@@ -209,6 +239,7 @@ class Model(Displayed):
         Stated priors are kept, unless ``priors`` is passed, for the parameters that remain. So is
         a rating scale that this model reads from the answers, even if the ``sigma`` formula goes.
         """
+        self._pymc.check_plain("update()")
         spec = self._spec
         formula = as_formula(formula or spec.formula)
         arguments = kept_arguments(spec.formula, spec.family, formula, options.get("family"))
@@ -232,12 +263,14 @@ class Model(Displayed):
         """
         from dyadmelsm.analysis.informed import informed_by
 
+        self._pymc.check_plain("informed_by()")
         return self._with(informed_by(self._resolved, fit._results, sd))
 
     def prior_predictive(self, draws: int = 400, random_seed: int | None = None) -> "Check":
         """Diaries simulated from the priors alone, beside the real one."""
         from dyadmelsm.output.checks import prior_check
 
+        self._pymc.check_plain("prior_predictive()", "Use pm.sample_prior_predictive")
         return prior_check(self._resolved, draws, random_seed)
 
     def simulate(
@@ -265,6 +298,7 @@ class Model(Displayed):
         from dyadmelsm.analysis.simulation import Attendance, simulate
         from dyadmelsm.api.base_fit import BaseFit
 
+        self._pymc.check_plain("simulate()", "Use pm.do and pm.sample_prior_predictive")
         attendance = Attendance(compliance, dropout, absent)
         given = parameters._results if isinstance(parameters, BaseFit) else parameters
         # A likelihood fit's estimates are those of exact answers, not of a latent value.
@@ -280,6 +314,7 @@ class Model(Displayed):
         correlated random effects."""
         from dyadmelsm.engines.pymc.bambi_model import build_bambi_model
 
+        self._pymc.check_plain("Bambi")
         check_exact(self._design, "Bambi", "Use model.pymc_model")
         self._design.check_one_outcome("Bambi", "Use model.pymc_model")
         family = self._design.family
@@ -295,6 +330,7 @@ class Model(Displayed):
 
         It takes that model's `predictors` too, which decide the rows, and its rating scale.
         """
+        self._pymc.check_plain("on_rows_of()")
         rows_of, predictors = larger._spec.rows_of or larger.formula, larger._spec.predictors
         model = ResolvedModel.of(replace(self._spec, rows_of=rows_of, predictors=predictors))
         return Model._around(model.with_scale_of(larger._resolved))
@@ -307,6 +343,7 @@ class Model(Displayed):
         from dyadmelsm.analysis.separate_fits import likelihood_kind
         from dyadmelsm.api.likelihood_fit import LikelihoodFit
 
+        self._pymc.check_plain("fit_reml()", "Use fit()")
         kind = likelihood_kind(self._design)
         return LikelihoodFit(self, kind.optimise(self._resolved, "REML"))
 
@@ -323,6 +360,7 @@ class Model(Displayed):
         from dyadmelsm.analysis.separate_fits import likelihood_kind
         from dyadmelsm.api.likelihood_fit import LikelihoodFit
 
+        self._pymc.check_plain("fit_ml()", "Use fit()")
         kind = likelihood_kind(self._design)
         return LikelihoodFit(self, kind.optimise(self._resolved, "ML", points))
 
@@ -339,6 +377,7 @@ class Model(Displayed):
         from dyadmelsm.analysis.separate_fits import likelihood_kind
         from dyadmelsm.api.likelihood_fit import LikelihoodFit
 
+        self._pymc.check_plain("fit_gee()", "Use fit()")
         kind = likelihood_kind(self._design)
         results = kind.optimise(self._resolved, "GEE", correlation=correlation, corrected=corrected)
         return LikelihoodFit(self, results)
@@ -352,6 +391,7 @@ class Model(Displayed):
         """
         from dyadmelsm.analysis import distinguishability as tests
 
+        self._pymc.check_plain("distinguishability()")
         if method not in ("ml", "loo"):
             raise ValueError(f'method is "ml" or "loo", not {method!r}.')
         if method == "ml":
@@ -364,6 +404,8 @@ class Model(Displayed):
 
     def _sections(self) -> list[Section]:
         sections = model_sections(self.formula, self._design, self._priors)
+        if added := self._pymc.notes:
+            sections.append(Section("Added in PyMC", added))
         if remarks := self._resolved.remarks:
             sections.append(Section("Take care", remarks))
         return sections

@@ -16,17 +16,34 @@ from dyadmelsm.probability.links import link
 from dyadmelsm.probability.parameters import Parameter
 
 
-def draw_parameters(design: Design, priors: Priors, n: int, rng: np.random.Generator) -> Floats:
-    """(n, parameters). Each prior gives its n evenly spaced quantiles, in an order of its own."""
+def draw_parameters(
+    design: Design,
+    priors: Priors,
+    n: int,
+    rng: np.random.Generator,
+    flat_width: float | None = None,
+) -> Floats:
+    """(n, parameters). Each prior gives its n evenly spaced quantiles, in an order of its own.
+
+    Those that only PyMC has are drawn. A flat prior is refused, unless it is given a width.
+    """
     shares = (np.arange(n) + 0.5) / n
     quantiles: dict[object, Floats] = {}
     combined = np.empty((design.n_free, n))
     with np.errstate(over="ignore", invalid="ignore", divide="ignore"):
         for partials, matrix in huang_wand_matrices(design, priors).items():
             combined[[place for place in partials if place >= 0]] = matrix.draw((n,), rng).T
-        for j, shape in separate_priors(design, priors).items():
+        shapes = separate_priors(design, priors)
+        if of_pymc := {j: shapes.pop(j) for j in list(shapes) if shapes[j].needs_pymc}:
+            from dyadmelsm.probability.pymc_priors import draws
+
+            for j, drawn in zip(
+                of_pymc, draws([*of_pymc.values()], n, rng, flat_width), strict=True
+            ):
+                combined[j] = link(priors.each[j].link, drawn, np)
+        for j, shape in shapes.items():
             prior = priors.each[j]
-            key = (shape.name, *shape.args.values(), prior.link)
+            key = (shape.name, *shape.args.values(), prior.link, prior.support)
             if key not in quantiles:
                 frozen = shape.frozen()
                 low, high = frozen.cdf(prior.support)

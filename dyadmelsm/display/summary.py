@@ -24,7 +24,8 @@ _PARTS = {
 _FIXED, _TAU = "Fixed effects", "Log SDs of the random effects"
 _RANDOM, _RESIDUAL = "SDs of the random effects", "Residuals"
 _MEASUREMENT, _OTHER, _CORRELATIONS = "Measurement model", "Other parameters", "Correlations"
-_ORDER = (_FIXED, _TAU, _RANDOM, _RESIDUAL, _OTHER, _MEASUREMENT, _CORRELATIONS)
+_ADDED = "Added in PyMC"
+_ORDER = (_FIXED, _TAU, _RANDOM, _RESIDUAL, _OTHER, _ADDED, _MEASUREMENT, _CORRELATIONS)
 _HEADINGS = {
     "estimate": "Est.",
     "std_error": "SE",
@@ -77,6 +78,8 @@ def _is_pair(row: Row) -> bool:
 
 def _heading(row: Row) -> str:
     part = row["part"].partition("(")[0]
+    if row["kind"] == "added":
+        return _ADDED
     if _is_pair(row):
         return _CORRELATIONS
     if part in ("item", "error"):

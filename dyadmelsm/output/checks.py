@@ -5,6 +5,7 @@ from functools import partial
 import numpy as np
 
 from dyadmelsm._util.seeds import Seed, whole_seed
+from dyadmelsm.analysis.additions import check_not_replaced
 from dyadmelsm.analysis.checks import sensitivity
 from dyadmelsm.analysis.checks.check import Check
 from dyadmelsm.analysis.pooled_draws import PooledDraws
@@ -50,6 +51,9 @@ def prior_check(model: ResolvedModel, draws: int, seed: Seed) -> Check:
 def posterior_check(results: PosteriorResults, draws: int = 400, seed: Seed = None) -> Check:
     from dyadmelsm.analysis.checks import predictive
 
+    check_not_replaced(
+        results.extension, "A predictive check", "Use pm.sample_posterior_predictive"
+    )
     first, second = np.random.SeedSequence(whole_seed(results.seed_or_own(seed))).spawn(2)
     design, for_series = results.design, results.draws_for_rows.thinned(_checked_draws(draws))
     replication = predictive.replicate(results.spec, design, for_series, first)

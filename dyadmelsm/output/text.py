@@ -2,6 +2,7 @@
 
 import pandas as pd
 
+from dyadmelsm.analysis.additions import with_added_rows
 from dyadmelsm.analysis.results import Results
 from dyadmelsm.analysis.summary import dropped_rows, in_reading_order, sample_size
 from dyadmelsm.design.design import Design
@@ -89,7 +90,9 @@ def huang_wand_notes(priors: Priors) -> list[str]:
 
 def printed_summary(results: Results, prob: float, standardised: bool = False) -> ResultTable:
     table = results.standardised_summary(prob) if standardised else results.summary(prob)
-    return table.in_sections(prob, results.design.roles)
+    return with_added_rows(table, results.added_summary(prob)).in_sections(
+        prob, results.design.roles
+    )
 
 
 def fit_sections(results: Results, prob: float = 0.95) -> list[Section]:

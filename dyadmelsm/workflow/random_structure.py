@@ -35,6 +35,7 @@ def maximal_model(model: Model) -> Model:
     rows are left over to tell its variance from the residual's. All slopes of a grouping are
     correlated. Name the groupings by their intercepts, as in ``y ~ a + (1 | g) + (1 | item)``.
     """
+    model._pymc.check_plain("The maximal structure")
     model._design.check_one_outcome("The maximal structure", _EACH_ALONE)
     design, brackets = model._design, {}
     for bracket in _brackets(model):

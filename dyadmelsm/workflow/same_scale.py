@@ -5,6 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from dyadmelsm._util.threads import available_cores
+from dyadmelsm.analysis.additions import check_not_extended
 from dyadmelsm.api.fit import Fit
 from dyadmelsm.api.model import Model
 from dyadmelsm.design.design import Design
@@ -36,6 +37,9 @@ def on_one_scale(fits: Mapping[str, Fit]) -> tuple[dict[str, Fit], str]:
     designs = [models[name].design if name in models else fit._design for name, fit in fits.items()]
     if not models or not all(_alike(design, theirs.design) for design in designs):
         return dict(fits), ""
+    for name in models:
+        remedy = "Give all models the same bounds= and step="
+        check_not_extended(fits[name]._results.extension, f"A refit of {name} on one scale", remedy)
     again = {
         name: Model._around(model).fit(
             random_seed=fits[name].sampling["seed"],

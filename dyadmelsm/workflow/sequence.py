@@ -78,6 +78,7 @@ class MELSMSequence(Displayed):
 
     def __init__(self, model: Model) -> None:
         remedy = "Fit your own steps, and use dm.compare"
+        model._pymc.check_plain("The sequence", remedy)
         model._design.check_one_outcome("The sequence", remedy)
         check_exact(model._design, "The sequence", remedy)
         final = model._resolved
@@ -126,6 +127,7 @@ class MELSMSequence(Displayed):
         fits: dict[str, Fit] = {}
         reused = []
         for name, model in self.models.items():
+            model._pymc.check_plain("The sequence", "Fit your own steps, and use dm.compare")
             if fits:
                 model = _following(model, list(fits.values())[-1], informed=name == "MELSM 3")
             fit = _kept(paths[name], model, asked) if paths else None

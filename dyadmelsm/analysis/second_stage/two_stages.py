@@ -27,7 +27,7 @@ from dyadmelsm.analysis.second_stage.results import (
 )
 from dyadmelsm.data.dyad_data import DyadData
 from dyadmelsm.design.design import Design, Predictor
-from dyadmelsm.engines.nuts.diagnostics import _mixing
+from dyadmelsm.engines.nuts.diagnostics import mixing_table
 from dyadmelsm.errors import ConvergenceWarning, listing, warn
 from dyadmelsm.formula.parts import kind_of, outcome_of
 from dyadmelsm.io.readers import Source
@@ -112,7 +112,7 @@ def _sample(
                 ]
                 report(block + 1)
         draws = np.stack(kept, axis=1)
-        mixing = _mixing(design, draws[..., :-1])
+        mixing = mixing_table(design.names, draws[..., :-1])
         if not len(unmixed(mixing)):
             break
     return pooled(draws), mixing

@@ -138,11 +138,12 @@ def _distribution(parameter: Parameter, key: str, prior: Any) -> Distribution:
         )
     args = getattr(prior, "args", {})
     # Bambi's way to put a prior on an SD: Normal(mu=0, sigma=Prior(...)).
-    if parameter.kind == "sd" and hasattr(args.get("sigma"), "args"):
-        if prior.name != "Normal" or set(args) - {"mu", "sigma"} or args.get("mu", 0) != 0:
+    of_effects = parameter.kind == "sd" and getattr(prior, "name", "") == "Normal"
+    if of_effects and hasattr(args.get("sigma"), "args") and "lower" not in args:
+        if set(args) - {"mu", "sigma"} or hasattr(args.get("mu"), "args") or args.get("mu", 0) != 0:
             raise FormulaError(f'Random effects are Normal around 0. Give "{key}" its SD\'s prior.')
         prior = args["sigma"]
-    distribution = Distribution.from_user(prior, key)
+    distribution = Distribution.from_user(prior, key, _owner(parameter, key))
     if distribution.name in OF_MATRICES and parameter.kind != "cor":
         raise FormulaError(
             f'{distribution.name} is a prior for correlations alone. Correct "{key}".'
@@ -153,9 +154,22 @@ def _distribution(parameter: Parameter, key: str, prior: Any) -> Distribution:
     if low < lowest or high > highest:
         raise FormulaError(
             f'"{parameter.name}" lies between {lowest:g} and {highest:g}, but {distribution} reaches '
-            "outside. Choose one that does not, such as HalfNormal or TruncatedNormal."
+            "outside. Choose one that does not, such as HalfNormal, or give it lower= and upper=."
         )
     return distribution
+
+
+def _owner(parameter: Parameter, key: str) -> str:
+    """What shares the priors of a prior's arguments: as in Bambi a term, unless the key names less."""
+    own = _keys_in_part(parameter, parameter.part)[:3]
+    plain = list(map(without_spaces, _keys_in_part(parameter, kind_of(parameter.part))))
+    reaching = (
+        x
+        for x, other in zip(own, plain, strict=False)
+        if without_spaces(key) in (without_spaces(x), other)
+    )
+    # PyMC allows no slash in a name.
+    return next(reaching, own[-1]).replace("/", "_")
 
 
 def _check_tau_intercepts(design: Design, found: Mapping[str, Stated]) -> None:

@@ -3,7 +3,7 @@
 R-hat and ESS are the rank-normalised ones of Vehtari, Gelman, Simpson, Carpenter & Bürkner (2021).
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -24,6 +24,7 @@ MIN_ESS = 400
 # Among thousands of random effects some pass 1.01 by chance.
 _MAX_R_HAT_OF_EFFECTS = 1.05
 _MAX_SHARE_AT_DEPTH = 0.01
+_FLAT_WIDTH = 1e12
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -74,7 +75,9 @@ class Diagnostics(Verdict):
 
 
 def diagnose(design: Design, priors: Priors, draws: Draws) -> Diagnostics:
-    table = _mixing(design, draws.values)
+    table = mixing_table(design.names, draws.values)
+    listed = (x for x in draws.added if x.is_free and x.is_listed)
+    table = pd.concat([table, *(mixing_table(x.names, x.columns) for x in listed)])
     mixing = list(_mixing_problems(design, draws, table))
     divergences = int(draws.statistics["diverging"].sum())
     hits, total = int(draws.statistics["reached_max_treedepth"].sum()), draws.values[..., 0].size
@@ -101,7 +104,7 @@ def diagnose(design: Design, priors: Priors, draws: Draws) -> Diagnostics:
     )
 
 
-def _mixing(design: Design, values: Floats) -> pd.DataFrame:
+def mixing_table(names: Sequence[str], values: Floats) -> pd.DataFrame:
     from arviz_stats.base import array_stats
 
     by_parameter = np.ascontiguousarray(np.moveaxis(values, -1, 0))
@@ -111,7 +114,7 @@ def _mixing(design: Design, values: Floats) -> pd.DataFrame:
             "ess_bulk": array_stats.ess(by_parameter),
             "ess_tail": array_stats.ess(by_parameter, method="tail", prob=(0.05, 0.95)),
         }
-    return pd.DataFrame(columns, pd.Index(design.names, name="name"))
+    return pd.DataFrame(columns, pd.Index(names, name="name"))
 
 
 def _mixing_problems(design: Design, draws: Draws, table: pd.DataFrame) -> Iterator[str]:
@@ -143,6 +146,10 @@ def _mixing_problems(design: Design, draws: Draws, table: pd.DataFrame) -> Itera
                 f"The chains disagree on the random effects of {name} "
                 f"{listing(grouping.levels[apart], 3)}. Look at their data. {more}"
             )
+    for variable in (x for x in draws.added if x.is_free and not x.is_listed):
+        apart = ~(_split_r_hat(variable.columns) <= _MAX_R_HAT_OF_EFFECTS)
+        if apart.any():
+            yield f"The chains disagree on {listing(np.array(variable.names)[apart], 3)}. {more}"
 
 
 def _split_r_hat(draws: Floats) -> Floats:
@@ -157,7 +164,7 @@ def _split_r_hat(draws: Floats) -> Floats:
 
 def _prior_only(design: Design, priors: Priors, posterior: Floats) -> tuple[str, ...]:
     """Parameters whose central 80% has kept nine tenths of its width, and about its place."""
-    prior = draw_parameters(design, priors, 1000, np.random.default_rng(0))
+    prior = draw_parameters(design, priors, 1000, np.random.default_rng(0), _FLAT_WIDTH)
     with np.errstate(invalid="ignore"):
         before, after = (np.quantile(x, [0.1, 0.5, 0.9], axis=0) for x in (prior, posterior))
         width = before[2] - before[0]

@@ -2,11 +2,16 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from itertools import product
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from dyadmelsm._util.arrays import Floats, Integers
+
+# A variable with more numbers is treated as random effects are.
+MOST_LISTED = 50
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,6 +37,54 @@ class JointDraws:
         )
 
 
+@dataclass(frozen=True)
+class Extension:
+    """What a user added to the PyMC model, by name. Its code is never kept."""
+
+    free: tuple[str, ...]
+    observed: tuple[str, ...]
+    potentials: tuple[str, ...]
+    deterministics: tuple[str, ...]
+    replaced: str = ""  # the outcome, if it has another distribution
+    reads_effects: bool = False  # whether the added density reads random effects or unseen values
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        replaced = (f"the distribution of {self.replaced}",) if self.replaced else ()
+        return (*self.free, *self.observed, *self.potentials, *self.deterministics, *replaced)
+
+    @property
+    def changes_density(self) -> bool:
+        return len(self.names) > len(self.deterministics)
+
+
+@dataclass(frozen=True, eq=False)
+class AddedVariable:
+    """One that a user added in PyMC, or the argument of a prior."""
+
+    name: str
+    coords: Mapping[str, pd.Index]  # the labels of each dim
+    draws: np.ndarray  # (chain, draw, ...)
+    is_free: bool
+    is_one_signed: bool = False  # by its support, as an SD or a probability is
+
+    @property
+    def is_listed(self) -> bool:
+        """Whether each of its numbers has a row in the summary."""
+        return 0 < self.draws[0, 0].size <= MOST_LISTED
+
+    @property
+    def names(self) -> list[str]:
+        if not self.coords:
+            return [self.name]
+        return [f"{self.name}[{', '.join(map(str, x))}]" for x in product(*self.coords.values())]
+
+    @property
+    def columns(self) -> Floats:
+        """(chain, draw, numbers)."""
+        return self.draws.reshape(*self.draws.shape[:2], -1).astype(float, copy=False)
+
+
 @dataclass(frozen=True, eq=False)
 class Draws:
     """Arrays that start with (chain, draw)."""
@@ -42,6 +95,8 @@ class Draws:
     statistics: Mapping[str, np.ndarray]
     record: Mapping[str, Any]  # how they were made: settings, seed, seconds, earlier runs
     joint: JointDraws | None = None
+    added: tuple[AddedVariable, ...] = ()
+    extension: Extension | None = None
 
     def __post_init__(self) -> None:
         for array in (self.values, self.theta, *self.effects, *self.statistics.values()):

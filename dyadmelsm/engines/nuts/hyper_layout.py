@@ -21,15 +21,27 @@ _LINKS = {"identity": hyper.IDENTITY, "log": hyper.LOG, "atanh": hyper.ATANH, "l
 _SD_POINT = 1.0
 # As a power of 1 - tanh², this is cosh: the Jacobian of a slope in Huang and Wand's prior.
 _OF_SLOPE = Distribution.of("LKJ", eta=-0.5)
+_NONE = np.empty(0)
 
 
-def hyper_record(design: Design, priors: Priors, whitened_effects: int) -> Hyper:
-    n, size = design.n_free, design.n_free + whitened_effects
+def hyper_record(
+    design: Design,
+    priors: Priors,
+    whitened_effects: int,
+    added_start: Floats = _NONE,
+    added_widths: Floats = _NONE,
+) -> Hyper:
+    """Variables that were added in PyMC follow the design's in theta, unbounded and flat."""
+    own, added = design.n_free, len(added_start)
+    n, size = own + added, own + added + whitened_effects
     blocks = -(-size // WIDTH)
     separate = separate_priors(design, priors)
-    families = [_family(separate.get(j, _OF_SLOPE)) for j in range(n)]
+    families = [_family(separate.get(j, _OF_SLOPE)) for j in range(own)]
+    families += [(hyper.FLAT, ())] * added
     transforms, limits, start, slopes = zip(
-        *(_transform(design, priors, j) for j in range(n)), strict=True
+        *(_transform(design, priors, j) for j in range(own)),
+        *((hyper.FREE, (0, 0, 0), value, 1) for value in added_start),
+        strict=True,
     )
     at = np.argwhere(priors.weights)
     record = Hyper(
@@ -39,7 +51,7 @@ def hyper_record(design: Design, priors: Priors, whitened_effects: int) -> Hyper
         limits=limits,
         weight_at=at,
         weight=priors.weights[*at.T],
-        link=[_LINKS[prior.link] for prior in priors.each],
+        link=[_LINKS[prior.link] for prior in priors.each] + [hyper.IDENTITY] * added,
         family=[family for family, _ in families],
         shape=[(*shape, 0, 0, 0)[:3] for _, shape in families],
         **dict.fromkeys(("point", "point_bar"), Scratch(blocks)),
@@ -47,7 +59,8 @@ def hyper_record(design: Design, priors: Priors, whitened_effects: int) -> Hyper
     )
     centre(record)[:n] = start
     axes(record)[:] = np.eye(size)
-    axes(record)[:n, :n] = priors.axes / np.array(slopes)[:, None]
+    axes(record)[:own, :own] = priors.axes / np.array(slopes[:own])[:, None]
+    axes(record)[own:n, own:n] = np.diag(added_widths)
     return record
 
 
@@ -97,6 +110,8 @@ def _transform(
 
 
 def _family(distribution: Distribution) -> tuple[int, tuple[float, ...]]:
+    if distribution.needs_pymc:
+        return hyper.FLAT, ()  # its density is among the added terms
     a = distribution.args
     match distribution.name:
         case "Normal" | "HalfNormal" | "TruncatedNormal":

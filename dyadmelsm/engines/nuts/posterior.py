@@ -75,7 +75,7 @@ class Posterior:
 
     def noise(self, number: int) -> slice:
         """Where a grouping's numbers lie in x, level by level."""
-        end = self.kept - sum(len(g.place) for g in self.model.groupings[:number])
+        end = self.layout.size - sum(len(g.place) for g in self.model.groupings[:number])
         return slice(end - len(self.model.groupings[number].place), end)
 
     def as_reported(self, sampled: Floats, in_place: bool = False) -> tuple[Floats, list[Floats]]:

@@ -9,6 +9,7 @@ from dyadmelsm._util.draws import pooled
 from dyadmelsm._util.seeds import Seed, whole_seed
 from dyadmelsm.design.design import Design
 from dyadmelsm.design.priors.resolve import Priors
+from dyadmelsm.engines.nuts.added import AddedTerms
 from dyadmelsm.engines.nuts.diagnostics import Diagnostics, diagnose
 from dyadmelsm.engines.nuts.draws import Draws
 from dyadmelsm.engines.nuts.sampling import is_sparse, sample
@@ -17,18 +18,26 @@ from dyadmelsm.errors import counted
 
 
 def sample_until_sound(
-    design: Design, priors: Priors, request: Request, random_seed: Seed, progressbar: bool
+    design: Design,
+    priors: Priors,
+    request: Request,
+    random_seed: Seed,
+    progressbar: bool,
+    terms: AddedTerms | None = None,
 ) -> tuple[Draws, Diagnostics]:
     """The last run alone is kept; its record tells of the others."""
     seed, settings = (
         whole_seed(random_seed),
-        request.first(is_sparse(design), len(design.index.dyads)),
+        request.first(
+            is_sparse(design) or bool(terms and terms.needs_care), len(design.index.dyads)
+        ),
     )
     seeds, seconds = np.random.SeedSequence(seed), 0.0
     earlier: list[str] = []
     label = f"Sampling {counted(settings.chains, 'chain')}"
     while True:
-        draws = sample(design, priors, settings, seeds.spawn(1)[0], label if progressbar else None)
+        shown = label if progressbar else None
+        draws = sample(design, priors, settings, seeds.spawn(1)[0], shown, terms)
         seconds += draws.record["seconds"]
         record = {**draws.record, "seconds": seconds, "seed": seed, "earlier_runs": earlier}
         draws = replace(draws, record=record)

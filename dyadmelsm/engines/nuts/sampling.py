@@ -9,9 +9,9 @@ from threadpoolctl import threadpool_limits
 from dyadmelsm._util.draws import pooled
 from dyadmelsm.design.design import Design
 from dyadmelsm.design.priors.resolve import Priors
+from dyadmelsm.engines.nuts.added import AddedTerms, added_variables, posterior_of
 from dyadmelsm.engines.nuts.draws import Draws, JointDraws
 from dyadmelsm.engines.nuts.pilot import run_pilot
-from dyadmelsm.engines.nuts.posterior import Posterior
 from dyadmelsm.engines.nuts.settings import Settings
 from dyadmelsm.families.lagged_counts import LaggedCounts
 from dyadmelsm.kernels.compiling import announced
@@ -36,11 +36,17 @@ def sample(
     settings: Settings,
     seed: np.random.SeedSequence,
     label: str | None,
+    terms: AddedTerms | None = None,
 ) -> Draws:
+    """`terms` are those of an extended model, which hold any that the priors need."""
     from dyadmelsm.engines.nuts import chains
 
+    if terms is None and any(prior.distribution.needs_pymc for prior in priors.each):
+        from dyadmelsm.engines.pymc.added_terms import terms_of_priors
+
+        terms = terms_of_priors(design, priors)
     with announced():
-        posterior = Posterior(design, priors)
+        posterior = posterior_of(design, priors, terms)
         integrated = settings.integrated and posterior.can_integrate
         if integrated:
             posterior.integrate()
@@ -51,6 +57,7 @@ def sample(
         run_pilot(posterior)
         sampled, deviations, statistics = chains.run_chains(posterior, settings, seed, label)
         seconds = time.perf_counter() - start
+        added = added_variables(posterior, terms, sampled) if terms else ()
         values, effects = posterior.as_reported(sampled, in_place=True)
     record = {**asdict(settings), "integrated": integrated, "seconds": seconds}
     joint = None
@@ -68,4 +75,5 @@ def sample(
         effects = [effects[0][..., design.effects_in_joint], *(each.copy() for each in effects[1:])]
     # Laid out as a loaded fit's are, so that their sums agree to the last bit.
     values, theta = np.ascontiguousarray(values), sampled[..., : design.n_free].copy()
-    return Draws(values, theta, tuple(effects), statistics, record, joint)
+    extension = terms.extension if terms else None
+    return Draws(values, theta, tuple(effects), statistics, record, joint, added, extension)

@@ -11,6 +11,7 @@ from dyadmelsm._util.arrays import Floats
 from dyadmelsm.design.design import Design
 from dyadmelsm.design.priors.resolve import Priors
 from dyadmelsm.errors import FormulaError, listing
+from dyadmelsm.probability import pymc_priors
 from dyadmelsm.probability.distributions import Distribution
 from dyadmelsm.probability.parameters import coefficient_name
 
@@ -108,6 +109,12 @@ def _named(frame: dict[str, Any], design: Design, place: int, values: Floats) ->
 
 
 def _prior(distribution: Distribution) -> bambi.Prior:
+    if not distribution.is_usual:
+
+        def in_pymc(name: str, dims: Any = None, **_: Any) -> Any:
+            return pymc_priors.variable(name, distribution, dims=dims)
+
+        return bambi.Prior(str(distribution), dist=in_pymc)
     return bambi.Prior(
         distribution.name, **{k: v for k, v in distribution.args.items() if np.isfinite(v)}
     )
@@ -119,15 +126,18 @@ def _coefficient_prior(design: Design, priors: Priors, place: int) -> bambi.Prio
     if prior.link == "log":
 
         def log_of_sd(name: str, dims: Any = None, **_: Any) -> Any:
-            sd = getattr(pm, prior.distribution.name)(
-                f"exp({name})", **prior.distribution.args, dims=dims
-            )
+            sd = pymc_priors.variable(f"exp({name})", prior.distribution, dims=dims)
             return pm.Deterministic(name, pm.math.log(sd), dims=dims)
 
         return bambi.Prior(f"log of {prior.distribution}", dist=log_of_sd)
     if np.count_nonzero(priors.weights[place]) == 1:
         return _prior(prior.distribution)
     weights = np.linalg.inv(priors.weights)[place]
+    if not all(priors.each[j].distribution.is_usual for j in np.flatnonzero(weights)):
+        raise FormulaError(
+            f'The default prior of "{prior.name}" is centred, which Bambi cannot combine with your '
+            "other priors. Give it a prior too."
+        )
     parts = [(weights[j], priors.each[j].distribution.frozen()) for j in np.flatnonzero(weights)]
     widths = [weight * np.diff(frozen.ppf([0.1587, 0.8413]))[0] / 2 for weight, frozen in parts]
     centre = sum(weight * frozen.median() for weight, frozen in parts)

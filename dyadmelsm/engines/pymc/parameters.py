@@ -23,6 +23,7 @@ from dyadmelsm.design.priors.resolve import huang_wand_matrices
 from dyadmelsm.design.variables import Variable
 from dyadmelsm.engines.pymc.pieces import Combined, Pieces, by_kind
 from dyadmelsm.engines.pymc.unknowns import Matrix, Unknowns
+from dyadmelsm.probability import pymc_priors
 from dyadmelsm.probability.huang_wand import HuangWand
 from dyadmelsm.probability.links import Array, inverse_link, link
 
@@ -57,6 +58,8 @@ class Parameters:
     def _prior(self, free: Variable) -> Array:
         each = [self.unknowns.shapes[place] for place in free.take.flat]
         name, shape = each[0].name, {"dims": free.dims, "shape": free.take.shape}
+        if not each[0].is_usual:
+            return pymc_priors.variable(free.name, each[0], **shape)
         args = {
             key: np.reshape([x.args[key] for x in each], free.take.shape) for key in each[0].args
         }

@@ -18,6 +18,7 @@ from dyadmelsm.design.priors.joint import system_of
 from dyadmelsm.design.priors.resolve import Priors, huang_wand_matrices, separate_priors
 from dyadmelsm.design.variables import Variable, answer_grid, identifier, variables
 from dyadmelsm.families.base import Predicted
+from dyadmelsm.probability.distributions import Distribution
 from dyadmelsm.probability.intervals import Ends
 from dyadmelsm.probability.links import inverse_link
 
@@ -202,7 +203,7 @@ class Unknowns:
         kinds: dict[tuple[str, str], list[int]] = {}
         for place in dict.fromkeys(variable.take.ravel().tolist()):
             if place < self.design.n_free and place not in in_matrices:
-                key = (self.shapes[place].name.lower(), self.priors.each[place].link)
+                key = (self._kind(self.shapes[place]), self.priors.each[place].link)
                 kinds.setdefault(key, []).append(place)
         found = []
         for (kind, link), places in kinds.items():
@@ -218,6 +219,14 @@ class Unknowns:
                 dim = self._dim(f"{name}_name", [self.priors.each[p].name for p in places])
                 found.append(Variable(name, (dim,), np.array(places)))
         return found
+
+    def _kind(self, shape: Distribution) -> str:
+        """Priors that are truncated, or that only PyMC has, share a variable only if they are equal."""
+        if shape.is_usual:
+            return shape.name.lower()
+        alike = [x for x in self.shapes.values() if x.name == shape.name and not x.is_usual]
+        distinct = [x for n, x in enumerate(alike) if x not in alike[:n]]
+        return f"{shape.name.lower()}{distinct.index(shape) + 1}"
 
     def _ending(self, places: Integers) -> str:
         if self.is_plain[places].all():

@@ -71,7 +71,8 @@ class Plots:
 
         As in ``fit.plot.labelled({"pa": "positive affect", "F": "Women"}).coefficients()``.
         """
-        checked = Words(self._fit.spec, self._fit.design, {**self._labels, **labels}).checked()
+        fit = self._fit
+        checked = Words(fit.spec, fit.design, {**self._labels, **labels}, fit.added_names).checked()
         return replace(self, _labels=checked.labels)
 
     def _of(self, outcome: str | None, or_all: bool = False) -> tuple[Results, Words]:

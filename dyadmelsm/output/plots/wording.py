@@ -66,6 +66,7 @@ class Words:
     spec: Specification
     design: Design
     labels: Mapping[str, str] = field(default_factory=dict)
+    added: Sequence[str] = ()  # the names of variables that were added in PyMC
 
     def checked(self) -> Self:
         check_labels(self.labels, [self])
@@ -78,7 +79,7 @@ class Words:
         levels = [level for coding in codings if isinstance(coding, Mapping) for level in coding]
         columns = (data.frame if isinstance(data, DyadData) else data).columns
         names = [*self.spec.formula.names, *map(str, columns)]
-        return [*self.glossary, *self.design.roles, *levels, *names]
+        return [*self.glossary, *self.design.roles, *levels, *names, *self.added]
 
     @cached_property
     def glossary(self) -> dict[str, str]:

@@ -6,6 +6,7 @@ from itertools import combinations
 
 import numpy as np
 
+from dyadmelsm.analysis.additions import extension_notes
 from dyadmelsm.analysis.measurement import RELIABILITY
 from dyadmelsm.analysis.network import paths, residual_correlations
 from dyadmelsm.design.design import Design, Grouping
@@ -43,7 +44,7 @@ _ROUTES = {
 def methods(wording: TableWords, checks: Sequence[Checked] = (), saved_by: str = "") -> list[str]:
     """Paragraphs on the model, the data, the priors, the estimation and the checks."""
     paragraphs = [
-        model_sentences(wording),
+        [*model_sentences(wording), *extension_notes(wording.fitted.results.extension)],
         [*sample_sentences(wording), *score_sentences(wording)],
         prior_sentences(wording) if wording.fitted.results.is_bayesian else [],
         estimation_sentences(wording, saved_by or version("dyadmelsm")),

@@ -30,7 +30,7 @@ def _same_prior(a: Prior, b: Prior) -> bool:
     ours, theirs = a.distribution, b.distribution
     return (
         replace(a, distribution=theirs) == b
-        and ours.name == theirs.name
+        and replace(ours, args=theirs.args) == theirs
         and ours.args.keys() == theirs.args.keys()
         and all(math.isclose(value, theirs.args[key]) for key, value in ours.args.items())
     )

@@ -21,7 +21,7 @@ from dyadmelsm.design.priors.resolve import Prior, Priors, Stated
 from dyadmelsm.design.specification import Specification
 from dyadmelsm.engines.likelihood.estimate import Estimate, Reference
 from dyadmelsm.engines.nuts.diagnostics import Diagnostics
-from dyadmelsm.engines.nuts.draws import Draws, JointDraws
+from dyadmelsm.engines.nuts.draws import AddedVariable, Draws, Extension, JointDraws
 from dyadmelsm.families import FAMILIES, WITH_LAGS
 from dyadmelsm.families.base import FamilyOptions
 from dyadmelsm.formula import algebra, coding
@@ -81,6 +81,8 @@ RECORDS: dict[str, type] = {
     "Prior": Prior,
     "Priors": Priors,
     "Draws": Draws,
+    "AddedVariable": AddedVariable,
+    "Extension": Extension,
     "Diagnostics": Diagnostics,
     "Estimate": Estimate,
     "Reference": Reference,

@@ -13,6 +13,7 @@ from dyadmelsm.errors import listing, suggestion
 from dyadmelsm.output.plots.wording import check_labels
 from dyadmelsm.output.reported import Reported
 from dyadmelsm.output.tables import between, grids, measurement, notes
+from dyadmelsm.output.tables.added import added_entries
 from dyadmelsm.output.tables.grids import (
     ColumnGroup,
     Entry,
@@ -40,8 +41,9 @@ KINDS = {
     "tau": ("tau",),
     "apim": ("apim",),
     "measurement": ("measurement",),
+    "added": (),
 }
-_BETWEEN_OUTCOMES = {"coefficients": "residuals", "random": "effects"}
+_BETWEEN_OUTCOMES = {"coefficients": "residuals", "random": "effects", "added": "added"}
 _NAMES = {
     "coefficients": ("Coefficients", "Coefficients"),
     "odds": ("Odds ratios", "Odds ratios"),
@@ -50,6 +52,7 @@ _NAMES = {
     "tau": ("Spread of effects", "Predictors of the random effects' spread"),
     "apim": ("APIM", "Actor and partner effects"),
     "measurement": ("Measurement", "Measurement of the true state"),
+    "added": ("Added in PyMC", "Variables that were added in PyMC"),
     "residuals": ("Residuals of outcomes", "Correlations between the outcomes' residuals"),
     "effects": ("Effects of outcomes", "Correlations between the outcomes' random effects"),
 }
@@ -59,6 +62,7 @@ _ABSENT = {
     "tau": "the model has no tau_mu or tau_sigma formula",
     "apim": "no term of the mean stands beside its partner(...) version",
     "measurement": "the model has no items and no error formula",
+    "added": "no variable was added in PyMC",
 }
 _MOST_LISTED = 2
 
@@ -124,7 +128,7 @@ class _Content:
 
 @dataclass(frozen=True, eq=False)
 class _Shared:
-    """What belongs to no one outcome: the correlations between them."""
+    """What belongs to no one outcome: the correlations between them, and added variables."""
 
     wording: TableWords
 
@@ -141,10 +145,14 @@ class _Shared:
         return [between.of_effects(grouping, self.wording) for grouping in design.groupings]
 
     def entries(self, table: str) -> list[Entry]:
+        if table == "added":
+            return added_entries(self.wording)
         listed = (each for block in self.blocks(table) for each in block.entries(self.numbers))
         return [replace(entry, section=a, label=f"with {b}", key=(b,)) for a, b, entry in listed]
 
     def notes(self, table: str) -> list[str]:
+        if table == "added":
+            return notes.notes_of(table, self.wording)
         return notes.notes_between(table, self.wording)
 
 
@@ -172,6 +180,12 @@ def sheets_of(fitted: Reported, options: Options) -> list[Sheet]:
 
 def _between_outcomes(shared: _Shared, table: str, digits: int) -> Iterator[Sheet]:
     wording, (name, title) = shared.wording, _NAMES[table]
+    if table == "added":
+        if entries := shared.entries(table):
+            grid = side_by_side(_by_role(entries, wording), digits)
+            said = [*shared.notes(table), *_legend(grid, entries)]
+            yield Sheet(name, title, *grid, said, _warning(wording.fitted))
+        return
     made = [each for block in shared.blocks(table) for each in block.grids(shared.numbers, digits)]
     for outcomes, grid in made:
         which = f": {listing(map(wording.named, outcomes), 8)} with the later outcomes"
@@ -294,7 +308,7 @@ def _of_several(
             blocks.append(
                 ColumnGroup(name, entries, columns_for(wording.fitted, entries, brief=True))
             )
-            noun = "outcomes are" if isinstance(content, _Shared) else "outcome is"
+            noun = "outcomes are" if wording.fitted.design.has_several_outcomes else "outcome is"
             said[name] = [f"The {noun} {wording.outcome}.", *content.notes(table)]
             said[name] = [note for note in said[name] if not note.startswith("Std. ")]
     if not blocks:

@@ -60,6 +60,7 @@ def notes_of(table: str, wording: TableWords, apim_notes: Iterable[str] = ()) ->
         "correlations": lambda: [*_random(wording), *_exchangeable(fitted.design)],
         "tau": lambda: [_TAU[wording.scale], *_scale_effects(wording), *_of_terms(fitted.design)],
         "measurement": lambda: _measurement(wording),
+        "added": lambda: (),
         "apim": lambda: _apim((n for n in apim_notes if n not in fitted.results.notes), fitted),
     }
     said = [_method(fitted, table), *own[table](), *_standing(fitted.results.notes)]

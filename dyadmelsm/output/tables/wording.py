@@ -96,7 +96,8 @@ class TableWords:
 
     @cached_property
     def words(self) -> Words:
-        return Words(self.fitted.results.spec, self.fitted.design, self.labels)
+        results = self.fitted.results
+        return Words(results.spec, results.design, self.labels, results.added_names)
 
     @cached_property
     def _terms(self) -> dict[str, str]:
