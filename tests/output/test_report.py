@@ -106,7 +106,7 @@ def test_the_methods_tell_of_this_fit(fit, page):
     for phrase in (
         "We centred pa (lag 1) on the latent person mean",
         "All correlations among a couple's 4 effects were estimated",
-        "For the log scale, the log SDs of the effects by person were predicted by log(years)",
+        "For the log scale, the log SDs of the effects by person were predicted by years (log)",
         "allowed to correlate",
         "Missing values were integrated out",
         "own choice were Normal(mu=0.1, sigma=0.3) for slopes of na (within person) on the log",

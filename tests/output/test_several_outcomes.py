@@ -202,7 +202,7 @@ def test_a_likelihood_fit_reports_each_outcome_on_its_own_rows(tmp_path):
     assert len(drawn(fit, "same-occasion")) == 6
     fit.report(tmp_path / "r.html")
     page = (tmp_path / "r.html").read_text("utf-8")
-    assert f"For na, the analysis used {len(day)} observations" in page
+    assert f"For na, the analysis used {len(day)} persons" in page
     assert "3 without pa" in page and "Residuals of pa" in page
     assert "integrated out" not in page
 
