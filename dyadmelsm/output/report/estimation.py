@@ -66,7 +66,8 @@ def _kind(p: Parameter, by_term: bool, wording: TableWords) -> str:
     if p.kind == "coef":
         return f"slopes of {wording.term(p.term)} on {part}" if by_term else f"slopes on {part}"
     if p.kind in ("sd", "cor"):
-        return f"SDs of random effects on {part}" if p.kind == "sd" else "their correlations"
+        is_sd = p.kind == "sd"
+        return f"SDs of random effects on {part}" if is_sd else "correlations of random effects"
     if p.link in ("gap", "negative") or p.name.startswith("threshold("):
         return "the gaps between thresholds" if p.link == "gap" else "thresholds"
     return "loadings" if p.term == "loading" else p.term

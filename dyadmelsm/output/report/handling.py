@@ -38,7 +38,7 @@ def sample_sentences(wording: TableWords) -> Iterator[str]:
         yield from for_each(wording, _sample)
     else:
         yield from _sample(wording)
-        yield from missing_sentences(design, wording.phrases.name)
+        yield from missing_sentences(design, wording.words.item)
     if has_occasions(design):
         strength = "" if fitted.results.has_effects else "completely "
         yield f"The analysis takes any missed occasions as missing {strength}at random."
