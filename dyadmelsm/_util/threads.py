@@ -4,6 +4,7 @@ import os
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from contextvars import copy_context
 from functools import cache
 from typing import Any
 
@@ -13,9 +14,13 @@ def available_cores() -> int:
 
 
 def on_all_cores[R](function: Callable[..., R], *items: Iterable[Any]) -> list[R]:
-    """`map`, in threads. The first item's error comes first."""
+    """`map`, in threads that keep the caller's `np.errstate`. The first item's error comes first."""
+    tasks = list(zip(*items, strict=True))
+    if len(tasks) == 1:
+        return [function(*tasks[0])]
+    context = copy_context()
     with ThreadPoolExecutor(available_cores()) as pool:
-        return list(pool.map(function, *items))
+        return list(pool.map(lambda task: context.copy().run(function, *task), tasks))
 
 
 @contextmanager

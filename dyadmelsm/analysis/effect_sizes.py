@@ -1,6 +1,5 @@
 """Shares of variance. R² follows Nakagawa & Schielzeth (2013), with Johnson's (2014) random slopes."""
 
-from collections import defaultdict
 from collections.abc import Callable, Sequence
 from itertools import combinations_with_replacement
 from math import prod
@@ -9,10 +8,11 @@ import numpy as np
 import pandas as pd
 
 from dyadmelsm._util.arrays import Floats
+from dyadmelsm._util.threads import on_all_cores, one_thread
 from dyadmelsm.density.covariance import covariance
 from dyadmelsm.density.predictors import Coefficients, predicted
 from dyadmelsm.design.design import Design, Grouping
-from dyadmelsm.design.other_rows import in_chunks
+from dyadmelsm.design.other_rows import Part, in_chunks
 from dyadmelsm.formula.coding import Column
 from dyadmelsm.probability.parameters import with_partner
 
@@ -107,16 +107,17 @@ def _variances(design: Design, values: Floats, by_role: bool = True) -> Sums:
     """Each quantity's mean over the rows of each role."""
     members: dict[str | None, int | None] = {role: m for m, role in enumerate(design.roles)}
     members = members if members and by_role else {None: None}
-    means: Sums = {role: defaultdict(lambda: np.zeros(len(values))) for role in members}
-    for part in in_chunks(design, len(values)):
-        for name, by_row in row_variances(
-            part.design, values, design.outcome.values.mean() * design.family.is_numeric
-        ).items():
-            for role, member in members.items():
-                means[role][name] += by_row @ (
-                    part.design.rows_of(member) / design.rows_of(member).sum()
-                )
-    return means
+    origin = design.outcome.values.mean() * design.family.is_numeric
+    counts = [design.rows_of(member).sum() for member in members.values()]
+
+    def shares(part: Part) -> dict[str, Floats]:
+        weights = np.column_stack([part.design.rows_of(x) for x in members.values()]) / counts
+        return {name: x @ weights for name, x in row_variances(part.design, values, origin).items()}
+
+    with one_thread():
+        parts = on_all_cores(shares, in_chunks(design, len(values)))
+    means = {name: sum(part[name] for part in parts) for name in parts[0]}
+    return {role: {name: x[:, m] for name, x in means.items()} for m, role in enumerate(members)}
 
 
 def _tails(design: Design, values: Floats) -> Floats | float:

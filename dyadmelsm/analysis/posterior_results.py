@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 import pandas as pd
 
-from dyadmelsm._util.arrays import Floats
+from dyadmelsm._util.arrays import Floats, Integers
 from dyadmelsm._util.draws import check_probability, describe_draws, p_direction, pooled
 from dyadmelsm._util.seeds import Seed
 from dyadmelsm.analysis import additions, apim, effect_sizes
@@ -234,13 +234,14 @@ class PosteriorResults(Results):
         return self.table(named_draws_table(function(self.draws.values), prob), notes)
 
     def _predicted(self, asked: Prediction, kind: str, prob: float, seed: Seed) -> pd.DataFrame:
-        columns: dict[str, Floats] = {}
-        for positions, draws in asked.chunks(
-            kind, self.draws_for_rows, np.random.default_rng(seed)
-        ):
-            for name, summary in describe_draws(draws, prob).items():
-                columns.setdefault(name, np.full(len(asked.labels), np.nan))[positions] = summary
-        return asked.labels.assign(**columns)
+        pieces: list[pd.DataFrame] = []
+
+        def summarise(positions: Integers, draws: Floats) -> None:
+            pieces.append(pd.DataFrame(describe_draws(draws, prob), positions))
+
+        asked.in_chunks(kind, self.draws_for_rows, np.random.default_rng(seed), summarise)
+        found = pd.concat(pieces).reindex(range(len(asked.labels)))
+        return asked.labels.assign(**{name: found[name].to_numpy() for name in found})
 
     def loo(
         self, unit: str | None = None, refit: bool = False, progressbar: bool = True

@@ -1,6 +1,6 @@
 """Means, SDs and new answers, for the fitted rows or others."""
 
-from collections.abc import Iterator
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -8,10 +8,11 @@ import numpy as np
 import pandas as pd
 
 from dyadmelsm._util.arrays import Floats, Integers
+from dyadmelsm._util.threads import on_all_cores, one_thread
+from dyadmelsm.analysis.chunks import best_cells, feeds_within
 from dyadmelsm.analysis.pooled_draws import PooledDraws
 from dyadmelsm.data.dyad_data import DyadData
 from dyadmelsm.design.design import Design
-from dyadmelsm.design.feedback import Feed
 from dyadmelsm.design.new_data import NewRows, following_days, new_rows
 from dyadmelsm.design.other_rows import Part, in_chunks
 from dyadmelsm.design.specification import Specification
@@ -19,7 +20,6 @@ from dyadmelsm.errors import DataError, counted, suggestion
 from dyadmelsm.io.readers import Source
 
 KINDS = ("mean", "sd", "response", "latent")
-_CELLS = 3_000_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -91,10 +91,14 @@ class Prediction:
             )
         return notes
 
-    def chunks(
-        self, kind: str, draws: PooledDraws, rng: np.random.Generator | None
-    ) -> Iterator[tuple[Integers, Floats]]:
-        """Positions in `labels`, and (draws, positions) predictions.
+    def in_chunks(
+        self,
+        kind: str,
+        draws: PooledDraws,
+        rng: np.random.Generator | None,
+        take: Callable[[Integers, Floats], None],
+    ) -> None:
+        """Hands to `take`, in threads, positions in `labels` and (draws, positions) predictions.
 
         With `rng`, a new level's effects are drawn from the population; without, they are 0.
         """
@@ -102,8 +106,9 @@ class Prediction:
         values, draws, every = draws.values, draws.on(whole, rng), whole.design.outcomes
         # Only a linear model's later means follow from the earlier means alone.
         linear = kind in ("mean", "latent") and all(x.family.is_continuous for x in every)
-        for part in in_chunks(whole.design, len(values), _CELLS // len(every) ** 2):
-            feeds = [_within(feed, whole.design, part) for feed in new.feeds]
+
+        def predict(part: Part, rng: np.random.Generator | None) -> None:
+            feeds = feeds_within(new.feeds, whole.design, part)
             with_noise = kind == "response" or (not linear and bool(feeds or part.design.joint))
             answered, asked = new.answered[part.rows], new.asked[part.rows]
             series = draws.on(part).simulated(
@@ -113,13 +118,20 @@ class Prediction:
                 predicted = getattr(series[k], "scale" if kind == "sd" else kind)
                 if kind == "sd" and every[k].family.is_numeric:
                     predicted = predicted * every[k].family.residual_sd(values)
-                yield turn * len(new.labels) + asked[asked >= 0], predicted[:, asked >= 0]
+                take(turn * len(new.labels) + asked[asked >= 0], predicted[:, asked >= 0])
+
+        parts = list(in_chunks(whole.design, len(values), best_cells(whole.design) // len(every)))
+        with one_thread():
+            on_all_cores(predict, parts, rng.spawn(len(parts)) if rng else [None] * len(parts))
 
     def draws(self, kind: str, draws: PooledDraws, rng: np.random.Generator | None) -> Floats:
         """(draws, rows asked), with NaN for a row that lacks a predictor."""
         by_row = np.full((len(draws), len(self.labels)), np.nan)
-        for positions, predicted in self.chunks(kind, draws, rng):
+
+        def keep(positions: Integers, predicted: Floats) -> None:
             by_row[:, positions] = predicted
+
+        self.in_chunks(kind, draws, rng, keep)
         return by_row
 
 
@@ -134,12 +146,3 @@ def _fitted_rows(spec: Specification, design: Design) -> NewRows:
     order = np.argsort(design.rows)
     part = Part(design, np.arange(n), levels)
     return NewRows(part, np.argsort(order), np.ones(n, bool), [], labels.iloc[design.rows[order]])
-
-
-def _within(feed: Feed, whole: Design, part: Part) -> Feed:
-    source = feed.source[part.rows]
-    columns = zip(whole.columns(feed.part), part.design.columns(feed.part), strict=True)
-    slopes = {
-        own: feed.slopes[column][part.rows] for column, own in columns if column in feed.slopes
-    }
-    return replace(feed, source=np.where(source < 0, -1, source - part.rows[0]), slopes=slopes)

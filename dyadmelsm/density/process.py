@@ -6,8 +6,9 @@ is a sum of levels and deviations. Rows are those of the grid, two for each occa
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
-from functools import cache, cached_property
+from functools import cache, cached_property, partial
 from math import pi, sqrt
+from operator import matmul
 from typing import Any
 
 import numpy as np
@@ -25,6 +26,7 @@ from dyadmelsm.probability import residuals
 from dyadmelsm.probability.links import Array
 
 DOUBLINGS = 5  # a run starts from the distribution after 2 ** 5 steps
+_MOST_SMALL = 6  # states
 
 
 class Process:
@@ -180,18 +182,22 @@ class Process:
     def start(self) -> tuple[Array, Array]:
         """For each couple, the mean and Cholesky factor of the states before a run."""
         xp, n = self.xp, len(self.design.states)
-        M = self.transition()
+        M, times = self.transition(), matmul
+        if xp is np and n <= _MOST_SMALL:
+            # BLAS would be called for each matrix. With the draws next in memory, einsum takes all.
+            M, times = np.asfortranarray(M), partial(np.einsum, "...ij,...jk->...ik", order="F")
         A, R, mean = M[..., :n], M[..., n:-1], M[..., -1:]
-        P = R @ xp.swapaxes(R, -1, -2)
+        P = times(R, xp.swapaxes(R, -1, -2))
         if self.design.coupling and self.design.outcomes[0].depth:
             latest = [(k, 0) for k in self.design.responses]
             own = R[
                 ..., [i for i, (k, _, lag) in enumerate(self.design.states) if (k, lag) in latest]
             ]
             between = (self.coupling - np.eye(len(self.design.coupling.cor)))[..., None, :, :]
-            P = P + own @ between @ xp.swapaxes(own, -1, -2)
+            P = P + times(times(own, between), xp.swapaxes(own, -1, -2))
         for _ in range(DOUBLINGS):
-            mean, P, A = mean + A @ mean, P + A @ P @ xp.swapaxes(A, -1, -2), A @ A
+            P = P + times(times(A, P), xp.swapaxes(A, -1, -2))
+            mean, A = mean + times(A, mean), times(A, A)
         P = P * (1 + 1e-10 * np.eye(n))
         return mean[..., 0], _cholesky(P) if xp is np else xp.linalg.cholesky(P)
 

@@ -1,7 +1,7 @@
 """The features of a diary by which its replicates are judged."""
 
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from functools import cache
 from itertools import combinations
 
@@ -10,7 +10,9 @@ import pandas as pd
 from scipy import sparse
 
 from dyadmelsm._util.arrays import Floats, Integers
-from dyadmelsm.design.design import Design
+from dyadmelsm.analysis.checks.moments import Moments, correlation, mean, sd, skew
+from dyadmelsm.data.index import Index
+from dyadmelsm.design.design import Design, Outcome
 from dyadmelsm.design.item_scores import rough_loadings, score
 from dyadmelsm.design.other_rows import equations
 from dyadmelsm.families.scale_reading import usual_step
@@ -19,169 +21,168 @@ _LEAST_ROWS_FOR_AN_SD = 3
 
 WITH, ITEMS = "correlation with ", "item correlation of "
 
-
-def real_answers(design: Design) -> list[Floats]:
-    """In the shape of one replication."""
-    outcomes = (own.outcome for own in equations(design))
-    return [(x.values if x.item_values is None else x.item_values)[None] for x in outcomes]
+type Tally = dict[tuple[str, str], Moments]  # by outcome and statistic
+type Named = Iterator[tuple[str, Moments]]
 
 
-def all_statistics(design: Design, answers: Sequence[Floats]) -> pd.DataFrame:
-    """As `statistics`, of each outcome's answers. Several have columns by outcome and statistic."""
-    each = list(zip(equations(design), answers, strict=True))
-    if len(each) == 1:
-        return _of_outcome(*each[0])
-    series = [_Series.of(design, k, _scored(*own)) for k, own in enumerate(each)]
-    earlier_row = cache(design.index.earlier_row)
-    tables = {
-        own.outcome.name: _of_outcome(own, y).assign(
-            **dict(_across(design, series, k, earlier_row))
-        )
-        for k, (own, y) in enumerate(each)
-    }
-    return pd.concat(tables, axis=1)
+class Features:
+    """Answers are given for each outcome as (draws, rows that have it), with any items last."""
+
+    def __init__(self, design: Design) -> None:
+        self.design, self._each = design, [_OfOutcome(own) for own in equations(design)]
+        # Without persons, answers deviate from a mean of all couples.
+        self.can_be_split = all(own.has_persons for own in self._each)
+
+    def observed(self) -> pd.Series:
+        """Those that the data lack are left out."""
+        real = [_answers(own.design.outcome)[None] for own in self._each]
+        return self.table([self.tally(self.design, real)]).iloc[0].dropna()
+
+    def tally(self, part: Design, answers: Sequence[Floats]) -> Tally:
+        """`part` is the whole design or, if it `can_be_split`, some of its couples."""
+        each = zip(self._each, part.outcomes, answers, strict=True)
+        series = {k: own.series(part.index, *rest) for k, (own, *rest) in enumerate(each)}
+        present = {k: own for k, own in series.items() if own}
+        tally = {}
+        for k, own in present.items():
+            named = [*self._each[k].statistics(own, answers[k]), *self._across(part, present, k)]
+            tally |= {(own.outcome.name, name): moments for name, moments in named}
+        return tally
+
+    def table(self, parts: Iterable[Tally]) -> pd.DataFrame:
+        """A row for each draw. Several outcomes have columns by outcome and statistic."""
+        total: Tally = {}
+        for tally in parts:
+            total |= {key: total[key] + x if key in total else x for key, x in tally.items()}
+        table = pd.DataFrame({key: moments.statistic for key, moments in total.items()})
+        return table if len(self._each) > 1 else table.droplevel(0, axis=1)
+
+    def _across(self, part: Design, series: dict[int, "_Series"], k: int) -> Named:
+        """An outcome's correlations with the others, each named by the term that would hold it."""
+        if len(self._each) == 1:
+            return
+        own, earlier_row = series[k], cache(part.index.earlier_row)
+        for j, other in series.items():
+            for of_partner in (False, True) if self.design.has_partners else (False,):
+                name = ("partner({})" if of_partner else "{}").format(other.outcome.name)
+                pairs = {}
+                if j < k:
+                    persons = other.person[np.arange(len(own.person)) ^ of_partner]
+                    pairs[f"between({name})"] = (own.means, own.person, other.means, persons)
+                steps = {f"within({name})" if own.person.max() >= 0 else name: 0} if j < k else {}
+                if part.index.has_days and (j != k or of_partner):
+                    steps[f"lag({name})"] = 1
+                for term, lag in steps.items():
+                    rows = other.row[earlier_row(lag, of_partner)]
+                    pairs[term] = (own.deviations, own.row[:-1], other.deviations, rows)
+                for term, (ours, at, theirs, their_at) in pairs.items():
+                    both = (at >= 0) & (their_at >= 0)
+                    yield WITH + term, correlation(ours[at[both]], theirs[their_at[both]])
 
 
-def _scored(design: Design, answers: Floats) -> Floats:
-    """Replicated items get the weights of the real ones."""
-    if (real := design.outcome.item_values) is None:
-        return answers
-    if real.shape[1] == 1:
-        return answers[..., 0]
-    return score(answers, np.nanmean(real, axis=0), rough_loadings(real))
-
-
-def _of_outcome(design: Design, answers: Floats) -> pd.DataFrame:
-    if (real := design.outcome.item_values) is None:
-        return statistics(design, answers)
-    scored = replace(design, outcomes=(replace(design.outcome, values=_scored(design, real)),))
-    table = statistics(scored, _scored(design, answers))
-    return table.assign(**dict(_between_items(design, answers.T)))
-
-
-def _between_items(design: Design, answers: Floats) -> Iterator[tuple[str, Floats]]:
-    """Within persons; on one occasion, within roles. `answers` is (items, rows, draws)."""
-    index = design.index
-    has_persons = _has_persons(design, np.bincount(index.person))
-    cells = index.person if has_persons else index.member * bool(design.roles)
-    for (i, (one, a)), (j, (other, b)) in combinations(enumerate(design.outcome.by_item), 2):
-        if (both := ~np.isnan(a + b)).sum() > 2:
-            pair = (y - _means(y, cells[both])[cells[both]] for y in answers[[i, j]][:, both])
-            yield f"{ITEMS}{one.name} and {other.name}", _correlation(*pair)
+def _answers(outcome: Outcome) -> Floats:
+    return outcome.values if outcome.item_values is None else outcome.item_values
 
 
 @dataclass(frozen=True, eq=False)
 class _Series:
-    """One of several outcomes, with draws along the last axis."""
+    """One outcome in the rows that have it, with draws along the last axis."""
 
-    row: Integers  # where each of the model's rows stands in `deviations`, or -1; then -1 for none
-    deviations: Floats  # from the person's mean; in one occasion, from the role's
+    outcome: Outcome
+    index: Index
+    y: Floats
+    cells: Integers  # each row's person; in one occasion, its role
+    means: Floats  # of each cell
+    deviations: Floats
+    row: Integers  # where each of the model's rows stands among these, or -1; then -1 for none
     person: Integers  # where each person stands in `means`, or -1
-    means: Floats
 
-    @classmethod
-    def of(cls, design: Design, k: int, series: Floats) -> "_Series":
-        answered, y = ~np.isnan(design.outcomes[k].values), series.T
-        index, place = design.index.take(answered), np.full(design.index.members.size, -1)
-        persons, person, size = np.unique(index.person, return_inverse=True, return_counts=True)
-        if has_persons := _has_persons(design, size):
+
+class _OfOutcome:
+    """What all the real answers to one outcome decide, and its statistics in any of its rows."""
+
+    def __init__(self, design: Design) -> None:
+        self.design, items = design, design.outcome.item_values
+        are_known = design.dyadic or bool(design.groupings[0].effects)
+        long = np.bincount(design.index.person) >= _LEAST_ROWS_FOR_AN_SD
+        self.has_persons = are_known and bool(long.sum() > 2)
+        if items is not None and items.shape[1] > 1:
+            self._weights = np.nanmean(items, axis=0), rough_loadings(items)
+        real, (low, high) = self._scored(_answers(design.outcome)), design.family.bounds
+        self._half_step = usual_step(real) / 2
+        self._floor, self._highest = max(real.min(), low), min(real.max(), high)
+
+    def _scored(self, answers: Floats) -> Floats:
+        """Replicated items get the weights of the real ones."""
+        if self.design.outcome.item_values is None:
+            return answers
+        return answers[..., 0] if answers.shape[-1] == 1 else score(answers, *self._weights)
+
+    def series(self, index: Index, outcome: Outcome, answers: Floats) -> _Series | None:
+        if not len(rows := np.flatnonzero(~np.isnan(outcome.values))):
+            return None
+        row, place = np.full(len(index) + 1, -1), np.full(index.members.size, -1)
+        row[rows] = np.arange(len(rows))
+        index, y = index.take(rows), self._scored(answers).T
+        cells = index.member * bool(self.design.roles)
+        if self.has_persons:
+            persons, cells = np.unique(index.person, return_inverse=True)
             place[persons] = np.arange(len(persons))
-        cells = person if has_persons else index.member * bool(design.roles)
-        means, row = _means(y, cells), np.where(answered, np.cumsum(answered) - 1, -1)
-        return cls(np.append(row, -1), y - means[cells], place, means)
+        means = _means(y, cells)
+        return _Series(outcome.take(rows), index, y, cells, means, y - means[cells], row, place)
+
+    def statistics(self, own: _Series, answers: Floats) -> Named:
+        index, deviations, is_conditional = own.index, own.deviations, self.design.conditional
+        their_means, theirs = own.means, deviations
+        if is_conditional:
+            # It holds the partner's answers fixed.
+            real = own.outcome.values[:, None]
+            their_means = _means(real, own.cells)
+            theirs = real - their_means[own.cells]
+        if self.has_persons:
+            yield from _of_persons(own, their_means)
+        else:
+            yield from {"mean": mean(own.y), "SD": sd(own.y)}.items()
+        paired = np.flatnonzero((index.partner_row >= 0) & (is_conditional | (index.member == 0)))
+        partner = index.partner_row[paired]
+        yield "partner correlation", correlation(deviations[paired], theirs[partner])
+        if index.has_days:
+            later = np.flatnonzero((earlier := index.earlier_row(1)) >= 0)
+            yield "lag-1 correlation", correlation(deviations[later], deviations[earlier[later]])
+        yield "skew", skew(deviations)
+        if "zero" in self.design.predictors:
+            yield "share of zeros", mean(own.y == 0)
+        else:
+            yield "share at floor", mean(own.y < self._floor + self._half_step)
+        ceiling = self._highest if own.outcome.trials is None else own.outcome.trials[:, None]
+        yield "share at ceiling", mean(own.y > ceiling - self._half_step)
+        if own.outcome.item_values is not None:
+            yield from _between_items(own, answers.T)
 
 
-def _across(
-    design: Design, series: Sequence[_Series], k: int, earlier_row: Callable[[int, bool], Integers]
-) -> Iterator[tuple[str, Floats]]:
-    """An outcome's correlations with the others, each named by the term that would hold it."""
-    own, index = series[k], design.index
-    for j, other in enumerate(series):
-        for of_partner in (False, True) if design.has_partners else (False,):
-            name = ("partner({})" if of_partner else "{}").format(design.outcomes[j].name)
-            pairs = {}
-            if j < k:
-                persons = other.person[np.arange(len(own.person)) ^ of_partner]
-                pairs[f"between({name})"] = (own.means, own.person, other.means, persons)
-            steps = {f"within({name})" if own.person.max() >= 0 else name: 0} if j < k else {}
-            steps |= {f"lag({name})": 1} if index.has_days and (j != k or of_partner) else {}
-            for term, lag in steps.items():
-                rows = other.row[earlier_row(lag, of_partner)]
-                pairs[term] = (own.deviations, own.row[:-1], other.deviations, rows)
-            for term, (ours, at, theirs, their_at) in pairs.items():
-                if (both := (at >= 0) & (their_at >= 0)).sum() > 2:
-                    yield WITH + term, _correlation(ours[at[both]], theirs[their_at[both]])
+def _of_persons(own: _Series, their_means: Floats) -> Named:
+    size = np.bincount(own.cells)[:, None]
+    long = size[:, 0] >= _LEAST_ROWS_FOR_AN_SD
+    sds = np.sqrt((_means(own.deviations**2, own.cells) * size / np.maximum(size - 1, 1))[long])
+    yield "mean of person means", mean(own.means)
+    yield "SD of person means", sd(own.means)
+    yield "mean of person SDs", mean(sds)
+    yield "SD of person SDs", sd(sds)
+    yield "correlation of person means and SDs", correlation(own.means[long], sds)
+    pairs = own.person.reshape(-1, 2)
+    first, second = pairs[(pairs >= 0).all(axis=1)].T
+    yield "partner correlation of means", correlation(own.means[first], their_means[second])
 
 
-def _has_persons(design: Design, answers: Integers) -> bool:
-    """Whether enough of them have enough `answers` for means and SDs of their own."""
-    are_known = design.dyadic or bool(design.groupings[0].effects)
-    return are_known and bool((answers >= _LEAST_ROWS_FOR_AN_SD).sum() > 2)
-
-
-def statistics(design: Design, series: Floats) -> pd.DataFrame:
-    """For (draws, rows) answers, one row of statistics each. Those that the data lack are left out."""
-    y, index = series.T, design.index
-    persons, person, size = np.unique(index.person, return_inverse=True, return_counts=True)
-    long = size >= _LEAST_ROWS_FOR_AN_SD
-    has_persons = _has_persons(design, size)
-    cells = person if has_persons else index.member * bool(design.roles)
-    means = _means(y, cells)
-    deviation = y - means[cells]
-    squares = deviation**2
-    features = {"mean": y.mean(axis=0), "SD": y.std(axis=0)}
-    # A conditional model holds the partner's answers fixed.
-    other = design.outcome.values[:, None] if design.conditional else y
-    other_means = _means(other, cells) if design.conditional else means
-
-    if has_persons:
-        sds = np.sqrt(_means(squares, person)[long] * (size / np.maximum(size - 1, 1))[long, None])
-        features = {
-            "mean of person means": means.mean(axis=0),
-            "SD of person means": means.std(axis=0),
-            "mean of person SDs": sds.mean(axis=0),
-            "SD of person SDs": sds.std(axis=0),
-            "correlation of person means and SDs": _correlation(means[long], sds),
-        }
-        first = np.flatnonzero((np.diff(persons) == 1) & (persons[:-1] % 2 == 0))
-        if len(first) > 2:
-            features["partner correlation of means"] = _correlation(
-                means[first], other_means[first + 1]
-            )
-    paired = np.flatnonzero((index.partner_row >= 0) & (design.conditional | (index.member == 0)))
-    if len(paired) > 2:
-        theirs = other - other_means[cells] if design.conditional else deviation
-        features["partner correlation"] = _correlation(
-            deviation[paired], theirs[index.partner_row[paired]]
-        )
-    earlier = index.earlier_row(1)
-    if index.has_days and (earlier >= 0).sum() > 2:
-        features["lag-1 correlation"] = _correlation(
-            deviation[earlier >= 0], deviation[earlier[earlier >= 0]]
-        )
-    features["skew"] = _dot(squares, deviation) / len(y) / squares.mean(axis=0) ** 1.5
-    half_step = usual_step(design.outcome.values) / 2
-    if "zero" in design.predictors:
-        features["share of zeros"] = (y == 0).mean(axis=0)
-    else:
-        floor = max(design.outcome.values.min(), design.family.bounds[0])
-        features["share at floor"] = (y < floor + half_step).mean(axis=0)
-    trials = design.outcome.trials
-    highest = min(design.outcome.values.max(), design.family.bounds[1])
-    ceiling = highest if trials is None else trials[:, None]
-    features["share at ceiling"] = (y > ceiling - half_step).mean(axis=0)
-    return pd.DataFrame(features)
+def _between_items(own: _Series, answers: Floats) -> Named:
+    """Within persons; on one occasion, within roles. `answers` is (items, rows, draws)."""
+    for (i, (one, a)), (j, (other, b)) in combinations(enumerate(own.outcome.by_item), 2):
+        if (both := ~np.isnan(a + b)).any():
+            cells = own.cells[both]
+            pair = (y - _means(y, cells)[cells] for y in answers[[i, j]][:, both])
+            yield f"{ITEMS}{one.name} and {other.name}", correlation(*pair)
 
 
 def _means(y: Floats, cells: Integers) -> Floats:
     weights = 1 / np.bincount(cells)[cells]
     return sparse.csr_array((weights, (cells, np.arange(len(cells))))) @ y
-
-
-def _dot(a: Floats, b: Floats) -> Floats:
-    return np.einsum("ij,ij->j", *np.broadcast_arrays(a, b))
-
-
-def _correlation(a: Floats, b: Floats) -> Floats:
-    a, b = a - a.mean(axis=0), b - b.mean(axis=0)
-    return _dot(a, b) / np.sqrt(_dot(a, a) * _dot(b, b))

@@ -2,20 +2,21 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 import pandas as pd
 from scipy import stats
-from threadpoolctl import threadpool_limits
 
-from dyadmelsm._util.arrays import Floats
-from dyadmelsm._util.threads import on_all_cores
-from dyadmelsm.analysis.checks.features import ITEMS, WITH, all_statistics, real_answers
+from dyadmelsm._util.arrays import Floats, Integers
+from dyadmelsm._util.threads import on_all_cores, one_thread
+from dyadmelsm.analysis.checks.features import ITEMS, WITH, Features, Tally
+from dyadmelsm.analysis.chunks import best_cells, feeds_within
 from dyadmelsm.analysis.loo.psis import smoothed_weights
 from dyadmelsm.analysis.pooled_draws import PooledDraws
 from dyadmelsm.design.design import Design
 from dyadmelsm.design.feedback import own_feeds
-from dyadmelsm.design.other_rows import equations, in_chunks, subset
+from dyadmelsm.design.other_rows import Part, equations, in_chunks, subset
 from dyadmelsm.design.specification import Specification
 from dyadmelsm.errors import listing
 
@@ -25,7 +26,7 @@ _NORMAL_ITEMS = "items are taken as normal, so report this, or look for a predic
 # A dozen statistics are checked, so each must be far out before it counts.
 _ALARM = 0.005
 _PRIOR_ALARM = 0.05
-_CELLS = 2_000_000
+_LEAST_BATCH = 100
 _PIT_ROWS = 2500
 
 type Key = str | tuple[str, str]  # a statistic, after its outcome if there are several
@@ -116,24 +117,27 @@ def replicate(
 ) -> Replication:
     """One diary for each draw. Draws of the priors hold no effects, and get new persons."""
     feeds, held = own_feeds(spec, design)
-    cells = design.joint.sampled.size if design.joint else design.n_rows
-    batches = np.array_split(np.arange(len(draws)), -(-len(draws) * cells // _CELLS))
-    batches = [batch for batch in batches if len(batch)]
+    features = Features(design)
+    # Arrays of many rows and few draws are slow, so a large diary is split by couples too.
+    cells, most = design.joint.sampled.size if design.joint else design.n_rows, best_cells(design)
+    size = max(most // cells, _LEAST_BATCH if features.can_be_split else 1)
+    batches = np.array_split(np.arange(len(draws)), -(-len(draws) // size))
+    rows = most * design.n_rows // cells if features.can_be_split else design.n_rows * size
+    parts = list(in_chunks(design, len(batches[0]), rows, by_couple=True))
 
-    def of_batch(batch: np.ndarray, batch_seed: np.random.SeedSequence) -> pd.DataFrame:
-        rng = np.random.default_rng(batch_seed)
-        with np.errstate(all="ignore"):
-            own = draws.take(batch)
-            if of_priors:
-                own = PooledDraws.of_new_persons(design, own.values, rng)
-            return all_statistics(design, own.new_answers(design, feeds, rng))
+    def tally(batch: PooledDraws, part: Part, rng: np.random.Generator) -> Tally:
+        own = feeds_within(feeds, design, part)
+        return features.tally(part.design, batch.on(part).new_answers(part.design, own, rng))
 
-    with threadpool_limits(1):
-        replicated = pd.concat(
-            on_all_cores(of_batch, batches, seed.spawn(len(batches))), ignore_index=True
-        )
-    with np.errstate(all="ignore"):
-        observed = all_statistics(design, real_answers(design)).iloc[0].dropna()
+    def of_batch(chosen: Integers, rng: np.random.Generator) -> pd.DataFrame:
+        batch = draws.take(chosen)
+        if of_priors:
+            batch = PooledDraws.of_new_persons(design, batch.values, rng)
+        return features.table(map(partial(tally, batch), parts, rng.spawn(len(parts))))
+
+    with one_thread(), np.errstate(all="ignore"):
+        tables = on_all_cores(of_batch, batches, np.random.default_rng(seed).spawn(len(batches)))
+        observed, replicated = features.observed(), pd.concat(tables, ignore_index=True)
     replicated = replicated[observed.index].replace([np.inf, -np.inf], np.nan)
 
     notes = []
@@ -210,13 +214,16 @@ def loo_pit(design: Design, draws: PooledDraws, seed: np.random.SeedSequence) ->
     order = rng.permutation(unit.max() + 1)
     enough = np.searchsorted(np.cumsum(np.bincount(unit)[order]), _PIT_ROWS) + 1
     sample = subset(design, np.flatnonzero(np.isin(unit, order[:enough])))
-    draws, pits = draws.on(sample), []
-    for part in in_chunks(sample.design, len(draws)):
+    draws, parts = draws.on(sample), list(in_chunks(sample.design, len(draws)))
+
+    def of_part(part: Part, rng: np.random.Generator) -> Floats:
         own = part.design
         rows, answers, log_rest = draws.on(part).beside_answers(own, own.rows_of(None))
         weights, _ = smoothed_weights(-(own.family.log_density(rows, answers) + log_rest).T)
-        pits.append((weights * own.family.share_below(rows, answers, rng).T).sum(axis=1))
-    return np.concatenate(pits)
+        return (weights * own.family.share_below(rows, answers, rng).T).sum(axis=1)
+
+    with one_thread():
+        return np.concatenate(on_all_cores(of_part, parts, rng.spawn(len(parts))))
 
 
 def in_words(key: Key) -> str:
