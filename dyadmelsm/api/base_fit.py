@@ -195,7 +195,6 @@ class BaseFit[M](Displayed):
             Decimals. A small number gets more, so that it never shows as zero.
         labels
             Your own words for columns, terms and roles, such as ``{"pa": "Positive affect"}``.
-            All terms are then put in words, as in the figures.
         ddf
             For a linear model's likelihood fit, as in its ``summary``.
         """

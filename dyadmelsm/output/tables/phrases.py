@@ -25,7 +25,7 @@ _AFTER = re.compile(
     r'$|[.,:;)"]| (?:[=(]|(?:is|are|was|were|has|have|and|or|on|in|at|it|through|where|also'
     r"|compare|serves|runs?|differs?)\b)"
 )
-_EXPONENTIAL = re.compile(r"(?<![\w.])\d(?:\.\d+)?e[-+]\d\d\b")
+_TO_TYPESET = re.compile(r'"[^"]*"|(?<=[ (])-(?=\d)|(?<![\w.])\d(?:\.\d+)?e[-+]\d\d\b')
 _ALWAYS_OURS = ("couple", "dyad", "person", "partner")
 
 
@@ -122,9 +122,21 @@ class Phrases:
                 return written
             return self._in_notes.get(written) or self._call(written)
 
-        said = _EXPONENTIAL.sub(lambda x: as_power(x[0]), self._in_prose.sub(worded, text))
-        said = re.sub(r"(?<=[ (])-(?=\d)", MINUS, said)
+        said, end = "", 0
+        for found in self._in_prose.finditer(text):
+            said += _typeset(text[end : found.start()]) + worded(found)
+            end = found.end()
+        said += _typeset(text[end:])
         return re.sub(r"(^|\. )partner's", r"\1Partner's", said)
+
+
+def _typeset(text: str) -> str:
+    """Our own numbers. What stands in quotes is the user's."""
+
+    def signed(found: re.Match[str]) -> str:
+        return found[0] if found[0][0] == '"' else MINUS if found[0] == "-" else as_power(found[0])
+
+    return _TO_TYPESET.sub(signed, text)
 
 
 def _any_of(written: Mapping[str, object]) -> re.Pattern[str]:
