@@ -1,6 +1,6 @@
 """The titles of the results that fits give, the same for every kind of fit."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import wraps
 from inspect import signature
 from typing import Any
@@ -54,6 +54,8 @@ def with_title[**P](method: Callable[P, pd.DataFrame]) -> Callable[P, pd.DataFra
         bound.apply_defaults()
         # A later outcome's methods take their fit's.
         prob = bound.arguments.get("prob") or getattr(args[0], "_prob", None)
-        return titled(table, prob=prob, **about)
+        text = bound.arguments.get("text")
+        named = list(table.index) if isinstance(text, Mapping) else []
+        return titled(table, prob=prob, verbatim=named, **about)
 
     return call

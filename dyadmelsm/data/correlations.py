@@ -65,9 +65,9 @@ def correlations(table: Floats, names: Sequence[str], index: Index, prob: float)
     if result["lower"].notna().any():
         notes.append(f"{100 * prob:g}% intervals from a jackknife over {clusters_in_words(index)}.")
     result = ResultTable.of(result.rename_axis("name"), notes=notes, hidden=_LABELS)
-    rows = _LABELS[:-1] if index.roles or index.individuals else _WITHOUT_ROLES
+    naming = _LABELS[:-1] if index.roles or index.individuals else _WITHOUT_ROLES
     wording = {"estimate": "r", "across": "Across partners"}
-    return titled(result, "Correlations", prob=prob, null=0, rows=rows, wording=wording)
+    return titled(result, "Correlations", prob=prob, null=0, rows=naming, wording=wording)
 
 
 class _Series:

@@ -59,6 +59,7 @@ def titled[T: pd.DataFrame](
     null: float | None = None,
     rows: Sequence[str] = (),
     wording: Mapping[str, str] | None = None,
+    verbatim: Sequence[str] = (),
 ) -> T:
     """The same table, which `dm.table` and the report can now set.
 
@@ -75,6 +76,8 @@ def titled[T: pd.DataFrame](
     wording
         Words for columns' names, and for our own values in those that tell rows apart. Common
         columns have theirs in `output/tables/frames.py`, and a term or variable needs none.
+    verbatim
+        Names of rows that the user chose, which are not put into other words.
     """
     about = _amended(
         table,
@@ -84,6 +87,7 @@ def titled[T: pd.DataFrame](
         null=null,
         rows=list(rows),
         index=[name for name in table.index.names if name],
+        verbatim=list(verbatim),
         wording=dict(wording or {}),
     )
     if null is not None and "lower" in table:

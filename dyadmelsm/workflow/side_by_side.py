@@ -68,7 +68,7 @@ def table(
 def _of_fits(
     options: Options, prob: float, ddf: str | None, made: list[object], given: object
 ) -> tuple[list[Sheet], list[Words]] | None:
-    fits = given if isinstance(given, Mapping) else {"": given}
+    fits: Mapping[str, Any] = given if isinstance(given, Mapping) else {"": given}
     if not fits or not all(isinstance(fit, BaseFit) for fit in fits.values()):
         return None
     made.append(given)

@@ -83,6 +83,11 @@ def test_a_sorted_selection_keeps_each_rows_words_and_numbers(fit):
     assert rows(table.loc["day[man]"])[1][:2] == ["day", "man"]
 
 
+def test_a_contrasts_name_stays_as_it_was_given(fit):
+    name = "stress by day - woman [man]"
+    assert rows(fit.hypothesis({name: "day[man]"}), labels=LABELS)[1][0] == name
+
+
 def test_a_difference_says_whose_is_taken_from_whose(fit):
     differences, estimate = rows(fit.partner_differences(), labels=LABELS), fit.summary().estimate
     (row,) = (row for row in differences if row[0] == "strain")

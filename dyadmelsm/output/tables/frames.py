@@ -184,10 +184,12 @@ class _Frame:
             return self.phrases.name(name)  # a moderator
         if name == "std_error":
             return "Post. SD" if about.get("bayesian") else "SE"
-        if name == "statistic" and {"estimate", "df"} <= set(self.columns):
-            return "z" if np.isinf(self.columns["df"].dropna()).all() else "t"
-        if name == "statistic" and "num_df" in self.columns:
+        at_first = set(self.given.attrs.get("columns", self.columns))
+        if name == "statistic" and "num_df" in at_first:
             return "F"
+        if name == "statistic" and {"estimate", "df"} <= at_first:
+            df = self._numbers("df")
+            return "z" if np.isinf(df).any() and not np.isfinite(df).any() else "t"
         if name in _HEADINGS:
             return _HEADINGS[name]
         if (worded := self.phrases.name(name)) != name or not about:
@@ -201,6 +203,7 @@ class _Frame:
             yield self._column(name)
             return
         pairs = {value: self.phrases.name_and_role(_text(value)) for value in values.unique()}
+        pairs |= {value: (value, "") for value in self.about.get("verbatim", [])}
         for k, heading in enumerate((self._heading(name), _HEADINGS["partner"])):
             if not k or any(role for _, role in pairs.values()):
                 yield heading, [Cell(pairs[value][k], left=True) for value in values]
