@@ -228,6 +228,7 @@ class BaseFit[M](Displayed):
         options = Options(None, scale, digits, labels or {})
         checked_target(path, page.ENDINGS)
         reported = Reported.of(self._results, prob, ddf)
-        further = [] if results is None else parts_of(results, options)
+        words = Words(self._results.spec, self._design)
+        further = [] if results is None else parts_of(results, options, beside=words)
         gallery = Plots(self._results).labelled(options.labels)._gallery(prob)
         page.write_report(path, reported, options, further, gallery, self._saved_by)

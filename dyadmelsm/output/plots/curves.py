@@ -10,7 +10,7 @@ from dyadmelsm.analysis.curves import Curve, Sweep
 from dyadmelsm.analysis.focus import variables_of
 from dyadmelsm.analysis.results import NotApplicable, Results
 from dyadmelsm.design.design import Design, Effect
-from dyadmelsm.display.canvas import Canvas, Target, plain
+from dyadmelsm.display.canvas import THIN, Canvas, Target, plain
 from dyadmelsm.errors import suggestion
 from dyadmelsm.output.plots.wording import PART_NAMES, Words, entry_words, interval_words
 from dyadmelsm.output.style import Mark, mark_of, set_title
@@ -75,12 +75,12 @@ def centre_words(fit: Results, kind: str) -> str:
 def _persons(ax: "Axes", sweep: Sweep, x: np.ndarray, y: np.ndarray, mark: Mark) -> None:
     from matplotlib.collections import LineCollection
 
-    look: Any = {"color": mark.colour, "alpha": np.clip(3.5 / np.sqrt(len(x)), 0.12, 0.8)}
+    look: Any = {"color": mark.colour, "alpha": np.clip(4.5 / np.sqrt(len(x)), 0.25, 0.8)}
     if sweep.is_steady:
         ax.scatter(x, y, 14, marker=mark.marker, linewidths=0, gid="persons", **look)
         return
     points = [each[~np.isnan(each[:, 0])] for each in np.stack([x, y], axis=-1)]
-    ax.add_collection(LineCollection(points, linewidths=0.7, zorder=1, gid="persons", **look))
+    ax.add_collection(LineCollection(points, linewidths=THIN, zorder=1, gid="persons", **look))
     ax.autoscale_view()
 
 
@@ -158,5 +158,5 @@ def rug(ax: "Axes", x: np.ndarray, mark: Mark, level: int) -> None:
     """Where the predictor was observed."""
     seen = np.unique(x)
     seen = seen[thinned(len(seen), 500)]
-    look: Any = {"color": mark.colour, "linewidth": 0.6, "transform": ax.get_xaxis_transform()}
+    look: Any = {"color": mark.colour, "linewidth": THIN, "transform": ax.get_xaxis_transform()}
     ax.vlines(seen, 0.025 * level, 0.025 * level + 0.02, **look)

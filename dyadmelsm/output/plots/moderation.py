@@ -22,6 +22,7 @@ from dyadmelsm.display.canvas import (
     PINK,
     RED,
     SMALL,
+    THIN,
     Canvas,
     Target,
     plain,
@@ -256,7 +257,7 @@ def draw_surface(words: Words, surface: Surface, target: Target) -> Canvas:
     for ax, setting, points in zip(canvas.panels, settings, seen, strict=True):
         height = surface.heights(setting, x, z)
         filled = ax.contourf(x, z, height, levels, cmap="YlGnBu", alpha=0.75, extend="both")
-        edges = ax.contour(x, z, height, levels, colors=INK, linewidths=0.6, linestyles="-")
+        edges = ax.contour(x, z, height, levels, colors=INK, linewidths=THIN, linestyles="-")
         for contours in (filled, edges):
             contours.set_clip_path(_outline(points), ax.transData)
         dots = points[thinned(len(points), _MOST_POINTS)].T

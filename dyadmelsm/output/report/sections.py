@@ -1,7 +1,7 @@
 """What a report holds beside a fit's tables: the sample and the checks."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -23,7 +23,7 @@ from dyadmelsm.output.checks import posterior_check, sensitivity_check
 from dyadmelsm.output.report.sentences import named
 from dyadmelsm.output.reported import Reported
 from dyadmelsm.output.style import axes
-from dyadmelsm.output.tables.build import sheet_of_frame
+from dyadmelsm.output.tables.frames import frame_sheet
 from dyadmelsm.output.tables.pictures import Picture
 from dyadmelsm.output.tables.record import Cell, Row, Sheet, decimals_for, number_cell
 from dyadmelsm.output.tables.wording import TableWords
@@ -31,16 +31,6 @@ from dyadmelsm.output.tables.wording import TableWords
 _STATISTICS = {"mean": "Mean", "std": "SD", "min": "Min.", "max": "Max."}
 
 _PREDICTIVE, _SENSITIVITY = "Posterior predictive check", "Prior sensitivity"
-_HEADINGS = {
-    "observed": "Observed",
-    "replicated": "Expected",
-    "lower": "2.5%",
-    "upper": "97.5%",
-    "prior": "Prior",
-    "likelihood": "Likelihood",
-    "flagged": "Flagged",
-    "diagnosis": "Diagnosis",
-}
 _MOST_ROWS, _MOST_NAMED = 20, 8
 _RESIDUALS = (
     "Each answer minus its fitted mean, random effects included, over the residual SD. A funnel on "
@@ -146,13 +136,13 @@ def _checked(title: str, make: Callable[[], Check], wording: TableWords, digits:
         finding = f"The {title.lower().removesuffix(' check')} check could not be made."
         return Checked(title, [f"This check could not be made. {error}"], finding=finding)
     table, is_of_priors = check.table, title == _SENSITIVITY
-    table = table.set_axis([_row_name(key, wording) for key in table.index])
     flagged = table[table["flagged"]]
-    finding = _finding(is_of_priors, list(flagged.index), len(table))
+    finding = _finding(is_of_priors, [_row_name(key, wording) for key in flagged.index], len(table))
     if len(table) > _MOST_ROWS:
         table, title = flagged, f"{title}: what is flagged"
-    stub = "Parameter" if is_of_priors else "Statistic"
-    sheet = sheet_of_frame(table, title, stub, _HEADINGS, digits + 1) if len(table) else None
+    sheet = None
+    if len(table):
+        sheet = replace(frame_sheet(table, digits + 1, wording.labels), title=title, notes=())
     verdict = [wording.phrases.prose(x.removeprefix("- ")) for x in check.verdict.splitlines()]
     if is_of_priors:
         verdict = [sensitivity_verdict(check.table.rename(index=wording.phrases.name))]

@@ -1,12 +1,8 @@
-"""The tables of one fit, of several side by side, and of any of the package's DataFrames."""
+"""The tables of one fit, and of several side by side."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from numbers import Integral, Real
-
-import numpy as np
-import pandas as pd
 
 from dyadmelsm.analysis.likelihood.diagnostics import bic_count
 from dyadmelsm.errors import listing, suggestion
@@ -26,12 +22,9 @@ from dyadmelsm.output.tables.grids import (
 )
 from dyadmelsm.output.tables.record import (
     MOST_DECIMALS,
-    Cell,
     Row,
     Sheet,
-    df_cell,
     number_cell,
-    p_cell,
 )
 from dyadmelsm.output.tables.wording import LOG_SD, TableWords, check_scale
 
@@ -212,7 +205,8 @@ def _of_one(content: _Content, table: str, digits: int, whole: TableWords) -> It
         title += f" in the {'conditional ' if design.conditional else ''}model of {wording.outcome}"
         if is_one_of_several:
             name = f"{name}, {wording.outcome}"
-            own = [*own, f"The outcomes {whole.outcome} were fitted as one model."]
+            how = "one at a time" if whole.fitted.is_fitted_apart else "as one model"
+            own = [*own, f"The outcomes {whole.outcome} were fitted {how}."]
         method, *others = content.notes(table)
         said = [method, *own, *others, *_legend(grid, entries)]
         return Sheet(name, title, *grid, said, _warning(whole.fitted))
@@ -337,26 +331,3 @@ def _merged(said: Mapping[str, list[str]]) -> Iterator[str]:
     owners = {note: [name for name in said if note in said[name]] for note in every}
     for note, names in sorted(owners.items(), key=lambda item: len(item[1]) < len(said)):
         yield note if len(names) == len(said) else f"{listing(names, 99)}: {note}"
-
-
-def sheet_of_frame(
-    frame: pd.DataFrame, title: str, stub: str, headings: Mapping[str, str], digits: int
-) -> Sheet:
-    """The columns that have `headings`, in the frame's order."""
-    columns = [name for name in frame.columns if name in headings]
-    body = [
-        Row(str(label), [_cell(name, row[name], digits) for name in columns])
-        for label, row in zip(frame.index, frame.to_dict("records"), strict=True)
-    ]
-    head = [Row(stub, [Cell(headings[name]) for name in columns])]
-    return Sheet(title, title, head, body, warning=frame.attrs.get("warning", ""))
-
-
-def _cell(column: str, value: object, digits: int) -> Cell:
-    if isinstance(value, bool | np.bool_):
-        return Cell("yes" if value else "", bold=bool(value))
-    if not isinstance(value, Real):
-        return Cell("" if pd.isna(value) else str(value))
-    if column in ("p_value", "df"):
-        return (p_cell if column == "p_value" else df_cell)(float(value))
-    return number_cell(float(value), 0 if isinstance(value, Integral) else digits)

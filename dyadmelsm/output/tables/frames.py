@@ -48,6 +48,7 @@ _HEADINGS = {
     "p_rope": "P(ROPE)",
     "standardised": "Std.",
     "distribution": "Reference",
+    "fmi": "FMI",
     "aic": "AIC",
     "bic": "BIC",
     "elpd": "elpd",
@@ -65,7 +66,17 @@ _MEANINGS = {
     "probability": "Probability is the posterior probability that the statement holds.",
     "p_rope": "P(ROPE) is the posterior probability of the region of practical equivalence.",
 }
-_OF_TERMS = ("name", "term", "term2", "outcome", "outcome2", "mediator", "moderator", "contrast")
+_OF_TERMS = {
+    "name",
+    "term",
+    "term2",
+    "outcome",
+    "outcome2",
+    "mediator",
+    "moderator",
+    "contrast",
+    "statistic",
+}
 _OF_ROLES = ("partner", "partner2")
 _FOR_THE_ANALYST = ("r_hat", "ess_bulk", "ess_tail", "log_likelihood")
 _DECIMALS = {"r_hat": 3, "ess_bulk": 0, "ess_tail": 0}

@@ -1,7 +1,7 @@
 """From whatever results a user lists to the tables and figures of a document."""
 
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 
 import pandas as pd
 
@@ -20,12 +20,15 @@ from dyadmelsm.output.tables.second_stage import second_stage_sheet
 type OfFits = Callable[[object], tuple[list[Sheet], list[Words]] | None]
 
 
-def parts_of(results: object, options: Options, of_fits: OfFits | None = None) -> list[Part]:
+def parts_of(
+    results: object, options: Options, of_fits: OfFits | None = None, beside: Words | None = None
+) -> list[Part]:
     """`results` is one, a list, or a dict that gives each its title.
 
     A result is a DataFrame, `Tables`, a figure, or an object whose `_exported()` returns results.
+    The labels may also be meant for a model that stands `beside` them.
     """
-    reader = _Reader(options, of_fits)
+    reader = _Reader(options, of_fits, [beside] if beside else [])
     parts = list(reader.parts(results))
     if reader.vocabularies and None not in reader.vocabularies:
         check_labels(options.labels, list(filter(None, reader.vocabularies)))
@@ -38,7 +41,7 @@ class _Reader:
 
     options: Options
     of_fits: OfFits | None
-    vocabularies: list[Words | None] = field(default_factory=list)
+    vocabularies: list[Words | None]
 
     def parts(self, result: object) -> Iterator[Part]:
         if self.of_fits and (found := self.of_fits(result)):

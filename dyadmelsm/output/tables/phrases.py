@@ -22,10 +22,11 @@ _BEFORE = re.compile(
     r"|behind|towards|reaches|outcomes?) )$"
 )
 _AFTER = re.compile(
-    r'$|[.,:;)"]| (?:[=(]|(?:is|are|was|were|has|have|and|or|on|in|at|it|through|where|also'
+    r'$|[.,:;)"]| (?:[=(]|(?:is|are|was|were|has|have|and|or|on|in|at|it|through|for|to|from|where|also'
     r"|compare|serves|runs?|differs?)\b)"
 )
 _TO_TYPESET = re.compile(r'"[^"]*"|(?<=[ (])-(?=\d)|(?<![\w.])\d(?:\.\d+)?e[-+]\d\d\b')
+_MAYBE_OURS = re.compile(r"[A-Z]?[a-z]+|[A-Z]{1,4}")
 _ALWAYS_OURS = ("couple", "dyad", "person", "partner")
 
 
@@ -118,7 +119,7 @@ class Phrases:
         def worded(found: re.Match[str]) -> str:
             written = found[0]
             is_placed = _BEFORE.search(text[: found.start()]) and _AFTER.match(text, found.end())
-            if written in _ALWAYS_OURS or (written.isalpha() and not is_placed):
+            if written in _ALWAYS_OURS or (_MAYBE_OURS.fullmatch(written) and not is_placed):
                 return written
             return self._in_notes.get(written) or self._call(written)
 

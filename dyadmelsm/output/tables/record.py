@@ -12,6 +12,7 @@ MINUS = "−"
 EXPONENT, RAISED = "-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹"
 POWER = re.compile(f"(?:(?<=×10)|(?={RAISED[0]}))([{RAISED}]+)")
 DIGITS, MOST_DECIMALS = 2, 6
+_MOST_DF, _NUMERICAL_ERROR = 99999, 1e-3
 _TINY, _LARGEST = 1e-3, 1e12
 
 
@@ -166,7 +167,11 @@ def in_figure(row: Mapping[str, Any], gap: str | None = None) -> str:
 
 
 def df_cell(df: float) -> Cell:
-    return number_cell(df, 0 if df % 1 == 0 else 1) if isfinite(df) else number_cell(df, 0)
+    if isfinite(df) and df > _MOST_DF:  # as pooled fits can have
+        return Cell(text := f"> {_MOST_DF}", (Number(float(df), text, 0),))
+    if isfinite(df) and abs(df - round(df)) > _NUMERICAL_ERROR:
+        return number_cell(df, 1)
+    return number_cell(df, 0)
 
 
 def p_cell(p: float) -> Cell:
