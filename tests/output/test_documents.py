@@ -110,6 +110,11 @@ def test_a_failure_to_converge_outlasts_selecting_and_joining(fit):
         assert "NOT CONVERGED" in page(frame).get_text()
 
 
+def test_a_frame_of_ones_own_keeps_its_words():
+    own = {"name": ["within(x) - y"], "partner": ["Kim"], "warning": ["late"]}
+    assert rows(pd.DataFrame(own)) == [list(own), ["within(x) - y", "Kim", "late"]]
+
+
 def test_a_result_carries_no_data_into_a_pickle_or_json(fit):
     table = fit.icc()
     assert len(pickle.dumps(table)) < 5000

@@ -108,6 +108,11 @@ class _Frame:
         return About.of(self.given)
 
     @cached_property
+    def _is_result(self) -> bool:
+        """Results that were joined have no `about`. The text of any other frame stays as it is."""
+        return bool(self.about) or bool({"estimate", "p_value"} & set(self.columns))
+
+    @cached_property
     def _index(self) -> dict[str, pd.Series]:
         """Its levels, unless they only count the rows."""
         index = self.given.index
@@ -141,7 +146,7 @@ class _Frame:
         hidden = list(self.given.attrs.get("hidden", []))
         is_whole = {*hidden, *about.get("index", [])} <= set(columns)
         naming = list(dict.fromkeys([*self._index, *own]))
-        left_out = {"warning", *(hidden if is_whole else ())}
+        left_out = {*(hidden if is_whole else ()), *(["warning"] if self._failures else ())}
         if about and set(self.given.attrs.get("columns", [None])) <= set(columns):
             left_out |= {*_FOR_THE_ANALYST}
         if (rows := about.get("rows")) and set(rows) <= set(columns):
@@ -178,16 +183,22 @@ class _Frame:
         title = title.format(*map(self.phrases.name, self.about.get("names", [])))
         return Sheet(title or "Table", title, [Row(stub, head)], body, said, self._warning)
 
+    @cached_property
+    def _failures(self) -> list[str]:
+        """The column `warning` outlasts `pd.concat`, which drops the attributes."""
+        said = map(str, self.columns["warning"].unique()) if "warning" in self.columns else ()
+        return [text for text in said if text.startswith("NOT CONVERGED")]
+
     @property
     def _warning(self) -> str:
-        """The column outlasts `pd.concat`, which drops the attributes."""
         warning = str(self.given.attrs.get("warning", ""))
-        if not warning and "warning" in self.columns:
-            warning = ". ".join(map(str, self.columns["warning"].dropna().unique()))
-        return notes.NOT_CONVERGED if "fit.diagnostics" in warning else warning
+        is_plain = "diagnostics says why" in warning or (self._failures and not warning)
+        return notes.NOT_CONVERGED if is_plain else warning
 
     def _heading(self, name: str) -> str:
         about, name = self.about, name.strip()
+        if not self._is_result:
+            return self.phrases.labels.get(name, name)
         if name in about.get("wording", {}):
             return about["wording"][name]
         words = self.phrases.words
@@ -203,14 +214,16 @@ class _Frame:
             return "z" if np.isinf(df).any() and not np.isfinite(df).any() else "t"
         if name in _HEADINGS:
             return _HEADINGS[name]
-        if (worded := self.phrases.name(name)) != name or not about:
+        is_ours = name in {*at_first, *about.get("index", [])}
+        if (worded := self.phrases.name(name)) != name or not is_ours:
             return worded
         return name[:1].upper() + name[1:].replace("_", " ")
 
     def _naming(self, name: str) -> Iterator[tuple[str, list[Cell]]]:
         """A role that stands in the rows' names gets a column of its own."""
         values = self.columns[name]
-        if name != "name" or "partner" in (*self._shown[0], *self._shown[1]):
+        has_roles = "partner" in (*self._shown[0], *self._shown[1])
+        if name != "name" or has_roles or not self._is_result:
             yield self._column(name)
             return
         pairs = {value: self.phrases.name_and_role(_text(value)) for value in values.unique()}
@@ -271,7 +284,7 @@ class _Frame:
             text = self.phrases.role(text)
         elif text in self.about.get("wording", {}) and name not in _OF_TERMS:
             text = self.about["wording"][text]
-        elif name in _OF_TERMS:
+        elif name in _OF_TERMS and self._is_result:
             text = self.phrases.name(text)
         elif name in ("part", "part2") and self.about:
             text = PART_NAMES.get(text, text)

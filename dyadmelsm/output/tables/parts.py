@@ -7,6 +7,7 @@ import pandas as pd
 
 from dyadmelsm.analysis.second_stage.results import SecondStageResults
 from dyadmelsm.data.descriptives import Descriptives
+from dyadmelsm.display.about import About
 from dyadmelsm.output.plots.wording import Words, check_labels
 from dyadmelsm.output.tables.build import Options
 from dyadmelsm.output.tables.collection import Tables
@@ -82,7 +83,9 @@ class _Reader:
 def _as_frame(series: pd.Series) -> pd.DataFrame:
     """A result's column, or one of its rows."""
     is_row = list(series.index) == series.attrs.get("columns")
-    frame = series.to_frame().T.infer_objects().rename_axis("name") if is_row else series.to_frame()
+    frame = series.to_frame().T.infer_objects() if is_row else series.to_frame()
+    if is_row and len(names := About.of(frame).get("index", [])) == frame.index.nlevels:
+        frame = frame.rename_axis(names)
     frame.attrs = series.attrs
     return frame
 
