@@ -127,6 +127,8 @@ class _Worksheet:
         digits = "0.00E+00" if number.decimals is None else f"{0:.{number.decimals}f}"
         before, after = ((f'"{text}"' if text else "") for text in (before, after))
         place.number_format = f"{before}{digits}{after};{before}-{digits}{after}"
+        if number.text == "< .001":
+            place.number_format = '[<0.001]"< .001";0.000'
         return place
 
 

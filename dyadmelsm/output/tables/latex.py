@@ -50,7 +50,7 @@ _SIGNS = {
 }
 _GREEK = re.compile(r"GREEK (SMALL|CAPITAL) LETTER ([A-Z]+)$")
 _LIKE_LATIN = dict(zip("ΑΒΕΖΗΙΚΜΝΟΡΤΧ", "ABEZHIKMNOPTX", strict=True))
-_LONG_WORD = 14
+_LONG_WORD, _ROWS_ON_A_PAGE = 14, 20
 
 
 def as_latex(parts: Sequence[Part], figure_files: Sequence[str]) -> str:
@@ -140,12 +140,15 @@ def _table(page: Page) -> Iterator[str]:
         yield r"\addlinespace"
         yield _across(page, f"\\emph{{Note.}} {escaped(sheet.note)}") + r"\\"
     yield r"\endlastfoot"
+    # A starred row stays with the next, so a table that fits a page is not parted.
+    kept = "*" if len(sheet.body) <= _ROWS_ON_A_PAGE else ""
     for row in sheet.body:
         if row.cells:
             indent = f"\\leftskip={INDENT}em\\relax " if sheet.has_sections else ""
-            yield indent + _row(row, page)
+            yield indent + _row(row, page) + kept
         else:
-            yield r"\addlinespace" + _across(page, f"\\emph{{{escaped(row.label)}}}") + r"\\*"
+            yield r"\noalign{\nobreak\vskip\defaultaddspace}" if kept else r"\addlinespace"
+            yield _across(page, f"\\emph{{{escaped(row.label)}}}") + r"\\*"
     yield r"\end{longtable}"
     yield r"\end{landscape}" if page.turned else r"\endgroup"
 
