@@ -29,7 +29,7 @@ class MarginalMeans(ResultTable):
 
     def __reduce__(self) -> tuple[object, ...]:
         """The fit stays behind."""
-        return self.copy().__reduce_ex__(4)
+        return ResultTable.copy, (self.copy(),)
 
     def pairs(
         self,
