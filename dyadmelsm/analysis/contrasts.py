@@ -102,21 +102,21 @@ def _linear(name: str, weights: Mapping[int, float]) -> Contrast:
     )
 
 
+def parameter(place: int) -> Contrast:
+    return _linear("", {place: 1})
+
+
 def partner_differences(design: Design) -> list[Contrast]:
     """The first role's parameter minus the second's, for each that both have."""
     if not design.roles:
         raise FormulaError("Members have no roles to compare here: they share all parameters.")
     first, second = design.roles
     differences = []
-    for place, parameter in enumerate(design.parameters):
-        twin = parameter.name.replace(f"[{first}]", f"[{second}]")
-        if (
-            parameter.partner == first
-            and parameter.partner2 in (None, first)
-            and twin in design.names
-        ):
+    for place, own in enumerate(design.parameters):
+        twin = own.name.replace(f"[{first}]", f"[{second}]")
+        if own.partner == first and own.partner2 in (None, first) and twin in design.names:
             differences.append(
-                _linear(f"{parameter.name} - {twin}", {place: 1, design.names.index(twin): -1})
+                _linear(f"{own.name} - {twin}", {place: 1, design.names.index(twin): -1})
             )
     return differences
 

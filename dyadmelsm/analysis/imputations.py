@@ -3,7 +3,7 @@
 import re
 from abc import abstractmethod
 from collections.abc import Iterable, Sequence
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any, NoReturn, Self
 
 import numpy as np
@@ -12,9 +12,18 @@ import pandas as pd
 from dyadmelsm._util.arrays import Floats
 from dyadmelsm._util.draws import thinned
 from dyadmelsm.analysis import apim
-from dyadmelsm.analysis.contrasts import Contrast
+from dyadmelsm.analysis.contrasts import Contrast, Statements, hypotheses, parameter
 from dyadmelsm.analysis.likelihood.diagnostics import LikelihoodDiagnostics
-from dyadmelsm.analysis.likelihood.wald import link_slopes, parameter_tests, sided_tests
+from dyadmelsm.analysis.likelihood.rubin import joint_test, rubin
+from dyadmelsm.analysis.likelihood.wald import (
+    check_equalities,
+    check_independent,
+    covariance_of,
+    link_slopes,
+    parameter_tests,
+    sided_tests,
+    type_three_tests,
+)
 from dyadmelsm.analysis.measurement import Measurement
 from dyadmelsm.analysis.pooled_draws import PooledDraws
 from dyadmelsm.analysis.posterior_results import Rope, contrast_table
@@ -27,21 +36,11 @@ from dyadmelsm.errors import under_outcomes
 from dyadmelsm.formula.coding import Column
 from dyadmelsm.probability.links import inverse_link, link
 
+NOT_POOLED = (
+    "That is not pooled: each imputed data set has its own. Ask one of the fits, as in "
+    "pooled.fits[0]."
+)
 _FEW_FOR_DRAWS = 20
-
-
-def rubin(estimates: Floats, errors: Floats, dfs: Floats) -> tuple[Floats, Floats, Floats, Floats]:
-    """From (imputations, quantities): the estimate, its error, the df of Barnard and Rubin (1999),
-    and the fraction of missing information. `dfs` are those of complete data.
-    """
-    m, complete = len(estimates), np.where(np.isnan(dfs), np.inf, dfs).mean(axis=0)
-    between = (1 + 1 / m) * estimates.var(axis=0, ddof=1)
-    total = (errors**2).mean(axis=0) + between
-    share = between / total
-    observed = complete * (1 - share) * (1 - 2 / (complete + 3))
-    with np.errstate(divide="ignore"):
-        df = 1 / (share**2 / (m - 1) + 1 / observed)
-    return estimates.mean(axis=0), np.sqrt(total), df, share + (1 - share) * 2 / (df + 3)
 
 
 def _joined(each: Sequence[Floats], is_bayesian: bool) -> Floats:
@@ -112,6 +111,8 @@ class PooledResults(Results):
         for note in (note for own in self.fits for note in dict.fromkeys(own.notes)):
             alike.setdefault(re.sub(r"-?[\d.,]*\d", "", note), []).append(note)
         said = [self.how]
+        if any(own.added_names for own in self.fits):
+            said.append("The variables that were added in PyMC are not pooled.")
         for first, *others in alike.values():
             if len(others) + 1 < len(self.fits):
                 first += f" That holds for {len(others) + 1} of the {len(self.fits)} fits."
@@ -164,10 +165,7 @@ class PooledResults(Results):
         return super().odds_ratios(prob)
 
     def _refuse(self, *_: Any, **__: Any) -> NoReturn:
-        raise NotApplicable(
-            "That is not pooled: each imputed data set has its own. Ask one of the fits, as in "
-            "pooled.fits[0]."
-        )
+        raise NotApplicable(NOT_POOLED)
 
     effects = icc = r2 = interval = _proportions = _predicted = _refuse
     centre = draws_for_rows = persons = property(_refuse)
@@ -210,14 +208,38 @@ class PooledEstimates(PooledResults):
         table = sided_tests(contrasts, estimate, error, df, prob).assign(fmi=fmi)
         return self.table(table, [" ".join(notes)])
 
+    def _joint_test(self, contrasts: Sequence[Contrast]) -> dict[str, float]:
+        estimates, errors, dfs = self._each_fit(list(contrasts), 0.95)
+        each = zip(self.fits, errors, strict=True)
+        covariance = np.mean(
+            [covariance_of(own.contrasts, contrasts, x) for own, x in each], axis=0
+        )
+        if np.isfinite(covariance).all():
+            check_independent(covariance / np.outer(errors[0], errors[0]))
+        return joint_test(
+            estimates, covariance, np.where(np.isnan(dfs), np.inf, dfs).mean(axis=0).min()
+        )
+
+    def anova(self, statements: Statements | None) -> pd.DataFrame:
+        note = "F tests are pooled as D1, with the df of Reiter (2007)."
+        if statements is None and self.design.has_several_outcomes:
+            return self.by_outcome(lambda own: own.anova(None))
+        if statements is None:
+            table = type_three_tests(
+                self.design, lambda rows: self._joint_test(list(map(_sum, rows)))
+            )
+            return self.table(table, [f"Type III {note} {self.tests}"], ["term", "partner"])
+        asked = hypotheses(self.design, statements)
+        check_equalities(asked)
+        name = pd.Index(["; ".join(each.name for each in asked)], name="name")
+        return self.table(pd.DataFrame(self._joint_test(asked), name), [f"{note} {self.tests}"])
+
     def summary(self, prob: float) -> pd.DataFrame:
         """SDs and correlations are pooled as logs and Fisher z's, which are nearer to normal."""
         design = self.design
-        each = [
-            Contrast(x, partial(np.take, indices=k, axis=1)) for k, x in enumerate(design.names)
-        ]
+        each = list(map(parameter, range(len(design.parameters))))
         values, errors, dfs = self._each_fit(each, prob)
-        links = [parameter.link for parameter in design.parameters]
+        links = [own.link for own in design.parameters]
         with np.errstate(all="ignore"):
             linked = np.column_stack(
                 [link(x, own, np) for x, own in zip(links, values.T, strict=True)]
@@ -235,6 +257,10 @@ class PooledEstimates(PooledResults):
         )
         table = table.dropna(subset="estimate") if self.method == "GEE" else table
         return self._summary(table, note, design.table().columns)
+
+
+def _sum(weights: Floats) -> Contrast:
+    return Contrast("", lambda values: values @ weights)
 
 
 class PooledPosterior(PooledResults):

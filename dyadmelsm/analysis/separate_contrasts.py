@@ -3,16 +3,15 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import combinations_with_replacement
 
 import numpy as np
 import pandas as pd
 
 from dyadmelsm._util.arrays import Floats, Integers, Mask
 from dyadmelsm._util.draws import check_probability
-from dyadmelsm.analysis.contrasts import Contrast, Function
+from dyadmelsm.analysis.contrasts import Contrast, Function, parameter
 from dyadmelsm.analysis.likelihood.results import LikelihoodResults
-from dyadmelsm.analysis.likelihood.wald import sided_tests
+from dyadmelsm.analysis.likelihood.wald import covariance_of, sided_tests
 from dyadmelsm.engines.likelihood.estimate import Estimate
 
 DRAWS = 200_000  # a limit's own error is then under 1% of the standard error
@@ -136,16 +135,8 @@ def _tests(
 
 
 def _covariance_root(own: LikelihoodResults, places: Integers) -> Floats:
-    """From the errors of sums of two, so that it has every correction that the fit's tests have."""
     size = np.sqrt(np.diag(own.estimate.covariance)[places])
-    pairs = np.array(list(combinations_with_replacement(range(len(places)), 2)))
-
-    def both(pair: Integers) -> Contrast:
-        return Contrast(str(pair), lambda values: values[:, places[pair]] @ (1 / size[pair]))
-
-    sums, (i, j) = np.empty((len(places),) * 2), pairs.T
-    sums[i, j] = sums[j, i] = own.contrasts(list(map(both, pairs)), 0.95)["std_error"] ** 2
-    variances = np.diag(sums) / 4
-    spread, directions = np.linalg.eigh((sums - variances - variances[:, None]) / 2)
+    covariance = covariance_of(own.contrasts, list(map(parameter, places)), size)
+    spread, directions = np.linalg.eigh(covariance / np.outer(size, size))
     # The symmetric root, which unlike the directions is the same on every processor.
     return size[:, None] * (directions * np.sqrt(spread.clip(0))) @ directions.T

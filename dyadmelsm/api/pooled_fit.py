@@ -56,6 +56,16 @@ class PooledFit[M](BaseFit[M]):
         return self._results.tested_by(ddf).contrasts(asked, prob, **with_rope(self._results, rope))
 
     @with_title
+    def anova(
+        self, hypotheses: str | Sequence[str] | None = None, ddf: str | None = None
+    ) -> pd.DataFrame:
+        """The F tests of :meth:`LikelihoodFit.anova`, pooled as mice's ``D1`` pools them."""
+        results = self._results.tested_by(ddf)
+        if not isinstance(results, PooledEstimates):
+            raise ValueError("F tests are for likelihood fits. Use hypothesis().")
+        return results.anova(hypotheses)
+
+    @with_title
     def partner_differences(
         self, prob: float = 0.95, ddf: str | None = None, rope: Rope = None
     ) -> pd.DataFrame:

@@ -54,6 +54,8 @@ def compare(fits: Mapping[str, BaseFit], **options: Any) -> Comparison:
         For Bayesian fits, ``unit`` and ``refit`` as in :meth:`Fit.loo`. For likelihood fits, see
         the page on linear mixed models.
     """
+    if any(len(fit._results.imputations) > 1 for fit in fits.values()):
+        raise ValueError("Pooled fits have no one likelihood. Compare their pooled.fits in turn.")
     bayesian = {name: fit for name, fit in fits.items() if isinstance(fit, Fit)}
     others = {name: fit for name, fit in fits.items() if isinstance(fit, LikelihoodFit)}
     if bayesian and others:

@@ -31,7 +31,8 @@ def test_slopes_equal_emtrends():
     [
         CURVED,
         "center(x) * scale(w) * arm + I(center(x)**2) + I(x * w**2)",
-        "poly(x, 2) + w * arm + I(x * w) + I(x * w**2) + I(x * (arm == 'treated')):w + x:arm",
+        "poly(x, 2) + w * arm + I(x * w) + I(x * w**2) + I(x * (arm == 'treated') * w)"
+        " + I(x * (arm != 'control'))",
     ],
 )
 def test_slopes_follow_curves_however_they_are_written(terms):

@@ -89,6 +89,7 @@ mixed <- lapply(setNames(nm = rownames(each[[1]])), function(term) {
   list(estimate = p$qbar, std_error = sqrt(p$t), df = p$df, fmi = p$fmi)
 })
 pooled <- list(
+  joint = as.list(D1(fits, with(imputed, lm(y ~ x * w)))$result[1, 1:4]),
   plain = plain, mixed = mixed, place = both(emmeans(fits, "place")),
   slopes = trend(fits, "w", at = list(w = c(4, 6)))
 )

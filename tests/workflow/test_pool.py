@@ -44,6 +44,17 @@ def test_means_pairs_and_slopes_equal_emmeans_of_mice(plain):
     assert_stored(plain.slopes("x", at={"w": [4, 6]}), MICE["slopes"])
 
 
+def test_f_tests_equal_mices_d1(plain):
+    expected = list(MICE["joint"].values())
+    columns, terms = ["statistic", "num_df", "df", "p_value"], plain.anova()
+    assert terms.loc["place", columns].tolist() == pytest.approx(expected, rel=1e-5)
+    joint = plain.anova("place[out] - place[work] = 0; place[work] = 0")
+    assert joint[columns].iloc[0].tolist() == pytest.approx(expected, rel=1e-5)
+    assert terms.loc["x:w", "p_value"] == pytest.approx(MICE["plain"]["p_value"][-1], rel=1e-4)
+    with pytest.raises(ValueError, match="follows from the others"):
+        plain.anova("x = 0; 2 * x = 0")
+
+
 def test_each_boundary_has_its_pooled_p_value(mixed):
     table = mixed.johnson_neyman("x", "w")
     tests = mixed.hypothesis([f"x + {boundary} * x:w" for boundary in table["boundary"]])

@@ -56,8 +56,7 @@ class Wald:
 
     def joint(self, contrasts: Sequence[Contrast]) -> pd.DataFrame:
         """The F test that all these functions of the mean's coefficients are zero."""
-        if any(each.relation != "=" for each in contrasts):
-            raise ValueError("An F test takes equalities. For < and > use hypothesis().")
+        check_equalities(contrasts)
         estimates, gradients = self._linearised(_together(contrasts))
         if np.delete(gradients, self.reference.places, axis=1).any():
             raise ValueError(
@@ -66,8 +65,7 @@ class Wald:
             )
         scaled = gradients[:, self.reference.places] @ self.reference.basis
         scaled /= np.linalg.norm(scaled, axis=1, keepdims=True) + 1e-300
-        if np.linalg.matrix_rank(scaled, 1e-7) < len(scaled):
-            raise ValueError("One of the hypotheses follows from the others. Leave it out.")
+        check_independent(scaled)
         name = "; ".join(each.name for each in contrasts)
         return pd.DataFrame(self.f_test(gradients, estimates), pd.Index([name], name="name"))
 
@@ -117,6 +115,39 @@ class Wald:
             rise[np.abs(rise) < 1e-8 * np.abs(rise).max(axis=1, keepdims=True)] = 0
             gradients = rise / (2 * steps)
         return np.where(gradients[:, undefined].any(axis=1), np.nan, at_points[:, 0]), gradients
+
+
+def check_equalities(contrasts: Sequence[Contrast]) -> None:
+    if any(each.relation != "=" for each in contrasts):
+        raise ValueError("An F test takes equalities. For < and > use hypothesis().")
+
+
+def check_independent(rows: Floats) -> None:
+    """A row of about unit length for each hypothesis."""
+    if np.linalg.matrix_rank(rows, 1e-7) < len(rows):
+        raise ValueError("One of the hypotheses follows from the others. Leave it out.")
+
+
+def covariance_of(
+    describe: Callable[[list[Contrast], float], pd.DataFrame],
+    contrasts: Sequence[Contrast],
+    sizes: Floats,
+) -> Floats:
+    """From the errors of sums of two, so that it has every correction that a fit's tests have.
+
+    `sizes` are about the contrasts' errors.
+    """
+    i, j = np.triu_indices(len(contrasts))
+
+    def both(*pair: int) -> Contrast:
+        return Contrast(
+            "", lambda x: np.sum([contrasts[k].function(x) / sizes[k] for k in pair], axis=0)
+        )
+
+    sums = np.empty((len(contrasts),) * 2)
+    sums[i, j] = sums[j, i] = describe(list(map(both, i, j)), 0.95)["std_error"] ** 2
+    variances = np.diag(sums) / 4
+    return np.outer(sizes, sizes) * (sums - variances - variances[:, None]) / 2
 
 
 def _together(contrasts: Sequence[Contrast]) -> Callable[[Floats], Floats]:
@@ -177,20 +208,24 @@ def parameter_tests(
 
 
 def anova_table(wald: Wald) -> pd.DataFrame:
+    values = np.nan_to_num(wald.estimate.values)
+    return type_three_tests(wald.design, lambda weights: wald.f_test(weights, weights @ values))
+
+
+def type_three_tests(design: Design, f_test: Callable[[Floats], dict[str, float]]) -> pd.DataFrame:
     """A term is tested with the categorical predictors that it interacts with averaged over their
     levels, so that no test depends on a reference level, and with numeric ones at zero."""
-    design, values = wald.design, np.nan_to_num(wald.estimate.values)
     predictor, by_term = design.predictors["mu"], {}
     skipped = [INTERCEPT, *untestable(predictor)]
     for term in dict.fromkeys(c.term for c in predictor.columns if c.term not in skipped):
         by_column = _hypothesis(term, predictor.columns)
-        by_member = [by_column @ np.eye(len(values))[coef] for coef in predictor.coef.T]
+        by_member = [by_column @ np.eye(len(design.parameters))[coef] for coef in predictor.coef.T]
         tests: dict[str | None, Floats] = {None: np.mean(by_member, axis=0)}
         if design.roles and not term.shared:
             tests = dict(zip(design.roles, by_member, strict=True))
         for role, weights in tests.items():
             labels = {"term": str(term), "partner": role}
-            by_term[with_partner(str(term), role)] = labels | wald.f_test(weights, weights @ values)
+            by_term[with_partner(str(term), role)] = labels | f_test(weights)
     if not by_term:
         raise ValueError("The mean has no predictors to test. summary() tests the intercept.")
     return pd.DataFrame.from_dict(by_term, "index").rename_axis("name")

@@ -14,7 +14,7 @@ from dyadmelsm.analysis.results import Results
 from dyadmelsm.design.design import Design
 from dyadmelsm.errors import FormulaError, listing, suggestion, under_outcomes
 from dyadmelsm.families.parts import PARTS
-from dyadmelsm.formula.parts import is_measurement, qualified
+from dyadmelsm.formula.parts import is_measurement, kind_of, qualified
 
 _RESERVED = {"outcome", "part", "term", "partner", "name", "contrast", "parameter", "moderator"}
 _RESERVED |= {"estimate", "std_error", "lower", "upper", "df", "statistic", "warning"}
@@ -146,18 +146,21 @@ def outside_notes(values: Mapping[Variable, Iterable[Any]]) -> list[str]:
     ]
 
 
-def linked_scale(design: Design, part: str) -> str:
+def linked_unit(design: Design, part: str) -> str:
     """What a part's linear predictor is in, unless that is the outcome's own unit."""
     family = design.family
     if part != "mu":
-        return PARTS.get(part, PARTS["error"]).scale
+        return PARTS[kind_of(part)].scale
     if family.is_numeric:
-        return "the latent value behind the answers" if family.is_coarse else ""
-    scale = {"logit": "log odds", "log": "the log mean"}.get(family.link, "probits")
-    return f"{scale} of the answers above zero" if "zero" in family.parts else scale
+        return "units of the latent value behind the answers" if family.is_coarse else ""
+    return {"logit": "log odds", "log": "log units"}.get(family.link, "probits")
 
 
 def scale_note(design: Design, parts: Iterable[str], what: str) -> str:
-    each = {part: linked_scale(design, part) for part in dict.fromkeys(parts)}
-    said = [f"{x} for {'the mean' if part == 'mu' else part}" for part, x in each.items() if x]
-    return f"{what} are on the scale of {listing(said)}." if said else ""
+    each = {part: linked_unit(design, part) for part in dict.fromkeys(parts)}
+    said = [
+        f"in {unit}" + (f" for {'the mean' if part == 'mu' else part}" if len(each) > 1 else "")
+        for part, unit in each.items()
+        if unit
+    ]
+    return f"{what} are {listing(said)}." if said else ""

@@ -65,10 +65,13 @@ def variables(node: Node, whole: Collection[Node] = ()) -> list[Node]:
 
 def unscaled(node: Node) -> Node:
     """Without the centring and scaling around it."""
-    is_rescaled = operands(node) and (
-        _operation(node).is_call(*_RESCALING) or not operands(_operation(node))
-    )
+    is_rescaled = is_alias(node) or _operation(node).is_call(*_RESCALING)
     return unscaled(operands(node)[0]) if is_rescaled else node
+
+
+def is_alias(node: Node) -> bool:
+    """Whether it is only another way to write a variable."""
+    return bool(operands(node)) and not operands(_operation(node))
 
 
 def independent(nodes: Iterable[Node], whole: Collection[Node] = ()) -> list[Node]:
@@ -122,7 +125,7 @@ def computed(node: Node, known: Mapping[Node, Value], learned: Mapping[Any, obje
         return known[node]
     operation = _operation(node)
     given = [computed(x, known, learned) for x in operands(node) if not _is_constant(x)]
-    if not operands(operation):
+    if is_alias(node):
         return given[0]
     if operation.is_call("center", "scale", *BASES) and operation not in learned:
         raise FormulaError(f'"{node}" cannot be set here. Write each term of it the same way.')

@@ -11,6 +11,7 @@ from itertools import product
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from dyadmelsm._util.arrays import Floats, Integers, Mask
 from dyadmelsm.analysis.contrasts import Function
@@ -31,6 +32,7 @@ from dyadmelsm.formula.syntax import COMPARISONS, Node
 type Setting = Mapping[Variable, Any]  # numbers, and categories as text
 type Points = Mapping[Variable, Floats]
 
+EQUAL, PROPORTIONAL = "equal", "proportional"
 _MOST_SETTINGS = 2000
 
 
@@ -75,6 +77,8 @@ class Grid:
         What the user asked about, in whose units values are given.
     around
         Keeps to the columns that this reads, which are all that its slope needs.
+    weights
+        For means: how the categories that are not set are averaged over.
     """
 
     design: Design
@@ -82,7 +86,7 @@ class Grid:
     parts: Sequence[str]
     named: Sequence[Node] = ()
     around: Node | None = None
-    is_proportional: bool = False
+    weights: str | None = None
 
     @cached_property
     def _whole(self) -> list[Node]:
@@ -103,7 +107,7 @@ class Grid:
     @cached_property
     def _bases(self) -> list[Node]:
         factors = factors_of(self.columns)
-        if self.around is None:
+        if self.weights:
             # The mean of x stands in log(x), as in emmeans.
             factors = [x for factor in factors for x in _opened(factor, self.named)]
         read = set().union(*map(self._read_by, factors))
@@ -227,11 +231,11 @@ class Grid:
     def _averaged_over(self, free: Sequence[Variable]) -> tuple[Points, Floats]:
         """Points of these variables, and the weight of each."""
         discrete = [x for x in free if x.is_discrete]
-        if discrete and self.is_proportional:
-            rows = np.column_stack([x.rows.data for x in discrete])
-            cells, counts = np.unique(rows[~np.isnan(rows).any(axis=1)], axis=0, return_counts=True)
+        if discrete and self.weights == PROPORTIONAL:
+            counted = pd.DataFrame(dict(enumerate(x.rows.data for x in discrete))).value_counts()
+            cells, counts = counted.index.to_frame().to_numpy(), counted.to_numpy()
         else:
-            cells = np.array(list(product(*(np.unique(x.values) for x in discrete))))
+            cells = np.array(list(product(*(x.distinct for x in discrete))))
             counts = np.ones(len(cells), np.intp)
         points = {x: np.full(len(cells), x.mean) for x in free if not x.is_discrete}
         return points | dict(zip(discrete, cells.T, strict=True)), counts / counts.sum()

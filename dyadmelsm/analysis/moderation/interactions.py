@@ -1,6 +1,7 @@
 """The interactions that a model has, and the lines that show each."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from dyadmelsm._util.arrays import Floats
-from dyadmelsm.analysis.moderation.grid import Grid, Setting, combined, rows_at
+from dyadmelsm.analysis.moderation.grid import EQUAL, Grid, Setting, combined, rows_at
 from dyadmelsm.analysis.moderation.means import LINK, Means, check_options, node_of, parts_behind
 from dyadmelsm.analysis.moderation.slopes import slopes_table
 from dyadmelsm.analysis.moderation.variables import ROLE, At, NoSuchTerm, Variable, checked_at
@@ -40,20 +41,26 @@ class Interaction:
 
 
 def interactions(fit: Results) -> Iterator[Interaction]:
-    """Of one outcome, part by part. One that a higher one contains is not listed."""
+    """Of one outcome, part by part. One that a higher one contains is not listed, nor one whose
+    variables cannot be set apart from the other terms.
+    """
     for part in _parts(fit):
-        try:
-            grid = Grid(fit.design, fit.imputations, [part])
-            found = [
-                own for c in grid.columns if len(own := grid.reads(c)) > 1 and grid.interact(*own)
-            ]
-        except FormulaError:
-            continue
-        for own in {frozenset(own): own for own in found}.values():
-            if not any(set(own) < set(other) for other in found):
-                x, *others = sorted(own, key=lambda x: (x.is_steady, x.is_discrete))
-                others.sort(key=lambda x: not x.is_discrete)
+        for x, *others in _highest(Grid(fit.design, fit.imputations, [part])):
+            with suppress(FormulaError):
+                Lines.of(fit, str(x), str(others[0]), None, part, LINK)
                 yield Interaction(fit, part, x.node, [other.node for other in others])
+
+
+def _highest(grid: Grid) -> Iterator[list[Variable]]:
+    """First what changes within persons or is a number; then categories, which make good lines."""
+    try:
+        found = [own for own in map(grid.reads, grid.columns) if own[1:] and grid.interact(*own)]
+    except FormulaError:
+        return
+    for own in {frozenset(own): own for own in found}.values():
+        if not any(set(own) < set(other) for other in found):
+            x, *others = sorted(own, key=lambda x: (x.is_steady, x.is_discrete, -len(x.levels)))
+            yield [x, *sorted(others, key=lambda other: not other.is_discrete)]
 
 
 @dataclass(frozen=True, eq=False)
@@ -98,8 +105,8 @@ class Lines:
                 f'x and by are both "{nodes[0]}". fit.plot.lines() draws one predictor.'
             )
         given = {node_of(fit, name, parts, True): values for name, values in at.items()}
-        means = Means.of(fit, parts, [*nodes, *given], scale, "equal")
-        own = Means.of(fit, [part], [*nodes, *given], LINK, "equal").grid
+        means = Means.of(fit, parts, [*nodes, *given], scale, EQUAL)
+        own = Means.of(fit, [part], [*nodes, *given], LINK, EQUAL).grid
         pair = [each for node in nodes if node != ROLE and (each := own.variable(node))]
         if len(pair) == 2 and not own.interact(*pair):
             raise NoSuchTerm(

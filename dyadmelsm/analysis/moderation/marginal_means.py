@@ -76,7 +76,12 @@ class Cells:
         rows = np.concatenate([rows for _, rows in self._families])
         described = self.means.described(rows, names, prob)
         empty = [_EMPTY] if described["estimate"].isna().any() else []
-        return Answer.of(self.means.fit, labels, described, _joined(*self._notes(), *empty))
+        return Answer.of(
+            self.means.fit,
+            labels,
+            described,
+            _joined(*self._notes(), *self.means.scale_notes(), *empty),
+        )
 
     def _pairs(
         self, means: Means, setting: Setting, rows: Floats, reverse: bool, sign: str
@@ -118,9 +123,10 @@ class Cells:
             described[numbers] = pd.concat(each)[numbers].to_numpy()
         notes = [*self._notes(), _adjustment_note(adjust, count, len(asked) > 1)]
         if ratios:
-            described = _as_ratios(described)
-            notes = [x for x in notes if not x.startswith(("Means are on", "Their zero"))]
-            notes.append(f"Estimates are {self._ratios}, tested on the log scale.")
+            described = _as_ratios(described, fit.is_bayesian)
+            notes.append(f"Estimates are {self._ratios}: the exponentials of differences in logs.")
+        else:
+            notes += self.means.scale_notes()
         notes += [] if all(estimable) else [_EMPTY]
         return Answer.of(fit, [x.labels for x in questions], described, _joined(*notes))
 
@@ -135,12 +141,12 @@ class Cells:
         return f"ratios of the {_WHAT[self.means.part]}{' above zero' if has_zeros else ''}"
 
 
-def _as_ratios(table: pd.DataFrame) -> pd.DataFrame:
+def _as_ratios(table: pd.DataFrame, is_bayesian: bool) -> pd.DataFrame:
     """As in odds_ratios(), the exponentials of the estimate and of its limits."""
     ends = ["estimate", "lower", "upper"]
     table[ends] = np.exp(table[ends])
     table["std_error"] *= table["estimate"]
-    return table
+    return table.drop(columns="std_error") if is_bayesian else table
 
 
 def _difference(first: Function, second: Function) -> Function:
@@ -245,6 +251,8 @@ class Comparisons:
             )
         if self.fit.is_bayesian and method != usual:
             raise ValueError("A posterior has no p values to adjust. Leave adjust out.")
+        if ratios and rope is not None:
+            raise ValueError("rope is for differences. Leave out rope or ratios.")
         options = with_rope(self.fit, rope)
         found = [(own, x.pairs(method, reverse, ratios, prob, **options)) for own, x in self.each]
         title = f"{'Ratios of' if ratios else 'Differences between'} the marginal"

@@ -13,7 +13,14 @@ from dyadmelsm._util.arrays import Floats, Integers
 from dyadmelsm.analysis.contrasts import Contrast, Function
 from dyadmelsm.analysis.curves import parts_of_mean, through_link
 from dyadmelsm.analysis.moderation import answers
-from dyadmelsm.analysis.moderation.grid import Grid, Setting, as_points, fixed_factors
+from dyadmelsm.analysis.moderation.grid import (
+    EQUAL,
+    PROPORTIONAL,
+    Grid,
+    Setting,
+    as_points,
+    fixed_factors,
+)
 from dyadmelsm.analysis.moderation.variables import ROLE, NoSuchTerm, Variable, named, names_role
 from dyadmelsm.analysis.results import Results
 from dyadmelsm.errors import FormulaError, listing
@@ -23,10 +30,10 @@ LINK, RESPONSE = "link", "response"
 _INVERSE_LINKS = {"sigma": np.exp, "rho": np.tanh, "zero": expit}
 
 
-def check_options(scale: str, weights: str = "equal") -> None:
+def check_options(scale: str, weights: str = EQUAL) -> None:
     if scale not in (LINK, RESPONSE):
         raise ValueError(f'scale is "{LINK}" or "{RESPONSE}", not {scale!r}.')
-    if weights not in ("equal", "proportional"):
+    if weights not in (EQUAL, PROPORTIONAL):
         raise ValueError(f'weights is "equal" or "proportional", not {weights!r}.')
 
 
@@ -58,8 +65,8 @@ class Means:
         cls, fit: Results, parts: Sequence[str], nodes: Sequence[Node], scale: str, weights: str
     ) -> "Means":
         terms = [node for node in nodes if node != ROLE]
-        grid = Grid(fit.design, fit.imputations, parts, terms, None, weights == "proportional")
-        is_linked = bool(answers.linked_scale(fit.design, parts[0]))
+        grid = Grid(fit.design, fit.imputations, parts, terms, None, weights)
+        is_linked = bool(answers.linked_unit(fit.design, parts[0]))
         return cls(fit, grid, scale if is_linked else LINK)
 
     @property
@@ -119,20 +126,22 @@ class Means:
 
     def notes(self, given: Sequence[Variable]) -> Iterator[str]:
         """What was done with all that was not `given`."""
-        grid, design = self.grid, self.fit.design
+        grid = self.grid
         others = [x for x in (*grid.variables, grid.role) if x and x not in given]
         if averaged := ["the roles" if x.node == ROLE else x for x in others if x.is_discrete]:
-            how = "in proportion to their rows" if grid.is_proportional else "with equal weights"
+            how = "with equal weights" if grid.weights == EQUAL else "in proportion to their rows"
             yield f"Averaged over {listing(averaged, 20)}, {how}."
         if held := [f"{x} = {answers.short(x.mean)}" for x in others if not x.is_discrete]:
             yield f"Held at their means: {listing(held, 20)}."
         if involved := [x for x in others if any(grid.interact(x, own) for own in given)]:
             yield f"The differences depend on {listing(involved)}, through an interaction."
+
+    def scale_notes(self) -> Iterator[str]:
+        grid, design = self.grid, self.fit.design
         effects = (effect for grouping in design.groupings for effect in grouping.effects)
         if self.scale == LINK:
-            yield answers.scale_note(design, [self.part], "Means")
+            yield answers.scale_note(design, [self.part], "Estimates")
             if self.part == "mu" and len(design.family.labels) > 2:
-                yield "Their zero is the middle threshold."
+                yield "A mean of 0 is at the middle threshold."
         elif self.fit.has_effects and any(e.part in grid.parts for e in effects):
-            unit = design.unit_noun if design.dyadic else "group"
-            yield f"These are a typical {unit}'s, with random effects of 0, not the average of all."
+            yield "These are typical values, at random effects of 0, and not averages over them."

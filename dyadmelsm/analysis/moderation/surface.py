@@ -14,7 +14,14 @@ from dyadmelsm.analysis.contrasts import Contrast
 from dyadmelsm.analysis.moderation import answers
 from dyadmelsm.analysis.moderation.answers import Answer, Question, short
 from dyadmelsm.analysis.moderation.expressions import degree, unscaled, variables
-from dyadmelsm.analysis.moderation.grid import Setting, as_points, combined, fixed_factors, rows_at
+from dyadmelsm.analysis.moderation.grid import (
+    EQUAL,
+    Setting,
+    as_points,
+    combined,
+    fixed_factors,
+    rows_at,
+)
 from dyadmelsm.analysis.moderation.means import LINK, Means
 from dyadmelsm.analysis.moderation.variables import At, NoSuchTerm, Variable, checked_at, named
 from dyadmelsm.analysis.results import Results
@@ -58,7 +65,7 @@ class Surface:
             raise FormulaError("A surface needs two different predictors, and neither in at=.")
         if not (centre is None or (isinstance(centre, Real) and np.isfinite(centre))):
             raise ValueError(f"centre is a number, such as the scale's midpoint, not {centre!r}.")
-        means = Means.of(fit, [part], [*nodes, *given], LINK, "equal")
+        means = Means.of(fit, [part], [*nodes, *given], LINK, EQUAL)
         first, second = map(means.variable, nodes)
         if discrete := [own for own in (first, second) if own.is_discrete]:
             raise FormulaError(f"A surface needs numbers, and {discrete[0]} has only categories.")

@@ -11,7 +11,7 @@ import numpy as np
 from dyadmelsm._util.arrays import Floats, Mask
 from dyadmelsm.analysis.contrasts import has_two_values, mean_of, usual_numbers
 from dyadmelsm.analysis.focus import observed_value
-from dyadmelsm.analysis.moderation.expressions import is_basis, operands, steps, variables
+from dyadmelsm.analysis.moderation.expressions import is_alias, is_basis, operands, steps, variables
 from dyadmelsm.analysis.own_models import missed_variance
 from dyadmelsm.analysis.results import Results
 from dyadmelsm.data.dyad_data import DyadData
@@ -54,18 +54,22 @@ class Variable:
     def levels(self) -> dict[str, float]:
         """The categories that occur, each with its code. A number has none."""
         names = self.rows.levels
-        return {names[int(code)]: code for code in np.unique(self.values)} if names else {}
+        return {names[int(code)]: code for code in self.distinct} if names else {}
+
+    @cached_property
+    def distinct(self) -> Floats:
+        return np.unique(self.values)
 
     @cached_property
     def is_discrete(self) -> bool:
         """A number with two values counts as categories, as in emmeans."""
         return bool(self.levels) or has_two_values(self.values)
 
-    @property
+    @cached_property
     def mean(self) -> float:
         return 0.0 if self.is_lag else mean_of(self.values)
 
-    @property
+    @cached_property
     def usual(self) -> list[Any]:
         return list(self.levels) or usual_numbers(self.values)
 
@@ -137,7 +141,8 @@ def named(name: object, factors: Sequence[Node], has_values: bool = False) -> No
         if "".join(step.text.split()) == "".join(name.split()) or (
             step.is_name and step.value == name
         ):
-            return operands(step)[0] if is_basis(step) else step
+            written = next((own for own in every if is_alias(own) and step in operands(own)), step)
+            return operands(step)[0] if is_basis(step) else written
     holders = _holders(name, list(dict.fromkeys(v for f in factors for v in variables(f))))
     if len(holders) == 1 and (holders[0].is_call("C") or not has_values):
         return holders[0]
@@ -197,14 +202,19 @@ def _true_values(fit: Results, piece: Piece, latent: Latent | None, used: Mask) 
         return piece.mean + (piece.fitted - piece.mean) * np.sqrt(1 + missed / piece.sd**2)
     if not (latent and design.joint and draws.joint):
         return piece.fitted
+    of = next(x for x in design.joint.outcomes if x.name == latent.weights[0][0].variable)
     if latent.steady:
         persons = draws.thinned(_LEVEL_DRAWS).first_occasion(design.joint)
         levels = np.atleast_2d(persons.value(latent))[:, design.index.person[used]]
-        means = levels.mean(axis=0) - levels.mean()
-        return piece.mean + means * np.sqrt(levels.var(axis=1).mean() / means.var())
-    measured = {outcome.name for outcome in design.joint.outcomes if outcome.items}
-    if latent.weights[0][0].variable not in measured:
+        values = levels.mean(axis=0)
+        stretch = np.sqrt(levels.var(axis=1).mean() / values.var())
+    elif of.items or not of.family.is_continuous:
+        values, stretch = (
+            (latent_of(draws.imputed(design), piece.factor) or latent).observed[used],
+            1,
+        )
+    else:
         return piece.fitted
-    drawn = latent_of(draws.imputed(design), piece.factor)
-    assert drawn is not None
-    return piece.mean + drawn.observed[used] - drawn.observed[used].mean()
+    # The latent value behind categories is in other units than their codes.
+    centre = piece.mean if of.family.is_numeric else values.mean()
+    return centre + stretch * (values - values.mean())

@@ -9,6 +9,7 @@ from dyadmelsm._util.arguments import checks_arguments
 from dyadmelsm._util.seeds import Seed
 from dyadmelsm.analysis.curves import KINDS, has_own_lines, tau_factors
 from dyadmelsm.analysis.focus import factors_of, variables_of
+from dyadmelsm.analysis.imputations import NOT_POOLED
 from dyadmelsm.analysis.likelihood.results import LikelihoodResults
 from dyadmelsm.analysis.moderation.interactions import Lines, interactions
 from dyadmelsm.analysis.moderation.johnson_neyman import checked_regions
@@ -78,6 +79,10 @@ class Plots:
     def _of(self, outcome: str | None, or_all: bool = False) -> tuple[Results, Words]:
         fit = self._fit if or_all and outcome is None else self._fit.of_outcome(outcome)
         return fit, Words(fit.spec, fit.design, self._labels)
+
+    def _check_not_pooled(self) -> None:
+        if len(self._fit.imputations) > 1:
+            raise NotApplicable(NOT_POOLED)
 
     def _finish(self, canvas: Canvas, outcome: str | None = None) -> Any:
         design = self._fit.design
@@ -239,6 +244,7 @@ class Plots:
 
     def ppc(self, draws: int = 400, random_seed: Seed = None, ax: Target = None) -> Any:
         """The figure of :meth:`Fit.ppc`."""
+        self._check_not_pooled()
         if not isinstance(self._fit, PosteriorResults):
             raise NotApplicable("A posterior predictive check needs a posterior. Use model.fit().")
         return posterior_check(self._fit, draws, random_seed).labelled(self._labels)._panels(ax)
@@ -287,6 +293,7 @@ class Plots:
 
         ``term`` and ``group`` choose the random effect; by default the first.
         """
+        self._check_not_pooled()
         fit, words = self._of(outcome)
         if not (isinstance(fit, LikelihoodResults) and fit.design.family.is_numeric):
             raise NotApplicable(

@@ -30,7 +30,7 @@ from dyadmelsm.display.canvas import (
 from dyadmelsm.output.plots.curves import LABEL_WIDTH, label_categories, rug
 from dyadmelsm.output.plots.wording import Words, interval_words
 from dyadmelsm.output.style import Mark, mark_of, set_title
-from dyadmelsm.output.tables.record import decimals_for, rounded
+from dyadmelsm.output.tables.record import DIGITS, decimals_for, rounded
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -53,7 +53,7 @@ def _name(words: Words, x: Variable) -> str:
 def _number(x: Variable, value: float) -> str:
     """With a digit of the variable's spread, however small that is."""
     is_whole = value == round(value) and (x.is_discrete or x.values.std() >= 1)
-    return rounded(value, 0 if is_whole else decimals_for(2, [x.values.std() / 10])).text
+    return rounded(value, 0 if is_whole else decimals_for(DIGITS, [x.values.std() / 10])).text
 
 
 def _value(words: Words, x: Variable, value: Any) -> str:
@@ -69,8 +69,13 @@ def _stated(words: Words, x: Variable, value: Any) -> str:
         return text
     if x.levels:
         return f"{_name(words, x)}: {text}"
-    usual = dict(zip(x.usual, _USUAL, strict=False)) if not x.is_discrete else {}
-    return f"{_name(words, x)} = {text}" + (f" ({usual[value]})" if value in usual else "")
+    said = (
+        []
+        if x.is_discrete
+        else [name for v, name in zip(x.usual, _USUAL, strict=True) if v == value]
+    )
+    said += ["outside the data"] if x.is_outside(value) else []
+    return f"{_name(words, x)} = {text}" + (f" ({', '.join(said)})" if said else "")
 
 
 def _canvas(target: Target, settings: Sequence[Setting], height: float, **grid: Any) -> Canvas:
@@ -109,14 +114,14 @@ def what_is_fitted(words: Words, part: str, scale: str) -> str:
     if part == "mu" and (not is_linked or family.is_continuous):
         return words.answer("mean")
     if part == "mu":
-        unit = answers.linked_scale(words.design, part)
+        unit = answers.linked_unit(words.design, part)
         return f"Mean of {words.underlying}" if family.is_numeric else f"{words.outcome}, {unit}"
     said = {
         "sigma": words.family.sigma.capitalize() or words.answer("sd"),
         "rho": "Partners' residual correlation",
         "zero": f"Probability that {words.outcome} is 0",
     }.get(part, words.part(part))
-    return f"{said}, {answers.linked_scale(words.design, part)}" if is_linked else said
+    return f"{said}, {answers.linked_unit(words.design, part)}" if is_linked else said
 
 
 def _line(ax: "Axes", lines: Lines, line: Line, mark: Mark, shift: float) -> Any:
@@ -213,9 +218,9 @@ def _region(ax: "Axes", region: Region, mark: Mark) -> None:
         if verdict == UNCLEAR:
             look = {"facecolor": "white", "edgecolor": GREY, "hatch": "////"}
         ax.fill_between(x, lower, upper, (start <= x) & (x <= stop), lw=0, gid=verdict, **look)
-    ax.plot(x, lower, x, upper, color=mark.dark, linewidth=0.8)
+    ax.plot(x, lower, x, upper, color=mark.dark, linewidth=THIN)
     ax.plot(x, estimate, color=mark.dark, linewidth=1.8, gid="slope")
-    ax.axhline(0, color=INK, linewidth=0.8)
+    ax.axhline(0, color=INK, linewidth=THIN)
     for k, cut in enumerate(cuts):
         ax.axvline(cut, color=INK, linewidth=1, linestyle="--", gid="boundary")
         # Two boundaries' numbers face away from each other.
