@@ -16,6 +16,7 @@ _MEAN = "y ~ (x + partner(x)) * log(years) + (1 + x | person)"
 _OBSERVED = {"predictors": "observed"}
 _MELSM = (_MEAN, "sigma ~ x + (1 | person)", "rho ~ (1 | dyad)", "tau_sigma ~ log(years)")
 _LAGS = "y ~ lag(y) + lag(partner(y)) + (1 | person)"
+_MODERATED = "y ~ x * partner(x) + I(x**2) + I(partner(x)**2) + C(day) + (1 | person)"
 _QUIET = {"random_seed": 1, "progressbar": False}
 
 
@@ -41,12 +42,21 @@ class Given:
     fit_and_csv = cached_property(lambda self: (self.fit, self.csv))
     lagged = cached_property(lambda self: dm.load(self.folder / "lagged.nc"))
     reml = cached_property(lambda self: self.linear.fit_reml())
+    moderated = cached_property(
+        lambda self: dm.Model(_MODERATED, self.data, **_OBSERVED).fit_reml()
+    )
+    imputed = cached_property(lambda self: [_completed(self.data, seed) for seed in range(5)])
     ml = cached_property(lambda self: self.binary.fit_ml())
     size = cached_property(lambda self: self.data.frame[["couple", "day"]].nunique().tolist())
 
 
 def _drawn(axes):
     np.ravel(axes)[0].figure.savefig("figure.png")
+
+
+def _completed(data, seed):
+    x = data.frame["x"] + np.random.default_rng(seed).normal(0, 0.3, len(data.frame))
+    return dm.Model(_MEAN, data.assign(x=x), **_OBSERVED).fit_reml()
 
 
 def _mediation(data):
@@ -135,6 +145,22 @@ CALLS = {
     "`fit_reml`": ("linear", lambda model: model.fit_reml()),
     "`summary`, Kenward–Roger": ("reml", lambda fit: fit.summary()),
     "`anova`": ("reml", lambda fit: fit.anova()),
+    "`marginal_means`, `pairs`": (
+        "moderated",
+        lambda fit: fit.marginal_means("day").pairs(),
+    ),
+    "`johnson_neyman`": ("moderated", lambda fit: fit.johnson_neyman("x", "partner(x)")),
+    "`surface`": ("moderated", lambda fit: fit.surface("x", "partner(x)")),
+    "`plot.interaction`": (
+        "moderated",
+        lambda fit: _drawn(fit.plot.interaction("x", "partner(x)")),
+    ),
+    "`plot.johnson_neyman`": (
+        "moderated",
+        lambda fit: _drawn(fit.plot.johnson_neyman("x", "partner(x)", at={"x": 0})),
+    ),
+    "`plot.surface`": ("moderated", lambda fit: _drawn(fit.plot.surface("x", "partner(x)"))),
+    "`pool`, `summary` of five REML fits": ("imputed", lambda fits: dm.pool(fits).summary()),
     "`effects`, `predict` after REML": ("reml", lambda fit: (fit.effects(), fit.predict())),
     "`profile`, one SD": ("reml", lambda fit: fit.profile("sd(x[woman] | person)")),
     "`bootstrap`, 100 replicates": ("reml", lambda fit: fit.bootstrap(100, **_QUIET)),

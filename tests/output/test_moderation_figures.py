@@ -38,7 +38,7 @@ def test_lines_have_the_simple_slopes_over_each_roles_own_range(roles):
     assert slopes == pytest.approx(STORED["roles"]["slopes"]["estimate"], abs=1e-4)
     women = FRAME.query("role == 'F'")["x"]
     assert lines[0][[0, -1], 0].tolist() == [women.min(), women.max()]
-    assert "w = 40.00 (outside the data)" in words(
+    assert "w = 40 (outside the data)" in words(
         roles.plot.interaction("x", "w", at={"w": 40}, ax=Figure())[0].figure
     )
 
