@@ -10,6 +10,7 @@ PAGES = (
     "data.md",
     "exports.md",
     "files.md",
+    "how-do-i.md",
     "likelihood.md",
     "mediation.md",
     "linear_mixed_models.ipynb",
