@@ -146,3 +146,23 @@ def test_tables_say_if_only_the_cause_has_a_days_level(data, bracket):
     notes = " ".join(standing_notes(built._design))
     assert "from m are effects of deviations from the person:day level" in notes
     assert ("Add (1 | person:day) to the formula of y" in notes) == (not bracket)
+
+
+@pytest.mark.filterwarnings("ignore::dyadmelsm.ConvergenceWarning")
+def test_a_saved_fit_has_each_outcomes_days(data, tmp_path):
+    """The first couple lacks y on its first day, and z has no day's level."""
+    gappy = data.assign(y=lambda f: f["y"].mask(f["dyad"] + f["day"] == 0), z=lambda f: f["m"] ** 2)
+    texts = f"m ~ (1 | person){DAY}", f"y ~ within(m){DAY}", "z ~ lag(y)"
+    built = model(gappy, *texts, distinguishable=False)
+    fit = built.fit(20, 40, chains=1, random_seed=1, progressbar=False)
+    fit.save(tmp_path / "days.nc")
+    loaded = dm.load(tmp_path / "days.nc")
+    pd.testing.assert_frame_equal(loaded.effects(), fit.effects())
+    days = loaded.effects().query("group == 'person:day'").groupby("outcome").size()
+    assert days.to_dict() == {"m": 12 * 4 * 2, "y": 12 * 4 * 2 - 2}
+    assert loaded.icc().index.tolist() == [
+        ("m", "icc(person)"),
+        ("m", "icc(person:day)"),
+        ("y", "icc(person:day)"),
+    ]
+    assert loaded.plot.lines("lag(y)", outcome="z").lines

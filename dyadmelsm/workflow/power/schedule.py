@@ -46,7 +46,9 @@ class Schedule:
         for _, own in self.answers.groupby("member"):
             steps = [rng.choice(self._steps(own, k, beeps), (dyads, days)) for k in range(beeps)]
             each.append(np.cumsum(np.stack(steps, axis=-1), axis=-1))
-        return 24 * np.arange(days)[:, None, None] + np.stack([each[0], each[-1]], axis=-1)
+        return 24 * np.arange(days, dtype=float)[:, None, None] + np.stack(
+            [each[0], each[-1]], axis=-1
+        )
 
     def _steps(self, own: pd.DataFrame, prompt: int, beeps: int) -> Floats:
         """The pilot's hours from the prompt before, or from the start of the day, to this one."""
