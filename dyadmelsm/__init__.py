@@ -84,6 +84,8 @@ def __getattr__(name: str) -> Any:
         return import_module("importlib.metadata").version(__name__)
     if name not in _HOMES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    if name == "Prior":
+        import_module("dyadmelsm._util.pytensor_notices").silence_notices()
     return getattr(import_module(_HOMES[name]), name)
 
 

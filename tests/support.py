@@ -46,6 +46,14 @@ def short_fit(built):
     return fitted
 
 
+def tiny_fit(built, draws=60, **options):
+    """For tests of what is done with draws, whether or not they have mixed."""
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", dm.ConvergenceWarning)
+        options = {"target_accept": 0.8, "random_seed": 1, "progressbar": False, **options}
+        return built.fit(draws, 100, chains=2, cores=1, **options)
+
+
 def assert_converged(fitted):
     table = fitted.summary()
     assert fitted.diagnostics.ok

@@ -114,6 +114,11 @@ CALLS = {
     "`summary`": ("fit", lambda fit: repr(fit.summary())),
     "`summary`, standardised": ("fit", lambda fit: fit.summary(standardised=True)),
     "`idata`": ("fit", lambda fit: fit.idata),
+    "`to_arviz()`": ("fit", lambda fit: fit.to_arviz()),
+    "`fit_from()`": (
+        "fit",
+        lambda fit: fit.model.fit_from(fit.to_arviz() if fit._design.joint else fit.idata),
+    ),
     "`effects`": ("fit", lambda fit: fit.effects()),
     "`hypothesis`, `partner_differences`, `slopes`": (
         "fit",

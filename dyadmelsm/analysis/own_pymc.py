@@ -12,10 +12,12 @@ from dyadmelsm.analysis.resolved_model import ResolvedModel
 from dyadmelsm.data.dyad_data import DyadData
 from dyadmelsm.design.design import Design
 from dyadmelsm.design.variables import variables
-from dyadmelsm.engines.nuts.draws import Extension
+from dyadmelsm.engines.nuts.draws import Draws, Extension
 from dyadmelsm.errors import FormulaError, listing, suggestion, warn
 
 if TYPE_CHECKING:
+    from xarray import DataTree
+
     from dyadmelsm.engines.nuts.added import AddedTerms
     from dyadmelsm.engines.pymc.edits import Editable
 
@@ -66,6 +68,14 @@ class OwnPyMC:
         from dyadmelsm.engines.pymc.added_terms import terms_of_edits
 
         return terms_of_edits(self.editable)
+
+    def draws_of(self, idata: "DataTree") -> Draws:
+        """Another sampler's, of the PyMC model as it stands now."""
+        from dyadmelsm.engines.pymc.other_runs import draws_of_run
+
+        if lost := self._lost():
+            raise ValueError(lost)
+        return draws_of_run(self.opened(), idata)
 
     def replace_outcome(self, distribution: Callable[..., Any]) -> None:
         editable = self.opened()

@@ -84,6 +84,13 @@ class PosteriorResults(Results):
             warn(repr(diagnostics), ConvergenceWarning)
         return cls(model, chains, diagnostics)
 
+    @classmethod
+    def of_run(cls, model: ResolvedModel, chains: Draws) -> Self:
+        results = cls(model.for_sampling(), chains)
+        if not results.diagnostics.ok:
+            warn(repr(results.diagnostics), ConvergenceWarning)
+        return results
+
     @cached_property
     def draws_for_rows(self) -> PooledDraws:
         return PooledDraws.with_unseen(self.chains)
@@ -135,7 +142,8 @@ class PosteriorResults(Results):
     @property
     def overview(self) -> list[str]:
         record = self.sampling
-        run = f"{record['chains']} chains of {record['draws']:,} draws, seed {record['seed']}."
+        source = f"by {record['sampler']}" if "sampler" in record else f"seed {record['seed']}"
+        run = f"{record['chains']} chains of {record['draws']:,} draws, {source}."
         doubts = [*self.model.unmodelled, *self._unsettled, *additions.addition_notes(self.chains)]
         return [*doubts, *standing_notes(self.design), run, self.diagnostics.verdict]
 

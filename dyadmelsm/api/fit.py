@@ -22,6 +22,7 @@ from dyadmelsm.api.base_fit import BaseFit
 from dyadmelsm.api.second_stage_fit import SecondStageFit
 from dyadmelsm.api.titles import with_title
 from dyadmelsm.data.dyad_data import DyadData
+from dyadmelsm.engines.pymc.unknowns import Unknowns
 from dyadmelsm.io.readers import Source
 from dyadmelsm.output import checks
 from dyadmelsm.output.plots.fit_plots import Plots
@@ -53,9 +54,31 @@ class Fit[M](BaseFit[M]):
 
     @cached_property
     def idata(self) -> xr.DataTree:
-        """The draws, the sampler's statistics and the outcome, for ArviZ."""
-        status = " ".join([f"{title(self._design)}.", self.diagnostics.verdict])
-        return inference_data(self._design, self._draws, status)
+        """The draws, the sampler's statistics and the outcome, for :doc:`ArviZ and PyMC <arviz>`."""
+        unknowns = Unknowns(self._design, self._results.priors)
+        return inference_data(unknowns, self._draws, self._status)
+
+    @property
+    def _status(self) -> str:
+        return f"{title(self._design)}. {self.diagnostics.verdict}"
+
+    def to_arviz(
+        self, unit: str | None = None, megabytes: float = 1000, random_seed: Seed = None
+    ) -> xr.DataTree:
+        """:attr:`idata` with ``log_likelihood``, ``log_prior`` and ``posterior_predictive``.
+
+        Parameters
+        ----------
+        unit
+            What one point of the log likelihood is, as in :meth:`loo`.
+        megabytes
+            The most that its draws may take. Replicates are thinned first.
+        random_seed
+            Of the replicates; by default the fit's.
+        """
+        from dyadmelsm.analysis.arviz_groups import with_groups
+
+        return with_groups(self._results, self._status, unit, megabytes, random_seed)
 
     @with_title
     def summary(self, prob: float = 0.95, standardised: bool = False) -> pd.DataFrame:

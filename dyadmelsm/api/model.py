@@ -34,6 +34,7 @@ from dyadmelsm.output.text import model_sections
 if TYPE_CHECKING:
     import bambi
     import pymc
+    from xarray import DataTree
 
     from dyadmelsm.analysis.checks.check import Check
     from dyadmelsm.api.fit import Fit
@@ -227,6 +228,14 @@ class Model(Displayed):
         kind = posterior_kind(self._design)
         terms = self._pymc.terms()
         return Fit(self, kind.sample(self._resolved, random_seed, progressbar, request, terms))
+
+    def fit_from(self, idata: "DataTree") -> "Fit[Self]":
+        """The fit that another sampler's run of :attr:`pymc_model` gives, such as ``pm.sample``'s."""
+        from dyadmelsm.analysis.system_results import posterior_kind
+        from dyadmelsm.api.fit import Fit
+
+        kind = posterior_kind(self._design)
+        return Fit(self, kind.of_run(self._resolved, self._pymc.draws_of(idata)))
 
     def update(
         self,

@@ -133,19 +133,21 @@ class Process:
             by_row = own.log_density(xp)
         return (by_row - xp.log(rows.sigma)).sum(axis=-1)
 
+    def whitened_series(self, k: int, own: tuple[Predicted, Array] | None = None) -> list[Array]:
+        """An outcome's residuals as `coupling` has them: each pair's sum and difference."""
+        rows, z = own or self._residuals(k)
+        if self.design.members(k) == 1:
+            return [z]
+        first, second = z[..., ::2], z[..., 1::2]
+        of_sum, of_difference = pair_scales(
+            0 * first if rows.rho is None else rows.rho[..., ::2], self.xp
+        )
+        return [(first + second) / (2 * of_sum), (first - second) / (2 * of_difference)]
+
     def _log_coupling(self, each: Mapping[int, tuple[Predicted, Array]]) -> Array:
         """What the correlations between outcomes add to the densities of each one's pairs."""
-        xp, series = self.xp, []
-        for k in self.design.responses:
-            rows, z = each[k]
-            if self.design.members(k) == 1:
-                series.append(z)
-                continue
-            first, second = z[..., ::2], z[..., 1::2]
-            of_sum, of_difference = pair_scales(
-                0 * first if rows.rho is None else rows.rho[..., ::2], xp
-            )
-            series += [(first + second) / (2 * of_sum), (first - second) / (2 * of_difference)]
+        xp = self.xp
+        series = [w for k in self.design.responses for w in self.whitened_series(k, each[k])]
         w, root = xp.stack(series, axis=-2), xp.linalg.cholesky(self.coupling)
         n = np.arange(len(series))
         by_value = (w**2 - xp.linalg.solve(root, w) ** 2) / 2 - xp.log(root[..., n, n])[..., None]

@@ -443,6 +443,12 @@ class Design:
         return self.effects_in(self.joint)
 
     @property
+    def levels_in_joint(self) -> list[int]:
+        """The unit's other effects there, which are the predictors' levels."""
+        assert self.joint is not None
+        return sorted({*range(len(self.joint.groupings[0].effects))} - {*self.effects_in_joint})
+
+    @property
     def has_inseparable_answers(self) -> bool:
         """Whether only their latent values give answers a density: if they are measured with error,
         or coarse with ar(1) or a t.

@@ -37,7 +37,11 @@ class HuangWand:
         places = np.full((self.size, self.size), -1)
         places[self.rows, self.columns] = np.arange(len(self.rows))
         slopes = xp.sinh(numbers[..., places]) * (places >= 0)
-        weights = xp.linalg.inv(np.eye(self.size) - slopes)
+        # The inverse of I - slopes, as (I + S)(I + S²)(I + S⁴)…, which PyTensor compiles far sooner.
+        weights, power = np.eye(self.size) + slopes, slopes
+        for _ in range((self.size - 1).bit_length() - 1):
+            power = power @ power
+            weights = weights + weights @ power
         return weights / xp.sqrt((weights**2).sum(axis=-1, keepdims=True))
 
     def log_density(self, numbers: Array, xp: Any) -> Array:

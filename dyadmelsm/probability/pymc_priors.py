@@ -14,6 +14,7 @@ from pymc.pytensorf import compile as compile_graph
 from pytensor.graph.traversal import ancestors
 
 from dyadmelsm._util.arrays import Floats
+from dyadmelsm._util.pytensor_notices import silence_notices
 from dyadmelsm.errors import FormulaError, listing, suggestion
 from dyadmelsm.probability.distributions import ARGUMENTS, Distribution
 from dyadmelsm.probability.links import Array
@@ -22,6 +23,8 @@ from dyadmelsm.probability.links import Array
 UNCOMPILED = "FAST_COMPILE"
 _IMPROPER = ("Flat", "HalfFlat")
 _BOUNDS = ("lower", "upper", "m")
+
+silence_notices()
 
 
 def _kind(name: str) -> Any:

@@ -3,7 +3,7 @@
 The estimates follow Vehtari, Gelman & Gabry (2017).
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import TYPE_CHECKING
@@ -219,25 +219,53 @@ def check_unit(design: Design, unit: str) -> None:
 
 def loo(design: Design, priors: Priors, draws: Draws, unit: str) -> CrossValidation:
     check_unit(design, unit)
+
+    def leave_out(first: Floats, second: Floats | None) -> Floats:
+        found = _leave_out(first, second)
+        if unit == "dyad" and design.joint:
+            found[is_too_noisy(np.array([first, second])), 2] = np.inf
+        return found
+
+    chunks = _over_points(design, priors, draws, unit, leave_out)
+    count = len(draws.joint.draws) if draws.joint else draws.values[..., 0].size
+    return _result(design, unit, "PSIS-LOO", np.vstack(chunks), count)
+
+
+def log_likelihoods(design: Design, priors: Priors, draws: Draws, unit: str) -> list[Floats]:
+    """Chunks of (points, draws), from which plain PSIS gives the elpd of `loo`.
+
+    Noise in an estimated likelihood would bias that, so each point's logs are moved by the bias.
+    """
+
+    def unbiased(first: Floats, second: Floats | None) -> Floats:
+        if second is None:
+            return first
+        return first + (_leave_out(first, second) - _leave_out(first))[:, :1]
+
+    return _over_points(design, priors, draws, unit, unbiased)
+
+
+def _over_points(
+    design: Design,
+    priors: Priors,
+    draws: Draws,
+    unit: str,
+    function: Callable[[Floats, Floats | None], Floats],
+) -> list[Floats]:
+    """`function` takes some points' log likelihoods, and a second estimate if they are not exact."""
     pooled = PooledDraws.with_unseen(draws)
     if unit == "dyad" and design.joint:
         check_estimable(design, pooled, _seeds(draws))
-        logs = couple_likelihoods(design, pooled, _seeds(draws))
-        chunks = [_leave_out(*logs)]
-        chunks[0][is_too_noisy(logs), 2] = np.inf
-    elif unit == "dyad":
+        return [function(*couple_likelihoods(design, pooled, _seeds(draws)))]
+    if unit == "dyad":
         from dyadmelsm.engines.nuts.couple_likelihood import CoupleLikelihood
 
         # Two independent estimates: noise in the weights then cancels instead of biasing the mean.
         couples, seeds = CoupleLikelihood(design, priors), _seeds(draws).spawn(2)
-        chunks = [_leave_out(*(couples.estimate(draws, _PAIRS_OF_NOISE, seed).T for seed in seeds))]
-    else:
-        chunks = over_chunks(
-            design,
-            len(pooled),
-            lambda part: _leave_out(*two_estimates(part, pooled, unit)),
-        )
-    return _result(design, unit, "PSIS-LOO", np.vstack(chunks), len(pooled))
+        return [function(*(couples.estimate(draws, _PAIRS_OF_NOISE, seed).T for seed in seeds))]
+    return over_chunks(
+        design, len(pooled), lambda part: function(*two_estimates(part, pooled, unit))
+    )
 
 
 def _seeds(draws: Draws) -> np.random.SeedSequence:

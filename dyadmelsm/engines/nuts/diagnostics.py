@@ -85,13 +85,13 @@ def diagnose(design: Design, priors: Priors, draws: Draws) -> Diagnostics:
     if divergences:
         problems.append(
             f"{divergences:,} of {total:,} draws diverged, so part of the posterior may be missed. "
-            f"Raise target_accept above {draws.record['target_accept']:g}, look for stray values "
+            f"Raise {_setting(draws, 'target_accept')}, look for stray values "
             '(family="t" tolerates them), or remove random effects that the data cannot support.'
         )
     if hits > _MAX_SHARE_AT_DEPTH * total:
         problems.append(
-            f"{hits:,} of {total:,} draws stopped at the maximum tree depth. Raise max_treedepth "
-            f"above {draws.record['max_treedepth']}, or remove terms that nearly repeat each other."
+            f"{hits:,} of {total:,} draws stopped at the maximum tree depth. Raise "
+            f"{_setting(draws, 'max_treedepth')}, or remove terms that nearly repeat each other."
         )
     return Diagnostics(
         (*problems, *mixing),
@@ -102,6 +102,11 @@ def diagnose(design: Design, priors: Priors, draws: Draws) -> Diagnostics:
         not mixing,
         tuple(draws.record.get("earlier_runs", ())),
     )
+
+
+def _setting(draws: Draws, name: str) -> str:
+    """Another sampler's run does not say what it was."""
+    return f"{name} above {draws.record[name]:g}" if name in draws.record else name
 
 
 def mixing_table(names: Sequence[str], values: Floats) -> pd.DataFrame:

@@ -9,6 +9,8 @@ import numpy as np
 import pandas as pd
 
 from dyadmelsm._util.arrays import Floats, Integers
+from dyadmelsm._util.draws import pooled
+from dyadmelsm.design.design import Design
 
 # A variable with more numbers is treated as random effects are.
 MOST_LISTED = 50
@@ -25,6 +27,8 @@ class JointDraws:
     deviations: np.ndarray  # of those, in single precision
     # The further groupings' effects, where the draws beside these hold only one outcome's.
     others: tuple[Floats, ...] = ()
+    # By (chain, draw), at all draws: the predictors' share of theta, and their levels.
+    of_predictors: tuple[Floats, Floats] | None = None
 
     def take(self, kept: Integers) -> "JointDraws":
         return JointDraws(
@@ -101,3 +105,34 @@ class Draws:
     def __post_init__(self) -> None:
         for array in (self.values, self.theta, *self.effects, *self.statistics.values()):
             array.flags.writeable = False
+
+
+def labelled(
+    design: Design,
+    theta: Floats,
+    values: Floats,
+    effects: list[Floats],
+    deviations: np.ndarray,
+    stride: int,
+    statistics: Mapping[str, np.ndarray],
+    record: Mapping[str, Any],
+) -> Draws:
+    """From those of the design that was sampled, whose `deviations` are of one draw in `stride`."""
+    joint = None
+    if design.joint:
+        kept = (slice(None), slice(None, None, stride))
+        positions = np.arange(values[..., 0].size).reshape(values.shape[:2])
+        own = theta[..., design.n_free :].copy(), effects[0][..., design.levels_in_joint]
+        joint = JointDraws(
+            positions[kept].ravel(),
+            pooled(values[kept]).copy(),
+            pooled(effects[0][kept]).copy(),
+            np.flatnonzero(design.joint.sampled),
+            pooled(deviations),
+            of_predictors=own if design.joint.modelled else None,
+        )
+        values = values[..., design.places_in_joint]
+        effects = [effects[0][..., design.effects_in_joint], *(each.copy() for each in effects[1:])]
+    # Laid out as a loaded fit's are, so that their sums agree to the last bit.
+    values, theta = np.ascontiguousarray(values), theta[..., : design.n_free].copy()
+    return Draws(values, theta, tuple(effects), statistics, record, joint)

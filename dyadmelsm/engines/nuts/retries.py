@@ -74,7 +74,7 @@ class Refit:
 
 
 def refitter(priors: Priors, draws: Draws, progressbar: bool) -> Refit:
-    request = Request(None, None, 4, None, None, draws.record["max_treedepth"])
+    request = Request(None, None, 4, None, None, draws.record.get("max_treedepth", 10))
     return Refit(priors, request, int(draws.record["seed"]), progressbar)
 
 

@@ -1,16 +1,15 @@
 """One run of the fast path: lay out, pilot, sample, label."""
 
 import time
-from dataclasses import asdict
+from dataclasses import asdict, replace
 
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from dyadmelsm._util.draws import pooled
 from dyadmelsm.design.design import Design
 from dyadmelsm.design.priors.resolve import Priors
 from dyadmelsm.engines.nuts.added import AddedTerms, added_variables, posterior_of
-from dyadmelsm.engines.nuts.draws import Draws, JointDraws
+from dyadmelsm.engines.nuts.draws import Draws, labelled
 from dyadmelsm.engines.nuts.pilot import run_pilot
 from dyadmelsm.engines.nuts.settings import Settings
 from dyadmelsm.families.lagged_counts import LaggedCounts
@@ -60,20 +59,9 @@ def sample(
         added = added_variables(posterior, terms, sampled) if terms else ()
         values, effects = posterior.as_reported(sampled, in_place=True)
     record = {**asdict(settings), "integrated": integrated, "seconds": seconds}
-    joint = None
-    if design.joint:
-        kept = (slice(None), slice(None, None, settings.stride))
-        positions = np.arange(settings.chains * settings.draws).reshape(values.shape[:2])
-        joint = JointDraws(
-            positions[kept].ravel(),
-            pooled(values[kept]).copy(),
-            pooled(effects[0][kept]).copy(),
-            np.flatnonzero(design.joint.sampled),
-            pooled(deviations).astype(np.float32)[:, posterior.layout.cell_order],
-        )
-        values = values[..., design.places_in_joint]
-        effects = [effects[0][..., design.effects_in_joint], *(each.copy() for each in effects[1:])]
-    # Laid out as a loaded fit's are, so that their sums agree to the last bit.
-    values, theta = np.ascontiguousarray(values), sampled[..., : design.n_free].copy()
-    extension = terms.extension if terms else None
-    return Draws(values, theta, tuple(effects), statistics, record, joint, added, extension)
+    theta = sampled[..., : posterior.design.n_free]
+    deviations = deviations.astype(np.float32)[..., posterior.layout.cell_order]
+    draws = labelled(
+        design, theta, values, effects, deviations, settings.stride, statistics, record
+    )
+    return replace(draws, added=added, extension=terms.extension if terms else None)

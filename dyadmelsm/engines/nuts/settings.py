@@ -18,6 +18,11 @@ _HOPELESS_STEPS = 400
 _HEALTHY_SHARE = 0.05
 
 
+def stride_of(chains: int, draws: int) -> int:
+    """Unseen values are many, so about a thousand of their draws are kept."""
+    return max(1, chains * draws // _DRAWS_OF_UNSEEN)
+
+
 @dataclass(frozen=True)
 class Settings:
     draws: int
@@ -30,8 +35,7 @@ class Settings:
 
     @property
     def stride(self) -> int:
-        """Unseen values are many, so about a thousand of their draws are kept."""
-        return max(1, self.chains * self.draws // _DRAWS_OF_UNSEEN)
+        return stride_of(self.chains, self.draws)
 
     @property
     def careful(self) -> bool:

@@ -296,24 +296,28 @@ class Graphs:
                 for target, result in zip(found, results, strict=True):
                     target[at] = result
         each = dict(zip(self.kept, found, strict=True))
-        return tuple(self._labelled(x, each[x]) for x in (*self.free, *self.deterministics))
+        return tuple(
+            added_variable(self.model, x, each[x]) for x in (*self.free, *self.deterministics)
+        )
 
-    def _labelled(self, variable: Array, draws: np.ndarray) -> AddedVariable:
-        is_free, is_bounded = variable in self.free, self.model.rvs_to_transforms.get(variable)
-        is_one_signed = bool(is_bounded and ((draws >= 0).all() or (draws <= 0).all()))
-        coords = self._coords(variable.name, draws.shape[2:])
-        return AddedVariable(variable.name, coords, draws, is_free, is_one_signed)
 
-    def _coords(self, name: str, shape: tuple[int, ...]) -> dict[str, pd.Index]:
-        dims, found = self.model.named_vars_to_dims.get(name) or [None] * len(shape), {}
-        for axis, (dim, size) in enumerate(zip(dims, shape, strict=True)):
-            labels = self.model.coords.get(dim)
-            if labels is None or len(labels) != size or dim in found:
-                is_usable = dim and labels is None and dim not in found
-                dim, labels = dim if is_usable else f"{name}_dim_{axis}", range(size)
-            index = pd.Index(labels, tupleize_cols=False)
-            found[dim] = index.map(str) if index.dtype == object else index
-        return found
+def added_variable(model: pm.Model, variable: Array, draws: np.ndarray) -> AddedVariable:
+    is_free, is_bounded = variable in model.free_RVs, model.rvs_to_transforms.get(variable)
+    is_one_signed = bool(is_bounded and ((draws >= 0).all() or (draws <= 0).all()))
+    coords = _coords(model, variable.name, draws.shape[2:])
+    return AddedVariable(variable.name, coords, draws, is_free, is_one_signed)
+
+
+def _coords(model: pm.Model, name: str, shape: tuple[int, ...]) -> dict[str, pd.Index]:
+    dims, found = model.named_vars_to_dims.get(name) or [None] * len(shape), {}
+    for axis, (dim, size) in enumerate(zip(dims, shape, strict=True)):
+        labels = model.coords.get(dim)
+        if labels is None or len(labels) != size or dim in found:
+            is_usable = dim and labels is None and dim not in found
+            dim, labels = dim if is_usable else f"{name}_dim_{axis}", range(size)
+        index = pd.Index(labels, tupleize_cols=False)
+        found[dim] = index.map(str) if index.dtype == object else index
+    return found
 
 
 def _uncompiled(inputs: Iterable[Array], outputs: list[Array]) -> Callable[..., list[Floats]]:

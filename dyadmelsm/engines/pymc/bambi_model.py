@@ -8,6 +8,7 @@ import pandas as pd
 import pymc as pm
 
 from dyadmelsm._util.arrays import Floats
+from dyadmelsm._util.pytensor_notices import silence_notices
 from dyadmelsm.design.design import Design
 from dyadmelsm.design.priors.resolve import Priors
 from dyadmelsm.errors import FormulaError, listing
@@ -18,6 +19,7 @@ from dyadmelsm.probability.parameters import coefficient_name
 
 def build_bambi_model(design: Design, priors: Priors) -> bambi.Model:
     """Each coefficient gets a ready-made column, named as in `summary()` without its part."""
+    silence_notices()
     _check(design)
     frame = {"outcome": design.outcome.values}
     if design.outcome.trials is not None:

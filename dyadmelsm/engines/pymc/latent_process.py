@@ -13,6 +13,7 @@ import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 
+from dyadmelsm.density.coupling import pair_scales
 from dyadmelsm.density.predictors import observed
 from dyadmelsm.density.process import Process, completed
 from dyadmelsm.design.design import Design
@@ -50,7 +51,8 @@ class LatentProcess:
         if public.has_several_outcomes:
             own = equations(public)[number]
             assert own.joint is not None and own.joint.steps is not None
-            rows = process.predicted(number).take(np.flatnonzero(own.joint.steps.is_row))
+            is_row = own.joint.steps.is_row[self.joint.follows(number)]
+            rows = _given_earlier(process, number).take(np.flatnonzero(is_row))
             return own, replace(rows, values=values[own.places_in_joint])
         rows = replace(process.answers(), values=values[public.places_in_joint])
         if isinstance(public.family, LaggedCounts):
@@ -75,7 +77,8 @@ class LatentProcess:
     def _unseen(self) -> Array:
         """Its numbers are deviations, or places within an interval. Only a sampler can draw them."""
         if not (size := self.unknowns.n_unseen):
-            pm.Potential("predictors", self._rest(pt.zeros(0), *self.inputs))
+            if self.joint.modelled:
+                pm.Potential("predictors", self._rest(pt.zeros(0), *self.inputs))
             return pt.zeros(0)
         return pm.CustomDist(
             UNSEEN,
@@ -86,7 +89,7 @@ class LatentProcess:
             support_point=lambda unseen, size, *inputs: inputs[-1],
             signature=f"{self._signature},(u)->(u)",
             class_name="Process",
-            dims=f"{UNSEEN}_value",
+            dims=self.unknowns.free_dims[UNSEEN],
         )
 
     def observe(self) -> None:
@@ -126,6 +129,32 @@ class LatentProcess:
         intercept, loading, log_sd = list(process.items(k))[answers.item]
         mean = intercept + loading * (process.moving_mean(k) + process.deviations[k])
         return pm.logp(pm.Normal.dist(mean[seen], pt.exp(log_sd)[seen]), y)
+
+
+def _given_earlier(process: Process, k: int) -> Predicted:
+    """In the rows that follow its model, an outcome given the residuals of those before it."""
+    joint, position = process.design, process.design.responses.index(k)
+    rows, m = process.predicted(k).take(np.flatnonzero(joint.follows(k))), joint.members(k)
+    if not (joint.coupling and position):
+        return rows
+    root, first = pt.linalg.cholesky(process.coupling), m * position
+    earlier = pt.stack([w for j in joint.responses[:position] for w in process.whitened_series(j)])
+    own = root[first : first + m]
+    centres = own[:, :first] @ pt.linalg.solve_triangular(root[:first, :first], earlier, lower=True)
+    left = own[:, first : first + m] @ own[:, first : first + m].T
+    parts = dict(rows.parts)
+    if m == 1:
+        centre, variance = centres[0], left[0, 0]
+    else:
+        pair, side = np.arange(joint.follows(k).sum()) // 2, 1 - 2 * rows.member
+        of_sum, of_difference = pair_scales(0 * rows.mu if rows.rho is None else rows.rho, pt)
+        centre = of_sum * centres[0, pair] + side * of_difference * centres[1, pair]
+        common, apart = of_sum**2 * left[0, 0], of_difference**2 * left[1, 1]
+        across = 2 * of_sum * of_difference * left[0, 1]
+        variance = common + apart + side * across
+        parts["rho"] = pt.arctanh((common - apart) / pt.sqrt((common + apart) ** 2 - across**2))
+    parts |= {"mu": rows.mu + rows.sigma * centre, "sigma": pt.log(rows.sigma * pt.sqrt(variance))}
+    return replace(rows, parts=parts)
 
 
 def answer_density(design: Design, rows: Predicted, y: Any) -> Array:

@@ -3,6 +3,7 @@
 The likelihood reads the variables that the docs name, so that `pm.do` on any of them has its effect.
 """
 
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ import pymc as pm
 import pytensor.tensor as pt
 from pymc.distributions.transforms import CholeskyCorrTransform, Interval
 
+from dyadmelsm._util.arrays import Integers
 from dyadmelsm.density.covariance import (
     correlation_root,
     covariance_root,
@@ -50,6 +52,7 @@ class Parameters:
         for places, values in derived(self.design, self.priors, self._theta, self._root, pt):
             self._derived.add(places, values)
         self.values = Pieces(len(self.design.parameters))
+        self._followers: list[tuple[Integers, Array, Array]] = []
         # The intercept of a `tau` formula follows from `sd`.
         for variable in sorted(unknowns.parameters, key=lambda x: x.name != "sd"):
             self.values.add(variable.take, self._reported(variable))
@@ -94,14 +97,17 @@ class Parameters:
             if effect.log_sd_at_zero in take:
                 log_sd = pt.log(self.values[[effect.sd]])
                 own.add([effect.log_sd_at_zero], log_sd - shift_to_centre(effect, self._theta))
-        if len(plain := take[self.unknowns.is_plain[take]]) == take.size:
+        if len(plain := take[self.unknowns.is_plain[take]]):
             own.add(plain, self._free[plain])
         own.places += self._derived.places
         own.tensors += self._derived.tensors
         rest = np.setdiff1d(take, np.concatenate([[], *own.places])).astype(int)
         for name, places in by_kind(rest, lambda p: self.design.parameters[p].link).items():
             own.add(places, inverse_link(name, self._theta[places], pt))
-        return pm.Deterministic(variable.name, own[take], dims=variable.dims)
+        computed = own[take]
+        named = pm.Deterministic(variable.name, computed, dims=variable.dims)
+        self._followers.append((take, named, computed))
+        return named
 
     def _effects(self, number: int) -> Array:
         """(levels, effects)."""
@@ -134,9 +140,25 @@ class Parameters:
     def _correlation_root(self, number: int) -> Array:
         grouping, basis = self.design.groupings[number], self.priors.bases[number]
         if np.array_equal(basis, np.eye(len(basis))):
-            return correlation_root(grouping, self._theta, self._root, pt)
-        root = covariance_root(grouping, basis, self._theta, self._root, pt)
-        return root / pt.sqrt((root**2).sum(-1))[:, None]
+            root = correlation_root(grouping, self._theta, self._root, pt)
+        else:
+            root = covariance_root(grouping, basis, self._theta, self._root, pt)
+            root /= pt.sqrt((root**2).sum(-1))[:, None]
+        places = grouping.cor[grouping.cor >= 0]
+        own = [(a, b) for take, a, b in self._followers if np.isin(take, places).any()]
+        if not own:
+            return root
+        # The root comes from the free variables, and follows `cor` only if pm.do has set that.
+        # Otherwise the test is of a variable against itself, and compiling removes all this.
+        is_set = reduce(pt.or_, (pt.neq(_digest(a), _digest(b)) for a, b in own))
+        wanted = pt.linalg.cholesky(self.values[grouping.cor] + np.eye(len(basis)))
+        turn = pt.linalg.solve_triangular(pt.linalg.cholesky(root @ root.T), root, lower=True)
+        return pt.switch(is_set, pt.specify_shape(wanted @ turn, basis.shape), root)
+
+
+def _digest(variable: Array) -> Array:
+    """One number that changes with any of the variable's."""
+    return variable.ravel() @ np.sqrt(2 + np.arange(np.prod(variable.type.shape)))
 
 
 def _finite(values: np.ndarray, sigma: Any) -> np.ndarray | None:

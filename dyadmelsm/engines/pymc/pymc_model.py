@@ -7,6 +7,7 @@ import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 
+from dyadmelsm._util.pytensor_notices import silence_notices
 from dyadmelsm.density.predictors import predicted
 from dyadmelsm.density.simulation import walk
 from dyadmelsm.design.design import Design
@@ -19,6 +20,7 @@ from dyadmelsm.families.base import Predicted
 
 
 def build_pymc_model(design: Design, priors: Priors) -> pm.Model:
+    silence_notices()
     unknowns = Unknowns(design, priors)
     with pm.Model(coords=unknowns.coords) as model:
         parameters = Parameters(unknowns)

@@ -7,6 +7,7 @@ Otherwise it follows from free ones whose names begin with its own, such as `mu_
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from math import prod
 
 import numpy as np
 
@@ -52,8 +53,11 @@ class Unknowns:
 
     Attributes
     ----------
+    reported
+        The variables of the docs, as the public design has them.
     parameters, effects
-        What is reported. A `take` is of the sampled design's parameters or effects.
+        The same and `of_predictors`, those of the predictors' own models. A `take` is of the
+        sampled design's parameters or effects.
     separate
         The free variables whose numbers each have a prior. A `take` is of the priors.
     matrices
@@ -66,34 +70,44 @@ class Unknowns:
 
     def __init__(self, public: Design, priors: Priors) -> None:
         self.public = public
-        self.design, self.priors = system_of(public, priors)
+        self.design, self.priors = system_of(public, priors) if public.joint else (public, priors)
         labelled = variables(public)
-        self.coords = labelled.coords
+        self.coords, self.reported = labelled.coords, labelled.each
         own = [self._in_joint(variable) for variable in labelled.each]
-        self.parameters = [x for x in own if x.grouping is None] + self._of_predictors()
+        self.of_predictors = self._of_predictors()
+        self.parameters = [x for x in own if x.grouping is None] + self.of_predictors
         self.effects = [x for x in own if x.grouping is not None]
         self.noise = {n: self._noise(n) for n, g in enumerate(self.design.groupings) if g.effects}
-        self.effects += self._levels_of_predictors()
+        levels = self._levels_of_predictors()
+        self.effects, self.of_predictors = self.effects + levels, self.of_predictors + levels
         self.is_plain = self._plain()
         self.shapes = separate_priors(self.design, self.priors)
         self.matrices = self._matrices()
         self.separate = [free for variable in self.parameters for free in self._behind(variable)]
         self.n_unseen = int(self.design.sampled.sum()) if public.joint else 0
+        free: list[Variable | Matrix] = [*self.separate, *self.matrices.values()]
+        self.free_dims = {x.name: x.dims for x in (*free, *self.noise.values())}
         if self.n_unseen:
-            self._dim(f"{UNSEEN}_value", list(range(self.n_unseen)))
+            self.free_dims[UNSEEN] = (self._dim(f"{UNSEEN}_value", list(range(self.n_unseen))),)
         self.data = {}
         if public.dyadic:
             dims, grid = answer_grid(public, np.zeros(public.n_rows))
             self.data["answered"] = (dims, ~np.isnan(grid))
         self.answers = list(self._answers())
 
+    @property
+    def size(self) -> int:
+        """How many numbers one draw of all variables has."""
+        every = {x.name: x.dims for x in (*self.parameters, *self.effects)} | self.free_dims
+        return sum(prod(len(self.coords[dim]) for dim in dims) for dims in every.values())
+
     def _dim(self, name: str, labels: list[object]) -> str:
         self.coords[name] = labels
         return name
 
     def _answers(self) -> Iterator[Answered]:
-        every = (*self.parameters, *self.effects, *self.noise.values(), *self.separate)
-        taken = {*self.coords, *self.data, *(x.name for x in every), UNSEEN, "row", "chain", "draw"}
+        taken = {*self.coords, *self.data, *self.free_dims, UNSEEN, "row", "chain", "draw"}
+        taken |= {x.name for x in (*self.parameters, *self.effects)}
         for k, outcome in enumerate(self.public.outcomes):
             for item, (label, values) in enumerate(outcome.as_answered):
                 name, rows = identifier(label), np.flatnonzero(~np.isnan(values))
@@ -133,9 +147,9 @@ class Unknowns:
         return self._dim(f"{name}_name", [self.design.names[place] for place in places])
 
     def _levels_of_predictors(self) -> list[Variable]:
-        effects, listed = self.design.groupings[0].effects, self.public.effects_in(self.design)
-        if not (own := [e for e in range(len(effects)) if e not in listed]):
+        if not (self.public.joint and (own := self.public.levels_in_joint)):
             return []
+        effects = self.design.groupings[0].effects
         dim = self._dim("predictor_level", [effects[e].name for e in own])
         noise = self.noise[0]
         return [Variable("predictor_levels", (noise.dims[0], dim), noise.take[:, own], 0)]

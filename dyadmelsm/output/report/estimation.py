@@ -119,6 +119,12 @@ def check_sentences(wording: TableWords, checks: Sequence[Checked]) -> Iterator[
 
 def _sampler(fitted: Reported, package: str) -> Iterator[str]:
     run = fitted.results.sampling
+    if "sampler" in run:
+        yield (
+            f"We built the model in {package} and sampled its posterior with {run['sampler']}, "
+            f"using {counted(run['chains'], 'chain')} of {run['draws']:,} draws."
+        )
+        return
     yield (
         f"We sampled the posterior with the No-U-Turn sampler in {package}, using "
         f"{counted(run['chains'], 'chain')} of {run['draws']:,} draws after {run['tune']:,} warm-up "

@@ -28,6 +28,7 @@ ENDINGS = (".html", ".htm")
 _LIBRARIES = ("dyadmelsm", "numpy", "scipy", "pandas", "matplotlib")
 _SAMPLER_LIBRARIES = ("nutpie", "numba", "arviz-stats")
 _SETTINGS = {
+    "sampler": "Sampler",
     "seed": "Seed",
     "chains": "Chains",
     "draws": "Draws in each chain",
@@ -77,7 +78,9 @@ def write_report(
         checks=checks,
         methods=methods(wording, checks, saved_by),
         settings={
-            label: fitted.results.sampling[key] for key, label in _SETTINGS.items() if bayesian
+            label: fitted.results.sampling[key]
+            for key, label in _SETTINGS.items()
+            if bayesian and key in fitted.results.sampling
         },
         versions={
             **{name: version(name) for name in _LIBRARIES + _SAMPLER_LIBRARIES * bayesian},

@@ -81,17 +81,18 @@ def random_model(seed):
     return model(couples(frame), *formulas, family=family, **options)
 
 
-def free_values(unknowns, posterior, x):
-    """The PyMC model's free variables at a point of the fast path."""
-    sampled = posterior.sampled(x)
-    theta = sampled[: posterior.design.n_free]
+def free_values(unknowns, posterior, points):
+    """The PyMC model's free variables at each of some points of the fast path."""
+    sampled = np.array([posterior.sampled(x) for x in points])
+    theta = sampled[:, : posterior.design.n_free]
     values, effects = posterior.as_reported(sampled)
     point = free_parameters(unknowns, theta)
     for number, noise in unknowns.noise.items():
         point[noise.name] = standard_effects(unknowns, number, theta, effects[number])
     if unknowns.n_unseen:
-        point["unseen"] = unseen_values(unknowns, values, effects, posterior.deviations(x))
-    return point
+        deviations = np.array([posterior.deviations(x) for x in points])
+        point["unseen"] = unseen_values(unknowns, values, effects, deviations)
+    return [{name: each[n] for name, each in point.items()} for n in range(len(points))]
 
 
 def unconstrainer(pymc_model):
@@ -123,9 +124,6 @@ def assert_equals_pymc(built, seed):
 
     unknowns = Unknowns(built._design, built._priors)
 
-    def point(x):
-        return unconstrain(free_values(unknowns, posterior, x))
-
     posterior, rng = Posterior(built._design, built._priors), np.random.default_rng(seed)
     run_pilot(posterior)
     differences = []
@@ -139,10 +137,13 @@ def assert_equals_pymc(built, seed):
         assert gradient == pytest.approx(
             derivative(lambda x: posterior.log_density(x)[0], x), rel=1e-5, abs=1e-5
         )
-        jacobian = derivative(lambda x: np.concatenate(list(point(x).values()), axis=None), x)
-        differences.append(
-            fast - sum(map(np.sum, plain(point(x)))) - np.linalg.slogdet(jacobian)[1]
+        steps = 1e-5 * np.eye(len(x))
+        point, *near = map(
+            unconstrain, free_values(unknowns, posterior, [x, *(x + steps), *(x - steps)])
         )
+        above, below = np.split(np.array([np.concatenate([*p.values()], None) for p in near]), 2)
+        log_jacobian = np.linalg.slogdet((above - below) / 2e-5)[1]
+        differences.append(fast - sum(map(np.sum, plain(point))) - log_jacobian)
     assert np.ptp(differences) < 1e-5
 
 
@@ -283,8 +284,8 @@ def test_swapping_exchangeable_members_leaves_the_density_unchanged(seed):
     run_pilot(posterior)
     point = unconstrainer(one.pymc_model)(
         free_values(
-            Unknowns(one._design, one._priors), posterior, rng.normal(0, 0.5, posterior.size)
-        )
+            Unknowns(one._design, one._priors), posterior, rng.normal(0, 0.5, (1, posterior.size))
+        )[0]
     )
     # A swap turns the members' differences round, and exchanges their unseen values.
     design, turned = posterior.design, dict(point)

@@ -2,6 +2,7 @@
 
 import importlib.util
 import os
+import warnings
 from pathlib import Path
 
 import numpy as np
@@ -179,16 +180,32 @@ def test_pm_sample_runs_on_the_pymc_model_and_agrees():
     )
     plain = fitted.model.pymc_model
     assert {"dyad", "partner", "person", "day", "term"} <= set(plain.coords)
+    # Storing the deterministics would compile a second graph. `fit_from` computes them, and holds
+    # PyMC's own equal to ours.
+    free = [rv.name for rv in plain.free_RVs]
     trace = pm.sample(
-        600, tune=500, model=plain, chains=2, cores=1, random_seed=1, progressbar=False
+        600,
+        tune=500,
+        model=plain,
+        chains=2,
+        cores=1,
+        random_seed=1,
+        var_names=free,
+        progressbar=False,
     )
-    for name, ours in fitted.idata.posterior.items():
-        theirs = trace.posterior[name]
+    with warnings.catch_warnings(action="ignore", category=dm.ConvergenceWarning):
+        other = fitted.model.fit_from(trace)
+    assert fitted.model.fit_from(fitted.idata).summary().index.equals(other.summary().index)
+    assert "by nutpie" in str(other)
+    for name in ("mu_coef", "sigma_coef", "rho", "sd", "cor", "person_effects"):
+        ours, theirs = (each.idata.posterior[name] for each in (fitted, other))
         error = np.hypot(az.mcse(ours), az.mcse(theirs))
         assert (
             np.abs((ours.mean(["chain", "draw"]) - theirs.mean(["chain", "draw"])) / error).max()
             < 4.5
         )
+    with pytest.raises(ValueError, match="log density differs"):
+        fitted.model.update(priors={"rho": dm.Prior("LKJ", eta=3)}).fit_from(trace)
 
 
 def test_a_random_effect_sd_that_doubles_along_a_covariate():
