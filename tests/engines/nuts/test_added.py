@@ -1,6 +1,6 @@
 """The fast density and its gradient follow whatever is added to the PyMC model.
 
-`benchmarks/extension_density.py` checks many more random models and extensions.
+`benchmarks/added_terms.py density` checks many more random models and extensions.
 """
 
 import numpy as np
