@@ -5,8 +5,10 @@ pass back through its change of variables. Small new variables join theta, and a
 The others lie apart, between the effects and the sampled cells.
 """
 
+import ctypes
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -28,6 +30,7 @@ from dyadmelsm.kernels.rows import finished
 from dyadmelsm.kernels.triangular import clear_all
 
 POINTER = types.CPointer(types.float64)
+_TERMS = ctypes.CFUNCTYPE(ctypes.c_double, ctypes.c_void_p, ctypes.c_void_p)
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,7 +68,6 @@ class ExtendedRecord(fields.ModelRecord):
     terms: Int  # of the added terms
     forward: Int  # the mode in which `plain` gives what they read, or -1 if theta is enough
     replaces_outcome: Int
-    is_silent: Ints1  # whether the family's likelihood is left out of this evaluation
     apart_at: Int
     apart_start: Floats1
     apart_widths: Floats1
@@ -87,7 +89,7 @@ def _likelihood(model: ExtendedRecord, batch: int) -> float:
         deviation_bar = flat(p.deviation_bar)
         for i in range(p.cell_starts[batch], p.cell_starts[batch + 1]):
             deviation_bar[p.cells[i]] += model.values_bar[cells_at + i]
-    if model.is_silent[0]:
+    if model.replaces_outcome:
         clear_all(model.rows.latent_terms_bar)
         return finished(model.rows, lanes(0.0))
     return call(model.family, (model, batch))
@@ -130,8 +132,7 @@ def _added_density(model: ExtendedRecord, x: Any) -> float:
 
 @entry(types.float64(ExtendedRecord.kind, POINTER, POINTER, types.int64))
 def _evaluate(model: ExtendedRecord, x: Any, out: Any, mode: int) -> float:
-    """As `density.evaluate`. The pilot's quadratic is the family's, even where that is replaced."""
-    model.is_silent[0] = model.replaces_outcome * (mode != LIKELIHOOD)
+    """As `density.evaluate`."""
     if mode == LIKELIHOOD:
         return call(model.plain, (model, x, out, mode))
     h, at, apart = model.hyper, model.apart_at, len(model.apart_start)
@@ -169,6 +170,9 @@ class ExtendedPosterior(Posterior):
         )
         self.model = self._record(self.layout.model)
         self._evaluate = type(self._evaluate)(self.model.evaluate)
+        self._added = _TERMS(self.model.terms)
+        self._latest: Floats = np.zeros(self.size)
+        self._state: tuple[Floats, Floats] | None = None
 
     @property
     def can_integrate(self) -> bool:
@@ -204,7 +208,6 @@ class ExtendedPosterior(Posterior):
             terms=terms.function.address,
             forward=ALL_VALUES if terms.reads_unseen else VALUES if terms.groupings else -1,
             replaces_outcome=terms.replaces_outcome,
-            is_silent=Scratch(np.zeros(1, np.int64)),
             apart_at=self._apart.start,
             apart_start=terms.start[n:],
             apart_widths=terms.widths[n:],
@@ -213,6 +216,40 @@ class ExtendedPosterior(Posterior):
             **dict.fromkeys(("point", "point_bar"), Scratch(len(source))),
             **dict.fromkeys(("x", "x_bar"), Scratch(self.size - len(terms.start) + n)),
         )
+
+    def _run(self, x: Floats, mode: int) -> tuple[float, Floats]:
+        self._latest, self._state = x, None
+        return super()._run(x, mode)
+
+    def likelihood_gradient(self, coef: Floats) -> Floats:
+        """With that of the added terms, so that the pilot learns what they say of each couple too.
+
+        They read the effects, which here move as far as they can account for the coefficients' move.
+        """
+        if 0 not in self.terms.groupings:
+            return super().likelihood_gradient(coef)
+        if self._state is None:
+            values = self._run(self._latest, ALL_VALUES)[1]
+            values[self.kept :] = self.model.deviation
+            self._state = values, self.model.groupings[0].coef.copy()
+        values, batches, source = self._state[0].copy(), self.layout.batches[0], self.model.source
+        moves = batches.unpack(coef - self._state[1])
+        values[self.noise(0)] += np.einsum("lec,lc->le", self._effects_of_coef, moves).ravel()
+        point, slopes = values[source], np.empty(len(source))
+        is_finite = np.isfinite(self._added(point.ctypes.data, slopes.ctypes.data))
+        values[source] = slopes if is_finite else 0
+        of_effects = values[self.noise(0)].reshape(len(moves), -1)
+        added = batches.pack(np.einsum("lec,le->lc", self._effects_of_coef, of_effects))
+        return super().likelihood_gradient(coef) + added
+
+    @cached_property
+    def _effects_of_coef(self) -> Floats:
+        """For each couple, the pseudoinverse of the map from its effects to its coefficients."""
+        unit, batches = self.model.groupings[0], self.layout.batches[0]
+        weights, direct = np.zeros((len(batches.seat), len(unit.d), len(unit.z))), unit.B_slope < 0
+        effect, column = unit.B_at[direct].T
+        weights[:, column, effect] = batches.unpack(unit.B_weights)[:, direct]
+        return np.linalg.pinv(weights)
 
     def new_variables(self, sampled: Floats) -> Floats:
         return sampled[..., self._new()]
