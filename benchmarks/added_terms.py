@@ -25,7 +25,11 @@ def density(seeds):
     processes = list(MODELS.values())
     for seed in seeds:
         formulas, options = processes[seed // 2 % len(processes)]
-        built = model(couples(gappy()), *formulas.split(";"), **options) if seed % 2 else random_model(seed // 2)
+        built = (
+            model(couples(gappy()), *formulas.split(";"), **options)
+            if seed % 2
+            else random_model(seed // 2)
+        )
         extend_at_random(built, seed)
         gap = Compared(built).assert_equals_pymc(seed, pilot=True)
         print(f"{seed}: within {gap:.0e} for {'; '.join(built.formula.texts)}", flush=True)
@@ -33,7 +37,9 @@ def density(seeds):
 
 def recovery(seeds):
     page = (ROOT / "docs/pymc.md").read_text("utf-8")
-    cells = re.findall(r"^```\{code-cell\}\n(?::tags:.*?\n)?(.*?)^```", page, re.DOTALL | re.MULTILINE)
+    cells = re.findall(
+        r"^```\{code-cell\}\n(?::tags:.*?\n)?(.*?)^```", page, re.DOTALL | re.MULTILINE
+    )
     code, tables = "\n".join(cells).partition("\nfor fit, truth in")[0], []
     for seed in seeds:
         found = {}
@@ -51,10 +57,14 @@ def recovery(seeds):
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(None, None, __doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser = argparse.ArgumentParser(
+        None, None, __doc__, formatter_class=argparse.RawTextHelpFormatter
+    )
     parser.add_argument("study", choices=["density", "recovery"])
     parser.add_argument("--first", type=int, default=0, help="seed")
     parser.add_argument("--replicates", type=int, default=20)
     args = parser.parse_args()
     warnings.simplefilter("ignore")
-    {"density": density, "recovery": recovery}[args.study](range(args.first, args.first + args.replicates))
+    {"density": density, "recovery": recovery}[args.study](
+        range(args.first, args.first + args.replicates)
+    )

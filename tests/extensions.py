@@ -105,7 +105,8 @@ class Compared:
 
     def points(self, seed):
         """The last with the mean's effects integrated out, if they can be."""
-        rng = np.random.default_rng(seed)
+        rng, shear = np.random.default_rng(seed), self.fast.model.shear
+        shear += rng.normal(0, 0.1, shear.shape)
         for integrated in (False, False, True)[: 2 + self.fast.can_integrate]:
             if integrated:
                 self.fast.integrate()

@@ -18,18 +18,19 @@ from dyadmelsm._util.arrays import Floats, Integers
 from dyadmelsm.design.design import Design
 from dyadmelsm.design.priors.resolve import Priors
 from dyadmelsm.engines.nuts.draws import AddedVariable, Extension
-from dyadmelsm.engines.nuts.hyper_layout import hyper_record
+from dyadmelsm.engines.nuts.hyper_layout import axes, hyper_record
 from dyadmelsm.engines.nuts.posterior import Posterior
 from dyadmelsm.kernels import fields
 from dyadmelsm.kernels.compiling import entry, kernel
 from dyadmelsm.kernels.density import ALL_VALUES, GRADIENT, LIKELIHOOD, VALUES
 from dyadmelsm.kernels.hyper import constrain, constrain_backward
 from dyadmelsm.kernels.lanes import lanes
-from dyadmelsm.kernels.records import Floats1, Int, Ints1, Scratch, call, flat
+from dyadmelsm.kernels.records import Floats1, Floats2, Int, Ints1, Scratch, call, flat
 from dyadmelsm.kernels.rows import finished
 from dyadmelsm.kernels.triangular import clear_all
 
 POINTER = types.CPointer(types.float64)
+_SHEAR_STEP = 0.1  # posterior SDs
 _TERMS = ctypes.CFUNCTYPE(ctypes.c_double, ctypes.c_void_p, ctypes.c_void_p)
 
 
@@ -79,6 +80,9 @@ class ExtendedRecord(fields.ModelRecord):
     point_bar: Floats1
     x: Floats1  # the sampler's point without the variables that lie apart
     x_bar: Floats1
+    # The unit's noise moves by `shear` for each unit that a whitened new variable lies from `origin`.
+    shear: Floats2
+    origin: Floats1
 
 
 @entry(types.float64(ExtendedRecord.kind, types.int64))
@@ -103,11 +107,31 @@ def _set_apart(model: ExtendedRecord, x: Any, out: Any) -> None:
 
 
 @kernel
+def _shear(model: ExtendedRecord) -> None:
+    """Also sets theta. The Jacobian is 1, since the noise does not move the new variables."""
+    theta, n = model.hyper.theta, len(model.shear)
+    constrain(model.hyper, model.x)
+    for j in range(n):
+        row, away = model.shear[j], theta[len(theta) - n + j] - model.origin[j]
+        for i in range(len(row)):
+            model.x[model.apart_at - len(row) + i] += away * row[i]
+
+
+@kernel
+def _shear_backward(model: ExtendedRecord) -> None:
+    theta_bar, n = model.hyper.theta_bar, len(model.shear)
+    for j in range(n):
+        row, flow = model.shear[j], 0.0
+        for i in range(len(row)):
+            flow += row[i] * model.x_bar[model.apart_at - len(row) + i]
+        theta_bar[len(theta_bar) - n + j] += flow
+
+
+@kernel
 def _added_density(model: ExtendedRecord, x: Any) -> float:
     """Also sets `values_bar`, and from it the groupings' `u_bar`."""
     h, values = model.hyper, model.values
     if model.forward < 0:
-        constrain(h, model.x)
         for j in range(len(h.theta)):
             values[j] = h.theta[j]
     else:
@@ -138,6 +162,7 @@ def _evaluate(model: ExtendedRecord, x: Any, out: Any, mode: int) -> float:
     h, at, apart = model.hyper, model.apart_at, len(model.apart_start)
     for i in range(len(model.x)):
         model.x[i] = x[i if i < at else i + apart]
+    _shear(model)
     if mode != GRADIENT:
         _set_apart(model, x, out)
         return call(model.plain, (model, model.x, out, mode))
@@ -147,6 +172,7 @@ def _evaluate(model: ExtendedRecord, x: Any, out: Any, mode: int) -> float:
     # This adds to the point's gradient, and takes the sum to the sampler's axes again.
     for j in range(len(h.theta)):
         h.theta_bar[j] = model.values_bar[j]
+    _shear_backward(model)
     constrain_backward(h, model.x_bar)
     for i in range(len(model.x)):
         out[i if i < at else i + apart] = model.x_bar[i]
@@ -212,6 +238,8 @@ class ExtendedPosterior(Posterior):
             apart_start=terms.start[n:],
             apart_widths=terms.widths[n:],
             source=source,
+            shear=np.zeros((n, len(plain.groupings[0].place) * (0 in terms.groupings))),
+            origin=np.zeros(n),
             **dict.fromkeys(("values", "values_bar"), Scratch(self.size)),
             **dict.fromkeys(("point", "point_bar"), Scratch(len(source))),
             **dict.fromkeys(("x", "x_bar"), Scratch(self.size - len(terms.start) + n)),
@@ -250,6 +278,25 @@ class ExtendedPosterior(Posterior):
         effect, column = unit.B_at[direct].T
         weights[:, column, effect] = batches.unpack(unit.B_weights)[:, direct]
         return np.linalg.pinv(weights)
+
+    def fit_shear(self) -> bool:
+        """Lets the unit's noise follow the new variables, as its conditional mean does.
+
+        A slope on effects that are poorly measured would otherwise lie on a long ridge with them.
+        Returns whether there is anything to follow.
+        """
+        model, n = self.model, self.design.n_free
+        if not model.shear.size:
+            return False
+        whitening, x = axes(model.hyper), np.zeros(self.size)
+        origin, slopes = self.sampled(x)[n : n + len(model.shear)], []
+        for j in range(n, n + len(origin)):
+            step = _SHEAR_STEP * np.linalg.norm(whitening[j])
+            x[: len(whitening)] = step * np.linalg.solve(whitening, np.arange(len(whitening)) == j)
+            change = self.log_density(x)[1] - self.log_density(-x)[1]
+            slopes.append(change[self.noise(0)] / (2 * step))
+        model.origin[:], model.shear[:] = origin, np.nan_to_num(slopes, posinf=0, neginf=0)
+        return True
 
     def new_variables(self, sampled: Floats) -> Floats:
         return sampled[..., self._new()]

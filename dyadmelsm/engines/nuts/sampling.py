@@ -8,7 +8,12 @@ from threadpoolctl import threadpool_limits
 
 from dyadmelsm.design.design import Design
 from dyadmelsm.design.priors.resolve import Priors
-from dyadmelsm.engines.nuts.added import AddedTerms, added_variables, posterior_of
+from dyadmelsm.engines.nuts.added import (
+    AddedTerms,
+    ExtendedPosterior,
+    added_variables,
+    posterior_of,
+)
 from dyadmelsm.engines.nuts.draws import Draws, labelled
 from dyadmelsm.engines.nuts.pilot import run_pilot
 from dyadmelsm.engines.nuts.settings import Settings
@@ -54,6 +59,8 @@ def sample(
     # The matrices here are small, and the number of threads must not change a digit.
     with threadpool_limits(1):
         run_pilot(posterior)
+        if isinstance(posterior, ExtendedPosterior) and posterior.fit_shear():
+            run_pilot(posterior)
         sampled, deviations, statistics = chains.run_chains(posterior, settings, seed, label)
         seconds = time.perf_counter() - start
         added = added_variables(posterior, terms, sampled) if terms else ()
