@@ -134,6 +134,7 @@ class Compared:
         theirs, differences = self.model.compile_logp(mode="FAST_COMPILE", sum=False), []
         if pilot:
             run_pilot(self.fast)
+            self.fast.fit_shear()
 
         def flat(x):
             return np.concatenate(list(self.point(x).values()), axis=None)

@@ -64,6 +64,13 @@ def _mediation(data):
     return dm.Model(formula, data).fit_reml().mediation("x", "y", "later")
 
 
+def _replace_outcome(data):
+    import pymc as pm
+
+    model = dm.Model(dm.Formula(*_MELSM[:2], "rho ~ 0"), data, **_OBSERVED)
+    model.replace_outcome(lambda mu, sigma: pm.Laplace.dist(mu, sigma))
+
+
 def _carry_over(data):
     """The diary's days as five prompts a day, at random times."""
     frame = data.frame
@@ -108,6 +115,8 @@ CALLS = {
     ),
     "`APIM`": ("data", lambda data: dm.APIM("y ~ x", data, **_OBSERVED)),
     "`pymc_model`": ("model", lambda model: model.pymc_model),
+    "`levels`": ("model", lambda model: model.levels("person")),
+    "`replace_outcome`": ("data", _replace_outcome),
     "`prior_predictive`": ("model", lambda model: model.prior_predictive(random_seed=1)),
     "`simulate`": ("fit", lambda fit: fit.model.simulate(fit, random_seed=1)),
     "`MELSMSequence.fit`": ("model", lambda model: dm.MELSMSequence(model).fit(**_QUIET)),

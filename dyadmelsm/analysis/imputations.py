@@ -10,8 +10,9 @@ import numpy as np
 import pandas as pd
 
 from dyadmelsm._util.arrays import Floats
-from dyadmelsm._util.draws import thinned
+from dyadmelsm._util.draws import describe_draws, p_direction, pooled, thinned
 from dyadmelsm.analysis import apim
+from dyadmelsm.analysis.additions import listed_draws
 from dyadmelsm.analysis.contrasts import Contrast, Statements, hypotheses, parameter
 from dyadmelsm.analysis.likelihood.diagnostics import LikelihoodDiagnostics
 from dyadmelsm.analysis.likelihood.rubin import joint_test, rubin
@@ -26,7 +27,7 @@ from dyadmelsm.analysis.likelihood.wald import (
 )
 from dyadmelsm.analysis.measurement import Measurement
 from dyadmelsm.analysis.pooled_draws import PooledDraws
-from dyadmelsm.analysis.posterior_results import Rope, contrast_table
+from dyadmelsm.analysis.posterior_results import PosteriorResults, Rope, contrast_table
 from dyadmelsm.analysis.results import NotApplicable, Results
 from dyadmelsm.analysis.standardising import Standardiser
 from dyadmelsm.analysis.summary import posterior_summary, scale_notes
@@ -36,6 +37,7 @@ from dyadmelsm.errors import under_outcomes
 from dyadmelsm.formula.coding import Column
 from dyadmelsm.probability.links import inverse_link, link
 
+_WORST = {"r_hat": "max", "ess_bulk": "min", "ess_tail": "min"}
 NOT_POOLED = (
     "That is not pooled: each imputed data set has its own. Ask one of the fits, as in "
     "pooled.fits[0]."
@@ -71,6 +73,7 @@ class PooledResults(Results):
     def __init__(self, fits: Sequence[Results]) -> None:
         super().__init__(fits[0].model)
         self.fits, self.method = fits, fits[0].method
+        self.extension, self.added_names = fits[0].extension, fits[0].added_names
         self.draws = PooledDraws(_joined([own.draws.values for own in fits], self.is_bayesian), [])
         self.diagnostics = self._diagnosed()
 
@@ -111,8 +114,6 @@ class PooledResults(Results):
         for note in (note for own in self.fits for note in dict.fromkeys(own.notes)):
             alike.setdefault(re.sub(r"-?[\d.,]*\d", "", note), []).append(note)
         said = [self.how]
-        if any(own.added_names for own in self.fits):
-            said.append("The variables that were added in PyMC are not pooled.")
         for first, *others in alike.values():
             if len(others) + 1 < len(self.fits):
                 first += f" That holds for {len(others) + 1} of the {len(self.fits)} fits."
@@ -137,9 +138,9 @@ class PooledResults(Results):
     def measurement(self) -> Measurement | None:
         if not (each := [own.measurement.draws for own in self.fits if own.measurement]):
             return None
-        pooled = Measurement(self.standardiser)
-        pooled.draws = {key: _joined([own[key] for own in each], True) for key in each[0]}
-        return pooled
+        joined = Measurement(self.standardiser)
+        joined.draws = {key: _joined([own[key] for own in each], True) for key in each[0]}
+        return joined
 
     def _summary(
         self, numbers: pd.DataFrame, first_note: str, hidden: Iterable[str]
@@ -274,7 +275,7 @@ class PooledPosterior(PooledResults):
         return Diagnostics(
             self._of_each("problems"),
             tuple(dict.fromkeys(name for own in each for name in own.prior_only)),
-            by_name.agg({"r_hat": "max", "ess_bulk": "min", "ess_tail": "min"}),
+            by_name.agg(_WORST),
             sum(own.divergences for own in each),
             sum(own.max_depth_hits for own in each),
             all(own.mixed for own in each),
@@ -293,6 +294,18 @@ class PooledPosterior(PooledResults):
 
     def contrasts(self, contrasts: list[Contrast], prob: float, rope: Rope = None) -> pd.DataFrame:
         return self.table(contrast_table(contrasts, self.draws.values, prob, rope))
+
+    def added_summary(self, prob: float) -> pd.DataFrame:
+        first, *others = (own.added_summary(prob) for own in self.fits)
+        if first.empty:
+            return first
+        each = (own.chains for own in self.fits if isinstance(own, PosteriorResults))
+        draws = _joined([pooled(listed_draws(chains)[1]) for chains in each], True)
+        return first.assign(
+            **describe_draws(draws, prob),
+            **pd.concat([first, *others]).groupby("name").agg(_WORST),
+            p_direction=first["p_direction"].mask(first["p_direction"].notna(), p_direction(draws)),
+        )
 
     def summary(self, prob: float) -> pd.DataFrame:
         table = posterior_summary(

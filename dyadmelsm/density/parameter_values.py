@@ -35,10 +35,10 @@ def draw_parameters(
             combined[[place for place in partials if place >= 0]] = matrix.draw((n,), rng).T
         shapes = separate_priors(design, priors)
         if of_pymc := {j: shapes.pop(j) for j in list(shapes) if shapes[j].needs_pymc}:
-            from dyadmelsm.probability.pymc_priors import draws
+            from dyadmelsm.probability.pymc_priors import prior_draws
 
             for j, drawn in zip(
-                of_pymc, draws([*of_pymc.values()], n, rng, flat_width), strict=True
+                of_pymc, prior_draws([*of_pymc.values()], n, rng, flat_width), strict=True
             ):
                 combined[j] = link(priors.each[j].link, drawn, np)
         for j, shape in shapes.items():

@@ -178,7 +178,7 @@ def of_argument(prior: Distribution) -> Array:
     return model[prior.label] if prior.label in model else variable(prior.label, prior)
 
 
-def draws(
+def prior_draws(
     distributions: Sequence[Distribution],
     n: int,
     rng: np.random.Generator,

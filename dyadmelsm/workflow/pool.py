@@ -50,6 +50,8 @@ def _differences(first: Results, other: Results) -> Iterator[str]:
         odd = sorted(set(ours.names) ^ set(theirs.names))
         what = f'only one has "{odd[0]}"' if odd else "their parameters are in another order"
         yield f"{what}. Use one formula, and the same categories in each data set"
+    if (first.extension, first.added_names) != (other.extension, other.added_names):
+        yield "different terms were added to them in PyMC. Add the same to all"
     if (ours.n_rows, len(ours.index.dyads)) != (theirs.n_rows, len(theirs.index.dyads)):
         yield (
             f"one has {ours.n_rows:,} rows and one {theirs.n_rows:,}, or the couples differ. "

@@ -42,6 +42,7 @@ class AddedTerms:
     """
 
     function: Any  # with an `address`; None if the density stays as it is
+    theta_start: Floats
     start: Floats  # of the new variables, unconstrained
     widths: Floats  # of their priors
     n_whitened: int  # the first of them join theta
@@ -188,8 +189,9 @@ class ExtendedPosterior(Posterior):
         self._apart = slice(self.kept + n, self.kept + len(terms.start))
         self.kept, self.size = self._apart.stop, self.size + len(terms.start)
         whitened_effects = len(plain.hyper.whitening) - len(plain.hyper.theta)
+        priors = replace(self.priors, start=terms.theta_start)
         hyper = hyper_record(
-            self.design, self.priors, whitened_effects, terms.start[:n], terms.widths[:n]
+            self.design, priors, whitened_effects, terms.start[:n], terms.widths[:n]
         )
         self.layout = replace(
             self.layout, model=fields.ModelRecord(**plain.given | {"hyper": hyper})

@@ -33,8 +33,8 @@ from dyadmelsm.engines.pymc.edits import Additions, Editable
 from dyadmelsm.engines.pymc.stand_ins import StandIns
 from dyadmelsm.engines.pymc.unknowns import UNSEEN, Unknowns
 from dyadmelsm.errors import FormulaError, listing
-from dyadmelsm.probability.links import Array
-from dyadmelsm.probability.pymc_priors import UNCOMPILED, of_argument, unnamed
+from dyadmelsm.probability.links import Array, link
+from dyadmelsm.probability.pymc_priors import UNCOMPILED, of_argument, prior_draws, unnamed
 
 # From a point's graph and those of the density and gradient, to something with an `address`.
 type Compiler = Callable[[Array, Array, Array], Any]
@@ -62,7 +62,7 @@ def terms_of_edits(editable: Editable) -> AddedTerms | None:
     """None if the model is as it was built."""
     if (additions := editable.additions()) is None:
         return None
-    return Graphs(editable.design, editable.priors, editable.model, additions).terms()
+    return Graphs(editable.design, editable.priors, editable.model, additions).terms(compiled)
 
 
 def compiled(point: Array, density: Array, gradient: Array) -> Any:
@@ -167,10 +167,20 @@ class Graphs:
     def _read(self) -> set[Array]:
         return set(ancestors(self.densities))
 
+    def _theta_start(self) -> Floats:
+        """Within the bulk of PyMC's priors, whose tails can be too steep for the pilot."""
+        priors, theta = self.priors, self.priors.start.copy()
+        drawn = prior_draws(list(self.of_pymc.values()), 100, np.random.default_rng(0), _WIDEST)
+        for j, own in zip(self.of_pymc, drawn, strict=True):
+            bulk = link(priors.each[j].link, np.quantile(own, [0.05, 0.95]), np)
+            combined = priors.weights[j] @ theta
+            theta[j] += np.clip(combined, *bulk) - combined
+        return theta
+
     @cached_property
     def _own_start(self) -> dict[Array, Floats]:
         """The effects are not all 0, since a term may divide by their spread."""
-        theta, rng = self.priors.start, np.random.default_rng(0)
+        theta, rng = self._theta_start(), np.random.default_rng(0)
         point = {self.own.theta: theta, self.own.unseen: np.zeros(self.unknowns.n_unseen)}
         for grouping, effects in zip(self.design.groupings, self.own.effects, strict=True):
             sds = np.exp(theta[[effect.sd for effect in grouping.effects]])
@@ -233,7 +243,7 @@ class Graphs:
             for (x, shape), first, end in zip(shapes.items(), ends, ends[1:], strict=False)
         }
 
-    def terms(self, compiler: Compiler = compiled) -> AddedTerms:
+    def terms(self, compiler: Compiler) -> AddedTerms:
         groupings = tuple(n for n, effects in enumerate(self.own.effects) if effects in self._read)
         if (reads_unseen := self.own.unseen in self._read) and self.design.completes_responses:
             raise FormulaError(
@@ -244,6 +254,7 @@ class Graphs:
         inputs = [*(self.own.effects[n] for n in groupings), *[self.own.unseen] * reads_unseen]
         return AddedTerms(
             function=compiler(*self._graph(inputs)) if self.densities else None,
+            theta_start=self._own_start[self.own.theta],
             start=np.concatenate([[], *self.start.values()], axis=None),
             widths=np.concatenate([[], *widths]),
             n_whitened=int(
@@ -283,14 +294,14 @@ class Graphs:
         )
         batches = {x: pt.tensor(shape=(None, *x.type.shape)) for x in given}
         function = _uncompiled(batches.values(), vectorize_graph(graphs, batches))
-        chains, draws = theta.shape[:2]
+        chains, length = theta.shape[:2]
         found: list[np.ndarray] = []
         for chain in range(chains):
-            for first in range(0, draws, _DRAWS_AT_ONCE):
+            for first in range(0, length, _DRAWS_AT_ONCE):
                 at = (chain, slice(first, first + _DRAWS_AT_ONCE))
                 results = function(*(x[at] for x in given.values()))
                 found = found or [
-                    np.empty((chains, draws, *x.shape[x.ndim - graph.ndim :]), x.dtype)
+                    np.empty((chains, length, *x.shape[x.ndim - graph.ndim :]), x.dtype)
                     for x, graph in zip(results, graphs, strict=True)
                 ]
                 for target, result in zip(found, results, strict=True):

@@ -76,7 +76,7 @@ def _kind(p: Parameter, by_term: bool, wording: TableWords) -> str:
 def _with_scales(distributions: Sequence[Distribution]) -> str:
     """An argument that differs between the parameters is given by its range."""
     by_name: dict[str, dict[str, list[float]]] = {}
-    for each in distributions:
+    for each in (each for each in distributions if each.is_usual):
         arguments = by_name.setdefault(each.name, {})
         for key, value in each.args.items():
             if np.isfinite(value):
@@ -85,10 +85,11 @@ def _with_scales(distributions: Sequence[Distribution]) -> str:
     def span(values: list[float]) -> str:
         return " to ".join(dict.fromkeys(f"{end(values):.3g}" for end in (min, max)))
 
-    return " or ".join(
+    usual = (
         f"{name}({', '.join(f'{key}={span(values)}' for key, values in arguments.items())})"
         for name, arguments in by_name.items()
     )
+    return " or ".join([*usual, *dict.fromkeys(str(x) for x in distributions if not x.is_usual)])
 
 
 def estimation_sentences(wording: TableWords, version: str) -> Iterator[str]:

@@ -41,7 +41,8 @@ def sample_sentences(wording: TableWords) -> Iterator[str]:
         yield from missing_sentences(design, wording.words.item)
     if has_occasions(design):
         strength = "" if fitted.results.has_effects else "completely "
-        yield f"The analysis takes any missed occasions as missing {strength}at random."
+        unless = ", unless the added terms explain them" if fitted.results.extension else ""
+        yield f"The analysis takes any missed occasions as missing {strength}at random{unless}."
 
 
 def _sample(wording: TableWords) -> Iterator[str]:
