@@ -25,6 +25,7 @@ from dyadmelsm.formula.transforms import arguments, evaluate, is_steady, linear_
 ALIKE, BY_ROLE = PREDICTED = ("predicted", "predicted by role")
 TRUE_MEANS = "true means"  # its key among what a design has learned
 _JACKKNIFE_GROUPS = 20
+_LEAST_CHANGE = 0.1  # of the variance, within persons
 
 type Product = tuple[Node, ...]
 type Levels = dict[Node, Floats]  # for each of the couples' members
@@ -339,7 +340,11 @@ def _kind(value: Value, grid: Index) -> str:
     data = value.data if value.data.ndim == 1 else value.data[:, 0]
     if is_steady(replace(value, data=data), grid.person):
         return "steady"
-    return "calendar" if calendar_rule(data, grid) else "changing"
+    if not calendar_rule(data, grid):
+        return "changing"
+    # A trend in what hardly changes, such as age or a number with rounding errors, could be anything.
+    within = np.nanvar(data - person_means(data, grid)[grid.person])
+    return "calendar" if within > _LEAST_CHANGE * np.nanvar(data) else "steady"
 
 
 def _is_of_couple(values: Floats, grid: Index) -> bool:

@@ -28,6 +28,15 @@ def columns(of):
     return table.assign(**{c.label: c.values for c in design.predictors["mu"].columns})
 
 
+@pytest.mark.parametrize("daily_change", [1e-15, 1 / 365])
+def test_a_predictor_that_hardly_changes_gives_the_levels_of_one_that_never_does(daily_change):
+    frame = diary()
+    frame["age"] = 20 + frame["dyad"] * np.where(frame["role"] == "F", 7, 11) % 31
+    drifting = frame.assign(age=frame["age"] + daily_change * frame["day"])
+    steady, found = (columns(model(own, f"{OWN} + age"))["between(x)"] for own in (frame, drifting))
+    assert found.to_numpy() == pytest.approx(steady.to_numpy(), abs=1e-3)
+
+
 @pytest.mark.parametrize("seed", range(3))
 def test_expectations_are_those_of_dense_algebra(seed):
     rng = np.random.default_rng(seed)
