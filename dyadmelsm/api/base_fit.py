@@ -72,7 +72,7 @@ class BaseFit[M](Displayed):
 
         Each ``boundary`` has a row, for each role. ``in_range`` says whether the data reach it, and
         ``below`` and ``above`` what the slope is on either side. A slope without a boundary has no
-        row; the notes say what it is. `at` sets further moderators, as in ``slopes``. `part` keeps
+        row; the notes say what it is. `at` sets further moderators. `part` keeps
         to one of those in which the two interact, such as ``"sigma"``. See :doc:`moderation`.
         """
         return boundary_table(self._results.tested_by(ddf), x, moderator, at, part, outcome, prob)

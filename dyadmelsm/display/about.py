@@ -8,6 +8,8 @@ from typing import Any, Self
 
 import pandas as pd
 
+NO_ROWS = "no rows"  # in `wording`: what stands in a table for which that is a finding
+
 
 class About(dict[str, Any]):
     """A frame's ``attrs["about"]``. pandas copies that at every step, and writes it as JSON.

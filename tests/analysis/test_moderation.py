@@ -111,6 +111,16 @@ def test_each_boundary_has_its_p_value_in_a_model_that_is_centred_there(roles, p
         assert tests[f"within(x)[{row.partner}]"] == pytest.approx(1 - prob, abs=1e-5)
 
 
+def test_another_moderator_stands_at_its_mean_unless_it_is_set():
+    fitted = plain("x * w + x * years")
+    assert fitted.johnson_neyman("x", "w")["years"].unique() == pytest.approx(
+        [FRAME["years"].mean()]
+    )
+    for row in fitted.johnson_neyman("x", "w", at={"years": [2, 9]}).itertuples():
+        test = fitted.hypothesis(f"x + {row.boundary} * x:w + {row.years} * x:years")
+        assert test["p_value"].item() == pytest.approx(0.05)
+
+
 def test_the_search_finds_every_boundary_of_a_curve():
     fitted = plain("x * w + I(w**2) + x:I(w**2)")
     along = np.linspace(FRAME["w"].min(), FRAME["w"].max(), 400)
@@ -130,6 +140,7 @@ def test_a_region_between_two_points_of_the_search_is_found():
     assert len(narrow) == 2 and np.ptp(narrow) < np.ptp(along) / 48
     none = fitted.johnson_neyman("code", "years", prob=1 - 0.99 * least)
     assert none.empty and "boundary" in none and "is unclear from" in repr(none)
+    assert "No boundary" in repr(dm.table(none))
 
 
 def test_wrong_moderators(roles):

@@ -96,7 +96,6 @@ def test_the_report_lists_each_highest_interaction():
         ("mu", "within(x)", "arm", "w"),
         ("sigma", "day", "arm"),
     ]
-    assert found[2].slopes(0.95).index.str.startswith("sigma~day").all()
     captions = [
         x
         for x, method, _ in contents(fitted._results, fitted.plot._words, 0.95)

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from math import floor, log10
 from typing import Any
 
 import pandas as pd
@@ -129,18 +128,11 @@ def at_setting(name: str, setting: Setting) -> str:
     return " at ".join(filter(None, [name, stated(setting)]))
 
 
-def short(value: float) -> str:
-    """A number in a note, with two decimals or two digits."""
-    if value == round(value):
-        return f"{value:z.0f}"
-    return f"{value:.{max(2, 1 - floor(log10(abs(value))))}f}"
-
-
 def outside_notes(values: Mapping[Variable, Iterable[Any]]) -> list[str]:
     """Of values that no row comes up to."""
     return [
-        f"{x} runs from {short(x.values.min())} to {short(x.values.max())} in the data, so the "
-        f"results at {listing(map(short, outside))} are extrapolations."
+        f"{x} runs from {x.short(x.values.min())} to {x.short(x.values.max())} in the data, so the "
+        f"results at {listing(map(x.short, outside))} are extrapolations."
         for x, own in values.items()
         if (outside := [value for value in own if x.is_outside(value)])
     ]

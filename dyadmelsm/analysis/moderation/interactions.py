@@ -11,7 +11,6 @@ import pandas as pd
 from dyadmelsm._util.arrays import Floats
 from dyadmelsm.analysis.moderation.grid import EQUAL, Grid, Setting, combined, rows_at
 from dyadmelsm.analysis.moderation.means import LINK, Means, check_options, node_of, parts_behind
-from dyadmelsm.analysis.moderation.slopes import slopes_table
 from dyadmelsm.analysis.moderation.variables import ROLE, At, NoSuchTerm, Variable, checked_at
 from dyadmelsm.analysis.results import NotApplicable, Results
 from dyadmelsm.errors import FormulaError, listing
@@ -30,14 +29,9 @@ def _parts(fit: Results) -> list[str]:
 class Interaction:
     """A highest-order one of one outcome. `x` is what changes, and the others moderate it."""
 
-    fit: Results
     part: str
     x: Node
     moderators: Sequence[Node]
-
-    def slopes(self, prob: float) -> pd.DataFrame:
-        table = slopes_table(self.fit, str(self.x), None, None, prob)
-        return table[table["part"] == self.part]
 
 
 def interactions(fit: Results) -> Iterator[Interaction]:
@@ -48,7 +42,7 @@ def interactions(fit: Results) -> Iterator[Interaction]:
         for x, *others in _highest(Grid(fit.design, fit.imputations, [part])):
             with suppress(FormulaError):
                 Lines.of(fit, str(x), str(others[0]), None, part, LINK)
-                yield Interaction(fit, part, x.node, [other.node for other in others])
+                yield Interaction(part, x.node, [other.node for other in others])
 
 
 def _highest(grid: Grid) -> Iterator[list[Variable]]:

@@ -16,12 +16,12 @@ import pandas as pd
 from dyadmelsm._util.arrays import Floats
 from dyadmelsm.analysis.contrasts import Contrast
 from dyadmelsm.analysis.moderation import answers
-from dyadmelsm.analysis.moderation.answers import Answer, short
+from dyadmelsm.analysis.moderation.answers import Answer
 from dyadmelsm.analysis.moderation.grid import Setting, as_points, combined, fixed_factors, rows_at
 from dyadmelsm.analysis.moderation.slopes import Slope, Slopes, check_moderating
 from dyadmelsm.analysis.moderation.variables import At, NoSuchTerm, Variable, checked_at, named
 from dyadmelsm.analysis.results import NotApplicable, Results
-from dyadmelsm.display.about import titled
+from dyadmelsm.display.about import NO_ROWS, titled
 from dyadmelsm.errors import FormulaError, listing
 from dyadmelsm.formula.syntax import Node
 
@@ -137,14 +137,18 @@ class Region:
         def stretch(start: float, stop: float, verdict: str) -> str:
             share = np.mean((start <= self.seen) & (self.seen <= stop))
             rows = f" ({share:.0%} of rows)" if len(self.stretches) > 1 else ""
-            return f"{verdict} from {short(start)} to {short(stop)}{rows}"
+            return f"{verdict} from {moderator.short(start)} to {moderator.short(stop)}{rows}"
 
-        slope = self.slope
+        slope, moderator = self.slope, self.moderator
         what = slope.term if slope.part == "mu" else f"{slope.term} in {slope.part}"
         whose = f" for {self.role}" if self.role else ""
-        where = f" where {said}" if (said := answers.stated(self.setting)) else ""
+        if self.role and not self.role[0].isalpha():
+            whose = f" for the role {self.role}"
+        others = [(x, v) for x, v in self.setting.items() if x is not slope.grid.role]
+        held = [f"{x} = {v if x.levels else x.short(v)}" for x, v in others]
+        where = f" where {listing(held)}" if held else ""
         return (
-            f"Over the range of {self.moderator}{whose}{where}, the slope of {what} is "
+            f"Over the range of {moderator}{whose}{where}, the slope of {what} is "
             f"{listing(stretch(*each) for each in self.stretches)}."
         )
 
@@ -193,6 +197,9 @@ def _regions(
                 f'fit.slopes("{slope.x}") tests the slope at each.'
             )
         del values[moderator]
+        for other in (x for x in values if not (x.is_discrete or x.node in slopes.at)):
+            if not slope.grid.interact(slope.x, moderator, other):
+                values[other] = [other.mean]
         settings = ({**role, **own} for role in slope.roles() for own in combined(values))
         found = (Region(fit, slope, moderator, setting, prob) for setting in settings)
         yield from (region for region in found if region.is_estimable)
@@ -249,5 +256,10 @@ def boundary_table(
         *(first.slope.x, first.moderator),
         prob=prob,
         rows=[name for name in answers.telling(table) if name != "moderator"],
-        wording={"estimate": "Slope", "below": "Slope below", "above": "Slope above"},
+        wording={
+            "estimate": "Slope",
+            "below": "Slope below",
+            "above": "Slope above",
+            NO_ROWS: "No boundary",
+        },
     )

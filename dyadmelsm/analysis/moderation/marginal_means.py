@@ -90,7 +90,7 @@ class Cells:
         functions, grid = list(map(means.function, rows)), means.grid
         for pair in combinations(range(len(rows)), 2):
             i, j = pair[::-1] if reverse else pair
-            text = f"{self._level(self._levels[i])} {sign} {self._level(self._levels[j])}"
+            text = f" {sign} ".join(_bracketed(self._level(self._levels[k])) for k in (i, j))
             needed, function = [rows[i] - rows[j]], grid.function(rows[i] - rows[j])
             if means.scale != LINK:
                 needed, function = [rows[i], rows[j]], _difference(functions[i], functions[j])
@@ -147,6 +147,10 @@ def _as_ratios(table: pd.DataFrame, is_bayesian: bool) -> pd.DataFrame:
     table[ends] = np.exp(table[ends])
     table["std_error"] *= table["estimate"]
     return table.drop(columns="std_error") if is_bayesian else table
+
+
+def _bracketed(level: str) -> str:
+    return f"({level})" if "-" in level or "=" in level else level
 
 
 def _difference(first: Function, second: Function) -> Function:

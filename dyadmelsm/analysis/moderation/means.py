@@ -131,7 +131,7 @@ class Means:
         if averaged := ["the roles" if x.node == ROLE else x for x in others if x.is_discrete]:
             how = "with equal weights" if grid.weights == EQUAL else "in proportion to their rows"
             yield f"Averaged over {listing(averaged, 20)}, {how}."
-        if held := [f"{x} = {answers.short(x.mean)}" for x in others if not x.is_discrete]:
+        if held := [f"{x} = {x.short(x.mean)}" for x in others if not x.is_discrete]:
             yield f"Held at their means: {listing(held, 20)}."
         if involved := [x for x in others if any(grid.interact(x, own) for own in given)]:
             yield f"The differences depend on {listing(involved)}, through an interaction."

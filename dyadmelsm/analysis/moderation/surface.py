@@ -12,7 +12,7 @@ import pandas as pd
 from dyadmelsm._util.arrays import Floats
 from dyadmelsm.analysis.contrasts import Contrast
 from dyadmelsm.analysis.moderation import answers
-from dyadmelsm.analysis.moderation.answers import Answer, Question, short
+from dyadmelsm.analysis.moderation.answers import Answer, Question
 from dyadmelsm.analysis.moderation.expressions import degree, unscaled, variables
 from dyadmelsm.analysis.moderation.grid import (
     EQUAL,
@@ -152,7 +152,7 @@ class Surface:
                     yield Question(labels, Contrast(text, grid.function(row)))
 
     def notes(self) -> Iterator[str]:
-        x, z, centre = self.x, self.z, short(self.centre)
+        x, z, centre = self.x, self.z, self.x.short(self.centre)
         yield _MEANING.format(x=x)
         yield f"The lines cross where {x} and {z} are both {centre}."
         if x.is_outside(self.centre) or z.is_outside(self.centre):

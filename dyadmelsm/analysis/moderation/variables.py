@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from math import floor, log10
 from numbers import Real
 from typing import Any
 
@@ -77,6 +78,13 @@ class Variable:
         """Its values in these rows; or in all, if it does not vary there."""
         own = self.rows.data[among & ~self.rows.missing]
         return own if len(own) and np.ptp(own) else self.values
+
+    def short(self, value: float) -> str:
+        return f"{value:z.{self.decimals(value)}f}"
+
+    def decimals(self, value: float) -> int:
+        """None for a whole number; else two, or more to show two digits of the SD."""
+        return 0 if value == round(value) else max(2, 1 - floor(log10(self.values.std() or 1)))
 
     def is_outside(self, value: Any) -> bool:
         slack = 1e-9 * np.ptp(self.values)

@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from dyadmelsm._util.draws import thinned
-from dyadmelsm.analysis.moderation import answers
 from dyadmelsm.analysis.moderation.grid import Setting
 from dyadmelsm.analysis.moderation.interactions import Line, Lines
 from dyadmelsm.analysis.moderation.johnson_neyman import UNCLEAR, Region
@@ -30,7 +29,7 @@ from dyadmelsm.display.canvas import (
 from dyadmelsm.output.plots.curves import LABEL_WIDTH, label_categories, rug
 from dyadmelsm.output.plots.wording import Words, interval_words
 from dyadmelsm.output.style import Mark, mark_of, set_title
-from dyadmelsm.output.tables.record import DIGITS, decimals_for, rounded
+from dyadmelsm.output.tables.record import rounded
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -51,9 +50,7 @@ def _name(words: Words, x: Variable) -> str:
 
 
 def _number(x: Variable, value: float) -> str:
-    """With a digit of the variable's spread, however small that is."""
-    is_whole = value == round(value) and (x.is_discrete or x.values.std() >= 1)
-    return rounded(value, 0 if is_whole else decimals_for(DIGITS, [x.values.std() / 10])).text
+    return rounded(value, x.decimals(value)).text
 
 
 def _value(words: Words, x: Variable, value: Any) -> str:
@@ -110,18 +107,20 @@ def _label_outside(canvas: Canvas, x: str, y: str) -> None:
 
 def what_is_fitted(words: Words, part: str, scale: str) -> str:
     """The label of an axis that shows a part."""
-    family, is_linked = words.design.family, scale == LINK
-    if part == "mu" and (not is_linked or family.is_continuous):
+    family, outcome = words.design.family, words.outcome
+    if part == "mu" and (scale != LINK or family.is_continuous):
         return words.answer("mean")
+    if part == "mu" and (family.is_numeric or family.needs_order):
+        return f"Mean of {words.underlying}"
     if part == "mu":
-        unit = answers.linked_unit(words.design, part)
-        return f"Mean of {words.underlying}" if family.is_numeric else f"{words.outcome}, {unit}"
-    said = {
-        "sigma": words.family.sigma.capitalize() or words.answer("sd"),
-        "rho": "Partners' residual correlation",
-        "zero": f"Probability that {words.outcome} is 0",
-    }.get(part, words.part(part))
-    return f"{said}, {answers.linked_unit(words.design, part)}" if is_linked else said
+        linked = {"logit": "Log odds", "probit": "Probit", "log": "Log mean"}[family.link]
+        return f"{linked} of {outcome}"
+    if part == "zero":
+        return f"{'Log odds' if scale == LINK else 'Probability'} that {outcome} is 0"
+    said, linked = "Partners' residual correlation", "Fisher z of"
+    if part == "sigma":
+        said, linked = words.family.sigma or words.answer("sd"), "Log"
+    return f"{linked} {said[0].lower()}{said[1:]}" if scale == LINK else said[0].upper() + said[1:]
 
 
 def _line(ax: "Axes", lines: Lines, line: Line, mark: Mark, shift: float) -> Any:
@@ -185,7 +184,8 @@ def draw_regions(words: Words, regions: Sequence[Region], target: Target) -> Can
         _title(ax, words, region.setting, *([] if is_one_slope else [_slope_words(words, region)]))
     what = _slope_words(words, first) if is_one_slope else "Difference"
     fitted = what_is_fitted(words, first.slope.part, LINK)
-    _label_outside(canvas, _name(words, first.moderator), f"{what}\non {_lower(fitted, words)}")
+    fitted = fitted if fitted.startswith("Fisher") else fitted[0].lower() + fitted[1:]
+    _label_outside(canvas, _name(words, first.moderator), f"{what}\non the {fitted}")
     interval = interval_words(first.prob)
     canvas.legend(
         {
@@ -194,10 +194,6 @@ def draw_regions(words: Words, regions: Sequence[Region], target: Target) -> Can
         }
     )
     return canvas
-
-
-def _lower(label: str, words: Words) -> str:
-    return label if label.startswith(words.outcome) else label[0].lower() + label[1:]
 
 
 def _roles_side_by_side(regions: list[Region]) -> list[Region]:

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 from pandas.api import types
 
-from dyadmelsm.display.about import About
+from dyadmelsm.display.about import NO_ROWS, About
 from dyadmelsm.output.plots.wording import PART_NAMES, Words
 from dyadmelsm.output.tables import notes
 from dyadmelsm.output.tables.later_words import LaterWords
@@ -92,6 +92,8 @@ def words_of(frame: pd.DataFrame, labels: Mapping[str, str]) -> Words | None:
 
 
 def frame_sheet(frame: pd.DataFrame, digits: int, labels: Mapping[str, str]) -> Sheet:
+    if frame.empty and (none := About.of(frame).get("wording", {}).get(NO_ROWS)):
+        frame = frame.iloc[:, :0].reset_index(drop=True).assign(Result=[none])
     if frame.empty:
         raise ValueError("A table has no rows or no columns. Check what you selected from it.")
     return _Frame(frame, digits, Phrases(words_of(frame, labels), labels)).sheet()
