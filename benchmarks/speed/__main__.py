@@ -7,6 +7,7 @@ Run it on an idle machine. A peer that is missing is reported as not run.
   RSCRIPT           the command that runs R with lme4, pbkrtest and nlme (Rscript)
   BRMS_RSCRIPT      the one that runs R with brms (the same)
   CMDSTAN           CmdStan's folder
+  JAGS              the command that runs JAGS (jags)
 """
 
 import argparse

@@ -1,9 +1,11 @@
-"""Latent lags and predictors, beside the same model with observed means and complete rows."""
+"""Latent lags and predictors, beside the same model with observed means and complete rows,
+and the tutorial's model beside PyMC."""
 
 import re
+from functools import partial
 
 from inputs import SIZES, couples, diary
-from samplers import by_dyadmelsm, rate
+from samplers import by_dyadmelsm, by_nutpie, rate
 
 import dyadmelsm as dm
 
@@ -42,6 +44,29 @@ def ours(name, latent, seed):
     return by_dyadmelsm(dm.Model(dm.Formula(*formulas), data, family, predictors=predictors), seed)
 
 
+def pymc(seed, draws):
+    import pymc_tutorial
+
+    build = partial(pymc_tutorial.build, dm.load_data("diary"))
+    return by_nutpie(build, pymc_tutorial.REPORTED, seed, draws=draws)
+
+
+def _beside_pymc(runner, seed):
+    name = "The tutorial's"
+    runs = {
+        "dyadmelsm": (mine := runner.ours(f"ours: {name}, latent", ours, name, True, seed)),
+        "PyMC": runner.peer(f"PyMC: {name}", pymc, seed, 2000),
+    }
+    for program, run in runs.items():
+        yield {
+            "Program": program,
+            "Seconds": run["seconds"],
+            "Least ESS": run["ess"],
+            "ESS/s": rate(run),
+            "Ours / theirs": rate(mine) / rate(run),
+        }
+
+
 def _row(runner, name, seed):
     latent, observed = (
         runner.ours(f"ours: {name}, {word}", ours, name, word == "latent", seed)
@@ -59,3 +84,4 @@ def _row(runner, name, seed):
 
 def tables(runner, seed):
     yield "Latent values (* ran again, † not converged)", [_row(runner, x, seed) for x in MODELS]
+    yield "The tutorial's model beside PyMC, tuned by hand", list(_beside_pymc(runner, seed))

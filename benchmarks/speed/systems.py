@@ -1,4 +1,4 @@
-"""Several outcomes beside the hand-tuned peer, and items beside the plain model of their mean."""
+"""Several outcomes beside the hand-tuned peers, and items beside the plain model of their mean."""
 
 import os
 import runpy
@@ -9,7 +9,9 @@ import numpy as np
 import pandas as pd
 import paper_model
 from inputs import SIZES, couples, diary
-from samplers import by_dyadmelsm, by_nutpie, rate
+from jags import by_jags
+from runner import HERE
+from samplers import PEER_CHAINS, by_dyadmelsm, by_nutpie, least_ess, rate
 
 import dyadmelsm as dm
 
@@ -23,8 +25,12 @@ def _each_on_all_lags(outcomes):
     return dm.Formula(*(f"{y} ~ {lags} + (1 + lag({y}) | person)" for y in outcomes), _SCALE)
 
 
+def _world():
+    return runpy.run_path(str(paper_model.PEERS / "make_system.py"))
+
+
 def _two_moods(seed):
-    return runpy.run_path(str(paper_model.PEERS / "make_system.py"))["simulate"](seed=seed)
+    return _world()["simulate"](seed=seed)
 
 
 def two_moods(seed):
@@ -36,6 +42,37 @@ def pymc(seed):
     """Its mixed form, which is ten times as good as the non-centred one."""
     peer = runpy.run_path(str(paper_model.PEERS / "pymc_system.py"))
     return by_nutpie(partial(peer["build"], _two_moods(seed), "mixed"), peer["REPORTED"], seed)
+
+
+def gibbs(seed, warm_up=200, draws=700, chains=PEER_CHAINS):
+    """JAGS stands in for Mplus. `worst_z` says how far a level or lag lies from the truth, in SDs."""
+    import xarray as xr
+
+    grid = _two_moods(seed).set_index(["dyad", "day", "role"]).to_xarray()
+    y, others = np.concatenate([grid["pa"], grid["na"]], axis=2), ~np.eye(4, dtype=bool)
+    data = {"y": y, "couples": len(y), "days": y.shape[1], "unit": np.eye(4)}
+    data |= {"other": np.nonzero(others)[1].reshape(4, 3) + 1, "guess": np.array([0.5, 0.1, 0.3])}
+    levels, log_sds = np.nanmean(y, axis=1), np.log(np.nanstd(y, axis=1))
+    starts = {"own_level": levels, "own_log_sd": log_sds, "inertia": np.full(levels.shape, 0.3)}
+    starts |= {"level": levels.mean(axis=0), "mean_inertia": np.full(4, 0.3)}
+    starts["precision"] = np.eye(4) / data["guess"][:, None, None] ** 2
+    starts["y"] = np.where(np.isnan(y), levels[:, None], np.nan)
+    names = ["level", "mean_inertia", "cross", "log_sd", "covariance", "links"]
+    found, seconds = by_jags(HERE / "two_moods.jags", data, starts, names, seed, warm_up, draws, chains)
+
+    covariance = found.pop("covariance").reshape(chains, draws, 4, 4, 3)
+    sd, (i, j) = np.sqrt(covariance[:, :, range(4), range(4)]), np.tril_indices(4, -1)
+    found |= {"sd": sd, "cor": covariance[:, :, i, j] / (sd[:, :, i] * sd[:, :, j])}
+    reported = np.concatenate([x.reshape(chains, draws, -1) for x in found.values()], axis=2)
+    world = _world()
+    cross = world["LAGS"][others].reshape(4, 3).ravel("F")
+    truth = np.concatenate([world["LEVEL"], np.diag(world["LAGS"]), cross])
+    known = reported[..., : len(truth)]
+    return {
+        "ess": least_ess(xr.Dataset({"x": (("chain", "draw", "parameter"), reported)})),
+        "seconds": seconds,
+        "worst_z": np.abs((known.mean(axis=(0, 1)) - truth) / known.std(axis=(0, 1))).max(),
+    }
 
 
 def four_moods(seed):
@@ -83,6 +120,7 @@ def tables(runner, seed):
     runs = {
         "Two moods": ours,
         "Two moods, by PyMC": theirs,
+        "Two moods, by JAGS": runner.peer("JAGS: two moods", gibbs, seed),
         "Hamaker's model 3": runner.ours("ours: Hamaker", hamaker, seed),
         "Bar-Kalifa's four moods": runner.ours("ours: four moods", four_moods, seed),
         "MELSM 2 at full size": melsm,
