@@ -33,7 +33,7 @@ def by_jags(program, data, starts, names, seed, warm_up, draws, chains=PEER_CHAI
         ]
         Path(f"chain{chain}").write_text("\n".join([*commands, "exit\n"]))
         children.append(subprocess.Popen([os.environ.get("JAGS", "jags"), f"chain{chain}"]))
-    if any([child.wait() for child in children]):
+    if {child.wait() for child in children} != {0}:
         raise RuntimeError("JAGS failed")
     began, ended = (
         np.array([Path(f"{word}{chain}").stat().st_mtime for chain in range(chains)])
@@ -51,5 +51,7 @@ def _dump(arrays):
     for name, array in arrays.items():
         values = ", ".join("NA" if np.isnan(x) else str(x) for x in np.ravel(array, "F"))
         sizes = ", ".join(map(str, np.shape(array)))
-        lines.append(f"{name} <- " + (f"structure(c({values}), .Dim = c({sizes}))" if sizes else values))
+        lines.append(
+            f"{name} <- " + (f"structure(c({values}), .Dim = c({sizes}))" if sizes else values)
+        )
     return "\n".join([*lines, ""])

@@ -9,6 +9,7 @@ import re
 import shlex
 import warnings
 
+import inputs
 import numpy as np
 import pandas as pd
 from runner import HERE, median_time, timed
@@ -180,12 +181,46 @@ def _large(runner, formula, seed):
     return {"Formula": f"`{formula}`", "Seconds": found["seconds"], "Peak MB": found["peak"]}
 
 
+def long_series(couples, occasions, in_real_time, seed):
+    """Of REML, and of Kenward–Roger with the robust errors. A tenth of the answers is missed."""
+    warnings.simplefilter("ignore")
+
+    def model(occasions):
+        frame, keys = inputs.diary(couples, occasions, seed), {"day": "day"}
+        if in_real_time:
+            late = np.random.default_rng(seed).uniform(0, 0.5, (couples, occasions + 1))
+            day, prompt = np.divmod(frame["day"], 8)
+            hours = 24 * day + 1.5 * prompt + late[frame["couple"], frame.pop("day")]
+            frame["sent"] = pd.Timestamp("2024-05-06 09:00") + pd.to_timedelta(hours, "h")
+            keys = {"time": "sent"}
+        data = dm.DyadData(frame, dyad="couple", partner="role", **keys)
+        return dm.Model("y ~ x + ar(1) + (1 | person)", data)
+
+    model(16).fit_reml().summary()
+    fitting, fit = timed(model(occasions).fit_reml)
+    return {"fit": fitting, "tests": timed(fit.summary)[0]}
+
+
+def _long(runner, occasions, in_real_time, seed):
+    name = f"{occasions:,}" + (", in continuous time" if in_real_time else "")
+    found = runner.ours(f"ours: series of {name}", long_series, 30, occasions, in_real_time, seed)
+    return {
+        "Occasions": name,
+        "REML, s": found["fit"],
+        "Kenward–Roger, s": found["tests"],
+        "Peak MB": found["peak"],
+    }
+
+
 def _binary_apim(name):
     if name == "acitelli":
         data = dm.DyadData(dm.load_data(name), dyad="cuplid", partner="gender")
         formula = "I(simhob == 1) ~ center(other_pos)"
         return dm.APIM(formula, data, family="bernoulli", distinguishable=False)
-    data = dm.DyadData(dm.load_data(name), dyad="tvparnr", person="nr")
+    # Bambi takes minutes for all of them.
+    twins = dm.load_data("twinstut")
+    twins = twins[twins.groupby("tvparnr").ngroup() % 10 == 0]
+    data = dm.DyadData(twins, dyad="tvparnr", person="nr")
     return dm.Model("stutter ~ sex + center(age) + (1 | dyad)", data, family="bernoulli")
 
 
@@ -233,4 +268,9 @@ def _beside_bambi(runner, name, seed):
 def tables(runner, seed):
     yield "Likelihood fits", [_row(runner, *case) for case in cases(seed)]
     yield "REML and Kenward–Roger at 49,000 rows", [_large(runner, each, seed) for each in _LARGE]
-    yield "Beside Bambi", [_beside_bambi(runner, name, seed) for name in ("acitelli", "twinstut")]
+    long = [_long(runner, n, real, seed) for real in (False, True) for n in (100, 1000)]
+    yield "Long series of 30 couples, with `ar(1)`", long
+    yield (
+        "Beside Bambi",
+        [_beside_bambi(runner, name, seed) for name in ("acitelli", "a tenth of twinstut")],
+    )

@@ -26,7 +26,7 @@ run <- switch(task,
 )
 invisible(lmer(Reaction ~ Days + (Days | Subject), sleepstudy))
 seconds <- c()
-while (length(seconds) < 15 && sum(seconds) < 3) {
+while (length(seconds) < 15 && sum(seconds) < 1.5) {
   began <- Sys.time()
   value <- suppressWarnings(run())
   seconds <- c(seconds, as.numeric(Sys.time() - began, units = "secs"))

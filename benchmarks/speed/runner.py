@@ -97,7 +97,7 @@ def timed(call):
     return time.perf_counter() - began, value
 
 
-def median_time(call, budget=3.0):
+def median_time(call, budget=1.5):
     """Of up to 15 calls, as many as start within the budget; and the last call's value."""
     seconds = []
     while len(seconds) < 15 and sum(seconds) < budget:

@@ -58,7 +58,9 @@ def gibbs(seed, warm_up=200, draws=700, chains=PEER_CHAINS):
     starts["precision"] = np.eye(4) / data["guess"][:, None, None] ** 2
     starts["y"] = np.where(np.isnan(y), levels[:, None], np.nan)
     names = ["level", "mean_inertia", "cross", "log_sd", "covariance", "links"]
-    found, seconds = by_jags(HERE / "two_moods.jags", data, starts, names, seed, warm_up, draws, chains)
+    found, seconds = by_jags(
+        HERE / "two_moods.jags", data, starts, names, seed, warm_up, draws, chains
+    )
 
     covariance = found.pop("covariance").reshape(chains, draws, 4, 4, 3)
     sd, (i, j) = np.sqrt(covariance[:, :, range(4), range(4)]), np.tril_indices(4, -1)
