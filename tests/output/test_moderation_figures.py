@@ -111,6 +111,7 @@ def test_wrong_arguments(roles):
         ("x", "wait", {}, "not a term"),
         ("x", "w", {"part": "sd"}, 'no part "sd"'),
         ("x", "w", {"at": {"w": list(range(9))}}, "over 8 lines"),
+        ("x", "w", {"at": {"x": 3}}, "both ends"),
         ("x", "w", {"ax": Figure().subplots()}, "2 panels"),
     ):
         with pytest.raises(ValueError, match=message):

@@ -17,7 +17,7 @@ from dyadmelsm.formula.parts import is_measurement, kind_of, qualified
 
 _RESERVED = {"outcome", "part", "term", "partner", "name", "contrast", "parameter", "moderator"}
 _RESERVED |= {"estimate", "std_error", "lower", "upper", "df", "statistic", "warning"}
-_RESERVED |= {"boundary", "in_range", "below", "above"}
+_RESERVED |= {"boundary", "in_range", "below", "above", "p_value", "p_direction", "p_rope", "fmi"}
 
 
 @dataclass(frozen=True, eq=False)

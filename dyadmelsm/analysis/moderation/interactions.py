@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from dyadmelsm._util.arrays import Floats
 from dyadmelsm.analysis.moderation.grid import EQUAL, Grid, Setting, combined, rows_at
 from dyadmelsm.analysis.moderation.means import LINK, Means, check_options, node_of, parts_behind
 from dyadmelsm.analysis.moderation.variables import ROLE, At, NoSuchTerm, Variable, checked_at
@@ -19,6 +18,10 @@ from dyadmelsm.formula.syntax import Node
 
 _POINTS = 25
 _MOST_LINES, _MOST_PANELS = 8, 12
+
+
+class _Parallel(NoSuchTerm):
+    """A part has both terms, and they do not interact. That says more than a part that lacks one."""
 
 
 def _parts(fit: Results) -> list[str]:
@@ -86,7 +89,7 @@ class Lines:
                 return cls._of_part(fit, (x, by), checked_at(at), own, scale)
             except NoSuchTerm as error:
                 errors.append(error)
-        raise next((error for error in errors if "no interaction" in str(error)), errors[0])
+        raise next((error for error in errors if isinstance(error, _Parallel)), errors[0])
 
     @classmethod
     def _of_part(
@@ -103,7 +106,7 @@ class Lines:
         own = Means.of(fit, [part], [*nodes, *given], LINK, EQUAL).grid
         pair = [each for node in nodes if node != ROLE and (each := own.variable(node))]
         if len(pair) == 2 and not own.interact(*pair):
-            raise NoSuchTerm(
+            raise _Parallel(
                 f'"{nodes[0]}" has no interaction with "{nodes[1]}", so the model can only draw '
                 f"parallel lines. Add {nodes[0]}:{nodes[1]} to the formula."
             )
@@ -129,9 +132,9 @@ class Lines:
         x = self.x
         if x.is_discrete:
             return self.values[x]
-        seen: Floats = (
-            np.array(self.values[x]) if x.node in self.given else x.seen(rows_at(setting))
-        )
+        seen = np.array(self.values[x]) if x.node in self.given else x.seen(rows_at(setting))
+        if not np.ptp(seen):
+            raise FormulaError(f'For "{x}", at= takes both ends of the axis, as in [1, 7].')
         return np.linspace(seen.min(), seen.max(), _POINTS).tolist()
 
     def lines(self, panel: Setting, prob: float) -> list[Line]:
