@@ -116,7 +116,7 @@ def _variances(design: Design, values: Floats, by_role: bool = True) -> Sums:
 
     with one_thread():
         parts = on_all_cores(shares, in_chunks(design, len(values)))
-    means = {name: sum(part[name] for part in parts) for name in parts[0]}
+    means = {name: np.sum([part[name] for part in parts], axis=0) for name in parts[0]}
     return {role: {name: x[:, m] for name, x in means.items()} for m, role in enumerate(members)}
 
 

@@ -121,8 +121,9 @@ class Prediction:
                 take(turn * len(new.labels) + asked[asked >= 0], predicted[:, asked >= 0])
 
         parts = list(in_chunks(whole.design, len(values), best_cells(whole.design) // len(every)))
+        rngs = [rng, *rng.spawn(len(parts) - 1)] if rng else [None] * len(parts)
         with one_thread():
-            on_all_cores(predict, parts, rng.spawn(len(parts)) if rng else [None] * len(parts))
+            on_all_cores(predict, parts, rngs)
 
     def draws(self, kind: str, draws: PooledDraws, rng: np.random.Generator | None) -> Floats:
         """(draws, rows asked), with NaN for a row that lacks a predictor."""

@@ -41,9 +41,9 @@ class Features:
     def tally(self, part: Design, answers: Sequence[Floats]) -> Tally:
         """`part` is the whole design or, if it `can_be_split`, some of its couples."""
         each = zip(self._each, part.outcomes, answers, strict=True)
-        series = {k: own.series(part.index, *rest) for k, (own, *rest) in enumerate(each)}
-        present = {k: own for k, own in series.items() if own}
-        tally = {}
+        series = [own.series(part.index, outcome, y) for own, outcome, y in each]
+        present = {k: own for k, own in enumerate(series) if own}
+        tally: Tally = {}
         for k, own in present.items():
             named = [*self._each[k].statistics(own, answers[k]), *self._across(part, present, k)]
             tally |= {(own.outcome.name, name): moments for name, moments in named}

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from dyadmelsm._util.arrays import Floats
+from dyadmelsm._util.arrays import Floats, Mask
 
 _LEAST_PAIRS = 3
 
@@ -40,7 +40,7 @@ class Moments:
         return self.read(self)
 
 
-def mean(x: Floats) -> Moments:
+def mean(x: Floats | Mask) -> Moments:
     centre = x.sum(axis=0, keepdims=True) / max(len(x), 1)
     return Moments(len(x), centre, np.zeros_like(centre)[None], lambda own: own.means[0])
 

@@ -29,7 +29,7 @@ def pattern_of(pointers: Integers, columns: Integers, width: int) -> Pattern:
     return tuple(x.astype(np.uint32) for x in each)
 
 
-def as_matrix(pattern: Pattern, values: Floats) -> sparse.csr_array:
+def as_matrix(pattern: Pattern, values: Floats | Integers) -> sparse.csr_array:
     shape = (len(pattern[0]) - 1, len(pattern[2]) - 1)
     return sparse.csr_array(
         (values.copy(), pattern[1].astype(np.intp), pattern[0].astype(np.intp)), shape
