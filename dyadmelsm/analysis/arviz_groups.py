@@ -45,11 +45,7 @@ def with_groups(
     draws = _at(chains, kept)
     tree = inference_data(unknowns, draws, status)
     for name in ("posterior", "sample_stats"):
-        own = tree[name].to_dataset()
-        lacking = [
-            key for key, x in own.items() if x.size and x.isel(chain=0, draw=0).isnull().all()
-        ]
-        tree[name] = own.drop_vars(lacking).assign_coords(draw=kept)
+        tree[name] = tree[name].to_dataset().assign_coords(draw=kept)
     sample = {"chain": np.arange(len(draws.values)), "draw": kept}
 
     tree["log_likelihood"] = _log_likelihood(results, unknowns, draws, unit).assign_coords(sample)

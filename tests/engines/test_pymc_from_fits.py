@@ -120,9 +120,11 @@ def test_what_a_fit_did_not_keep_is_never_drawn_from_the_prior(latent):
     as_once_saved = replace(draws, joint=replace(draws.joint, of_predictors=None))
     results = latent._results
     earlier = dm.Fit(latent.model, type(results)(results.model, as_once_saved, results.diagnostics))
-    with pytest.raises(ValueError, match="lack the predictors' own parameters"):
-        replicates(first(earlier.idata, 2), plain)
-    assert earlier.to_arviz()["log_likelihood"].equals(latent.to_arviz()["log_likelihood"])
+    tree = earlier.to_arviz()
+    assert np.array_equal(first(tree, 2)["log_likelihood"]["y"], ours)
+    for idata in (earlier.idata, tree):
+        with pytest.raises(ValueError, match="lack the predictors' own parameters"):
+            replicates(first(idata, 2), plain)
 
 
 def test_the_nodes_of_several_outcomes_hold_their_whole_density():

@@ -24,8 +24,8 @@ def new_diary(public: Design, *inputs: Floats, rng: np.random.Generator, size: A
     if any(np.isnan(each).any() for each in (values, *effects)):
         raise ValueError(
             "These draws lack the predictors' own parameters, as a fit that an earlier version "
-            "saved does. Fit it again with fit.model.fit(), or use fit.to_arviz(), which has new "
-            "answers."
+            "saved does. Fit it again with fit.model.fit(), or take the new answers that "
+            "fit.to_arviz() holds."
         )
     deviations = np.full(joint.sampled.shape, np.nan)
     deviations[joint.sampled] = unseen
