@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
+from math import prod
 from typing import Any
 
 import numpy as np
@@ -171,9 +172,7 @@ def _check_graph(
         list(inputs.values()), outputs, mode=Mode("py", None), on_unused_input="ignore"
     )
     shape, densities = [posterior.sizes[dim] for dim in _SAMPLE], []
-    points = list(
-        zip(*np.unravel_index(thinned(np.prod(shape), _CHECKED_DRAWS), shape), strict=True)
-    )
+    points = list(zip(*np.unravel_index(thinned(prod(shape), _CHECKED_DRAWS), shape), strict=True))
     for at in points:
         with np.errstate(all="ignore"):
             found = function(*(free[rv.name][at].astype(rv.dtype) for rv in inputs))

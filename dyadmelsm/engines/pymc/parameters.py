@@ -59,7 +59,7 @@ class Parameters:
         self.effects = [self._effects(number) for number in range(len(self.design.groupings))]
 
     def _prior(self, free: Variable) -> Array:
-        each = [self.unknowns.shapes[place] for place in free.take.flat]
+        each = [self.unknowns.shapes[place] for place in free.take.ravel().tolist()]
         name, shape = each[0].name, {"dims": free.dims, "shape": free.take.shape}
         if not each[0].is_usual:
             return pymc_priors.variable(free.name, each[0], **shape)
@@ -94,7 +94,7 @@ class Parameters:
             return self._drawn[variable.name]
         own, take = Pieces(self.values.size), variable.take
         for effect in self.design.groupings[0].effects:
-            if effect.log_sd_at_zero in take:
+            if effect.log_sd_at_zero is not None and effect.log_sd_at_zero in take:
                 log_sd = pt.log(self.values[[effect.sd]])
                 own.add([effect.log_sd_at_zero], log_sd - shift_to_centre(effect, self._theta))
         if len(plain := take[self.unknowns.is_plain[take]]):
