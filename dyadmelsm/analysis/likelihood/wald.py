@@ -145,7 +145,9 @@ def covariance_of(
         )
 
     sums = np.empty((len(contrasts),) * 2)
-    sums[i, j] = sums[j, i] = describe(list(map(both, i, j)), 0.95)["std_error"] ** 2
+    sums[i, j] = sums[j, i] = (
+        describe(list(map(both, i.tolist(), j.tolist())), 0.95)["std_error"] ** 2
+    )
     variances = np.diag(sums) / 4
     return np.outer(sizes, sizes) * (sums - variances - variances[:, None]) / 2
 
