@@ -167,7 +167,7 @@ CALLS = {
     "`to_arviz()`": ("fit", lambda fit: fit.to_arviz()),
     "`fit_from()`": (
         "fit",
-        lambda fit: fit.model.fit_from(fit.to_arviz() if fit._design.joint else fit.idata),
+        lambda fit: fit.model.fit_from(fit.idata),
     ),
     "`effects`": ("fit", lambda fit: fit.effects()),
     "`hypothesis`, `partner_differences`, `slopes`": (

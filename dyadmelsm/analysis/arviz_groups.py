@@ -10,7 +10,8 @@ import xarray as xr
 
 from dyadmelsm._util.arrays import Floats, Integers
 from dyadmelsm._util.draws import pooled
-from dyadmelsm._util.seeds import Seed
+from dyadmelsm._util.seeds import Seed, whole_seed
+from dyadmelsm._util.threads import on_all_cores, one_thread
 from dyadmelsm.analysis.additions import check_can_leave_out
 from dyadmelsm.analysis.checks.sensitivity import log_prior
 from dyadmelsm.analysis.inference_data import SAMPLE, inference_data
@@ -146,23 +147,21 @@ def _log_likelihood(
 def _replicates(
     results: PosteriorResults, unknowns: Unknowns, chains: Draws, seed: Seed
 ) -> dict[Answered, Floats]:
-    design, draws, rng = (
-        results.design,
-        PooledDraws.with_unseen(chains),
-        np.random.default_rng(seed),
-    )
-    feeds, found = own_feeds(results.spec, design)[0], {}
-    for each in unknowns.answers:
-        found[each] = np.empty((len(draws), len(each.values)))
-    step = max(1, _CELLS // (design.joint.sampled.size if design.joint else design.n_rows))
-    for batch in np.split(np.arange(len(draws)), range(step, len(draws), step)):
-        with np.errstate(all="ignore"):
-            drawn = draws.take(batch).new_answers(design, feeds, rng)
+    design, draws = results.design, PooledDraws.with_unseen(chains)
+    feeds = own_feeds(results.spec, design)[0]
+    found = {each: np.empty((len(draws), len(each.values))) for each in unknowns.answers}
+
+    def fill(batch: Integers, own_seed: np.random.SeedSequence) -> None:
+        drawn = draws.take(batch).new_answers(design, feeds, np.random.default_rng(own_seed))
         for each, target in found.items():
-            outcome, own = design.outcomes[each.outcome], drawn[each.outcome]
+            new = drawn[each.outcome]
             if each.item is not None:
-                own = own[
-                    :, np.isin(np.flatnonzero(~np.isnan(outcome.values)), each.rows), each.item
-                ]
-            target[batch] = own
+                rows = np.flatnonzero(~np.isnan(design.outcomes[each.outcome].values))
+                new = new[:, np.isin(rows, each.rows), each.item]
+            target[batch] = new
+
+    step = max(1, _CELLS // (design.joint.sampled.size if design.joint else design.n_rows))
+    batches = np.split(np.arange(len(draws)), range(step, len(draws), step))
+    with one_thread(), np.errstate(all="ignore"):
+        on_all_cores(fill, batches, np.random.SeedSequence(whole_seed(seed)).spawn(len(batches)))
     return {each: x.reshape(*chains.values.shape[:2], -1) for each, x in found.items()}

@@ -13,7 +13,6 @@ from dyadmelsm.engines.pymc.free_values import free_parameters, standard_effects
 from dyadmelsm.engines.pymc.unknowns import UNSEEN, Unknowns
 
 SAMPLE = ("chain", "draw")
-LIBRARY = "dyadmelsm"
 _CELLS = 2_000_000
 
 type _Labelled = tuple[str, tuple[str, ...], Floats]
@@ -22,7 +21,7 @@ type _Labelled = tuple[str, tuple[str, ...], Floats]
 def inference_data(unknowns: Unknowns, draws: Draws, status: str) -> xr.DataTree:
     shape = draws.values.shape[:2]
     sample = {dim: np.arange(size) for dim, size in zip(SAMPLE, shape, strict=True)}
-    attrs = {"inference_library": LIBRARY, "status": status, "sample_dims": list(SAMPLE)}
+    attrs = {"inference_library": "dyadmelsm", "status": status, "sample_dims": list(SAMPLE)}
     posterior = {name: ((*SAMPLE, *dims), x) for name, dims, x in _posterior(unknowns, draws)}
     posterior |= {x.name: ((*SAMPLE, *x.coords), x.draws) for x in draws.added}
     answers = {}

@@ -122,7 +122,7 @@ def _sampler(fitted: Reported, package: str) -> Iterator[str]:
     run = fitted.results.sampling
     if "sampler" in run:
         yield (
-            f"We built the model in {package} and sampled its posterior with {run['sampler']}, "
+            f"We built the model in {package}, and sampled its posterior with {run['sampler']}, "
             f"using {counted(run['chains'], 'chain')} of {run['draws']:,} draws."
         )
         return
