@@ -95,6 +95,7 @@ class GroupingRecord(Record):
     # The pilot: a quadratic approximation to each level's log likelihood around `c_hat`.
     c_hat: Lanes2
     g_hat: Lanes2
+    g_scaled: Lanes2  # the part of the mean's gradient that grows with 1 / sigma², not 1 / sigma
     entries: Ints2  # row and column in H
     H: Lanes2
     pairs: Ints2  # two entries of B, and that of H between their columns

@@ -2,8 +2,8 @@
 
 docs/change-of-variables.md derives each line, in these names:
 
-    P = Omega_inv + (SB)' H (SB) = L L',   r = S g_hat + H S d,   b = (SB)' r,   w = L⁻¹ b,
-    z = L⁻ᵀ (w + epsilon),   coef += B z.
+    P = Omega_inv + (SB)' H (SB) = L L',   r = g_hat + (S - 1) g_scaled + H S d,
+    b = (SB)' r,   w = L⁻¹ b,   z = L⁻ᵀ (w + epsilon),   coef += B z.
 
 Stage 0 draws the effects of the other parts with S = 1. Stage 1 draws those of the mean given them.
 """
@@ -60,13 +60,13 @@ def _stage(
 
     for c in range(columns):
         by = g.scaled_by[c]
+        r[c] = g.g_hat[batch, c]
         if stage == 0 or by < 0 or exact:
             S[c] = lanes(1.0)
-        elif c > 0 and by == g.scaled_by[c - 1]:
-            S[c] = S[c - 1]
         else:
-            S[c] = exp(g.c_hat[batch, by] - coef[by])
-        r[c] = S[c] * g.g_hat[batch, c]
+            as_last = c > 0 and by == g.scaled_by[c - 1]
+            S[c] = S[c - 1] if as_last else exp(g.c_hat[batch, by] - coef[by])
+            r[c] += (S[c] - 1) * g.g_scaled[batch, c]
         g.Sd[c] = S[c] * g.d[c]
     if exact:
         call(g.integrator[0], (model, batch, FORWARD))
@@ -231,7 +231,7 @@ def _stage_backward(model: ModelRecord, g: GroupingRecord, batch: int, stage: in
     for c in range(columns):
         g.d_bar[c] += Sd_bar[c] * S[c]
         if stage == 1 and g.scaled_by[c] >= 0:
-            flow = g.r_bar[c] * g.g_hat[batch, c] + Sd_bar[c] * g.d[c]
+            flow = g.r_bar[c] * g.g_scaled[batch, c] + Sd_bar[c] * g.d[c]
             g.c_bar[g.scaled_by[c]] -= flow * S[c]
 
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from dyadmelsm._util.arrays import Floats
+from dyadmelsm._util.arrays import Floats, Integers, Mask
 from dyadmelsm.design.design import CorrelationFactor, Design, Grouping
 from dyadmelsm.design.priors.resolve import Priors, huang_wand_matrices
 from dyadmelsm.engines.nuts.batches import Batches
@@ -31,6 +31,15 @@ def _factor_record(factor: CorrelationFactor, powers: Floats | None) -> fields.C
     )
 
 
+def _by_diagonal(marked: Mask, of_mean: Mask) -> Integers:
+    """The row and column of each mark, those within the mean first.
+
+    Along a diagonal no two add to the same sum, so the processor need not wait for the last one.
+    """
+    i, j = np.nonzero(marked)
+    return np.column_stack([i, j])[np.lexsort((i - j, ~(of_mean[i] & of_mean[j])))]
+
+
 def grouping_record(
     design: Design,
     priors: Priors,
@@ -47,10 +56,13 @@ def grouping_record(
     k, n_columns, n_batches, n_links = len(grouping.effects), len(curved), len(batches), len(links)
     link_table = np.reshape(list(links), (-1, 3)).astype(int)
     effect, column, slope = link_table.T
-    entries = np.argwhere(curved & np.isin(np.arange(n_columns), column)[:, None])
+    location, is_unit = len(scaled_by), grouping is design.groupings[0]
+    of_mean = np.arange(n_columns) < location
+    entries = _by_diagonal(curved & np.isin(np.arange(n_columns), column)[:, None], of_mean)
     entry = np.full(curved.shape, -1)
     entry[*entries.T] = np.arange(len(entries))
-    a, b = np.nonzero(np.greater_equal.outer(effect, effect) & curved[np.ix_(column, column)])
+    paired = np.greater_equal.outer(effect, effect) & curved[np.ix_(column, column)]
+    a, b = _by_diagonal(paired, of_mean[column]).T
     spreads = [
         (
             (e, spread.slope),
@@ -62,7 +74,6 @@ def grouping_record(
     ]
     moves = [np.column_stack(move) for part in transfers for move in part]
     moved = np.vstack([np.empty((0, 3)), *moves])
-    location, is_unit = len(scaled_by), grouping is design.groupings[0]
     matrices, factors, met = huang_wand_matrices(design, priors), [], set()
     for factor in grouping.factors:
         # A matrix that both members share has its prior once.
@@ -80,8 +91,8 @@ def grouping_record(
         n_location=is_unit * sum(is_location(x.part) for x in grouping.effects),
         location_columns=location,
         location_links=(column < location).sum(),
-        location_entries=(entries[:, 0] < location).sum(),
-        location_pairs=(column[a] < location).sum(),
+        location_entries=of_mean[entries].all(axis=1).sum(),
+        location_pairs=(of_mean[column[a]] & of_mean[column[b]]).sum(),
         place=batches.place(np.arange(len(grouping.levels))[:, None], np.arange(k), k).ravel(),
         factors=factors,
         predicted=padded([(e, len(levels), *levels) for e, *levels in grouping.predicted]),
@@ -100,6 +111,7 @@ def grouping_record(
         scaled_by=[*scaled_by, *[-1] * (n_columns - location)],
         c_hat=np.zeros((n_batches, n_columns, WIDTH)),
         g_hat=np.zeros((n_batches, n_columns, WIDTH)),
+        g_scaled=np.zeros((n_batches, location, WIDTH)),
         entries=entries,
         H=np.zeros((n_batches, len(entries), WIDTH)),
         pairs=np.column_stack([a, b, entry[column[a], column[b]]]),

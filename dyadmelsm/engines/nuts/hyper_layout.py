@@ -17,8 +17,10 @@ from dyadmelsm.probability.links import link
 _LINKS = {"identity": hyper.IDENTITY, "log": hyper.LOG, "atanh": hyper.ATANH, "logit": hyper.LOGIT}
 
 # An SD is sampled as unit * softplus(y): on the log scale near zero, where its posterior may end,
-# and on its own scale above. The unit is set so that the pilot's SD lies at this y.
-_SD_POINT = 1.0
+# and on its own scale above. A unit of half its posterior SD keeps the tail towards zero short.
+_UNIT_IN_SDS = 0.5
+# The pilot's SD lies between these values of y. While it searches, a higher y would shorten its steps.
+_SD_POINT, _HIGHEST_SD_POINT = 1.0, 8.0
 # As a power of 1 - tanh², this is cosh: the Jacobian of a slope in Huang and Wand's prior.
 _OF_SLOPE = Distribution.of("LKJ", eta=-0.5)
 _NONE = np.empty(0)
@@ -75,11 +77,17 @@ def axes(record: Hyper) -> Floats:
     return record.whitening.reshape(size, -1)[:, :size].T
 
 
-def rescale_sds(record: Hyper) -> None:
-    """Moves each SD's unit to its value at the centre, which leaves theta there as it is."""
+def rescale_sds(record: Hyper, for_sampling: bool) -> None:
+    """Sets each SD's unit, which leaves theta at the centre and its slopes as they are."""
     sds = np.flatnonzero(record.transform == hyper.LOG_OF_SOFTPLUS)
-    record.limits[sds, 2] *= np.logaddexp(0, centre(record)[sds]) / np.logaddexp(0, _SD_POINT)
-    centre(record)[sds] = _SD_POINT
+    unit, y = record.limits[sds, 2], centre(record)[sds]
+    sd, moves = unit * np.logaddexp(0, y), (unit / (1 + np.exp(-y)))[:, None] * axes(record)[sds]
+    in_units = np.clip(
+        sd / (_UNIT_IN_SDS * np.linalg.norm(moves, axis=1)),
+        *np.logaddexp(0, [_SD_POINT, _HIGHEST_SD_POINT if for_sampling else _SD_POINT]),
+    )
+    record.limits[sds, 2], centre(record)[sds] = sd / in_units, np.log(np.expm1(in_units))
+    axes(record)[sds] = moves / (sd / in_units * -np.expm1(-in_units))[:, None]
 
 
 def _transform(

@@ -134,6 +134,8 @@ class _Builder:
         heavy_tails = family.is_continuous and not family.is_normal
         linked = "rho" in design.predictors or design.has_latent_terms or heavy_tails
         linked = linked or design.has_several_outcomes or bool(design.outcomes[0].items)
+        # Answers at a scale's end tell only how many SDs beyond it the mean lies.
+        coarse = any(outcome.family.is_coarse for outcome in design.outcomes)
         return grouping_record(
             design,
             self.priors,
@@ -141,7 +143,8 @@ class _Builder:
             self.occasions.batches,
             folds={(self.column[b], p): weights for (b, p), weights in self.folds.items()},
             links=dict(sorted(links.items())),
-            curved=np.equal.outer(side, side) & (linked | np.equal.outer(member, member)),
+            curved=(coarse | np.equal.outer(side, side))
+            & (linked | np.equal.outer(member, member)),
             scaled_by=[self._log_sd_column(b.slot) for b in self.bases if _is_location(b)],
             transfers=[],
             level_terms=lines,

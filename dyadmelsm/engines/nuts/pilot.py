@@ -17,6 +17,7 @@ _PATIENCE = 5
 _POINTS_FOR_CURVATURE = 4
 _STEP = 1e-5
 _LONGEST = 1.5
+_STEPS_A_ROUND, _LEAST_GAIN = 5, 1.0
 _SIGNS: Floats = np.array([-1.0, 1.0])
 
 
@@ -24,7 +25,7 @@ def run_pilot(posterior: Posterior) -> None:
     """Leaves the best approximation that it met, so a round that goes astray does no harm."""
     pilot, model = _Pilot(posterior), posterior.model
     state = [model.hyper.centre, model.hyper.whitening, model.hyper.limits]
-    state += [x for g in model.groupings for x in (g.c_hat, g.g_hat, g.H)]
+    state += [x for g in model.groupings for x in (g.c_hat, g.g_hat, g.g_scaled, g.H)]
     with np.errstate(all="ignore"), suppress(np.linalg.LinAlgError):
         best, kept, stalled = -np.inf, [x.copy() for x in state], 0
         for _ in range(3):
@@ -41,6 +42,7 @@ def run_pilot(posterior: Posterior) -> None:
                 break
     for array, values in zip(state, kept, strict=True):
         array[:] = values
+    rescale_sds(model.hyper, for_sampling=True)
 
 
 def _signs(k: int) -> Floats:
@@ -106,13 +108,21 @@ class _Pilot:
             step[:, split:] /= np.maximum(length, 1)
         unit.c_hat += step
 
-        # The mean's quadratic holds at the anchor's SD, which sharpening then adjusts for. That of
-        # the SD is averaged over the means, as in REML.
-        of_mean = spread * (np.arange(len(scales)) < split)[:, None]
         curvature = np.zeros((len(batches.seat), len(scales), len(scales)))
-        for side, points in ((slice(split), of_mean), (slice(split, None), spread)):
-            if len(unit.B_at[:, 1][(unit.B_at[:, 1] < split) == (side.stop == split)]):
-                unit.g_hat[:, side], curvature[:, side, side] = self._quadratic(side, points)
+        if np.diff(unit.entries < split).any():
+            # Ratings have entries between the mean and the SD: see docs/change-of-variables.md.
+            unit.g_hat[:], curvature = self._quadratic(slice(None), spread)
+            by = unit.scaled_by[:split]
+            across = batches.pack(curvature[:, np.arange(split), by])
+            unit.g_scaled[:] = across - unit.g_hat[:, :split]
+        else:
+            # The mean's quadratic holds at the anchor's SD, which sharpening then adjusts for. That
+            # of the SD is averaged over the means, as in REML.
+            of_mean = spread * (np.arange(len(scales)) < split)[:, None]
+            for side, points in ((slice(split), of_mean), (slice(split, None), spread)):
+                if len(unit.B_at[:, 1][(unit.B_at[:, 1] < split) == (side.stop == split)]):
+                    unit.g_hat[:, side], curvature[:, side, side] = self._quadratic(side, points)
+            unit.g_scaled[:] = unit.g_hat[:, :split]
         unit.H[:] = batches.pack(curvature[:, *unit.entries.T])
         moved = np.einsum("li,lij,lj->l", batches.unpack(step), curvature, batches.unpack(step))
         return float(np.sqrt(moved.mean()))
@@ -170,7 +180,7 @@ class _Pilot:
     def newton_step(self) -> float:
         """Moves the centre and whitens the axes. Returns the step's size in posterior SDs."""
         size = len(self.first_axes)
-        value, gradient = self._objective(np.zeros(size))
+        gradient = self._objective(np.zeros(size))[1]
         curvature = [(gradient - self._objective(_STEP * e)[1]) / _STEP for e in np.eye(size)]
         if not np.isfinite(curvature).all():
             return np.inf
@@ -184,14 +194,31 @@ class _Pilot:
         values = np.maximum(np.abs(values), 0.1 * widths**2 @ vectors**2)
         root = widths[:, None] * (vectors / np.sqrt(values) @ vectors.T)
 
+        axes(self.hyper)[:] = self.first_axes @ root
+
         whitened_step = root.T @ from_first.T @ gradient
-        step = root @ whitened_step
+        # A step costs far less than the curvature, so one curvature serves several.
+        for _ in range(_STEPS_A_ROUND):
+            if self._climb(root) < _LEAST_GAIN:
+                break
+        rescale_sds(self.hyper, for_sampling=False)
+        return float(np.sqrt(np.mean(whitened_step**2) + np.max(whitened_step**2)))
+
+    def _climb(self, root: Floats) -> float:
+        """Moves the centre up the gradient, and returns the gain. `root` is the axes in the first."""
+        value, gradient = self._objective(np.zeros(len(root)))
+        step = root @ gradient
         # A step that is too long in some directions is cut in those alone, or shortened as a whole.
         steps = [step.clip(-_LONGEST, _LONGEST), step / max(1, np.abs(step).max() / _LONGEST)]
-        moves = [from_first @ x / 2**halved for x in steps for halved in range(6)]
-        values = np.nan_to_num([self._objective(move)[0] for move in moves], nan=-np.inf)
-        if values.max() > value:
-            centre(self.hyper)[:] += axes(self.hyper) @ moves[values.argmax()]
-        axes(self.hyper)[:] = self.first_axes @ root
-        rescale_sds(self.hyper)
-        return float(np.sqrt(np.mean(whitened_step**2) + np.max(whitened_step**2)))
+        best, taken = value, np.zeros(len(root))
+        for move in np.linalg.solve(root, np.unique(steps, axis=0).T).T:
+            before = -np.inf
+            for halved in range(6):
+                reached = np.nan_to_num(self._objective(move / 2**halved)[0], nan=-np.inf)
+                if reached > best:
+                    best, taken = reached, move / 2**halved
+                if value < before >= reached:
+                    break
+                before = reached
+        centre(self.hyper)[:] += axes(self.hyper) @ taken
+        return best - value

@@ -339,3 +339,38 @@ def test_the_samplers_slopes_are_those_of_its_density_there(side):
     frame.loc[:1, "y"] = [1, 4 + 3 * side]
     priors = {"rho": dm.Prior("Uniform", lower=0.95 * side - 0.01, upper=0.95 * side + 0.01)}
     assert_equals_pymc(model(couples(frame), "y ~ x", bounds=(1, 7), priors=priors), 1)
+
+
+@pytest.mark.parametrize("rho", [-0.6, 0.05, 0.35, 0.7, 0.85])
+def test_the_kernels_rectangles_match_direct_integration(rho):
+    # The last rho is too high for the series, and the one before it takes its greatest length.
+    frame = blank(32, 6)
+    latent = np.random.default_rng(0).multivariate_normal([0, 0], [[1, rho], [rho, 1]], 32 * 6)
+    frame = frame.sort_values(["dyad", "day", "role"]).assign(y=latent.ravel().round().clip(-2, 1))
+    built = model(couples(frame), "y ~ 1", bounds=(-2, 1), step=1)
+    posterior = Posterior(built._design, built._priors)
+    linked = {"Intercept": 0.0, "sigma": 0.0, "rho": np.arctanh(rho)}
+    theta = np.array([linked[name.split("[")[0]] for name in built._design.names])
+
+    y = frame["y"].to_numpy().reshape(-1, 2)
+    low, high = np.where(y == -2, -9, y - 0.5), np.where(y == 1, 9, y + 0.5)
+    nodes, weights = (x[:, None] for x in np.polynomial.legendre.leggauss(100))
+    half = (high[:, 0] - low[:, 0]) / 2
+    x = low[:, 0] + half * (1 + nodes)
+    other = stats.norm(rho * x, np.sqrt(1 - rho**2))
+    mass = weights * half * stats.norm.pdf(x) * (other.cdf(high[:, 1]) - other.cdf(low[:, 1]))
+    expected = np.log(mass.sum(axis=0)).reshape(32, 6).sum(axis=1)
+    np.testing.assert_allclose(posterior.by_couple(theta), expected, rtol=0, atol=1e-7)
+
+
+def test_the_coordinates_are_nearly_standard_for_persons_at_a_ceiling():
+    frame = diary(0, couples=60, days=14, scale_sd=0.4)
+    frame["y"] = frame["y"].clip(upper=frame["y"].quantile(0.4))
+    built = model(couples(frame), "y ~ (1 | person)", "sigma ~ (1 | person)", step=0)
+    posterior = Posterior(built._design, built._priors)
+    run_pilot(posterior)
+    points = np.random.default_rng(0).normal(size=(40, posterior.size))
+    points[:, : built._design.n_free] = 0
+    # A standard normal's gradient is minus the point.
+    errors = np.array([posterior.log_density(x)[1] + x for x in points])[:, posterior.noise(0)]
+    assert np.mean(errors**2) < 0.3
