@@ -11,7 +11,7 @@ from nutpie import _lib as _nutpie
 from dyadmelsm._util.arrays import Floats
 from dyadmelsm._util.progress import progress
 from dyadmelsm.engines.nuts.posterior import Posterior
-from dyadmelsm.engines.nuts.settings import Settings
+from dyadmelsm.engines.nuts.settings import MANY_UNITS, Settings
 from dyadmelsm.kernels import density
 from dyadmelsm.kernels.fields import Trace
 
@@ -30,12 +30,12 @@ _STATISTICS = {
 }
 _POLL_SECONDS = 0.05
 # The coordinates are near standard normal. Chains start wider, or R-hat would lose its power.
-_START_RANGE = 3.0
-# From here on, sheer number shortens the leapfrog's steps, and an integrator that is exact for a
-# standard normal takes far fewer. In smaller models it gains little, and diverges more.
-_MANY_DIMENSIONS = 1500
+# None starts near 0: nutpie takes its first scales from the gradient, and would crawl for two draws.
+_START_RANGE = (1.4, 2.0)
 # Seven such steps make the half turn of a standard normal. Longer ones would only risk divergences.
 _LONGEST_STEP = 0.5
+# Many couples shorten the steps but make the posterior normal, so less than a half turn will do.
+_TRAJECTORY_OF_MANY = 2.0
 
 
 def load() -> None:
@@ -83,6 +83,8 @@ def run_chains(
         finally:
             stop.set()
     statistics = {name: np.stack([chain[name] for chain in chains]) for name in _STATISTICS}
+    # nutpie also flags a trajectory that ended at its intended length.
+    statistics["reached_max_treedepth"] &= statistics["tree_depth"] >= settings.max_treedepth
     return sampled, deviations, statistics
 
 
@@ -99,8 +101,14 @@ def _sampler(trace: Trace, settings: Settings, seed: int) -> Any:
             "maxdepth": settings.max_treedepth,
         }
     )
-    if size >= _MANY_DIMENSIONS and not settings.careful:
+    if not settings.careful:
+        # The integrator that is exact for a standard normal takes about half the leapfrog's steps.
         options.update({"exact_normal_trajectory": True, "max_step_size": _LONGEST_STEP})
+        if trace.model.groupings[0].log_density.size >= MANY_UNITS:
+            least_depth = min(3, settings.max_treedepth)
+            options.update(
+                {"target_integration_time": _TRAJECTORY_OF_MANY, "mindepth": least_depth}
+            )
     dims: dict[str, int] = {}
     model = _nutpie.PyMcModel(
         _nutpie.LogpFunc(density.nutpie_density().address, trace.model.address, trace),
@@ -109,11 +117,15 @@ def _sampler(trace: Trace, settings: Settings, seed: int) -> Any:
         size,
         dims,
         {},
-        lambda seed: np.random.default_rng(seed).uniform(-_START_RANGE, _START_RANGE, size),
+        lambda seed: _start(size, np.random.default_rng(seed)),
         None,
     )
     silent, store = _nutpie.ProgressType.none(), _nutpie.PyStorage.arrow()
     return _nutpie.PySampler.from_pymc(options, 1, model, silent, None, 100, store)
+
+
+def _start(size: int, rng: np.random.Generator) -> Floats:
+    return rng.choice([-1.0, 1.0], size) * rng.uniform(*_START_RANGE, size)
 
 
 def _run_chain(trace: Trace, settings: Settings, seed: int, stop: threading.Event) -> Statistics:

@@ -17,8 +17,12 @@ from dyadmelsm.engines.nuts.added import (
 from dyadmelsm.engines.nuts.draws import Draws, labelled
 from dyadmelsm.engines.nuts.pilot import run_pilot
 from dyadmelsm.engines.nuts.settings import Settings
+from dyadmelsm.families.base import Family
 from dyadmelsm.families.lagged_counts import LaggedCounts
 from dyadmelsm.kernels.compiling import announced
+
+# Of a person's rows for each of their effects. A category says less than a number.
+_ENOUGH_ROWS, _ENOUGH_CATEGORIES = 4, 6
 
 
 def is_sparse(design: Design) -> bool:
@@ -27,11 +31,13 @@ def is_sparse(design: Design) -> bool:
     per_person = sum(effect.member in (None, 0) for effect in effects) / len(design.outcomes)
     rows = np.unique(design.index.person, return_counts=True)[1]
     few_levels = any(g.effects and len(g.levels) < 20 for g in design.groupings)
-    # A rating's sampled latent values are about standard normal, and need no special care.
-    filled = design.joint is not None and design.joint.fills_answers
-    families = [x.family for x in design.outcomes if not (filled and x.family.is_numeric)]
-    latent = any(family.is_coarse or isinstance(family, LaggedCounts) for family in families)
-    return bool(np.quantile(rows, 0.1) < 4 * per_person) or few_levels or latent
+    families = [outcome.family for outcome in design.outcomes]
+    enough = max(_ENOUGH_CATEGORIES if _says_little(x) else _ENOUGH_ROWS for x in families)
+    return bool(np.quantile(rows, 0.1) < enough * per_person) or few_levels
+
+
+def _says_little(family: Family) -> bool:
+    return (family.is_coarse and not family.is_numeric) or isinstance(family, LaggedCounts)
 
 
 def sample(

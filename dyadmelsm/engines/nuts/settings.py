@@ -11,7 +11,7 @@ _ACCEPTANCE_LADDER = (0.95, 0.99, 0.998)
 _MOST_DRAWS = 6000
 _DRAWS_OF_UNSEEN = 1000
 # So many couples pin the SDs down, however few their rows.
-_MANY_UNITS = 1000
+MANY_UNITS = 1000
 # Where trajectories are this long already, another run would only keep the user waiting.
 _HOPELESS_STEPS = 400
 # Chains whose draws are worth this share lack only length. Integrating would double their cost.
@@ -67,7 +67,7 @@ class Request:
             raise ValueError(f"target_accept must lie between 0 and 1, not {accept!r}.")
 
     def first(self, sparse: bool, units: int) -> Settings:
-        careful = sparse and units < _MANY_UNITS
+        careful = sparse and units < MANY_UNITS
         return Settings(
             draws=int(self.draws or DEFAULT_DRAWS),
             tune=int(self.tune or (400 if careful else 200)),
