@@ -14,6 +14,8 @@ from dyadmelsm.probability.residuals import Conditional
 
 FAR = 1e4  # stands for an infinite end, in SDs
 _NODES, _WEIGHTS = np.polynomial.legendre.leggauss(14)
+# As exact where Fisher's z is small, and so is its product with the answers' log probability.
+_SHORT_RULE, _SMALL_FISHER_Z, _SMALL_PRODUCT = np.polynomial.legendre.leggauss(7), 0.55, 9
 _TAIL_NODES, _TAIL_WEIGHTS = np.polynomial.laguerre.laggauss(8)
 _LEAST_RATIO, _LEAST_T_RATIO = 1e-12, 0.05
 _T_NODES = np.arange(-11, 3.8, 0.7)
@@ -92,32 +94,47 @@ def _corners(own: Ends, other: Ends) -> list[tuple[int, Array, Array]]:
     return [(sign, (a + b) ** 2 / 8, (a - b) ** 2 / 8) for sign, a, b in corners]
 
 
+def _slope(squares: list[tuple[int, Array, Array]], z: Array, log_base: Array, xp: Any) -> Array:
+    """That of a rectangle's probability in Fisher's z, over exp(log_base)."""
+    root = xp.exp(z)
+    of_sum, of_difference = -1 - 1 / root**2, -1 - root**2
+    heights = sum(
+        sign * xp.exp(xp.maximum(of_sum * s + of_difference * d - log_base, -700))
+        for sign, s, d in squares
+    )
+    return heights / (np.pi * (root + 1 / root))
+
+
 def _log_dependence(own: Ends, other: Ends, rho: Array, independent: Array, xp: Any) -> Array:
     """The log of a rectangle's probability over that under independence (Plackett, 1954)."""
-    squares = _corners(own, other)
-
-    def slope(z: Array, log_base: Array) -> Array:
-        root = xp.exp(z)
-        of_sum, of_difference = -1 - 1 / root**2, -1 - root**2
-        heights = sum(
-            sign * xp.exp(xp.maximum(of_sum * s + of_difference * d - log_base, -700))
-            for sign, s, d in squares
-        )
-        return heights / (np.pi * (root + 1 / root))
-
-    fisher_z, ratio = xp.arctanh(rho), 1.0
-    for node, weight in zip(_NODES, _WEIGHTS, strict=True):
-        ratio = ratio + weight / 2 * fisher_z * slope(fisher_z * (1 + node) / 2, independent)
+    if xp is np and (rho == rho[..., :1]).all():
+        rho = rho[..., :1]
+    squares, fisher_z, ratio = _corners(own, other), xp.arctanh(rho), 1.0
+    is_small = xp is np and np.abs(fisher_z).max() < _SMALL_FISHER_Z
+    is_small = is_small and np.abs(fisher_z * independent).max() < _SMALL_PRODUCT
+    for node, weight in zip(*(_SHORT_RULE if is_small else (_NODES, _WEIGHTS)), strict=True):
+        slope = _slope(squares, fisher_z * (1 + node) / 2, independent, xp)
+        ratio = ratio + weight / 2 * fisher_z * slope
+    logs = xp.log(xp.maximum(ratio, _LEAST_RATIO))
 
     # Where rho makes the answers unlikely that sum cancels. At rho = ±1 their probability is 0, so
     # it is integrated from there, in u = exp(2 |z|).
-    side, mass = xp.where(fisher_z < 0, -1.0, 1.0), 0.0
+    side = xp.where(fisher_z < 0, -1.0, 1.0)
     discordant, peak, decay = _tail(own, other, side, xp.exp(2 * side * fisher_z), independent, xp)
-    for v, weight in zip(_TAIL_NODES, _TAIL_WEIGHTS, strict=True):
-        at = fisher_z + side * xp.log1p(v / decay) / 2
-        mass = mass - weight * side * slope(at, peak - v) / (2 * (decay + v))
-    kept = xp.where(discordant, xp.maximum(mass, 1e-300), xp.maximum(ratio, _LEAST_RATIO))
-    return xp.log(kept) + xp.where(discordant, peak - independent, 0.0)
+
+    def from_end(take: Callable[[Array], Array]) -> Array:
+        z, sign, top, rate, mass = take(fisher_z), take(side), take(peak), take(decay), 0.0
+        taken = [(plus, take(s), take(d)) for plus, s, d in squares]
+        for v, weight in zip(_TAIL_NODES, _TAIL_WEIGHTS, strict=True):
+            slope = _slope(taken, z + sign * xp.log1p(v / rate) / 2, top - v, xp)
+            mass = mass - weight * sign * slope / (2 * (rate + v))
+        return xp.log(xp.maximum(mass, 1e-300)) + top - take(independent)
+
+    if xp is not np:
+        return xp.where(discordant, from_end(lambda x: x), logs)
+    at = np.nonzero(discordant)
+    logs[at] = from_end(lambda x: np.broadcast_to(x, logs.shape)[at])
+    return logs
 
 
 def _tail(
