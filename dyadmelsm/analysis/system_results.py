@@ -8,6 +8,7 @@ from typing import Any
 import pandas as pd
 
 from dyadmelsm._util.draws import pooled
+from dyadmelsm.analysis.carry_over import half_life_notes
 from dyadmelsm.analysis.posterior_results import PosteriorResults
 from dyadmelsm.analysis.resolved_model import ResolvedModel
 from dyadmelsm.analysis.summary import posterior_summary, scale_notes
@@ -51,6 +52,7 @@ class SystemResults(PosteriorResults):
     def summary(self, prob: float) -> pd.DataFrame:
         table = posterior_summary(self.design, self.chains.values, self.diagnostics.table, prob)
         scales = under_outcomes({x.design.outcome.name: scale_notes(x.design) for x in self.each})
+        scales += half_life_notes(self.design, self.draws.values)
         notes = [" ".join([f"Posterior means and SDs, with {100 * prob:g}% intervals.", *scales])]
         return self.table(
             table,

@@ -23,6 +23,28 @@ def pair_scales(rho: Array, xp: Any) -> tuple[Array, Array]:
     return xp.sqrt((1 + rho) / 2), xp.sqrt((1 - rho) / 2)
 
 
+def pair_loadings(rho: Array, outcomes: int, members: int, xp: Any) -> Array:
+    """G, from each series' rho along the last axis."""
+    if members == 1:
+        return np.eye(outcomes)
+    scales = xp.sqrt((1 + np.tile(_SIGNS[1], outcomes) * rho) * 0.5)
+    return np.kron(np.eye(outcomes), _SIGNS) * scales[..., None, :]
+
+
+def of_residuals(covariance: Array, outcomes: int, members: int, xp: Any) -> tuple[Array, ...]:
+    """Each series' log SD and Fisher z, and C."""
+    own = np.arange(outcomes * members)
+    sd = xp.sqrt(covariance[..., own, own])
+    cor = covariance / (sd[..., None] * sd[..., None, :])
+    if members == 1:
+        return xp.log(sd), 0 * sd, cor
+    rho = cor[..., own, own ^ 1]
+    scales = xp.sqrt((1 + np.tile(_SIGNS[1], outcomes) * rho) * 2)
+    signs = np.kron(np.eye(outcomes), _SIGNS)
+    coupling = signs @ cor @ signs / (scales[..., None] * scales[..., None, :])
+    return xp.log(sd), xp.arctanh(rho), coupling
+
+
 def _scales(coupling: Coupling, fisher_z: Any, xp: Any) -> Array:
     """Of each sum and difference at the average rho. `fisher_z` gives a parameter by its place."""
     zero = 0 * fisher_z(int(coupling.cor.max()))

@@ -12,8 +12,8 @@ import numpy as np
 from dyadmelsm._util.arrays import Floats, Integers, Mask
 from dyadmelsm.density.process import Process
 from dyadmelsm.design.design import Design
+from dyadmelsm.design.real_time import deviations_in
 from dyadmelsm.families.base import Predicted
-from dyadmelsm.formula.coding import Latent, Unknown
 from dyadmelsm.formula.parts import kind_of
 from dyadmelsm.probability.residuals import Timeline
 
@@ -39,12 +39,6 @@ class Turn:
     start_root: Floats  # (states, states, draws, couples)
 
 
-def _deviations(joint: Design, latent: Latent) -> list[Unknown]:
-    """Those of the responses that a factor reads."""
-    names = [joint.outcomes[k].name for k in joint.responses]
-    return [x for x, _ in latent.weights if x.lag is not None and x.variable in names]
-
-
 def has_memory(joint: Design) -> bool:
     """Whether an answer depends on other values of the responses than the partner's beside it."""
     if joint.has_several_outcomes or joint.outcome.items:
@@ -59,7 +53,7 @@ def _carries_over(joint: Design) -> bool:
 def is_linear(joint: Design) -> bool:
     """Whether the responses' deviations move means alone, and never multiply each other."""
     return all(
-        sum(bool(_deviations(joint, latent)) for latent in column.latents)
+        sum(bool(deviations_in(joint, latent)) for latent in column.latents)
         <= (kind_of(part) == "mu")
         for part in joint.predictors
         for column in joint.columns(part)
@@ -84,7 +78,7 @@ def followed(joint: Design, outcome: int) -> list[int]:
         found.append(k)
         parts = [part for part, predictor in joint.predictors.items() if predictor.outcome == k]
         latents = [x for part in parts for column in joint.columns(part) for x in column.latents]
-        reached |= {x.variable for each in latents for x in _deviations(joint, each) if not x.lag}
+        reached |= {x.variable for each in latents for x in deviations_in(joint, each) if not x.lag}
     return found[:0:-1]
 
 

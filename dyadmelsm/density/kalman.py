@@ -78,14 +78,12 @@ class Kalman(Filter):
             cov[j, j] = own**2
             if j % m:
                 cov[j, j - 1] = cov[j - 1, j] = rho[j // m] * own * sd[j - 1]
-        if not self.joint.coupling:
+        if not self.process.is_coupled:
             return
         scales = [pair_scales(each, np) if m == 2 else (1.0,) for each in rho]
-        pairs, coupling = list(product(range(m), repeat=2)), self.process.coupling
+        pairs, coupling = list(product(range(m), repeat=2)), self.process.coupling_on(rows[0]).T
         for a, b in combinations(range(len(responses)), 2):
-            terms = [
-                scales[a][p] * coupling[:, m * a + p, m * b + q] * scales[b][q] for p, q in pairs
-            ]
+            terms = [scales[a][p] * coupling[m * a + p, m * b + q] * scales[b][q] for p, q in pairs]
             for i, j in pairs:
                 # The second member's residual is the sum less the difference.
                 signed = (

@@ -16,6 +16,7 @@ import numpy as np
 from dyadmelsm._util.arrays import Floats, Integers
 from dyadmelsm.density.coupling import pair_scales, whitened
 from dyadmelsm.density.items import Reading
+from dyadmelsm.density.one_interval import log_prior_of_lags
 from dyadmelsm.density.predictors import Coefficients
 from dyadmelsm.density.timed_lags import TimedCoefficients
 from dyadmelsm.design.design import Design
@@ -99,13 +100,19 @@ class Process:
         return Reading.of(list(self.items(k)), answers)
 
     def log_density(self) -> Array:
-        """Of every completed value, latent or seen. A sole outcome without lags is not among them."""
+        """Of every completed value, latent or seen. A sole outcome without lags is not among them.
+
+        Several outcomes in continuous time add a prior that concerns all their lags at once.
+        """
         each = {k: self._residuals(k) for k in self.design.order}
         total = sum(
             (self._log_density_of(k, *own) for k, own in each.items()),
             self._log_density_of_starts(),
         )
-        return total + self._log_coupling(each) if self.design.coupling else total
+        if self.design.has_several_outcomes and self.design.has_timed_lags:
+            values = self.values[..., None, None]
+            total += log_prior_of_lags(self.design, lambda j: values[..., j, :, :], self.xp)
+        return total + self._log_coupling(each) if self.is_coupled else total
 
     def _residuals(self, k: int) -> tuple[Predicted, Array]:
         """In the rows that follow the outcome's model, with their linear predictors."""
@@ -148,10 +155,33 @@ class Process:
         """What the correlations between outcomes add to the densities of each one's pairs."""
         xp = self.xp
         series = [w for k in self.design.responses for w in self.whitened_series(k, each[k])]
-        w, root = xp.stack(series, axis=-2), xp.linalg.cholesky(self.coupling)
-        n = np.arange(len(series))
-        by_value = (w**2 - xp.linalg.solve(root, w) ** 2) / 2 - xp.log(root[..., n, n])[..., None]
-        return by_value.sum(axis=(-1, -2))
+        n, w, root = (
+            np.arange(len(series)),
+            xp.stack(series, axis=-2),
+            xp.linalg.cholesky(self.coupling),
+        )
+        if not self.design.has_timed_lags:
+            by_value = (w**2 - xp.linalg.solve(root, w) ** 2) / 2 - xp.log(root[..., n, n])[
+                ..., None
+            ]
+            return by_value.sum(axis=(-1, -2))
+        first = np.flatnonzero(self.design.follows(0))[:: self.design.members(0)]
+        w, own = xp.swapaxes(w, -1, -2)[..., None], xp.linalg.cholesky(self.coupling_on(first))
+        by_value = (w**2 - xp.linalg.solve(own, w) ** 2)[..., 0] / 2 - xp.log(own[..., n, n])
+        # Correlations that make no matrix have no density, although they could be bent into one.
+        return by_value.sum(axis=(-1, -2)) + 0 * root[..., -1, -1]
+
+    @property
+    def is_coupled(self) -> bool:
+        """Whether residuals correlate between outcomes. Over a gap, cross-lags and paths do that too."""
+        design = self.design
+        return bool(design.coupling) or (design.has_several_outcomes and design.has_timed_lags)
+
+    def coupling_on(self, rows: Integers) -> Array:
+        """On the occasions of these rows, along an axis before the matrix. It has length 1 if all agree."""
+        if isinstance(self.coefficients, TimedCoefficients) and self.is_coupled:
+            return self.coefficients.coupling[..., rows // 2, :, :]
+        return self.coupling[..., None, :, :]
 
     @cached_property
     def coupling(self) -> Array:
@@ -201,7 +231,7 @@ class Process:
             P = P + times(times(A, P), xp.swapaxes(A, -1, -2))
             mean, A = mean + times(A, mean), times(A, A)
         P = P * (1 + 1e-10 * np.eye(n))
-        return mean[..., 0], _cholesky(P) if xp is np else xp.linalg.cholesky(P)
+        return mean[..., 0], cholesky(P) if xp is np else xp.linalg.cholesky(P)
 
     def starts(self, rng: np.random.Generator | None) -> dict[int, Floats]:
         """Each outcome's deviations before its runs, given those that have been filled in.
@@ -297,7 +327,7 @@ class Process:
         )
 
 
-def _cholesky(matrices: Floats) -> Floats:
+def cholesky(matrices: Floats) -> Floats:
     """NaN for a series that explodes, where NumPy's would raise for all."""
     root = np.zeros_like(matrices)
     with np.errstate(all="ignore"):

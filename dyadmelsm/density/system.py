@@ -7,7 +7,6 @@ Arrays end in (draws, occasions), after any particles.
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cache
 from math import prod
 from typing import Any
 
@@ -19,7 +18,7 @@ from dyadmelsm.density.coupling import pair_scales
 from dyadmelsm.density.filters import Filter, Forecast, conditional, followed
 from dyadmelsm.density.items import draw_items, states_given
 from dyadmelsm.density.particles import resampled, residuals_given
-from dyadmelsm.density.process import Process
+from dyadmelsm.density.process import Process, cholesky
 from dyadmelsm.families.base import Predicted
 from dyadmelsm.formula.coding import Latent
 
@@ -47,7 +46,7 @@ class _Occasion:
         self, system: "System", order: Sequence[int], rows: Integers, past: Deviations, count: int
     ) -> None:
         self.system, self.rows, self.deviations = system, rows, dict(past)
-        self.root = system.root(tuple(order))
+        self.root = system.root(order, rows[0])
         self.noise: list[Floats] = []  # of the earlier outcomes, standard normal and independent
         self.log_weight = np.zeros((count, system.draws, rows.shape[1]))
 
@@ -107,14 +106,13 @@ class System(Filter):
         latents = {x for terms in self.terms.values() for product in terms for x in product}
         shape = (self.draws, self.joint.n_rows)
         self.at_rest = {x: np.broadcast_to(process.value(x), shape) for x in latents}
-        self.root = cache(self._root)
 
-    def _root(self, order: tuple[int, ...]) -> Floats:
-        """(series, series, draws, 1): of the correlations between these outcomes' pairs."""
+    def root(self, order: Sequence[int], rows: Integers) -> Floats:
+        """(series, series, draws, occasions or 1): of the correlations between these outcomes' pairs."""
         m, responses = self.members, self.joint.responses
         places = [m * responses.index(k) + i for k in order for i in range(m)]
-        root = np.linalg.cholesky(self.process.coupling[..., places, :][..., places])
-        return np.moveaxis(root, (-2, -1), (0, 1))[..., None]
+        root = cholesky(self.process.coupling_on(rows)[..., places, :][..., places])
+        return np.moveaxis(root, (-2, -1), (0, 1))
 
     def predicted(self, k: int, member: int, at: Integers, deviations: Deviations) -> Predicted:
         joint, number = self.joint, self.process.number

@@ -378,8 +378,14 @@ class Design:
 
     @property
     def has_timed_lags(self) -> bool:
-        """Whether its outcome's latent lags run in continuous time."""
+        """Whether its outcomes' latent lags run in continuous time."""
         return bool(self.index.interval) and not self.ar
+
+    @cached_property
+    def timed_series(self) -> list[Series]:
+        """The rows of the drift matrix."""
+        members = range(1 + bool(self.steps.paired if self.steps else self.index.member.any()))
+        return [Series(k, m) for k in self.responses for m in members if self.has_timed_lags]
 
     @property
     def has_retired_lags(self) -> bool:

@@ -181,8 +181,10 @@ class _JointBuilder:
         outcomes = [replace(x, depth=d) for x, d in zip(public.outcomes, self.depths, strict=False)]
         predictors = dict(public.predictors)
         # The gap moves these parts, even if no formula does.
-        for part in ("sigma", "rho")[: 1 + self.paired] if public.has_timed_lags else ():
-            predictors.setdefault(part, Predictor((), np.empty((0, 2), np.intp), np.empty(0, bool)))
+        for k in public.responses if public.has_timed_lags else ():
+            empty = Predictor((), np.empty((0, 2), np.intp), np.empty(0, bool), outcome=k)
+            for kind in ("sigma", "rho")[: 1 + self.paired]:
+                predictors.setdefault(public.part_of(kind, k), empty)
         for k, variable in enumerate(self.variables, len(outcomes)):
             name, family = variable.name, Gaussian(link="identity")
             outcomes.append(

@@ -1,6 +1,6 @@
 """Whether a model's carry-over runs in continuous time, for which interval, and how that is said."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import timedelta
@@ -11,16 +11,16 @@ import numpy as np
 import pandas as pd
 
 from dyadmelsm._util.arrays import Floats
-from dyadmelsm.data.dyad_data import DyadData
 from dyadmelsm.data.index import Index
 from dyadmelsm.design.design import Design
 from dyadmelsm.errors import DataError, FormulaError, listing
 from dyadmelsm.families import WITH_LAGS
 from dyadmelsm.families.base import Family
-from dyadmelsm.formula.coding import Column
+from dyadmelsm.formula.coding import Column, Latent, Unknown
 from dyadmelsm.formula.formula import Formula
 from dyadmelsm.formula.outcome import Use, latent_use, uses
 from dyadmelsm.formula.partners import is_of_partner
+from dyadmelsm.formula.parts import kind_of
 from dyadmelsm.formula.syntax import Node
 
 type Interval = float | Literal[False] | None  # in hours; False for whole steps; None if unsaid
@@ -93,7 +93,27 @@ class Timing:
                 )
         if not (self.formula.parts["mu"].ar or self._lags()):
             return None, []
-        if obstacle := next(self._obstacles(kind, link), None):
+        return self._unless(next(self._obstacles(kind, link), None))
+
+    def of_several(self, factors: Mapping[Node, object]) -> tuple[float | None, list[str]]:
+        """The same for several outcomes, whose `factors` say what they read of each other."""
+        names = [str(each.outcome) for each in self.formula.each]
+        read = {
+            factor: [x for x, _ in own.weights if x.variable in names and x.lag is not None]
+            for factor, own in factors.items()
+            if isinstance(own, Latent) and factor in self.formula.factors
+        }
+        if any(x.lag for own in read.values() for x in own):
+            return self._unless(next(_obstacles_of_several(self.formula, read), None))
+        if not self.index.together:
+            raise FormulaError(
+                "Partners answer at times of their own, so only what carries over shows how several "
+                f"outcomes correlate. Give each its lag, as in lag({names[0]}), or fit one at a time."
+            )
+        return None, []
+
+    def _unless(self, obstacle: str | None) -> tuple[float | None, list[str]]:
+        if obstacle:
             return None, self.in_steps(obstacle)
         if self.asked is False:
             return None, self.in_steps("interval=False asks for that")
@@ -157,27 +177,40 @@ class Timing:
             yield f"{factor} takes an answer as it was given"
 
 
-def check_in_steps(formula: Formula, data: DyadData | pd.DataFrame, asked: Interval) -> None:
-    """For several outcomes."""
-    if isinstance(data, DyadData):
-        lagged = (
-            use.lag
-            for each in formula.each
-            for factor in formula.factors
-            for use in uses(factor, each.outcome)
-        )
-        if not data.index.together:
-            raise FormulaError(
-                "Several outcomes need partners who answer together. Fit one outcome at a time, or "
-                "pass day= and beep= to DyadData."
-            )
-        if any(lagged):
-            Timing(formula, data.index, asked).in_steps("the model has several outcomes")
+def _obstacles_of_several(formula: Formula, read: Mapping[Node, list[Unknown]]) -> Iterator[str]:
+    """`read` has the outcomes' deviations in each factor."""
+    for each in formula.each:
+        for part, side in each.parts.items():
+            for term in (
+                *side.terms,
+                *(term for bracket in side.brackets for term in bracket.terms),
+            ):
+                factors = [factor for factor in term.factors if read.get(factor)]
+                if factors and part != "mu":
+                    yield f"{part} of {each.outcome} follows {factors[0]}"
+                if len(factors) > 1:
+                    yield f"{term} multiplies outcomes"
+                for factor in (f for f in factors if any((x.lag or 0) > 1 for x in read[f])):
+                    yield f"{factor} reaches beyond the last one"
+        own = Unknown(str(each.outcome), lag=1)
+        if not any(own in read.get(factor, ()) for factor in each.parts["mu"].factors):
+            yield f"the formula of {each.outcome} lacks lag({each.outcome})"
 
 
-def moderator(column: Column) -> Floats:
-    """What multiplies the lag in a column, with stand-ins for what is latent."""
-    return prod((x.observed for x in column.latents if not x.is_lag), start=column.values)
+def deviations_in(design: Design, latent: Latent) -> list[Unknown]:
+    """Those of the responses that a factor reads."""
+    names = [design.outcomes[k].name for k in design.responses]
+    return [x for x, _ in latent.weights if x.lag is not None and x.variable in names]
+
+
+def has_paths(design: Design) -> bool:
+    """Whether one outcome follows another on the same occasion."""
+    return any(x.lag == 0 for latent in design.latents for x in deviations_in(design, latent))
+
+
+def moderator(column: Column, slope_of: Latent) -> Floats:
+    """What multiplies one factor in a column, with stand-ins for what is latent."""
+    return prod((x.observed for x in column.latents if x is not slope_of), start=column.values)
 
 
 def time_notes(design: Design) -> list[str]:
@@ -189,10 +222,15 @@ def time_notes(design: Design) -> list[str]:
     factors = dict.fromkeys(factor for column in columns for factor in column.term.factors)
     counted = [str(x) for x in factors if any(piece.is_call("lag") for piece in x.walk())]
     if index.interval:
-        timed = list(dict.fromkeys(x.label for x in design.latents if x.is_lag))
+        whole = design.joint or design  # it knows the other outcomes
+        timed = list(dict.fromkeys(x.label for x in design.latents if deviations_in(whole, x)))
         counted = [label for label in counted if label not in timed]
-        scales = ["the residual SD", *["the residual correlation"] * ("rho" in design.predictors)]
+        has_rho = any(kind_of(part) == "rho" for part in design.predictors)
+        scales = ["the residual SD", *["the residual correlation"] * has_rho]
         said = f"{listing([*timed, *scales], 100)} are" if timed else "ar(1) is"
+        if whole.has_several_outcomes:
+            paths = ", the paths on one occasion" * has_paths(whole)
+            said = f"the outcomes' lags{paths} and the residual SDs and correlations are"
         notes.append(f"Continuous time: {said} for an interval of {in_words(index.interval)}.")
     elif design.ar:
         counted.append("ar(1)")

@@ -23,6 +23,7 @@ from dyadmelsm.design.measurement import qualified_items
 from dyadmelsm.design.other_rows import coder, on_rows
 from dyadmelsm.design.outcome_periods import check_readings
 from dyadmelsm.design.placement import Placement, Tau
+from dyadmelsm.design.real_time import Interval, Timing
 from dyadmelsm.design.rows import Rows, model_rows
 from dyadmelsm.errors import DataError, FormulaError, listing, under_outcomes
 from dyadmelsm.families import FAMILIES
@@ -44,6 +45,7 @@ def system_design(
     rows_of: Formula,
     rules: int,
     predictors: str,
+    interval: Interval,
 ) -> Design:
     if not isinstance(data, DyadData):
         raise DataError(
@@ -53,6 +55,8 @@ def system_design(
     families = [_checked(*each) for each in zip(formula.equations, options, strict=True)]
     kinds = [FAMILIES[family.name] for family in families]
     rows = model_rows(formula, data, rows_of, kinds, rules=rules, predictors=predictors)
+    hours, notes = Timing(formula, data.index, interval).of_several(rows.factors)
+    rows = replace(rows, index=replace(rows.index, interval=hours))
     builders = [
         Builder(
             own,
@@ -66,7 +70,8 @@ def system_design(
         )
         for k, (own, family) in enumerate(zip(formula.equations, families, strict=True))
     ]
-    return _System(rows, builders, data).design()
+    design = _System(rows, builders, data).design()
+    return replace(design, notes=(*design.notes, *notes))
 
 
 def _checked(formula: Formula, options: FamilyOptions) -> FamilyOptions:

@@ -57,6 +57,8 @@ def _transfer_backward(model: ModelRecord, g: GroupingRecord) -> None:
 def evaluate(model: ModelRecord, x: Any, out: Any, mode: int) -> float:
     h, groupings, unit = model.hyper, model.groupings, model.groupings[0]
     result = 0.0
+    if len(model.process):
+        model.process[0].wants_cells[0] = 1 if mode == ALL_VALUES else 0
     if mode == LIKELIHOOD:
         for batch in range(len(unit.epsilon)):
             result += batch_likelihood(model, batch)

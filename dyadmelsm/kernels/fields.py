@@ -257,23 +257,76 @@ class OutcomeRecord(Record):
     # Where residuals correlate with other outcomes' or earlier ones: the slopes of that density in
     # each residual and in Fisher's z.
     z_bar: Lanes2
-    # With lags in continuous time: each occasion's own slopes and scales. See timed_lags.py.
-    timed: Lanes2
-    timed_bar: Lanes2
+    # With lags in continuous time: its first member's place in the TimedRecord, or else -1; and by
+    # occasion, the slopes of the density in each member's log SD and in Fisher's z.
+    timed_place: Int
+    scales_bar: Lanes2
 
 
-class TimedRecord(Record):
-    """The arithmetic from a step of one interval to that of each gap, as a list of operations."""
+class TapeRecord(Record):
+    """Arithmetic on a couple's parameters, as a list of operations."""
 
-    forward: Int  # the addresses of timed_lags.set_steps and steps_backward
-    backward: Int
-    lines: Ints2  # an operation, and the lines or the slot that it reads
+    lines: Ints2  # an operation, and the lines, the range of `factors` or the place that it reads
     n_steady: Int  # the first lines are the same on all of a couple's occasions
-    results: Ints1  # the line of each column of `timed`
-    constants: Floats1
+    factors: Ints2  # of each product in a sum: a line, and another or -1
+    weights: Floats1  # of those products; the first ones are the constants
     known: Lanes2  # by occasion: the gap, and for each member 1 where predictors push
     value: Lanes1  # by line
     value_bar: Lanes1
+
+
+class FilterRecord(Record):
+    """Kalman's filter through one batch. Answers are taken in series by series."""
+
+    # For each occasion: the state given its answers; the slopes times the last covariance; and each
+    # answer's gain, forecast error, and the reciprocal of that error's variance.
+    mean: Lanes2
+    covariance: Lanes3
+    carried: Lanes3
+    gain: Lanes3
+    error: Lanes2
+    precision: Lanes2
+    r: Lanes1
+    N: Lanes2
+    column: Lanes1
+
+
+class TimedRecord(Record):
+    """The responses' step over each gap: d = push + slopes @ d_before + root @ noise."""
+
+    forward: Int  # the addresses of timed_lags.set_steps and steps_backward
+    backward: Int
+    series: Ints1
+    prior: list[TapeRecord]  # for several outcomes, one whose last line is that of their lags
+    tape: TapeRecord
+    filter: list[FilterRecord]  # one for normal answers, which `unseen.fill` then leaves alone
+    # The tape's lines that hold each series' push; and one outcome's drift and stationary covariance.
+    pushes: Ints1
+    pair: Ints1
+    # For several outcomes, those of each entry's Chebyshev terms; see probability/system_drift.py.
+    slope_terms: Ints2
+    noise_terms: Ints2  # in and below the diagonal
+    rescaling: Ints2  # row, column and line: how changing log SDs scale what is new
+    slope_weights: Lanes2  # by occasion and term
+    noise_weights: Lanes2
+    doublings: Lanes1
+    counts: Ints2  # by occasion, the most that any lane has of those three
+    # For each occasion of a batch. Above its diagonal, the root has each series' loadings on the
+    # earlier outcomes' standardised residuals. A filter leaves it as the covariance.
+    push: Lanes2
+    push_bar: Lanes2
+    slopes: Lanes3
+    root: Lanes3
+    root_inverse: Lanes2
+    modes: Lanes2  # of a pair: both decays, and the cosine and sine of the turn
+    unscaled: Lanes3  # the covariance of what is new, before the rescaling
+    # One occasion at a time.
+    halves: Lanes3  # the slopes and that covariance before each doubling
+    halves_product: Lanes2
+    slopes_bar: Lanes2
+    new_bar: Lanes2
+    product: Lanes2
+    other_product: Lanes2
 
 
 class CouplingRecord(Record):
@@ -296,6 +349,7 @@ class StartRecord(Record):
     """The stationary start of the state s = A s + c + R w, with M = [A | R | c] and w ~ N(0, C)."""
 
     states: Ints2  # series; lag; and at lag 0 the slot of its moving mean, or else -1
+    n_drawn: Int  # of these. A filter integrates out the rest, which are the responses'.
     near: Int  # the doubling whose Cholesky factor D scales the noise
     reach: Ints2  # the first and the end of the states that feed on each other. A is 0 beyond.
     outcome_states: Ints2  # for each outcome, the states of its members at lag 0, or -1
@@ -331,7 +385,7 @@ class ProcessRecord(Record):
     has_feedback: Int  # whether an outcome follows the past of a later one
     coupling: CouplingRecord
     carry_over: Int  # the address of carry_over.of_completed, if the response has ar(1)
-    timed: list[TimedRecord]  # one, if the response's lags run in continuous time
+    timed: list[TimedRecord]  # one, if the responses' lags run in continuous time
     start: StartRecord
     lead: Int  # the occasions before a run, which hold its start
     has_density: Int  # whether the family's kernel is left to give the outcome's likelihood
@@ -342,6 +396,7 @@ class ProcessRecord(Record):
     terms: (
         Ints2  # coefficient; column of x or -1; number of deviations; then each one's series, lag
     )
+    wants_cells: Ints1  # whether this evaluation must give the sampled cells' deviations
     cell_starts: Ints1  # each batch's sampled cells
     cells: Ints1  # where each lies in `epsilon`
     # One batch at a time, as (occasions, series).

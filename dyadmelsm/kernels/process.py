@@ -80,6 +80,7 @@ def likelihood(model: ModelRecord, batch: int) -> float:
     first, n = rows.starts[batch], len(p.outcomes)
     steps, coupled = rows.starts[batch + 1] - first, len(p.coupling.entries) > 0
     stride = 1 if p.has_feedback else steps - p.lead
+    filled = p.first_response if len(p.timed) and len(p.timed[0].filter) else n
     _load_noise(model, batch, steps)
 
     for k in range(n):
@@ -105,18 +106,21 @@ def likelihood(model: ModelRecord, batch: int) -> float:
     if len(p.timed):
         call(p.timed[0].forward, (model, batch))
     for step in range(p.lead, steps, stride):
-        for k in range(p.first_response, n):
+        for k in range(p.first_response, filled):
             fill(model, outcomes[k], first, step, step + stride)
     of_family = _family_likelihood(model, batch, steps) if p.has_density else 0.0
     if p.carry_over:
         of_family = call(p.carry_over, (model, batch))
 
-    result = couple(model, first, steps) if coupled else lanes(0.0)
+    result = lanes(0.0)
+    if coupled:
+        # Each gap's step holds the correlations already. Impossible ones still give NaN.
+        result = lanes(0 * p.coupling.Q[0, 0]) if len(p.timed) else couple(model, first, steps)
     for step in range(steps - stride, p.lead - 1, -stride):
-        for k in range(n - 1, p.first_response - 1, -1):
+        for k in range(filled - 1, p.first_response - 1, -1):
             result += fill_backward(model, outcomes[k], first, step, step + stride)
     if len(p.timed):
-        call(p.timed[0].backward, (model, batch))
+        of_family += call(p.timed[0].backward, (model, batch))
     for k in range(n - 1, -1, -1):
         if k < p.first_response and outcomes[k].level < 0:
             result += fill_backward(model, outcomes[k], first, p.lead, steps)

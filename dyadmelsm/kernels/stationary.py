@@ -237,9 +237,12 @@ def draw_starts(model: ModelRecord, batch: int) -> None:
     _transition(model, first)
     _moments(start, p.coupling)
     states = start.states
+    for matrix in (start.P_bar, start.D_bar, start.backcast_bar):
+        clear_all(matrix)
+    clear_all(start.m_bar)
     for step in range(rows.starts[batch + 1] - first):
         fresh = start.fresh[first + step]
-        for i in range(len(states) if total(fresh) > 0 else 0):
+        for i in range(start.n_drawn if total(fresh) > 0 else 0):
             value = p.epsilon[step - states[i, 1], states[i, 0]] / start.D_inverse[i]
             for j in range(i):
                 value += start.D[i, j] * p.epsilon[step - states[j, 1], states[j, 0]]
@@ -256,11 +259,8 @@ def starts_backward(model: ModelRecord, batch: int) -> Lanes:
     """Returns the log density of the starts, with the Jacobian."""
     rows, p, result, runs = model.rows, model.process[0], lanes(0.0), lanes(0.0)
     start, first = p.start, rows.starts[batch]
-    L, states, n, w, v = start.P[DOUBLINGS], start.states, len(start.states), start.w, start.v
+    L, states, n, w, v = start.P[DOUBLINGS], start.states, start.n_drawn, start.w, start.v
     L_bar, D_bar = start.P_bar, start.D_bar
-    for matrix in (L_bar, D_bar, start.backcast_bar):
-        clear_all(matrix)
-    clear_all(start.m_bar)
     for step in range(rows.starts[batch + 1] - first):
         fresh, t = start.fresh[first + step], first + step + 1
         if total(fresh) == 0:

@@ -4,7 +4,7 @@
 """
 
 from dyadmelsm.kernels.compiling import inlined
-from dyadmelsm.kernels.fields import ProcessRecord, RowsRecord
+from dyadmelsm.kernels.fields import OutcomeRecord, ProcessRecord, RowsRecord
 from dyadmelsm.kernels.lanes import Lanes, lanes
 from dyadmelsm.kernels.records import Ints1
 
@@ -52,3 +52,29 @@ def latent_terms_backward(
             p.deviation_bar[earlier, series] += rest * rows.coef[term[COEFFICIENT]]
             if factor == 0:
                 rows.coef_bar[term[COEFFICIENT]] += rest * p.deviation[earlier, series]
+
+
+@inlined
+def timed_push(p: ProcessRecord, outcome: OutcomeRecord, step: int, member: int) -> Lanes:
+    """In continuous time, a deviation's forecast from the last ones and the earlier outcomes' residuals."""
+    timed, i, paired = p.timed[0], outcome.timed_place + member, outcome.members - 1
+    push = timed.push[step, i]
+    for j in range(len(timed.series)):
+        push += timed.slopes[step, i, j] * p.deviation[step - 1, timed.series[j]]
+    for j in range(outcome.timed_place):
+        earlier = p.outcomes[p.first_response + (j >> paired)]
+        push += timed.root[step, j, i] * earlier.z[step, j & paired]
+    return push
+
+
+@inlined
+def timed_push_backward(
+    p: ProcessRecord, outcome: OutcomeRecord, step: int, member: int, flow: Lanes
+) -> None:
+    timed, i, paired = p.timed[0], outcome.timed_place + member, outcome.members - 1
+    timed.push_bar[step, i] = flow
+    for j in range(len(timed.series)):
+        p.deviation_bar[step - 1, timed.series[j]] += flow * timed.slopes[step, i, j]
+    for j in range(outcome.timed_place):
+        earlier = p.outcomes[p.first_response + (j >> paired)]
+        earlier.z_bar[step, j & paired] += flow * timed.root[step, j, i]

@@ -1,177 +1,135 @@
-"""Each occasion's slopes and scales in continuous time, before the response is filled.
+"""Each occasion's slopes and scales in continuous time, for the filter or for `unseen.fill`.
 
-The arithmetic is that of probability/drift.py, which engines/nuts/timed_layout.py records as a list of
-operations. This file runs such a list, and runs it backwards for the gradient.
+For the latter, what is new over a gap has the Cholesky factor L. Each outcome's pair is given the residuals
+of those before it: its own block of L gives its SDs and rho, and the rows below give the loadings on it.
 """
 
 import math
 
-from dyadmelsm.kernels import unseen
-from dyadmelsm.kernels.compiling import entry, inlined, kernel
-from dyadmelsm.kernels.fields import ModelRecord
-from dyadmelsm.kernels.lanes import Lanes, exp, if_less, lanes, log, polynomial
+from dyadmelsm.kernels import timed_filter
+from dyadmelsm.kernels.compiling import entry, inlined
+from dyadmelsm.kernels.fields import ModelRecord, ProcessRecord, TapeRecord
+from dyadmelsm.kernels.lanes import WIDTH, lanes, total
 from dyadmelsm.kernels.rows import SIGNATURE
-from dyadmelsm.kernels.terms import COEFFICIENT, COLUMN, COUNT, LAG, SERIES
-
-# Operations on two lines; on one; and those that read a constant, a known column, a slot, or the
-# slope that a slot's terms have in their first deviation.
-MULTIPLY, ADD, SUBTRACT, DIVIDE, MAXIMUM, GREATER = range(6)
-EXP, LOG, SQRT, SIN, COS, ARCTAN = range(6, 12)
-CONSTANT, KNOWN, SLOT, SLOPE = range(12, 16)
-
-_ROUNDER = 1.5 * 2.0**52
-_sin_series = polynomial((-1) ** n / math.factorial(2 * n + 1) for n in range(14))
-_arctan_series = polynomial((-1) ** n / (2 * n + 1) for n in range(11))
+from dyadmelsm.kernels.tape import run, run_backward
+from dyadmelsm.kernels.timed_gaps import (
+    pair_step,
+    pair_step_backward,
+    system_step,
+    system_step_backward,
+)
+from dyadmelsm.kernels.triangular import factorise, factorise_backward
+from dyadmelsm.kernels.unseen import INVERSE_ROOT, INVERSE_SIGMA, RHO, ROOT, SIGMA
 
 
 @inlined
-def _sin(x: Lanes) -> Lanes:
-    x -= ((x * (0.5 / math.pi) + _ROUNDER) - _ROUNDER) * (2 * math.pi)
-    return x * _sin_series(x * x)
+def _set_scales(p: ProcessRecord, step: int) -> None:
+    timed = p.timed[0]
+    L, inverse, n = timed.root[step], timed.root_inverse[step], len(timed.series)
+    factorise(L, inverse, n)
+    for k in range(p.first_response, len(p.outcomes)):
+        outcome = p.outcomes[k]
+        scales, a = outcome.scales[step], outcome.timed_place
+        b = a + outcome.members - 1
+        tangent = L[b, a] * inverse[b] if b > a else lanes(0.0)
+        secant = math.sqrt(1 + tangent * tangent)
+        root = 1 / secant
+        scales[RHO], scales[ROOT], scales[INVERSE_ROOT] = tangent * root, root, secant
+        scales[INVERSE_SIGMA], scales[INVERSE_SIGMA + 1] = inverse[a], inverse[b] * root
+        scales[SIGMA], scales[SIGMA + 1] = 1 / inverse[a], secant / inverse[b]
+        for i in range(b + 1, n):
+            L[b, i], L[a, i] = L[i, b] * secant, L[i, a] - L[i, b] * tangent
+        if len(outcome.z_bar):
+            outcome.z_bar[step, 0] = outcome.z_bar[step, 1] = lanes(0.0)
 
 
 @inlined
-def _arctan(x: Lanes) -> Lanes:
-    """Halves the angle three times."""
-    for _ in range(3):
-        x /= 1 + math.sqrt(1 + x * x)
-    return 8 * x * _arctan_series(x * x)
+def _scales_backward(p: ProcessRecord, step: int) -> None:
+    """Sets `slopes_bar` and `new_bar`."""
+    timed = p.timed[0]
+    L, inverse, n = timed.root[step], timed.root_inverse[step], len(timed.series)
+    L_bar, flow = timed.new_bar, timed.push_bar[step]
+    for k in range(p.first_response, len(p.outcomes)):
+        outcome = p.outcomes[k]
+        scales, scales_bar, z = outcome.scales[step], outcome.scales_bar[step], outcome.z[step]
+        a, b = outcome.timed_place, outcome.timed_place + 1
+        L_bar[a, a] = scales_bar[0] * inverse[a]
+        for i in range(a + outcome.members, n):
+            L_bar[i, a] = flow[i] * z[0]
+        if outcome.members == 2:
+            rho, secant = scales[RHO], scales[INVERSE_ROOT]
+            tangent_bar = (scales_bar[2] + scales_bar[1] * rho) * scales[ROOT]
+            for i in range(b + 1, n):
+                L_bar[i, b] = flow[i] * (z[1] - rho * z[0]) * secant
+                tangent_bar += flow[i] * (rho * z[1] - z[0]) * L[i, b]
+            L_bar[b, a] = tangent_bar * inverse[b]
+            L_bar[b, b] = (scales_bar[1] - tangent_bar * rho * secant) * inverse[b]
+    factorise_backward(L, inverse, L_bar, n)
+    for i in range(n):
+        for j in range(n):
+            timed.slopes_bar[i, j] = flow[i] * p.deviation[step - 1, timed.series[j]]
 
 
-@kernel
-def _moderators(model: ModelRecord, t: int, step: int, line: int, without: int) -> Lanes:
-    """A term's column times its deviations after the first, but for one."""
-    p = model.process[0]
-    term = p.terms[line]
-    value = model.rows.x[t, term[COLUMN]] if term[COLUMN] >= 0 else lanes(1.0)
-    for factor in range(1, term[COUNT]):
-        if factor != without:
-            value *= p.deviation[step - term[LAG + 2 * factor], term[SERIES + 2 * factor]]
-    return value
-
-
-@kernel
-def _read(model: ModelRecord, kind: int, place: int, t: int, step: int) -> Lanes:
-    rows, p = model.rows, model.process[0]
-    if kind == CONSTANT:
-        return lanes(p.timed[0].constants[place])
-    if kind == KNOWN:
-        return p.timed[0].known[t, place]
-    if kind == SLOT:
-        return unseen.slot_value(rows, p, p.outcomes[p.first_response], t, step, place)
-    slope = lanes(0.0)
-    for line in range(p.term_starts[place], p.term_starts[place + 1]):
-        slope += rows.coef[p.terms[line, COEFFICIENT]] * _moderators(model, t, step, line, 0)
-    return slope
-
-
-@kernel
-def _read_backward(
-    model: ModelRecord, kind: int, place: int, t: int, step: int, flow: Lanes
-) -> None:
-    rows, p = model.rows, model.process[0]
-    if kind == SLOT:
-        unseen.slot_backward(rows, p, p.outcomes[p.first_response], t, step, place, flow)
-        return
-    for line in range(p.term_starts[place], p.term_starts[place + 1]):
-        term = p.terms[line]
-        rows.coef_bar[term[COEFFICIENT]] += flow * _moderators(model, t, step, line, 0)
-        for factor in range(1, term[COUNT]):
-            rest = flow * rows.coef[term[COEFFICIENT]] * _moderators(model, t, step, line, factor)
-            p.deviation_bar[step - term[LAG + 2 * factor], term[SERIES + 2 * factor]] += rest
-
-
-@kernel
-def _run(model: ModelRecord, begin: int, end: int, t: int, step: int) -> None:
-    timed = model.process[0].timed[0]
-    lines, value = timed.lines, timed.value
-    for i in range(begin, end):
-        kind, a, b = lines[i, 0], lines[i, 1], lines[i, 2]
-        if kind == MULTIPLY:
-            value[i] = value[a] * value[b]
-        elif kind == ADD:
-            value[i] = value[a] + value[b]
-        elif kind == SUBTRACT:
-            value[i] = value[a] - value[b]
-        elif kind == DIVIDE:
-            value[i] = value[a] / value[b]
-        elif kind == MAXIMUM:
-            value[i] = if_less(value[a], value[b], value[b], value[a])
-        elif kind == GREATER:
-            value[i] = if_less(value[b], value[a], 1.0, 0.0)
-        elif kind == EXP:
-            value[i] = exp(value[a])
-        elif kind == LOG:
-            value[i] = log(value[a])
-        elif kind == SQRT:
-            value[i] = math.sqrt(value[a])
-        elif kind <= COS:
-            value[i] = _sin(value[a] + (kind - SIN) * (math.pi / 2))
-        elif kind == ARCTAN:
-            value[i] = _arctan(value[a])
-        else:
-            value[i] = _read(model, kind, a, t, step)
-
-
-@kernel
-def _run_backward(model: ModelRecord, begin: int, end: int, t: int, step: int) -> None:
-    """Leaves these lines' gradients at 0."""
-    timed = model.process[0].timed[0]
-    lines, value, bar = timed.lines, timed.value, timed.value_bar
-    for i in range(end - 1, begin - 1, -1):
-        kind, a, b, flow = lines[i, 0], lines[i, 1], lines[i, 2], bar[i]
-        bar[i] = lanes(0.0)
-        if kind == MULTIPLY:
-            bar[a] += flow * value[b]
-            bar[b] += flow * value[a]
-        elif kind == ADD:
-            bar[a] += flow
-            bar[b] += flow
-        elif kind == SUBTRACT:
-            bar[a] += flow
-            bar[b] -= flow
-        elif kind == DIVIDE:
-            flow /= value[b]
-            bar[a] += flow
-            bar[b] -= flow * value[i]
-        elif kind == MAXIMUM:
-            bar[a] += if_less(value[a], value[b], 0.0, flow)
-            bar[b] += if_less(value[a], value[b], flow, 0.0)
-        elif kind == EXP:
-            bar[a] += flow * value[i]
-        elif kind == LOG:
-            bar[a] += flow / value[a]
-        elif kind == SQRT:
-            bar[a] += 0.5 * flow / value[i]
-        elif SIN <= kind <= COS:
-            bar[a] += flow * _sin(value[a] + (kind - SIN + 1) * (math.pi / 2))
-        elif kind == ARCTAN:
-            bar[a] += flow / (1 + value[a] * value[a])
-        elif kind >= SLOT:
-            _read_backward(model, kind, a, t, step, flow)
+@inlined
+def _log_prior(model: ModelRecord, tape: TapeRecord) -> float:
+    """With its gradient. All lanes have the same."""
+    end = len(tape.lines)
+    run(model, tape, 0, end, 0, 0)
+    tape.value_bar[end - 1] = lanes(1 / WIDTH)
+    run_backward(model, tape, 0, end, 0, 0)
+    return total(tape.value[end - 1]) / WIDTH
 
 
 @entry(SIGNATURE)
 def set_steps(model: ModelRecord, batch: int) -> float:
     p, first = model.process[0], model.rows.starts[batch]
-    timed, outcome = p.timed[0], p.outcomes[p.first_response]
-    _run(model, 0, timed.n_steady, first + p.lead, p.lead)
+    timed, tape = p.timed[0], p.timed[0].tape
+    run(model, tape, 0, tape.n_steady, first + p.lead, p.lead)
+    if len(timed.filter):
+        timed_filter.begin(p, first)
     for step in range(p.lead, model.rows.starts[batch + 1] - first):
-        _run(model, timed.n_steady, len(timed.lines), first + step, step)
-        for j in range(len(timed.results)):
-            outcome.timed[step, j] = timed.value[timed.results[j]]
+        if tape.n_steady < len(tape.lines):
+            run(model, tape, tape.n_steady, len(tape.lines), first + step, step)
+        if len(timed.pair):
+            pair_step(timed, first + step, step)
+        else:
+            system_step(timed, first + step, step)
+        for i in range(len(timed.series)):
+            timed.push[step, i] = tape.value[timed.pushes[i]]
+        if len(timed.filter):
+            timed_filter.forward(model, first + step, step)
+        else:
+            _set_scales(p, step)
     return 0.0
 
 
 @entry(SIGNATURE)
 def steps_backward(model: ModelRecord, batch: int) -> float:
-    """Each occasion's lines are run again, so that only one occasion's values need a place."""
-    p, first = model.process[0], model.rows.starts[batch]
-    timed, outcome = p.timed[0], p.outcomes[p.first_response]
-    for step in range(p.lead, model.rows.starts[batch + 1] - first):
-        _run(model, timed.n_steady, len(timed.lines), first + step, step)
-        for j in range(unseen.PUSHED):
-            timed.value_bar[timed.results[j]] += outcome.timed_bar[step, j]
-        _run_backward(model, timed.n_steady, len(timed.lines), first + step, step)
-    _run_backward(model, 0, timed.n_steady, first + p.lead, p.lead)
-    return 0.0
+    """Returns the filter's log density, and for the first batch the prior of the lags.
+
+    Each occasion's lines are run again, so that only one occasion's values need a place.
+    """
+    p, first, result = model.process[0], model.rows.starts[batch], lanes(0.0)
+    timed, tape, steps = p.timed[0], p.timed[0].tape, model.rows.starts[batch + 1] - first
+    for step in range(steps - 1, p.lead - 1, -1):
+        if tape.n_steady < len(tape.lines):
+            run(model, tape, tape.n_steady, len(tape.lines), first + step, step)
+        if len(timed.filter):
+            result += timed_filter.backward(model, first + step, step)
+        else:
+            _scales_backward(p, step)
+        for i in range(len(timed.series)):
+            tape.value_bar[timed.pushes[i]] += timed.push_bar[step, i]
+        if len(timed.pair):
+            pair_step_backward(timed, first + step, step)
+        else:
+            system_step_backward(timed, first + step, step)
+        if tape.n_steady < len(tape.lines):
+            run_backward(model, tape, tape.n_steady, len(tape.lines), first + step, step)
+    run_backward(model, tape, 0, tape.n_steady, first + p.lead, p.lead)
+    if len(timed.filter):
+        result += timed_filter.end(p, first, steps)
+        if p.wants_cells[0]:
+            timed_filter.draw_cells(model, first, steps)
+    prior = _log_prior(model, timed.prior[0]) if len(timed.prior) and batch == 0 else 0.0
+    return total(result) + prior

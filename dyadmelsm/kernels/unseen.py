@@ -23,15 +23,17 @@ from dyadmelsm.kernels.lanes import Lanes, exp, if_less, lanes, log, total
 from dyadmelsm.kernels.masses import softplus
 from dyadmelsm.kernels.records import Lanes1
 from dyadmelsm.kernels.rows import known_terms, known_terms_backward
-from dyadmelsm.kernels.terms import latent_terms, latent_terms_backward
+from dyadmelsm.kernels.terms import (
+    latent_terms,
+    latent_terms_backward,
+    timed_push,
+    timed_push_backward,
+)
 
 # An occasion's scales. The first two have a place for each member; ROOT is sqrt(1 - rho²).
 SIGMA, INVERSE_SIGMA, RHO, ROOT, INVERSE_ROOT, SCALES = 0, 2, 4, 5, 6, 7
 # What the way forward keeps of a coarse answer: the eight results of its map, and then these.
 LOW, HIGH, PUSH, HELD_BACK, HELD_BACK_SLOPE, MAPPED = range(8, 14)
-# The columns of `timed`. Each member has two slopes, one in each member's last deviation. Fisher's
-# z follows the log SDs.
-SLOPES, LOG_SDS, PUSHED, TIMED = 0, 4, 7, 9
 _MOST_PUSH = 2.0  # in SDs
 # Stand for an infinite end, in SDs. Their exponentials stay normal numbers.
 _FAR_FOR_NORMAL, _FAR, _FAR_FOR_MEASUREMENTS = 22.0, 150.0, 1e8
@@ -66,8 +68,6 @@ def slot_backward(
 @inlined
 def _scale(model: ModelRecord, outcome: OutcomeRecord, t: int, step: int, which: int) -> Lanes:
     """Each member's log SD, and then Fisher's z."""
-    if len(outcome.timed):
-        return outcome.timed[step, LOG_SDS + which]
     slot = outcome.sigma + which if which < 2 else outcome.rho
     return slot_value(model.rows, model.process[0], outcome, t, step, slot)
 
@@ -76,33 +76,11 @@ def _scale(model: ModelRecord, outcome: OutcomeRecord, t: int, step: int, which:
 def _scale_backward(
     model: ModelRecord, outcome: OutcomeRecord, t: int, step: int, which: int, flow: Lanes
 ) -> None:
-    if len(outcome.timed):
-        outcome.timed_bar[step, LOG_SDS + which] = flow
+    if outcome.timed_place >= 0:
+        outcome.scales_bar[step, which] = flow
     else:
         slot = outcome.sigma + which if which < 2 else outcome.rho
         slot_backward(model.rows, model.process[0], outcome, t, step, slot, flow)
-
-
-@inlined
-def _with_timed_lags(
-    p: ProcessRecord, outcome: OutcomeRecord, step: int, member: int, push: Lanes
-) -> Lanes:
-    timed = outcome.timed[step]
-    push *= timed[PUSHED + member]
-    for source in range(2):
-        push += timed[SLOPES + 2 * member + source] * p.deviation[step - 1, outcome.series + source]
-    return push
-
-
-@inlined
-def _timed_lags_backward(
-    p: ProcessRecord, outcome: OutcomeRecord, step: int, member: int, flow: Lanes
-) -> Lanes:
-    for source in range(2):
-        slope, series = SLOPES + 2 * member + source, outcome.series + source
-        outcome.timed_bar[step, slope] = flow * p.deviation[step - 1, series]
-        p.deviation_bar[step - 1, series] += flow * outcome.timed[step, slope]
-    return flow * outcome.timed[step, PUSHED + member]
 
 
 @inlined
@@ -194,13 +172,15 @@ def fill(model: ModelRecord, outcome: OutcomeRecord, first: int, begin: int, end
     rows, p = model.rows, model.process[0]
     for step in range(begin, end):
         t, scales, z = first + step, outcome.scales[step * outcome.scale_varies], outcome.z[step]
-        if outcome.scale_varies or step <= p.lead:
+        if outcome.timed_place < 0 and (outcome.scale_varies or step <= p.lead):
             _set_scales(model, outcome, t, step)
         for member in range(outcome.members):
             series = outcome.series + member
-            y, push = p.y[t, series], slot_value(rows, p, outcome, t, step, outcome.push + member)
-            if len(outcome.timed):
-                push = _with_timed_lags(p, outcome, step, member, push)
+            y = p.y[t, series]
+            if outcome.timed_place >= 0:
+                push = timed_push(p, outcome, step, member)
+            else:
+                push = slot_value(rows, p, outcome, t, step, outcome.push + member)
             forecast = slot_value(rows, p, outcome, t, step, outcome.mean + member) + push
             z[member] = if_less(y, math.inf, (y - forecast) * scales[INVERSE_SIGMA + member], 0.0)
             p.deviation[step, series] += if_less(-math.inf, y, push, 0.0)
@@ -344,9 +324,10 @@ def fill_backward(
             flow = forecast2_bar if member else forecast1_bar
             slot_backward(rows, p, outcome, t, step, outcome.mean + member, flow)
             flow += push2_bar if member else push1_bar
-            if len(outcome.timed):
-                flow = _timed_lags_backward(p, outcome, step, member, flow)
-            slot_backward(rows, p, outcome, t, step, outcome.push + member, flow)
+            if outcome.timed_place >= 0:
+                timed_push_backward(p, outcome, step, member, flow)
+            else:
+                slot_backward(rows, p, outcome, t, step, outcome.push + member, flow)
         if outcome.scale_varies or step == begin:
             _scale_backward(model, outcome, t, step, 0, log_sigma1_bar)
             _scale_backward(model, outcome, t, step, 1, log_sigma2_bar)

@@ -17,7 +17,7 @@ from dyadmelsm.probability.links import Array
 # Below this, the logarithm of an eigenvalue of M goes on along its tangent.
 LEAST_INERTIA = 0.05
 # The same for the variance of each instant's shocks, relative to Q's; and for their correlation.
-_LEAST_DIFFUSION, _LARGEST_CORRELATION = 0.1, 0.95
+LEAST_DIFFUSION, LARGEST_CORRELATION = 0.1, 0.95
 _TINY = 1e-10  # keeps equal eigenvalues apart
 
 type Matrix = tuple[Array, Array, Array, Array]  # row by row
@@ -69,8 +69,7 @@ def settled(drift: Drift, log_sd1: Array, log_sd2: Array, fisher_z: Array, xp: A
     rates = drift.rates()
     first, between, second = _both_sides(rates, _summed(drift.over(1.0, xp), new))
     first, second = (
-        own * _above(-x / own, _LEAST_DIFFUSION, xp)
-        for x, own in ((first, new[0]), (second, new[2]))
+        own * above(-x / own, LEAST_DIFFUSION, xp) for x, own in ((first, new[0]), (second, new[2]))
     )
     scale = xp.sqrt(first * second)
     return _integrated(rates, (first, scale * _inside_one(-between / scale, xp), second))
@@ -91,15 +90,15 @@ def _log(x: Array, least: float, xp: Any) -> Array:
     return xp.log(above) + (x - above) * (1 / least)
 
 
-def _above(x: Array, least: float, xp: Any) -> Array:
+def above(x: Array, least: float, xp: Any) -> Array:
     """Never below half of `least`."""
     short = xp.maximum(least - x, 0.0)
     return x + short * short / (0.5 * least + short)
 
 
 def _inside_one(r: Array, xp: Any) -> Array:
-    room = 0.99 - _LARGEST_CORRELATION
-    over, under = (xp.maximum(x - _LARGEST_CORRELATION, 0.0) for x in (r, -r))
+    room = 0.99 - LARGEST_CORRELATION
+    over, under = (xp.maximum(x - LARGEST_CORRELATION, 0.0) for x in (r, -r))
     return r - over * over / (room + over) + under * under / (room + under)
 
 
@@ -121,9 +120,9 @@ def _summed(m: Matrix, x: Symmetric) -> Symmetric:
     a, b, c, d = m
     trace, determinant, adjugate = a + d, a * d - b * c, (d, -b, -c, a)
     plus = 1 + determinant
-    divisor = (1 - determinant) * (plus * plus - trace * trace)
+    factor = 1 / ((1 - determinant) * (plus * plus - trace * trace))
     each = zip(x, _sandwich(adjugate, x), _both_sides(adjugate, x), strict=True)
-    first, between, second = ((plus * (own + s) - trace * t) / divisor for own, s, t in each)
+    first, between, second = ((plus * (own + s) - trace * t) * factor for own, s, t in each)
     return first, between, second
 
 
@@ -131,7 +130,7 @@ def _integrated(m: Matrix, x: Symmetric) -> Symmetric:
     """M P + P M' + X = 0"""
     a, b, c, d = m
     determinant = a * d - b * c
-    divisor = -2 * (a + d) * determinant
+    factor = -0.5 / ((a + d) * determinant)
     each = zip(x, _sandwich((d, -b, -c, a), x), strict=True)
-    first, between, second = ((determinant * own + s) / divisor for own, s in each)
+    first, between, second = ((determinant * own + s) * factor for own, s in each)
     return first, between, second

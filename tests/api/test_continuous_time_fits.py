@@ -114,7 +114,6 @@ def test_whole_steps_are_those_of_numbered_prompts_and_say_so(frame):
     [
         (LAGS + " + lag(y, 2)", {}, "reaches beyond"),
         (LAGS + "; sigma ~ center(lag(y))", {}, "as it was given"),
-        (LAGS + "; x ~ lag(y) + (1 | person)", {}, "several outcomes"),
         ("y ~ lag(partner(y)) + (1 | person)", {}, "lacks lag"),
         ("n ~ lag(n) + (1 | person)", {"family": "poisson"}, "count"),
         ("high ~ lag(high) + (1 | person)", {"family": "bernoulli"}, "logit"),
@@ -138,7 +137,7 @@ def test_estimates_pass_only_between_models_of_one_interval(frame):
 
 def test_bad_intervals_are_refused(frame):
     for interval in (2, "2", "soon", "-1h", True):
-        with pytest.raises(dm.FormulaError, match="positive time with its unit"):
+        with pytest.raises(ValueError, match=r"positive time with its unit|must be a string"):
             model(timed(frame), LAGS, interval=interval)
     with pytest.raises(dm.FormulaError, match="too far from the median gap"):
         model(timed(frame), LAGS, interval="24h")

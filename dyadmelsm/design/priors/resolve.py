@@ -23,7 +23,7 @@ from dyadmelsm.design.other_rows import equations
 from dyadmelsm.design.real_time import moderator
 from dyadmelsm.families.parts import PARTS
 from dyadmelsm.formula.algebra import INTERCEPT
-from dyadmelsm.formula.coding import RUN_START, Column
+from dyadmelsm.formula.coding import RUN_START, Column, Unknown
 from dyadmelsm.formula.outcome import uses
 from dyadmelsm.formula.parts import is_location, kind_of
 from dyadmelsm.formula.scope import Value
@@ -287,8 +287,11 @@ class _Resolver:
     def timed_inertia(self) -> None:
         """In continuous time all inertias far below 0 mean the same, so the prior keeps them out."""
         mean = self.design.predictors["mu"]
-        own = [c for c in mean.columns if c.lags and not c.lags[0].weights[0][0].of_partner]
-        moderators = (moderator(column) for column in own if len(column.term.factors) > 1)
+        inertia = ((Unknown(self.design.outcome.name, lag=1), 1.0),)
+        own = [c for c in mean.columns if c.lags and c.lags[0].weights == inertia]
+        moderators = (
+            moderator(column, column.lags[0]) for column in own if len(column.term.factors) > 1
+        )
         reaches_zero = all(x.min() <= 0 <= x.max() for x in moderators)
         for column in (column for column in own if len(column.term.factors) == 1):
             for place in np.unique(mean.coef[mean.columns.index(column)]):

@@ -6,13 +6,13 @@ from dyadmelsm._util.arrays import Integers
 from dyadmelsm.design.design import Design, Series, Slot
 from dyadmelsm.engines.nuts.family_layout import answer_fields
 from dyadmelsm.engines.nuts.rows_layout import RowsLayout, padded
-from dyadmelsm.engines.nuts.timed_layout import timed_record
+from dyadmelsm.engines.nuts.timed_layout import has_filter, timed_record
 from dyadmelsm.families.lagged_counts import LaggedCounts
 from dyadmelsm.kernels import carry_over, fields
 from dyadmelsm.kernels.lanes import WIDTH
 from dyadmelsm.kernels.records import Scratch
 from dyadmelsm.kernels.stationary import DOUBLINGS
-from dyadmelsm.kernels.unseen import MAPPED, SCALES, TIMED
+from dyadmelsm.kernels.unseen import MAPPED, SCALES
 
 
 def process_record(rows: RowsLayout, crossed: bool) -> tuple[fields.ProcessRecord, Integers]:
@@ -42,10 +42,10 @@ def process_record(rows: RowsLayout, crossed: bool) -> tuple[fields.ProcessRecor
     record = fields.ProcessRecord(
         outcomes=[_outcome_record(rows, k, crossed) for k in design.order],
         first_response=len(design.modelled),
-        has_feedback=_has_feedback(rows),
+        has_feedback=_has_feedback(rows) or (design.has_timed_lags and design.has_several_outcomes),
         coupling=_coupling_record(design),
         carry_over=carry_over.of_completed().address if design.ar and design.fills_answers else 0,
-        timed=[timed_record(rows, crossed)] if design.has_timed_lags else [],
+        timed=[timed_record(rows)] if design.has_timed_lags else [],
         start=_start_record(rows),
         lead=design.steps.lead,
         has_density=not design.fills_answers,
@@ -55,6 +55,7 @@ def process_record(rows: RowsLayout, crossed: bool) -> tuple[fields.ProcessRecor
             [term.slot for term in rows.terms], np.arange(rows.slots.count + 1)
         ),
         terms=padded(lines),
+        wants_cells=Scratch(np.zeros(1, np.int64)),
         cell_starts=np.searchsorted(batch[order], np.arange(len(seats.starts))),
         cells=cells[order],
         **dict.fromkeys(
@@ -100,8 +101,9 @@ def _outcome_record(rows: RowsLayout, k: int, crossed: bool) -> fields.OutcomeRe
     design, slots, first = rows.design, rows.slots, Series(k, 0)
     sigma, rho = slots.first("sigma", k), slots.first("rho", k)
     is_response = k in design.responses
-    linked = is_response and design.fills_answers and (design.ar or design.coupling)
     timed = is_response and design.has_timed_lags
+    across = design.coupling or (timed and design.has_several_outcomes)
+    linked = is_response and design.fills_answers and (design.ar or across)
     varies = timed or (crossed and is_response) or any(map(rows.varies, (sigma, sigma + 1, rho)))
     family, longest = design.outcomes[k].family, rows.seats.starts[1]
     return fields.OutcomeRecord(
@@ -124,7 +126,8 @@ def _outcome_record(rows: RowsLayout, k: int, crossed: bool) -> fields.OutcomeRe
         scales=Scratch((longest if varies else 1, SCALES)),
         mapped=Scratch((longest, 2, MAPPED)),
         z_bar=Scratch((longest if linked else 0, 3)),
-        **dict.fromkeys(("timed", "timed_bar"), Scratch((longest if timed else 0, TIMED))),
+        timed_place=design.timed_series.index(first) if timed else -1,
+        scales_bar=Scratch((longest if timed else 0, 3)),
         **answer_fields(design, k, rows.seats),
     )
 
@@ -159,7 +162,7 @@ def _start_record(rows: RowsLayout) -> fields.StartRecord:
     # The responses count as one, since they may feed on each other.
     owners, paths = [0 if k in design.responses else k for k, _, _ in states], []
     for k, member, _ in (state for state in states if not state[2]):
-        slots = [rows.slots.push(Series(k, member)), *rows.slots.lags(Series(k, member))]
+        slots = [rows.slots.push(Series(k, member)), *rows.slots.lags(Series(k, member)).values()]
         for line, term in enumerate(rows.terms):
             if term.slot in slots and len(term.deviations) == 1:
                 ((source, lag),) = term.deviations
@@ -175,6 +178,7 @@ def _start_record(rows: RowsLayout) -> fields.StartRecord:
             ],
             (-1, 3),
         ),
+        n_drawn=n - len(design.timed_series) * has_filter(design),
         near=min(max(design.steps.lead - 1, 0).bit_length(), DOUBLINGS - 1),
         reach=np.reshape([(owners.index(k), n - owners[::-1].index(k)) for k in owners], (-1, 2)),
         outcome_states=[

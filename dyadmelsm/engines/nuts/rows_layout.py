@@ -49,7 +49,7 @@ class Slots:
         self.number = {slot: n for n, slot in enumerate(own)}
         self.number |= {slot: n for n, slot in enumerate(others, self.of_family + pushes)}
         self._first_lag = self.of_family + pushes + len(others)
-        self.count = self._first_lag + 4 * design.has_timed_lags
+        self.count = self._first_lag + 2 * len(design.timed_series) ** 2
 
     def first(self, kind: str, outcome: int = 0) -> int:
         slots = self.design.slots_of(self.design.part_of(kind, outcome))
@@ -59,10 +59,13 @@ class Slots:
         """That of the terms that move a series from its moving mean."""
         return self.of_family + self.design.series.index(series)
 
-    def lags(self, series: Series) -> list[int]:
-        """In continuous time, those of its terms in each member's last deviation. They push apart."""
-        is_timed = self.design.has_timed_lags and series.outcome == 0
-        return [self._first_lag + 2 * series.member + source for source in range(2 * is_timed)]
+    def lags(self, series: Series) -> dict[Deviation, int]:
+        """In continuous time, those of its terms in each response's deviation. They push apart."""
+        timed = self.design.timed_series
+        if series not in timed:
+            return {}
+        first = self._first_lag + 2 * len(timed) * timed.index(series)
+        return {x: slot for slot, x in enumerate(product(timed, (0, 1)), first)}
 
 
 class RowsLayout:
@@ -127,13 +130,13 @@ class RowsLayout:
         changing = [latent for latent in basis.latents if not latent.steady]
         moves = design.explains(part) and design.moves_mean(basis.key, basis.latents)
         stays = not changing and (not basis.key or moves)
-        mean = slot
+        mean, timed = slot, self.slots.lags(Series(design.predictors[part].outcome, member))
         if design.steps and kind_of(part) == "mu" and not stays:
             slot = self.slots.push(Series(design.predictors[part].outcome, member))
         for weight, levels, deviations in self._multiplied_out(basis.latents, member):
             own = slot
-            if design.has_timed_lags and (lags := [x for x in deviations if not x[0].outcome]):
-                own = self.slots.lags(Series(0, member))[lags[0][0].member]
+            if lags := [x for x in deviations if x in timed]:
+                own = timed[lags[0]]
                 deviations = (*lags, *(x for x in deviations if x not in lags))
             yield _Source(Target(own, column, deviations), basis, weight, levels)
         average = prod(latent.average[member if design.roles else -1] for latent in changing)

@@ -1,131 +1,180 @@
-"""Records the arithmetic of probability/drift.py as the list of operations that a kernel runs."""
+"""Lags in continuous time as a record: what follows from each couple's parameters, and each gap."""
 
-from dataclasses import dataclass
-from functools import partial, partialmethod
-from types import SimpleNamespace
+from itertools import islice
+from typing import Any
 
 import numpy as np
 
-from dyadmelsm.density.timed_lags import gaps_of
-from dyadmelsm.design.design import Series
+from dyadmelsm._util.arrays import Floats
+from dyadmelsm.density.filters import is_filtered
+from dyadmelsm.density.one_interval import OneInterval, log_prior_of_lags, rescaling
+from dyadmelsm.density.timed_lags import gaps_of, varies
+from dyadmelsm.design.design import Design, Series
+from dyadmelsm.engines.nuts.recording import RECORDING, Number, Program, Tape
 from dyadmelsm.engines.nuts.rows_layout import RowsLayout
-from dyadmelsm.kernels import fields
-from dyadmelsm.kernels import timed_lags as kernel
+from dyadmelsm.kernels import fields, tape, timed_gaps, timed_lags
+from dyadmelsm.kernels.lanes import WIDTH
 from dyadmelsm.kernels.records import Scratch
-from dyadmelsm.probability.drift import Drift, settled, step
-
-type Number = _Line | float
-
-_ON_NUMBERS = {
-    kernel.MULTIPLY: np.multiply,
-    kernel.ADD: np.add,
-    kernel.SUBTRACT: np.subtract,
-    kernel.DIVIDE: np.divide,
-    kernel.MAXIMUM: np.maximum,
-    kernel.GREATER: np.greater,
-    kernel.EXP: np.exp,
-    kernel.LOG: np.log,
-    kernel.SQRT: np.sqrt,
-    kernel.SIN: np.sin,
-    kernel.COS: np.cos,
-    kernel.ARCTAN: np.arctan,
-}
+from dyadmelsm.probability.drift import Drift, settled
+from dyadmelsm.probability.system_drift import GapWeights
 
 
-def _apply(kind: int, *inputs: Number) -> Number:
-    """Leaves out what is known beforehand, such as all terms of a cross-lag that is 0."""
-    lines = [x for x in inputs if isinstance(x, _Line)]
-    if not lines:
-        return float(_ON_NUMBERS[kind](*inputs))
-    if (kind == kernel.MULTIPLY and 0 in inputs) or (kind == kernel.DIVIDE and inputs[0] == 0):
-        return 0.0
-    if (kind == kernel.ADD and 0 in inputs) or (kind == kernel.SUBTRACT and inputs[1] == 0):
-        return lines[0]
-    if kind == kernel.MULTIPLY and 1 in inputs:
-        return lines[0]
-    return _Line(kind, inputs, varies=any(line.varies for line in lines))
+class _Parameters:
+    """Those of the step over one interval, as lines that read them."""
+
+    def __init__(self, rows: RowsLayout) -> None:
+        self.rows, self.design, self.tape = rows, rows.design, Tape()
+        self.series = self.design.timed_series
+
+    def slopes(self, lag: int) -> Any:
+        def slope(series: Series, source: Series) -> Number:
+            slot = self.rows.slots.lags(series)[source, lag]
+            terms = [term for term in self.rows.terms if term.slot == slot]
+            moves = any(term.column or len(term.deviations) > 1 for term in terms)
+            return self.tape.line(tape.SLOPE, place=slot, varies=moves) if terms else 0.0
+
+        return np.array([[slope(x, source) for source in self.series] for x in self.series], object)
+
+    def scale(self, kind: str, series: Series, read: int = tape.SLOT) -> Number:
+        """A log SD, or Fisher's z."""
+        part = self.design.part_of(kind, series.outcome)
+        if not (part in self.design.predictors and self.design.columns(part)):
+            return 0.0
+        slot = self.rows.slots.first(kind, series.outcome) + (kind == "sigma") * series.member
+        moves = read == tape.SLOT and varies(self.design, part)
+        return self.tape.line(read, place=slot, varies=moves)
+
+    def push(self, series: Series) -> Number:
+        rows, slot = self.rows, self.rows.slots.push(series)
+        if not any(source.target.slot == slot for source in rows.sources):
+            return 0.0
+        push = self.tape.line(tape.SLOT, place=slot, varies=rows.varies(slot))
+        if self.design.index.due is None:
+            return push
+        return push * self.tape.line(tape.KNOWN, place=timed_gaps.DUE + series.member, varies=True)
+
+    def of_pair(self) -> dict[str, Any]:
+        first, second, slopes = self.series[0], self.series[-1], self.slopes(1)
+        slopes = slopes if first != second else slopes[0, 0] * np.eye(2)
+        drift = Drift.of(tuple(slopes.ravel()), RECORDING)
+        scales = self.scale("sigma", first), self.scale("sigma", second), self.scale("rho", first)
+        pushes = list(map(self.push, self.series))
+        return {"pair": [*drift, *settled(drift, *scales, RECORDING)], "pushes": pushes}
+
+    def of_system(self, weights: GapWeights) -> dict[str, Any]:
+        design, n = self.design, len(self.series)
+        coupling = np.eye(n, dtype=object)
+        places = design.coupling.whitened if design.coupling else np.full((n, n), -1)
+        for i, j in np.argwhere(places >= 0):
+            coupling[i, j] = RECORDING.tanh(self.tape.line(tape.THETA, place=places[i, j]))
+        log_sd = [self.scale("sigma", x, tape.AT_START) for x in self.series]
+        fisher_z = [self.scale("rho", x) for x in self.series]
+        given = OneInterval(
+            self.slopes(1),
+            self.slopes(0),
+            np.array(log_sd, object),
+            np.array(fisher_z, object),
+            coupling,
+            len(design.responses),
+            design.members(0),
+            RECORDING,
+        )
+        slope_terms = islice(given.drift.slope_terms(), weights.slopes.shape[1])
+        noise_terms = islice(given.drift.noise_terms(given.shocks), weights.noise.shape[1])
+        found = {
+            "slope_terms": np.stack(list(slope_terms), axis=-1).reshape(n * n, -1),
+            "noise_terms": np.stack(list(noise_terms), axis=-1)[np.tril_indices(n)],
+            "pushes": given.totals @ np.array(list(map(self.push, self.series)), object),
+        }
+        moved = [
+            self.scale("sigma", x) - own
+            if varies(design, design.part_of("sigma", x.outcome))
+            else 0.0
+            for x, own in zip(self.series, log_sd, strict=True)
+        ]
+        if any(moved):
+            found["rescaling"] = rescaling(
+                np.array(moved, object), given.paths, given.totals, n, RECORDING
+            )
+        return found
 
 
-@dataclass(frozen=True, eq=False)
-class _Line:
-    """A number that the kernel will compute from others, or read from a `place`."""
-
-    kind: int
-    inputs: tuple[Number, ...] = ()
-    place: int = 0
-    varies: bool = False  # from one of a couple's occasions to the next
-
-    def _before(self, kind: int, other: Number) -> Number:
-        return _apply(kind, self, other)
-
-    def _after(self, kind: int, other: Number) -> Number:
-        return _apply(kind, other, self)
-
-    __add__ = __radd__ = partialmethod(_before, kernel.ADD)
-    __mul__ = __rmul__ = partialmethod(_before, kernel.MULTIPLY)
-    __sub__ = partialmethod(_before, kernel.SUBTRACT)
-    __rsub__ = partialmethod(_after, kernel.SUBTRACT)
-    __truediv__ = partialmethod(_before, kernel.DIVIDE)
-    __rtruediv__ = partialmethod(_after, kernel.DIVIDE)
-    __gt__ = partialmethod(_before, kernel.GREATER)
-    __neg__ = partialmethod(_after, kernel.SUBTRACT, 0.0)
+def has_filter(design: Design) -> bool:
+    """Whether the kernel integrates out the responses' unseen values."""
+    return design.has_timed_lags and is_filtered(design)
 
 
-_RECORDING = SimpleNamespace(
-    **{function.__name__: partial(_apply, kind) for kind, function in _ON_NUMBERS.items()}
-)
+def timed_record(rows: RowsLayout) -> fields.TimedRecord:
+    design, seats, parameters = rows.design, rows.seats, _Parameters(rows)
+    gaps, first = gaps_of(design.index), design.rows_of(0)
+    if design.has_several_outcomes:
+        weights = GapWeights.of(gaps)
+        results = parameters.of_system(weights)
+    else:
+        no_terms = np.empty((len(gaps), 0))
+        weights = GapWeights(no_terms, no_terms, np.zeros(len(gaps), np.intp))
+        results = parameters.of_pair()
+    program = Program(parameters.tape, (x for own in results.values() for x in np.ravel(own)))
+    none = np.empty((0, 0))
+    scaling = results.get("rescaling", none)
+    entries = np.nonzero(scaling)
 
+    def packed(by_row: Floats, empty: Floats) -> Floats:
+        """Spare lanes get a step too, so that they stay finite."""
+        return seats.pack([(x, first) for x in (by_row - empty).T]) + empty[:, None]
 
-def timed_record(rows: RowsLayout, crossed: bool) -> fields.TimedRecord:
-    design, results = rows.design, _results(rows, crossed)
-    needed: dict[Number, None] = {}
-
-    def need(number: Number) -> None:
-        if number not in needed:
-            for each in number.inputs if isinstance(number, _Line) else ():
-                need(each)
-            needed[number] = None
-
-    for result in results:
-        need(result)
-    constants = [x for x in needed if not isinstance(x, _Line)]
-    computed = sorted((x for x in needed if isinstance(x, _Line)), key=lambda line: line.varies)
-    position = {number: i for i, number in enumerate([*constants, *computed])}
-    lines = [(kernel.CONSTANT, i, i) for i in range(len(constants))]
-    for line in computed:
-        read = [position[x] for x in line.inputs] or [line.place]
-        lines.append((line.kind, read[0], read[-1]))
+    # Each couple begins with a start, whose gap is 1.
+    slope_weights, noise_weights = (packed(x, x[0]) for x in (weights.slopes, weights.noise))
     due = np.ones(design.n_rows) if design.index.due is None else design.index.due.astype(float)
-    known = [(gaps_of(design.index), design.rows_of(0))]
-    known += [(due, design.rows_of(member)) for member in (0, 1)]
+    known = [(gaps, first), (due, first), (due, design.rows_of(1))]
+    doublings = seats.pack([(weights.doublings.astype(float), first)])[:, 0]
+    longest, n = seats.starts[1], len(parameters.series)
+    square = (max(n, 2), max(n, 2))
     return fields.TimedRecord(
-        forward=kernel.set_steps().address,
-        backward=kernel.steps_backward().address,
-        lines=lines,
-        n_steady=len(lines) - sum(line.varies for line in computed),
-        results=[position[result] for result in results],
-        constants=constants,
-        known=rows.seats.pack(known, empty=1.0),
-        **dict.fromkeys(("value", "value_bar"), Scratch(len(lines))),
+        forward=timed_lags.set_steps().address,
+        backward=timed_lags.steps_backward().address,
+        tape=fields.TapeRecord(**program.fields(), known=seats.pack(known, empty=1.0)),
+        prior=[_prior_record(design)] if design.has_several_outcomes else [],
+        filter=[_filter_record(longest, n)] if has_filter(design) else [],
+        series=[design.series.index(x) for x in parameters.series],
+        pushes=program.positions(results["pushes"]),
+        pair=program.positions(results.get("pair", [])),
+        slope_terms=program.positions(results.get("slope_terms", none)),
+        noise_terms=program.positions(results.get("noise_terms", none)),
+        rescaling=np.column_stack([*entries, program.positions(scaling[entries])]),
+        slope_weights=slope_weights,
+        noise_weights=noise_weights,
+        doublings=doublings,
+        counts=np.column_stack(
+            [_terms_in_use(slope_weights), _terms_in_use(noise_weights), doublings.max(axis=1)]
+        ),
+        **dict.fromkeys(("push", "push_bar", "root_inverse"), Scratch((longest, n))),
+        **dict.fromkeys(("slopes", "root"), Scratch((longest, *square))),
+        modes=Scratch((longest, timed_gaps.MODES)),
+        unscaled=Scratch((longest * bool(scaling.size), *square)),
+        halves=Scratch((2 * weights.doublings.max(), *square)),
+        **dict.fromkeys(
+            ("slopes_bar", "new_bar", "product", "other_product", "halves_product"), Scratch(square)
+        ),
     )
 
 
-def _results(rows: RowsLayout, crossed: bool) -> list[Number]:
-    """In the order of an outcome's `timed`."""
-    slots, paired = rows.slots, rows.design.members(0) == 2
+def _filter_record(longest: int, n: int) -> fields.FilterRecord:
+    return fields.FilterRecord(
+        **dict.fromkeys(("mean", "error", "precision"), Scratch((longest, n))),
+        **dict.fromkeys(("covariance", "carried", "gain"), Scratch((longest, n, n))),
+        **dict.fromkeys(("r", "column"), Scratch(n)),
+        N=Scratch((n, n)),
+    )
 
-    def slope(slot: int) -> Number:
-        terms = [term for term in rows.terms if term.slot == slot]
-        varies = any(term.column or len(term.deviations) > 1 for term in terms)
-        return _Line(kernel.SLOPE, place=slot, varies=varies) if terms else 0.0
 
-    def scale(slot: int) -> Number:
-        return _Line(kernel.SLOT, place=slot, varies=crossed or rows.varies(slot))
+def _prior_record(design: Design) -> fields.TapeRecord:
+    """Its last line is the log density."""
+    own = Tape()
+    result = log_prior_of_lags(design, lambda j: own.line(tape.THETA, place=j), RECORDING)
+    return fields.TapeRecord(**Program(own, [result]).fields(), known=np.empty((0, 0, WIDTH)))
 
-    a, b, c, d = (slope(slot) for member in (0, 1) for slot in slots.lags(Series(0, member)))
-    log_sd1, log_sd2 = (scale(slots.first("sigma") + member) for member in (0, paired))
-    gap, *due = (_Line(kernel.KNOWN, place=place, varies=True) for place in range(3))
-    drift = Drift.of((a, b, c, d) if paired else (a, 0.0, 0.0, a), _RECORDING)
-    fisher_z = scale(slots.first("rho")) if paired else 0.0
-    stationary = settled(drift, log_sd1, log_sd2, fisher_z, _RECORDING)
-    return [*step(drift, stationary, gap, _RECORDING), *due]
+
+def _terms_in_use(weights: Floats) -> Any:
+    """On each occasion, by any lane."""
+    return (weights.any(axis=-1) * np.arange(1, weights.shape[1] + 1)).max(axis=1, initial=0)

@@ -135,13 +135,15 @@ def _given_earlier(process: Process, k: int) -> Predicted:
     """In the rows that follow its model, an outcome given the residuals of those before it."""
     joint, position = process.design, process.design.responses.index(k)
     rows, m = process.predicted(k).take(np.flatnonzero(joint.follows(k))), joint.members(k)
-    if not (joint.coupling and position):
+    if not (process.is_coupled and position):
         return rows
-    root, first = pt.linalg.cholesky(process.coupling), m * position
+    occasions, first = np.flatnonzero(joint.follows(k))[::m], m * position
+    root = pt.linalg.cholesky(process.coupling_on(occasions))
     earlier = pt.stack([w for j in joint.responses[:position] for w in process.whitened_series(j)])
-    own = root[first : first + m]
-    centres = own[:, :first] @ pt.linalg.solve_triangular(root[:first, :first], earlier, lower=True)
-    left = own[:, first : first + m] @ own[:, first : first + m].T
+    own = root[:, first : first + m]
+    slopes = own[..., :first] @ pt.linalg.inv(root[:, :first, :first])
+    centres, rest = (slopes * earlier.T[:, None]).sum(axis=-1).T, own[..., first : first + m]
+    left = (rest @ rest.mT + np.zeros((len(occasions), 1, 1))).repeat(m, axis=0).T
     parts = dict(rows.parts)
     if m == 1:
         centre, variance = centres[0], left[0, 0]

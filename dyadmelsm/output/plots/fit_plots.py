@@ -57,7 +57,8 @@ class Plots:
 
     Each method returns the axes that it drew on: one, or an array for several panels. ``ax`` takes
     your own: one for each panel, or a single one for all. With several outcomes, ``outcome`` names
-    one; :meth:`coefficients`, :meth:`correlations` and :meth:`network` show all without it.
+    one; :meth:`coefficients`, :meth:`correlations`, :meth:`network` and :meth:`carry_over` show
+    all without it.
     """
 
     _fit: Results
@@ -238,9 +239,9 @@ class Plots:
         """Each couple's ``rho`` with its interval, in order of size."""
         return self._finish(draw_synchrony(self._fit.of_outcome(outcome), prob, ax), outcome)
 
-    def carry_over(self, prob: float = 0.95, ax: Target = None) -> Any:
+    def carry_over(self, prob: float = 0.95, ax: Target = None, outcome: str | None = None) -> Any:
         """In :doc:`continuous time <continuous-time>`, the inertia and cross-lags by interval."""
-        return self._finish(draw_carry_over(self._fit, self._words, prob, ax))
+        return self._finish(draw_carry_over(self._fit, self._words, prob, ax, outcome))
 
     def ppc(self, draws: int = 400, random_seed: Seed = None, ax: Target = None) -> Any:
         """The figure of :meth:`Fit.ppc`."""

@@ -77,7 +77,9 @@ class SavedFit:
         return model
 
     def _results(self) -> PosteriorResults | LikelihoodResults:
-        model = self._checked(ResolvedModel(self.spec, self.design, self.priors))
+        model = self._checked(
+            ResolvedModel(self.spec.as_fitted(self.design), self.design, self.priors)
+        )
         diagnostics: Any = self.diagnostics
         if isinstance(self.result, Draws):
             return posterior_kind(model.design)(model, self.result, diagnostics)

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from generators import diary
-from real_time_world import timed, world
+from real_time_world import SYSTEM, timed, world
 from support import couples, model
 from test_density import assert_equals_pymc
 
@@ -126,4 +126,29 @@ def test_the_kernel_equals_pymc_in_continuous_time(name):
     alone = dm.DyadData(frame[frame["role"] == "F"], person="dyad", time="when")
     built = model(alone if times == "alone" else timed(frame), *formulas.split(";"), **options)
     assert built._design.index.interval
+    assert_equals_pymc(built, 1)
+
+
+SEVERAL_IN_REAL_TIME = {
+    "filtered: apart, a path, long gaps": (
+        "y ~ lag(y) + lag(partner(z)) + within(z); z ~ lag(z) + lag(y) + x + (0 + lag(z) | dyad);"
+        "sigma(z) ~ x; error(y) ~ 1",
+        "apart",
+        {"interval": "1h"},
+    ),
+    "sampled: binary, moderated": (
+        "z ~ lag(z) + lag(partner(high)); high ~ lag(high) + lag(z) * x",
+        "random",
+        {"family": {"high": "bernoulli"}, "predictors": "observed"},
+    ),
+}
+
+
+@pytest.mark.parametrize("name", SEVERAL_IN_REAL_TIME)
+def test_the_kernel_equals_pymc_for_several_outcomes_in_continuous_time(name):
+    formulas, times, options = SEVERAL_IN_REAL_TIME[name]
+    frame = world(1, couples=3, days=2, prompts=3, times=times, missed=0.15, drift=SYSTEM)
+    data = timed(frame.assign(high=frame["y"] > 3))
+    built = model(data, *formulas.split(";"), distinguishable=False, **options)
+    assert built._design.has_timed_lags
     assert_equals_pymc(built, 1)
