@@ -106,20 +106,20 @@ class Graphs:
         arguments = {x.label: None for prior in self.of_pymc.values() for x in prior.of_arguments}
         self.free = [*map(model.__getitem__, arguments), *added.free]
         self.deterministics = added.deterministics
-        self._check([*self.free, *self.deterministics])
+        self._check([*self.free, *self.deterministics], [*added.observed, *added.potentials])
         self.values = [model.rvs_to_values[x] for x in self.free]
         random = [*self.free, *added.observed]
         self.labels = [x.name for x in (*random, *added.potentials)]
         self.labels += [f"the prior of {self.priors.each[j].name}" for j in self.of_pymc]
         self._connect(random, [*added.potentials, *of_priors])
 
-    def _check(self, kept: list[Array]) -> None:
+    def _check(self, kept: list[Array], others: list[Array]) -> None:
         if discrete := [x.name for x in self.free if not x.dtype.startswith("float")]:
             raise FormulaError(
                 f"NUTS cannot sample {listing(discrete)}, which is discrete. Sum it out, as pm.Mixture "
                 "does. If it stands for missing observations, leave those out."
             )
-        if labelled := [x.name for x in kept if not isinstance(x.type, pt.TensorType)]:
+        if labelled := [x.name for x in kept + others if not isinstance(x.type, pt.TensorType)]:
             raise FormulaError(f"Write {listing(labelled)} with pymc, not with pymc.dims.")
         if taken := [x.name for x in kept if x.name in self.unknowns.public.names]:
             raise FormulaError(f"The summary has {listing(taken)} already. Choose another name.")
