@@ -183,6 +183,8 @@ def _evaluate(model: ExtendedRecord, x: Any, out: Any, mode: int) -> float:
 
 
 class ExtendedPosterior(Posterior):
+    model: ExtendedRecord
+
     def __init__(self, design: Design, priors: Priors, terms: AddedTerms) -> None:
         super().__init__(design, priors)
         self.terms, plain, n = terms, self.model, terms.n_whitened
