@@ -262,4 +262,10 @@ def time_sentences(design: Design) -> Iterator[str]:
             "The lags were those of an Ornstein–Uhlenbeck process in continuous time, at the "
             "actual times of the answers."
         )
-    yield from time_notes(design)
+    notes = time_notes(design)
+    if design.index.interval and (design.joint or design).has_several_outcomes:
+        notes[0] = (
+            f"The effects of outcomes and the residuals were those over {in_words(design.index.interval)}, "
+            "and a prior kept the average lags to those that such a process can have."
+        )
+    yield from notes
