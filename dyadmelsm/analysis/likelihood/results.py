@@ -35,6 +35,7 @@ from dyadmelsm.analysis.summary import scale_notes, standing_notes
 from dyadmelsm.design.design import LABELS, Design
 from dyadmelsm.design.measurement import check_exact
 from dyadmelsm.design.true_means import true_means_of
+from dyadmelsm.engines.likelihood.by_couple import outermost
 from dyadmelsm.engines.likelihood.estimate import Estimate, Reference
 from dyadmelsm.engines.likelihood.jackknife import Jackknife, jackknife
 from dyadmelsm.engines.likelihood.kenward_roger import kenward_roger
@@ -198,7 +199,7 @@ class LikelihoodResults(Results):
 
     @property
     def _unit(self) -> str:
-        return self.design.unit_noun if self.design.dyadic else self.design.groupings[0].name
+        return self.design.unit_noun if self.design.dyadic else outermost(self.design).name
 
     def robust_test(self, larger: "LikelihoodResults") -> RobustTest | None:
         """Against a model that nests this one, if the two differ in their residuals."""

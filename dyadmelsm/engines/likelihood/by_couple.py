@@ -3,8 +3,34 @@
 import numpy as np
 
 from dyadmelsm._util.arrays import Floats, Integers, nests
+from dyadmelsm.design.design import Design, Grouping
 from dyadmelsm.engines.likelihood import sparse as kernels
 from dyadmelsm.engines.likelihood.marginal import Factored, Marginal
+
+LEAST_COUPLES = 5
+
+
+def outermost(design: Design) -> Grouping:
+    """Of a plain table: the coarsest grouping around its units that has enough levels to resample.
+
+    Days of one family share its members' SDs, so only the families are independent.
+    """
+    around = [
+        grouping
+        for grouping in design.groupings
+        if len(grouping.levels) >= LEAST_COUPLES and nests(design.index.dyad, grouping.level)
+    ]
+    outer = [
+        own
+        for own in around
+        if not any(len(x.levels) < len(own.levels) and nests(own.level, x.level) for x in around)
+    ]
+    return max(outer, key=lambda x: len(x.levels) * len(x.effects), default=design.groupings[0])
+
+
+def clusters_of(design: Design) -> Integers:
+    """Each row's couple, or what stands for it in a plain table."""
+    return design.index.dyad if design.dyadic else outermost(design).level
 
 
 class ByCouple:
@@ -12,13 +38,16 @@ class ByCouple:
     effects of groupings that cross the couples, and REML's term for the coefficients."""
 
     def __init__(self, marginal: Marginal, mean: Floats) -> None:
-        self.marginal, self.mean, index = marginal, mean, marginal.design.index
-        self.couples, self._of_cell = len(index.dyads), marginal.residual.couple_of_cell
+        self.marginal, self.mean, self._of_row = marginal, mean, clusters_of(marginal.design)
+        self.couples = self._of_row.max() + 1
+        of_unit = np.empty(len(marginal.design.index.dyads), np.intp)
+        of_unit[marginal.design.index.dyad] = self._of_row
+        self._of_cell = of_unit[marginal.residual.couple_of_cell]
         owners = [self._of_cell[marginal.n :]]
         for random in marginal.randoms:
             level, owner = random.grouping.level, np.full(random.levels, self.couples)
-            if nests(level, index.dyad):
-                owner[level] = index.dyad
+            if nests(level, self._of_row):
+                owner[level] = self._of_row
             owners.append(np.repeat(owner, len(random.basis)))
         self.is_crossed = any(self.couples in owner for owner in owners)
         self._of_column = np.concatenate([*owners, np.full(marginal.p, self.couples)])
@@ -52,5 +81,5 @@ class ByCouple:
         marginal = self.marginal
         weighted = self._residuals(at)[1][: marginal.n] * np.exp(-at.log_scale)
         scores = np.zeros((self.couples, marginal.p))
-        np.add.at(scores, marginal.design.index.dyad, weighted[:, None] * marginal.fixed.matrix)
+        np.add.at(scores, self._of_row, weighted[:, None] * marginal.fixed.matrix)
         return scores

@@ -13,7 +13,7 @@ import numpy as np
 from dyadmelsm._util.arrays import Floats, Integers
 from dyadmelsm._util.threads import one_thread
 from dyadmelsm.design.true_means import true_means_of
-from dyadmelsm.engines.likelihood.by_couple import ByCouple
+from dyadmelsm.engines.likelihood.by_couple import ByCouple, clusters_of
 from dyadmelsm.engines.likelihood.estimate import Estimate
 from dyadmelsm.engines.likelihood.marginal import Marginal
 from dyadmelsm.engines.likelihood.optimum import Optimum, slopes
@@ -93,12 +93,13 @@ def _derivatives(function: Callable[[Floats], Floats], size: int) -> tuple[Float
 def _design_information(marginal: Marginal) -> Floats:
     """Each couple's, about `psi`, were the residuals independent."""
     residual, index = marginal.residual, marginal.design.index
-    found, first = np.zeros((len(index.dyads), residual.size, residual.size)), 0
+    couple = clusters_of(marginal.design)
+    found, first = np.zeros((couple.max() + 1, residual.size, residual.size)), 0
     paired = index.correlated[:, None]
     blocks = 2**0.5 * residual.sigma.matrix, paired * residual.rho.matrix / 2**0.5, residual.carry
     for x in blocks:
         for j, column in enumerate(x.T, first):
-            np.add.at(found[:, j, first : first + x.shape[1]], index.dyad, column[:, None] * x)
+            np.add.at(found[:, j, first : first + x.shape[1]], couple, column[:, None] * x)
         first += x.shape[1]
     return found
 

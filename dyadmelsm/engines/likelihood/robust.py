@@ -12,11 +12,10 @@ from scipy.special import chdtrc, chdtri, fdtrc
 
 from dyadmelsm._util.arrays import Floats
 from dyadmelsm._util.threads import one_thread
+from dyadmelsm.engines.likelihood.by_couple import LEAST_COUPLES
 from dyadmelsm.engines.likelihood.estimate import Estimate
 from dyadmelsm.engines.likelihood.marginal import Marginal
 from dyadmelsm.engines.likelihood.scores import added_scores
-
-_LEAST_COUPLES = 5
 
 
 def can_be_robust(marginal: Marginal) -> bool:
@@ -24,7 +23,7 @@ def can_be_robust(marginal: Marginal) -> bool:
     design = marginal.design
     repeated = design.n_rows > design.index.n_persons
     grouped = design.dyadic or bool(design.groupings[0].effects)
-    enough = len(design.index.dyads) >= _LEAST_COUPLES
+    enough = len(design.index.dyads) >= LEAST_COUPLES
     return repeated and grouped and enough and not marginal.residual.plain
 
 

@@ -170,3 +170,23 @@ def test_distinguishability_is_robust_where_the_residuals_differ(crossed, kind):
     assert robust["distribution"].str.partition("(")[0].tolist() == [kind, "chi2", kind]
     assert robust["p_value"].max(skipna=False) < 0.01
     assert plain["distribution"].tolist() == ["chi2(3)", "chi2(1)", "chi2(2)"]
+
+
+@pytest.mark.parametrize("crossed", ["", " + (1 | day)"])
+def test_a_plain_table_is_robust_by_its_coarsest_grouping(crossed):
+    frame = uneven(2, 24).query("day <= 10").rename(columns={"dyad": "family"})
+    frame["y"] += np.random.default_rng(2).standard_normal((24, 11))[frame["family"], frame["day"]]
+
+    def fit(rows):
+        mean = f"y ~ (1 | family) + (1 | family:day){crossed}"
+        return model(rows.assign(second=rows["role"] == "M"), mean, "sigma ~ second").fit_ml()
+
+    table = fit(frame).summary()
+    assert "robust by family;" in table.attrs["notes"][0]
+    # Families with equally many answers would give 23.
+    assert 22 < table["df"].filter(like="sigma~second").item() <= 23
+    if not crossed:
+        each = (fit(frame[frame["family"] != k]).model_based().summary() for k in range(24))
+        without = [own["estimate"].filter(like="sigma~second").item() for own in each]
+        error = table["std_error"].filter(like="sigma~second").item()
+        assert error == pytest.approx(np.sqrt(23 * np.var(without)), rel=0.2)
