@@ -96,6 +96,11 @@ class GroupingRecord(Record):
     c_hat: Lanes2
     g_hat: Lanes2
     g_scaled: Lanes2  # the part of the mean's gradient that grows with 1 / sigma², not 1 / sigma
+    # Loadings and thresholds are no columns, but they move the gradient too.
+    tilted: Ints1  # the columns that effects move
+    tilting: Ints1  # those parameters
+    tilting_hat: Floats1
+    G: Lanes3  # the slope of each tilted column's gradient in each of them
     entries: Ints2  # row and column in H
     H: Lanes2
     pairs: Ints2  # two entries of B, and that of H between their columns
@@ -138,6 +143,8 @@ class GroupingRecord(Record):
     B_bar: Lanes1
     d: Lanes1  # c_hat less the coefficients without effects
     d_bar: Lanes1
+    gradient: Lanes1  # g_hat, tilted
+    gradient_bar: Lanes1
     c_bar: Lanes1  # coef_bar, with what flows back through S
     S: Lanes2  # the pilot's SD over the current one, by column
     SB: Lanes2

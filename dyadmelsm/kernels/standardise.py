@@ -60,7 +60,7 @@ def _stage(
 
     for c in range(columns):
         by = g.scaled_by[c]
-        r[c] = g.g_hat[batch, c]
+        r[c] = g.gradient[c]
         if stage == 0 or by < 0 or exact:
             S[c] = lanes(1.0)
         else:
@@ -119,7 +119,11 @@ def standardise(model: ModelRecord, g: GroupingRecord, batch: int, for_density: 
         term = g.level_terms[n]
         coef[term[0]] += g.level_weights[n] * coef[term[1]] * coef[term[2]]
     for c in range(len(coef)):
-        g.d[c] = g.c_hat[batch, c] - coef[c] - shift[c]
+        g.d[c], g.gradient[c] = g.c_hat[batch, c] - coef[c] - shift[c], g.g_hat[batch, c]
+    for p in range(len(g.tilting)):
+        moved = h.theta[g.tilting[p]] - g.tilting_hat[p]
+        for n in range(len(g.tilted)):
+            g.gradient[g.tilted[n]] += moved * g.G[batch, p, n]
 
     for i in range(k):
         g.tau[i] = lanes(h.theta[g.sd[i]])
@@ -230,6 +234,7 @@ def _stage_backward(model: ModelRecord, g: GroupingRecord, batch: int, stage: in
             g.c_bar[g.scaled_by[c]] -= SB_bar[a] * SB[a]
     for c in range(columns):
         g.d_bar[c] += Sd_bar[c] * S[c]
+        g.gradient_bar[c] += g.r_bar[c]
         if stage == 1 and g.scaled_by[c] >= 0:
             flow = g.r_bar[c] * g.g_scaled[batch, c] + Sd_bar[c] * g.d[c]
             g.c_bar[g.scaled_by[c]] -= flow * S[c]
@@ -240,7 +245,7 @@ def standardise_backward(model: ModelRecord, g: GroupingRecord, batch: int) -> N
     """From the likelihood's `coef_bar`. Needs the scratch of this batch's `standardise`."""
     h, k = model.hyper, len(g.z)
     for c in range(len(g.d)):
-        g.c_bar[c], g.d_bar[c] = g.coef_bar[batch, c], lanes(0.0)
+        g.c_bar[c], g.d_bar[c], g.gradient_bar[c] = g.coef_bar[batch, c], lanes(0.0), lanes(0.0)
     for a in range(len(g.B_at)):
         g.B_bar[a] = lanes(0.0)
     for i in range(k):
@@ -261,6 +266,11 @@ def standardise_backward(model: ModelRecord, g: GroupingRecord, batch: int) -> N
     for s in range(len(g.spreads)):
         flow = g.tau_bar[g.spreads[s, 0]] * g.spread_values[batch, s]
         h.theta_bar[g.spreads[s, 1]] += total(flow)
+    for p in range(len(g.tilting)):
+        flow = lanes(0.0)
+        for n in range(len(g.tilted)):
+            flow += g.gradient_bar[g.tilted[n]] * g.G[batch, p, n]
+        h.theta_bar[g.tilting[p]] += total(flow)
 
     # Only the unit's fold reaches the rows. Another grouping's just tells the pilot what moved.
     extra_bar, shift_bar = _of_batch(g.extra_bar, batch), _of_batch(g.shift_bar, batch)

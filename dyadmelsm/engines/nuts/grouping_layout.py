@@ -40,6 +40,14 @@ def _by_diagonal(marked: Mask, of_mean: Mask) -> Integers:
     return np.column_stack([i, j])[np.lexsort((i - j, ~(of_mean[i] & of_mean[j])))]
 
 
+def _loadings_and_thresholds(design: Design) -> list[int]:
+    places = {
+        x for outcome in design.outcomes for item in outcome.items for x in item.loading or ()
+    }
+    places |= {x for outcome in design.outcomes for own in outcome.family.rising for x in own}
+    return sorted(place for place in places if 0 <= place < design.n_free)
+
+
 def grouping_record(
     design: Design,
     priors: Priors,
@@ -81,6 +89,7 @@ def grouping_record(
         powers = None if prior is None else prior.powers * (factor.partials not in met)
         factors.append(_factor_record(factor, powers))
         met.add(factor.partials)
+    tilting = _loadings_and_thresholds(design) if is_unit else []
     receives = is_unit and len(design.groupings) > 1
 
     def scratch(names: str, *shape: int) -> dict[str, Scratch]:
@@ -112,6 +121,10 @@ def grouping_record(
         c_hat=np.zeros((n_batches, n_columns, WIDTH)),
         g_hat=np.zeros((n_batches, n_columns, WIDTH)),
         g_scaled=np.zeros((n_batches, location, WIDTH)),
+        tilted=np.unique(column),
+        tilting=tilting,
+        tilting_hat=np.zeros(len(tilting)),
+        G=np.zeros((n_batches, len(tilting), len(np.unique(column)), WIDTH)),
         entries=entries,
         H=np.zeros((n_batches, len(entries), WIDTH)),
         pairs=np.column_stack([a, b, entry[column[a], column[b]]]),
@@ -127,7 +140,7 @@ def grouping_record(
         **scratch("Omega_root Omega_inv Omega_inv_bar Omega_product Omega_bar L_bar", k, k),
         **scratch("Omega_root_inverse tau tau_bar z z_bar w_bar b_bar", k),
         **scratch("B B_bar SB_bar", n_links),
-        **scratch("d d_bar c_bar r_bar Sd", n_columns),
+        **scratch("d d_bar gradient gradient_bar c_bar r_bar Sd", n_columns),
         **scratch("H_exact H_exact_bar", len(entries)),
         **scratch("S r", 2, n_columns),
         **scratch("SB", 2, n_links),

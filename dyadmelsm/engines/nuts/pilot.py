@@ -25,7 +25,9 @@ def run_pilot(posterior: Posterior) -> None:
     """Leaves the best approximation that it met, so a round that goes astray does no harm."""
     pilot, model = _Pilot(posterior), posterior.model
     state = [model.hyper.centre, model.hyper.whitening, model.hyper.limits]
-    state += [x for g in model.groupings for x in (g.c_hat, g.g_hat, g.g_scaled, g.H)]
+    state += [
+        x for g in model.groupings for x in (g.c_hat, g.g_hat, g.g_scaled, g.H, g.G, g.tilting_hat)
+    ]
     with np.errstate(all="ignore"), suppress(np.linalg.LinAlgError):
         best, kept, stalled = -np.inf, [x.copy() for x in state], 0
         for _ in range(3):
@@ -124,8 +126,20 @@ class _Pilot:
                     unit.g_hat[:, side], curvature[:, side, side] = self._quadratic(side, points)
             unit.g_scaled[:] = unit.g_hat[:, :split]
         unit.H[:] = batches.pack(curvature[:, *unit.entries.T])
+        self._tilt()
         moved = np.einsum("li,lij,lj->l", batches.unpack(step), curvature, batches.unpack(step))
         return float(np.sqrt(moved.mean()))
+
+    def _tilt(self) -> None:
+        """Finds the slopes of the gradient at the anchor in the parameters that are no columns."""
+        unit, theta = self.posterior.model.groupings[0], self.hyper.theta
+        unit.tilting_hat[:] = theta[unit.tilting]
+        gradient = self.posterior.likelihood_gradient(unit.c_hat)
+        for p, place in enumerate(unit.tilting):
+            theta[place] += _STEP
+            change = self.posterior.likelihood_gradient(unit.c_hat) - gradient
+            theta[place] = unit.tilting_hat[p]
+            unit.G[:, p] = np.nan_to_num(change[:, unit.tilted] / _STEP, posinf=0, neginf=0)
 
     def _quadratic(self, side: slice, points: Floats) -> tuple[Floats, Floats]:
         """The average gradient and curvature of these columns over points around the anchor."""
