@@ -5,8 +5,8 @@ import numpy as np
 from dyadmelsm._util.arrays import Integers
 from dyadmelsm.design.design import Design, Series, Slot
 from dyadmelsm.engines.nuts.family_layout import answer_fields
-from dyadmelsm.engines.nuts.rows_layout import RowsLayout, padded
-from dyadmelsm.engines.nuts.timed_layout import has_filter, timed_record
+from dyadmelsm.engines.nuts.rows_layout import RowsLayout, has_filter, padded
+from dyadmelsm.engines.nuts.timed_layout import timed_record
 from dyadmelsm.families.lagged_counts import LaggedCounts
 from dyadmelsm.kernels import carry_over, fields
 from dyadmelsm.kernels.lanes import WIDTH
@@ -45,7 +45,7 @@ def process_record(rows: RowsLayout, crossed: bool) -> tuple[fields.ProcessRecor
         has_feedback=_has_feedback(rows) or (design.has_timed_lags and design.has_several_outcomes),
         coupling=_coupling_record(design),
         carry_over=carry_over.of_completed().address if design.ar and design.fills_answers else 0,
-        timed=[timed_record(rows)] if design.has_timed_lags else [],
+        timed=[timed_record(rows)] if rows.slots.stepped else [],
         start=_start_record(rows),
         lead=design.steps.lead,
         has_density=not design.fills_answers,
@@ -101,7 +101,7 @@ def _outcome_record(rows: RowsLayout, k: int, crossed: bool) -> fields.OutcomeRe
     design, slots, first = rows.design, rows.slots, Series(k, 0)
     sigma, rho = slots.first("sigma", k), slots.first("rho", k)
     is_response = k in design.responses
-    timed = is_response and design.has_timed_lags
+    timed = first in slots.stepped
     across = design.coupling or (timed and design.has_several_outcomes)
     linked = is_response and design.fills_answers and (design.ar or across)
     varies = timed or (crossed and is_response) or any(map(rows.varies, (sigma, sigma + 1, rho)))
@@ -126,7 +126,7 @@ def _outcome_record(rows: RowsLayout, k: int, crossed: bool) -> fields.OutcomeRe
         scales=Scratch((longest if varies else 1, SCALES)),
         mapped=Scratch((longest, 2, MAPPED)),
         z_bar=Scratch((longest if linked else 0, 3)),
-        timed_place=design.timed_series.index(first) if timed else -1,
+        timed_place=slots.stepped.index(first) if timed else -1,
         scales_bar=Scratch((longest if timed else 0, 3)),
         **answer_fields(design, k, rows.seats),
     )
@@ -178,7 +178,7 @@ def _start_record(rows: RowsLayout) -> fields.StartRecord:
             ],
             (-1, 3),
         ),
-        n_drawn=n - len(design.timed_series) * has_filter(design),
+        n_drawn=n - len(rows.slots.stepped) * has_filter(design),
         near=min(max(design.steps.lead - 1, 0).bit_length(), DOUBLINGS - 1),
         reach=np.reshape([(owners.index(k), n - owners[::-1].index(k)) for k in owners], (-1, 2)),
         outcome_states=[

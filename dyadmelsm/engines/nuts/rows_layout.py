@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from dyadmelsm._util.arrays import Floats, Integers
+from dyadmelsm.density.filters import is_filtered
 from dyadmelsm.design.design import Design, Series, kind_of
 from dyadmelsm.engines.nuts.basis import Basis, LevelTerm, intercept_of, slot_rows
 from dyadmelsm.engines.nuts.batches import Occasions
@@ -16,6 +17,9 @@ from dyadmelsm.engines.nuts.family_layout import family_fields
 from dyadmelsm.formula.coding import Latent
 from dyadmelsm.kernels import fields
 from dyadmelsm.kernels.records import Scratch
+
+# Measured on two and on four series: from this share on, the filter gives more ESS a second.
+_UNSEEN_FOR_FILTER = 0.16
 
 type Deviation = tuple[Series, int]  # and its lag
 
@@ -38,6 +42,20 @@ class _Source:
     intercept: Series | None = None  # a further factor: that series' own column of the unit
 
 
+def has_filter(design: Design) -> bool:
+    """Whether the kernel integrates out the responses' unseen values.
+
+    That costs more than to sample them, the more so with many series, and pays where many are unseen.
+    """
+    if design.steps is None or design.ar or not is_filtered(design):
+        return False
+    if design.has_timed_lags or any(design.outcomes[k].depth != 1 for k in design.responses):
+        return design.has_timed_lags
+    unseen = max(design.sampled[design.follows(k), k].mean() for k in design.responses)
+    series = sum(map(design.members, design.responses))
+    return bool(unseen >= _UNSEEN_FOR_FILTER * max(1, series / 4))
+
+
 class Slots:
     """The family's slots, two that stay 0 for parts that it lacks, and then those of the process."""
 
@@ -49,7 +67,13 @@ class Slots:
         self.number = {slot: n for n, slot in enumerate(own)}
         self.number |= {slot: n for n, slot in enumerate(others, self.of_family + pushes)}
         self._first_lag = self.of_family + pushes + len(others)
-        self.count = self._first_lag + 2 * len(design.timed_series) ** 2
+        # The series whose step the kernel takes as matrices: in continuous time, or for the filter.
+        self.stepped = design.timed_series
+        if has_filter(design):
+            self.stepped = [
+                Series(k, m) for k in design.responses for m in range(design.members(k))
+            ]
+        self.count = self._first_lag + 2 * len(self.stepped) ** 2
 
     def first(self, kind: str, outcome: int = 0) -> int:
         slots = self.design.slots_of(self.design.part_of(kind, outcome))
@@ -60,12 +84,11 @@ class Slots:
         return self.of_family + self.design.series.index(series)
 
     def lags(self, series: Series) -> dict[Deviation, int]:
-        """In continuous time, those of its terms in each response's deviation. They push apart."""
-        timed = self.design.timed_series
-        if series not in timed:
+        """For a stepped series, those of its terms in each response's deviation. They push apart."""
+        if series not in self.stepped:
             return {}
-        first = self._first_lag + 2 * len(timed) * timed.index(series)
-        return {x: slot for slot, x in enumerate(product(timed, (0, 1)), first)}
+        first = self._first_lag + 2 * len(self.stepped) * self.stepped.index(series)
+        return {x: slot for slot, x in enumerate(product(self.stepped, (0, 1)), first)}
 
 
 class RowsLayout:

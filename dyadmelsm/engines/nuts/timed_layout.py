@@ -1,4 +1,7 @@
-"""Lags in continuous time as a record: what follows from each couple's parameters, and each gap."""
+"""The responses' step as a record: what follows from each couple's parameters, and from each gap.
+
+Lags in continuous time need it, and so does the filter, for which a gap may be one whole step.
+"""
 
 from itertools import islice
 from typing import Any
@@ -6,12 +9,11 @@ from typing import Any
 import numpy as np
 
 from dyadmelsm._util.arrays import Floats
-from dyadmelsm.density.filters import is_filtered
 from dyadmelsm.density.one_interval import OneInterval, log_prior_of_lags, rescaling
 from dyadmelsm.density.timed_lags import gaps_of, varies
 from dyadmelsm.design.design import Design, Series
 from dyadmelsm.engines.nuts.recording import RECORDING, Number, Program, Tape
-from dyadmelsm.engines.nuts.rows_layout import RowsLayout
+from dyadmelsm.engines.nuts.rows_layout import RowsLayout, has_filter
 from dyadmelsm.kernels import fields, tape, timed_gaps, timed_lags
 from dyadmelsm.kernels.lanes import WIDTH
 from dyadmelsm.kernels.records import Scratch
@@ -24,7 +26,7 @@ class _Parameters:
 
     def __init__(self, rows: RowsLayout) -> None:
         self.rows, self.design, self.tape = rows, rows.design, Tape()
-        self.series = self.design.timed_series
+        self.series = rows.slots.stepped
 
     def slopes(self, lag: int) -> Any:
         def slope(series: Series, source: Series) -> Number:
@@ -61,30 +63,45 @@ class _Parameters:
         pushes = list(map(self.push, self.series))
         return {"pair": [*drift, *settled(drift, *scales, RECORDING)], "pushes": pushes}
 
-    def of_system(self, weights: GapWeights) -> dict[str, Any]:
+    def _one_interval(self, log_sd: list[Number]) -> OneInterval:
         design, n = self.design, len(self.series)
         coupling = np.eye(n, dtype=object)
         places = design.coupling.whitened if design.coupling else np.full((n, n), -1)
         for i, j in np.argwhere(places >= 0):
             coupling[i, j] = RECORDING.tanh(self.tape.line(tape.THETA, place=places[i, j]))
-        log_sd = [self.scale("sigma", x, tape.AT_START) for x in self.series]
-        fisher_z = [self.scale("rho", x) for x in self.series]
-        given = OneInterval(
+        return OneInterval(
             self.slopes(1),
             self.slopes(0),
             np.array(log_sd, object),
-            np.array(fisher_z, object),
+            np.array([self.scale("rho", x) for x in self.series], object),
             coupling,
             len(design.responses),
             design.members(0),
             RECORDING,
         )
+
+    def _pushes(self, given: OneInterval) -> Any:
+        return given.totals @ np.array(list(map(self.push, self.series)), object)
+
+    def of_whole_step(self) -> dict[str, Any]:
+        """As `of_system`, where each sum has one term."""
+        given = self._one_interval([self.scale("sigma", x) for x in self.series])
+        return {
+            "slope_terms": given.slopes.reshape(-1, 1),
+            "noise_terms": given.new[np.tril_indices(len(self.series))][:, None],
+            "pushes": self._pushes(given),
+        }
+
+    def of_system(self, weights: GapWeights) -> dict[str, Any]:
+        design, n = self.design, len(self.series)
+        log_sd = [self.scale("sigma", x, tape.AT_START) for x in self.series]
+        given = self._one_interval(log_sd)
         slope_terms = islice(given.drift.slope_terms(), weights.slopes.shape[1])
         noise_terms = islice(given.drift.noise_terms(given.shocks), weights.noise.shape[1])
         found = {
             "slope_terms": np.stack(list(slope_terms), axis=-1).reshape(n * n, -1),
             "noise_terms": np.stack(list(noise_terms), axis=-1)[np.tril_indices(n)],
-            "pushes": given.totals @ np.array(list(map(self.push, self.series)), object),
+            "pushes": self._pushes(given),
         }
         moved = [
             self.scale("sigma", x) - own
@@ -99,15 +116,14 @@ class _Parameters:
         return found
 
 
-def has_filter(design: Design) -> bool:
-    """Whether the kernel integrates out the responses' unseen values."""
-    return design.has_timed_lags and is_filtered(design)
-
-
 def timed_record(rows: RowsLayout) -> fields.TimedRecord:
     design, seats, parameters = rows.design, rows.seats, _Parameters(rows)
     gaps, first = gaps_of(design.index), design.rows_of(0)
-    if design.has_several_outcomes:
+    if not design.has_timed_lags:
+        one_term = np.ones((len(gaps), 1))
+        weights = GapWeights(one_term, one_term, np.zeros(len(gaps), np.intp))
+        results = parameters.of_whole_step()
+    elif design.has_several_outcomes:
         weights = GapWeights.of(gaps)
         results = parameters.of_system(weights)
     else:
@@ -129,12 +145,14 @@ def timed_record(rows: RowsLayout) -> fields.TimedRecord:
     known = [(gaps, first), (due, first), (due, design.rows_of(1))]
     doublings = seats.pack([(weights.doublings.astype(float), first)])[:, 0]
     longest, n = seats.starts[1], len(parameters.series)
-    square = (max(n, 2), max(n, 2))
+    square = (2, 2) if "pair" in results else (n, n)
     return fields.TimedRecord(
         forward=timed_lags.set_steps().address,
         backward=timed_lags.steps_backward().address,
         tape=fields.TapeRecord(**program.fields(), known=seats.pack(known, empty=1.0)),
-        prior=[_prior_record(design)] if design.has_several_outcomes else [],
+        prior=[_prior_record(design)]
+        if design.has_several_outcomes and design.has_timed_lags
+        else [],
         filter=[_filter_record(longest, n)] if has_filter(design) else [],
         series=[design.series.index(x) for x in parameters.series],
         pushes=program.positions(results["pushes"]),

@@ -1,5 +1,7 @@
 """The compiled density equals the plain PyMC model's, and that equals the textbook formulas."""
 
+from functools import lru_cache
+
 import numpy as np
 import pandas as pd
 import pytensor
@@ -116,12 +118,13 @@ def derivative(function, x, step=1e-5):
     )
 
 
-def assert_equals_pymc(built, seed):
-    plain, unconstrain = (
-        built.pymc_model.compile_logp(mode="FAST_COMPILE", sum=False),
-        unconstrainer(built.pymc_model),
-    )
+@lru_cache(maxsize=1)
+def compiled(pymc_model):
+    return pymc_model.compile_logp(mode="FAST_COMPILE", sum=False), unconstrainer(pymc_model)
 
+
+def assert_equals_pymc(built, seed):
+    plain, unconstrain = compiled(built.pymc_model)
     unknowns = Unknowns(built._design, built._priors)
 
     posterior, rng = Posterior(built._design, built._priors), np.random.default_rng(seed)

@@ -8,6 +8,7 @@ from support import couples, model
 from test_density import assert_equals_pymc
 
 import dyadmelsm as dm
+from dyadmelsm.engines.nuts import rows_layout
 
 MODELS = {
     "lags": (
@@ -35,6 +36,11 @@ MODELS = {
         "y ~ lag(y) + lag(partner(z)) + day + (1 + lag(y) | person); z ~ lag(y) + x + (1 | person);"
         "rho(y) ~ v + (1 | dyad); sigma(z) ~ within(y) + between(z) + (1 | person)",
         {},
+    ),
+    "a path": (
+        "y ~ within(z) * w + lag(y) + lag(partner(z)) * x + (1 | day); z ~ lag(z) + (1 | person);"
+        "clipped ~ lag(clipped) + lag(y); sigma(z) ~ x; rho(y) ~ v",
+        {"bounds": False},
     ),
     "a chain": (
         "y ~ within(z) * w + between(z) + between(partner(z)) + lag(y) + (1 | person);"
@@ -66,6 +72,16 @@ MODELS = {
     ),
     "count": ("count ~ within(x) + partner(z) + (1 | person)", {"family": "poisson"}),
 }
+# These are checked with their unseen values sampled, and again with them integrated out.
+FILTERED = {
+    "lags",
+    "everywhere",
+    "baseline",
+    "a path",
+    "a chain",
+    "error",
+    "items beside an outcome",
+}
 
 
 def gappy(seed=1):
@@ -87,11 +103,16 @@ def gappy(seed=1):
 
 
 @pytest.mark.parametrize("name", MODELS)
-def test_the_kernel_equals_pymc(name):
+def test_the_kernel_equals_pymc(name, monkeypatch):
     formulas, options = MODELS[name]
     built = model(couples(gappy()), *formulas.split(";"), **options)
     assert built._design.joint is not None
+    monkeypatch.setattr(rows_layout, "_UNSEEN_FOR_FILTER", 2)
     assert_equals_pymc(built, 1)
+    monkeypatch.setattr(rows_layout, "_UNSEEN_FOR_FILTER", 0)
+    assert rows_layout.has_filter(built._design.joint) == (name in FILTERED)
+    if name in FILTERED:
+        assert_equals_pymc(built, 1)
 
 
 IN_REAL_TIME = {
