@@ -19,6 +19,7 @@ STRUCTURES = {
     "Nested and crossed": ([f"y ~ {_MEAN} + (1 | site) + (1 | day)", _SCALE], {}),
     "One person": (["y ~ x + (1 + x | couple)", "sigma ~ x + (1 | couple)"], {}),
     "t": ([f"stray ~ {_MEAN}", _SCALE], {"family": "t"}),
+    "Exact, `rho`": ([f"y ~ {_LEVEL}", _SCALE], {}),
     "Censored, `rho`": ([f"capped ~ {_LEVEL}", _SCALE], {"bounds": (None, 6), "step": 0}),
     "Rounded, `rho`": ([f"rating ~ {_LEVEL}", _SCALE], {"bounds": (1, 7), "step": 1}),
     "Ordinal": ([f"rating ~ {_LEVEL}", _SCALE], {"family": "cumulative"}),

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import paper_model
-from inputs import SIZES, couples, diary
+from inputs import SIZES, couples
 from jags import by_jags
 from runner import HERE
 from samplers import PEER_CHAINS, by_dyadmelsm, by_nutpie, least_ess, rate
@@ -89,17 +89,47 @@ def hamaker(seed):
     return by_dyadmelsm(dm.Model(formula, data), seed)
 
 
+def _geschwind(seed):
+    frame, items = pd.read_csv(_DYNAMIC / "geschwind.csv"), ["worry", "fear", "sad"]
+    frame = frame.assign(y=frame[items].mean(axis=1))
+    return dm.DyadData(frame, person="subjn", day="time")
+
+
+def _sema(seed):
+    keys = {"person": "PARTICIPANT_ID", "time": "SCHEDULED_TS", "duplicates": "first"}
+    file = _DYNAMIC.parent / "as-saved" / "sema3_export.csv"
+    return dm.DyadData(file, **keys, missing=["<no-response>", "<not-shown>"]).score("y", _IMPULSES)
+
+
+def _with_error(inertia, seed):
+    """A state of variance 1 at a reliability of .6, with a tenth of the answers missed."""
+    rng, (n, days) = np.random.default_rng(seed), SIZES["usual"]
+    state = rng.normal(size=(n, 2, days))
+    for day in range(1, days):
+        state[..., day] = inertia * state[..., day - 1] + np.sqrt(1 - inertia**2) * state[..., day]
+    y = state + rng.normal(0, 0.8, (n, 2, 1)) + rng.normal(0, np.sqrt(0.4 / 0.6), state.shape)
+    keys = [range(n), ["woman", "man"], range(1, days + 1)]
+    index = pd.MultiIndex.from_product(keys, names=["couple", "role", "day"])
+    return couples(pd.DataFrame({"y": y.ravel()}, index)[rng.random(y.size) > 0.1].reset_index())
+
+
+_PLAIN = "y ~ lag(y) + (1 | person)"
+_IMPULSES = ["SPUR_OF_MOMENT", "SAID_WOUT_THINK", "SPENT_MORE", "FELT_IMPATIENT"]
+# The data, and the formulas that are timed beside the plain one in whole steps.
+MEASURED = {
+    "Three items: geschwind": (_geschwind, [_PLAIN, "y =~ worry + fear + sad"]),
+    "Continuous time: sema3": (_sema, [_PLAIN]),
+    "Continuous time and four items": (_sema, [_PLAIN, f"y =~ {' + '.join(_IMPULSES)}"]),
+    "Continuous time and a level for each day": (_sema, [f"{_PLAIN} + (1 | person:day)"]),
+    "One item with error, inertia .6": (partial(_with_error, 0.6), [_PLAIN, "error ~ 1"]),
+    "One item with error, inertia .25": (partial(_with_error, 0.25), [_PLAIN, "error ~ 1"]),
+}
+
+
 def measured(name, latent, seed):
-    if name == "Three items: geschwind":
-        frame, items = pd.read_csv(_DYNAMIC / "geschwind.csv"), ["worry", "fear", "sad"]
-        frame = frame.assign(y=frame[items].mean(axis=1))
-        data, extra = dm.DyadData(frame, person="subjn", day="time"), f"y =~ {' + '.join(items)}"
-    else:
-        frame = diary(*SIZES["usual"], seed)
-        error = np.random.default_rng(seed).normal(0, 0.5, len(frame))
-        data, extra = couples(frame.assign(y=frame["y"] + error)), "error ~ 1"
-    formula = dm.Formula("y ~ lag(y) + (1 | person)", *([extra] if latent else []))
-    return by_dyadmelsm(dm.Model(formula, data), seed)
+    data, formulas = MEASURED[name]
+    formulas, interval = (formulas, None) if latent else ([_PLAIN], False)
+    return by_dyadmelsm(dm.Model(dm.Formula(*formulas), data(seed), interval=interval), seed)
 
 
 def _row(name, result):
@@ -130,11 +160,11 @@ def tables(runner, seed):
     rows = [_row(name, run) | {"ESS/s": rate(run)} for name, run in runs.items()]
     yield "Several outcomes (* ran again, † not converged)", rows
     rows = []
-    for name in ("Three items: geschwind", "One item with error"):
+    for name in MEASURED:
         latent, plain = (runner.ours(f"ours: {name}, {x}", measured, name, x, seed) for x in (1, 0))
         ratio = {
             "Plain: seconds": plain["seconds"],
             "Time for the same ESS": rate(plain) / rate(latent),
         }
         rows.append(_row(name, latent) | ratio)
-    yield "Items and error", rows
+    yield "Items, error and real time", rows
