@@ -83,6 +83,16 @@ def test_what_cannot_be_held_constant_is_refused():
         plain("x + I(x > 3)").slopes("x", at={"x": 3})
 
 
+@pytest.mark.parametrize(
+    ("term", "sides"), [("I((x - 3) * (x > 3))", [0, 1, 1]), ("I(abs(x - 3))", [-1, 1, 1])]
+)
+def test_at_a_corner_the_slope_is_that_above_it(term, sides):
+    fitted = plain(f"x + {term}")
+    b = fitted.summary()["estimate"]
+    found = fitted.slopes("x", at={"x": [2, 3, 4]})["estimate"].to_numpy()
+    assert found == pytest.approx(b["x"] + b[term] * np.array(sides))
+
+
 def test_boundaries_equal_the_closed_form():
     """Without random effects every test has the same df, and the boundaries solve a quadratic."""
     x = np.column_stack([np.ones(len(FRAME)), FRAME["x"], FRAME["w"], FRAME["x"] * FRAME["w"]])

@@ -103,10 +103,21 @@ class Slope:
             low, high = (x.values.min(), x.values.max()) if x.is_discrete else (0.0, 1.0)
             return (at(high) - at(low)) / (high - low)
         sizes = _STEP * x.values.std() * np.array([1, 2])
-        near, far = ((at(points[x] + h) - at(points[x] - h)) / (2 * h) for h in sizes)
-        if not np.allclose(near, far, 0.01, 1e-6 * np.abs(near).max()):
-            raise FormulaError(f'The effect of "{x}" jumps there. Choose other values with at=.')
-        return (4 * near - far) / 3  # Richardson's step, which is exact for a quartic
+        here = at(points[x])
+        (up, far_up), (down, far_down) = (
+            [(at(points[x] + h) - here) / h for h in sign * sizes] for sign in (1, -1)
+        )
+        near, far = (up + down) / 2, (far_up + far_down) / 2
+        slack = 1e-6 * max(np.abs(up).max(), np.abs(down).max())
+        if (jumps := ~np.isclose(near, far, 0.01, slack)).any():
+            raise FormulaError(
+                f'The slope of "{x}" jumps near {x.short(points[x][np.nonzero(jumps)[0][0]])}. '
+                "Ask slopes() for values on either side, with at=."
+            )
+        # On a curve the two sides' slopes part as the step grows; at a corner they stay as far apart.
+        is_corner = abs(2 * (up - down) - (far_up - far_down)) > 1e-3 * (abs(up) + abs(down))
+        # Richardson's steps. The central one is exact for a quartic.
+        return np.where(is_corner, 2 * up - far_up, (4 * near - far) / 3)
 
     def labels(self, setting: Setting) -> dict[str, Any]:
         return {"part": self.part, "term": self.term, "partner": None} | answers.as_labels(setting)
