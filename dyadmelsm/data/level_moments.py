@@ -9,7 +9,8 @@ from typing import Self
 
 import numpy as np
 from scipy.interpolate import CubicSpline
-from scipy.linalg import orth, solve_banded
+from scipy.linalg import orth
+from scipy.linalg.lapack import dtbtrs
 
 from dyadmelsm._util.arrays import Floats, Integers, Mask
 
@@ -92,7 +93,7 @@ def _carried(seen: Mask, inertia: float, dyad: Integers, clock: Integers) -> Flo
     same = np.diff(dyad) == 0
     bands = np.ones((2, len(dyad)))
     bands[1, :-1] = np.where(same, -(inertia ** np.where(same, np.diff(clock), 1)), 0)
-    return solve_banded((1, 0), bands, seen.astype(float), check_finite=False)
+    return dtbtrs(bands, seen.astype(float, "F"), uplo="L", diag="U", overwrite_b=True)[0]
 
 
 def _at(inertia: Floats, expected: Floats) -> Floats:
