@@ -216,10 +216,10 @@ def _shown(value: Any) -> str:
     elif isinstance(value, Real | NoneType):
         text = str(value)
     elif isinstance(value, list | tuple | dict):
-        opening, closing = {list: "[]", tuple: "()"}.get(type(value), "{}")
+        brackets = {list: "[]", tuple: "()"}.get(type(value), "{}")
         pairs = value.items() if isinstance(value, dict) else zip(value)
         items = (": ".join(map(_shown, pair)) for pair in islice(pairs, _MOST_ITEMS))
-        text = f"{opening}{', '.join(items)}{closing}"
+        text = f"{brackets[0]}{', '.join(items)}{brackets[1]}"
     else:
         return f"an object of type {type(value).__name__}"
     return text if len(text) <= _LONGEST_SHOWN else f"{text[:_LONGEST_SHOWN]}..."

@@ -10,13 +10,13 @@ from dyadmelsm.data.keys import Keys, identity, plain_occasions
 from dyadmelsm.errors import DataError, counted, listing
 from dyadmelsm.io.columns import categories, column
 from dyadmelsm.io.missing import trusted, trusted_names
-from dyadmelsm.io.readers import Source, read_keyed
+from dyadmelsm.io.readers import Codes, Source, read_keyed
 
 type On = str | Sequence[str] | Mapping[str, str] | None
 
 
 def joined(
-    frame: pd.DataFrame, keys: Keys, source: Source, on: On, missing: object
+    frame: pd.DataFrame, keys: Keys, source: Source, on: On, missing: Codes
 ) -> tuple[pd.DataFrame, list[str]]:
     names = _names(keys, on)
     role = names.get(keys.partner) if keys.partner else None
