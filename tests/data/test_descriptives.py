@@ -146,3 +146,9 @@ def test_other_coefficients_are_those_of_reliability():
 def test_wrong_arguments_are_named(arguments, message):
     with pytest.raises(ValueError, match=message):
         couples(SMALL).descriptives(*arguments)
+
+
+def test_a_table_without_correlations_within_persons_says_what_its_own_are():
+    alone = dm.DyadData(SMALL[SMALL["role"] == "F"], person="dyad", day="day")
+    printed = " ".join(str(dm.table(alone.descriptives(["y", "age"]))).split())
+    assert "Correlations are between persons, and are corrected" in printed

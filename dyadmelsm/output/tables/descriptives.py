@@ -79,6 +79,8 @@ def _notes(
             "diagonal. Those between persons are above it, and are corrected for the noise in "
             "observed means."
         )
+    elif cells and (found.statistics["level"] == "occasion").any():
+        yield "Correlations are between persons, and are corrected for the noise in observed means."
     if cells and any(each.of_partner for each in found._series):
         yield "Members are exchangeable, so each pair enters in both orders."
     own = found.correlations.attrs.get("notes", [])

@@ -114,4 +114,4 @@ def _refusal(result: object) -> str:
         "str": "The results come first, and the file's name second.",
     }
     usual = "Pass a fit, a result such as fit.slopes(...), a figure, or a list of them."
-    return f"A {kind} is no table or figure. {remedies.get(kind, usual)}"
+    return f"{'An' if kind[0] in 'aeiouAEIOU' else 'A'} {kind} is no table or figure. {remedies.get(kind, usual)}"
