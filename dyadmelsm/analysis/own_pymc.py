@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
+from dyadmelsm._util.steady import changes_within
 from dyadmelsm.analysis.additions import PLAIN_MODEL, check_not_extended, extension_notes
 from dyadmelsm.analysis.resolved_model import ResolvedModel
 from dyadmelsm.data.dyad_data import DyadData
@@ -98,8 +99,10 @@ class OwnPyMC:
             positions |= {name: x for name, x in of_study.items() if name in labelled.coords}
         if dim not in positions:
             raise ValueError(f'The model has no grouping "{dim}". {suggestion(dim, positions)}')
-        groups = self._rows(design).groupby(positions[dim])
-        table = groups.first().loc[:, groups.nunique().max() <= 1].assign(n_rows=groups.size())
+        rows = self._rows(design)
+        steady = [not changes_within(column, positions[dim]) for _, column in rows.items()]
+        groups = rows.groupby(positions[dim])
+        table = groups.first().loc[:, steady].assign(n_rows=groups.size())
         labels = pd.Index(labelled.coords[dim], tupleize_cols=False)
         return table.reindex(range(len(labels))).set_axis(labels)
 

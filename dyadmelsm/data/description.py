@@ -160,7 +160,7 @@ def describe(
     if columns is not None:
         listed = [columns] if isinstance(columns, str) else columns
         others = names = [spelled_as(name, frame.columns) for name in listed]
-    values = {name: answers(column(frame, name)) for name in names}
+    values = {name: index.steadied(answers(column(frame, name))) for name in names}
     levels = {name: level_of(values[name], index) for name in names}
     repeated = {name: values[name] for name in names if levels[name] == "occasion"}
     flat = {name: _never_varying(each, index) for name, each in repeated.items()}

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, Self
 import pandas as pd
 
 from dyadmelsm._util.arguments import checks_arguments
+from dyadmelsm._util.arrays import Floats
 from dyadmelsm._util.seeds import Seed
 from dyadmelsm.data import clock, dates, derived, joins, layouts
 from dyadmelsm.data.description import Description, describe, spans_in_words
@@ -257,7 +258,7 @@ class DyadData:
         from dyadmelsm.data.correlations import correlations
 
         listed = derived.column_names(self._frame, names)
-        return correlations(derived.answer_table(self._frame, listed), listed, self.index, prob)
+        return correlations(self._answers(listed), listed, self.index, prob)
 
     def descriptives(
         self,
@@ -274,8 +275,14 @@ class DyadData:
         from dyadmelsm.data.descriptives import descriptives
 
         listed = derived.column_names(self._frame, names)
-        table = derived.answer_table(self._frame, listed)
+        table = self._answers(listed)
         return descriptives(table, listed, self.index, self._scores, reliability, prob)
+
+    def _answers(self, names: Sequence[str]) -> Floats:
+        table = derived.answer_table(self._frame, names)
+        for values in table.T:
+            values[:] = self.index.steadied(values)
+        return table
 
     def describe(self, columns: Sequence[str] | None = None) -> Description:
         """Who answered when, and how each numeric column (or each of `columns`) varies."""

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from dyadmelsm._util.arrays import EVERY, Floats, Integers, Mask, Selection
+from dyadmelsm._util.steady import steadied
 
 # Prompts of different days lie this far apart on the clock, so that no lag crosses a night.
 NIGHT = 2**24
@@ -174,6 +175,10 @@ class Index:
         """A running number for each day of each person or couple."""
         day = self.day - self.day.min()
         return np.unique(whose * (day.max() + 1) + day, return_inverse=True)[1]
+
+    def steadied(self, values: Floats) -> Floats:
+        """Without the rounding noise, if that is all that changes within couples or persons."""
+        return steadied(values, self.dyad, self.person)
 
     def take(self, rows: Selection | Mask) -> "Index":
         if rows is EVERY:

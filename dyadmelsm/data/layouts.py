@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from pandas.api import types
 
+from dyadmelsm._util.steady import changes_within
 from dyadmelsm.data.index import Index
 from dyadmelsm.data.keys import Keys
 from dyadmelsm.errors import DataError
@@ -44,9 +45,8 @@ def pairwise(frame: pd.DataFrame, keys: Keys, index: Index, suffix: str) -> pd.D
 
 def _of_partner(values: pd.Series, index: Index) -> pd.Series:
     """As partner() in a formula: what never changes is known on the partner's missed days too."""
-    by_person = values.groupby(index.person)
-    if by_person.nunique().max() <= 1:
-        return by_person.first().reindex(index.person ^ 1).set_axis(values.index)
+    if not changes_within(values, index.person):
+        return values.groupby(index.person).first().reindex(index.person ^ 1).set_axis(values.index)
     return values.reset_index(drop=True).reindex(index.partner_row).set_axis(values.index)
 
 

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from dyadmelsm._util.arrays import Integers, Mask
+from dyadmelsm._util.steady import changes_within
 from dyadmelsm.data.dyad_data import DyadData
 from dyadmelsm.design.design import Design
 from dyadmelsm.design.feedback import Feed, feeds, lag_factors
@@ -170,7 +171,7 @@ def _among_fitted(spec: Specification, fitted: DyadData, new: pd.DataFrame) -> D
     frame, outcomes = data.frame, _outcome_columns(spec)
     for name in set(needed) - set(given):
         values = first.frame[name]
-        if name not in outcomes and (old[name].groupby(fitted.index.person).nunique() <= 1).all():
+        if name not in outcomes and not changes_within(old[name], fitted.index.person):
             values = values.groupby(data.index.person).transform("first")
         frame[name] = values.array
     return data._with_values(frame)

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from dyadmelsm._util.arrays import Floats
+from dyadmelsm._util.steady import changes_within
 from dyadmelsm.data.dyad_data import DyadData
 from dyadmelsm.data.index import Index
 from dyadmelsm.formula.formula import Formula
@@ -51,7 +52,7 @@ def one_sided(formulas: Iterable[Formula], data: DyadData) -> dict[object, OneSi
         members = np.flatnonzero(np.bincount(index.member[answered], minlength=2))
         if len(members) == 1:
             member = int(members[0])
-            steady = bool(values.groupby(index.dyad).nunique().max() == 1)
+            steady = not changes_within(values, index.dyad)
             found["one-sided", name] = OneSided(name, index.roles[member], member, steady)
     return found
 

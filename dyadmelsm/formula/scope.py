@@ -247,6 +247,8 @@ class Scope:
             if not (fitted and fitted[0] <= own[0] and own[1] <= fitted[1]):
                 refuse_undeclared_codes(values, floats, fitted)
             self.learn(("ends", node), lambda: own)
+            if self.index is not None:
+                return self.index.steadied(floats)
         return floats
 
     def _from_index(self, node: Node) -> pd.Series | None:

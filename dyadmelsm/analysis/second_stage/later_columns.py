@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import pandas as pd
 
+from dyadmelsm._util.steady import changes_within
 from dyadmelsm.data.dyad_data import DyadData
 from dyadmelsm.data.joins import joined
 from dyadmelsm.data.keys import Keys
@@ -71,10 +72,10 @@ def _one_row_each(
             f"data= adds no column of the formula: it has {listing(table.columns, most=12)}."
         )
     by_person = table.groupby(found, dropna=False, observed=True, sort=False)[wanted]
-    distinct = by_person.nunique().max()
-    if distinct.max() > 1:
+    person = by_person.ngroup().to_numpy()
+    if changing := [name for name in wanted if changes_within(table[name], person)]:
         raise DataError(
-            f'In data=, "{distinct.idxmax()}" differs between rows of the same {listing(found)}, but '
+            f'In data=, "{changing[0]}" differs between rows of the same {listing(found)}, but '
             f"a second stage has one value for each person. Summarise it, or give {listing(who)}."
         )
     return by_person.first().reset_index()

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from dyadmelsm._util.arrays import Floats, Integers, Mask
+from dyadmelsm._util.steady import changes_within
 from dyadmelsm.analysis.second_stage.later_formula import LaterFormula
 from dyadmelsm.data.dyad_data import DyadData
 from dyadmelsm.design.design import Design
@@ -86,14 +87,14 @@ def _evaluated(
         frame, person = data.frame[couple >= 0], (2 * couple + data.index.member)[couple >= 0]
     else:
         frame, person = data.iloc[design.rows], index.person
-    by_person = frame[[name for name in formula.names if name in frame]].groupby(person)
-    for name, distinct in by_person.nunique().max().items():
-        if distinct > 1:
+    names = [name for name in formula.names if name in frame]
+    for name in names:
+        if changes_within(frame[name], person):
             raise DataError(
                 f'"{name}" changes within a person, but a second stage has one row for each. '
                 "Summarise it first."
             )
-    table = by_person.first()
+    table = frame[names].groupby(person).first()
     who = table.index.to_numpy()
     table = table.reset_index(drop=True).assign(
         **{_COUPLE: who // 2, _MEMBER: np.take(["a", "b"], who % 2), _PERSON: who}
