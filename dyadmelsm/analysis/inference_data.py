@@ -8,9 +8,9 @@ import xarray as xr
 from dyadmelsm._util.arrays import Floats
 from dyadmelsm.density.covariance import reported, roots_at
 from dyadmelsm.design.variables import Variable, answer_grid
-from dyadmelsm.engines.nuts.draws import Draws
+from dyadmelsm.engines.nuts.draws import Draws, JointDraws
 from dyadmelsm.engines.pymc.free_values import free_parameters, standard_effects, unseen_values
-from dyadmelsm.engines.pymc.unknowns import UNSEEN, Unknowns
+from dyadmelsm.engines.pymc.unknowns import NOT_KEPT, UNSEEN, Unknowns
 
 SAMPLE = ("chain", "draw")
 _CELLS = 2_000_000
@@ -32,8 +32,6 @@ def inference_data(unknowns: Unknowns, draws: Draws, status: str) -> xr.DataTree
     rows = {each.dim for each in unknowns.answers}
     coords = {dim: x for dim, x in unknowns.coords.items() if dim not in rows}
     coords |= {dim: list(x) for added in draws.added for dim, x in added.coords.items()}
-    if UNSEEN not in posterior:
-        coords.pop(f"{UNSEEN}_value", None)
     statistics = {name: (SAMPLE, values) for name, values in draws.statistics.items()}
     groups = {
         "/": xr.Dataset(attrs={"status": status}),
@@ -66,8 +64,9 @@ def _behind(unknowns: Unknowns, draws: Draws) -> Iterator[_Labelled]:
         # PyMC would draw a variable that is absent from its prior.
         for name, dims in unknowns.free_dims.items():
             sizes = (*shape, *(len(unknowns.coords[dim]) for dim in dims))
-            if name != UNSEEN:
-                yield name, dims, np.broadcast_to(np.nan, sizes)
+            yield (
+                _not_kept(shape) if name == UNSEEN else (name, dims, np.broadcast_to(np.nan, sizes))
+            )
         return
     theta, effects = sampled
     free = free_parameters(unknowns, theta)
@@ -76,10 +75,27 @@ def _behind(unknowns: Unknowns, draws: Draws) -> Iterator[_Labelled]:
     if (joint := draws.joint) is not None:
         values = reported(design, priors, theta, roots_at(design, priors, theta), np)
         yield from (_taken(variable, values, effects) for variable in unknowns.of_predictors)
-        if unknowns.n_unseen and len(joint.draws) == np.prod(shape):
-            deviations = joint.deviations.reshape(*shape, -1)
+        if unknowns.n_unseen and (deviations := _at_every_draw(joint, shape)) is not None:
             free[UNSEEN] = _unseen(unknowns, values, effects, deviations)
+        elif unknowns.n_unseen:
+            yield _not_kept(shape)
     yield from ((name, unknowns.free_dims[name], x) for name, x in free.items())
+
+
+def _not_kept(shape: tuple[int, ...]) -> _Labelled:
+    """Given this, the PyMC model's density raises an error that names the remedy."""
+    return UNSEEN, (NOT_KEPT,), np.full((*shape, 1), np.nan)
+
+
+def _at_every_draw(joint: JointDraws, shape: tuple[int, ...]) -> np.ndarray | None:
+    is_read = np.isin(np.arange(np.prod(shape)), joint.draws).reshape(shape)
+    if is_read.all():
+        return joint.deviations.reshape(*shape, -1)
+    if joint.between is None:
+        return None
+    every = np.empty((*shape, len(joint.cells)), joint.deviations.dtype)
+    every[is_read], every[~is_read] = joint.deviations, joint.between
+    return every
 
 
 def _as_sampled(unknowns: Unknowns, draws: Draws) -> tuple[Floats, list[Floats]] | None:

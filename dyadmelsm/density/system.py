@@ -93,14 +93,28 @@ class _Occasion:
         moving_mean = self.system.process.moving_mean(pair.k)
         for i, (at, own, z) in enumerate(zip(self.rows, pair.members, residuals, strict=True)):
             self.deviations[pair.k, i, 0] = own.mu - moving_mean[:, at] + own.sigma * z
+            if (fixed := self.system.fixed.get(pair.k)) is not None:
+                # Its noise stays as drawn, so that the other outcomes' is not moved by it.
+                is_set, deviation = ~np.isnan(fixed[at]), fixed[at] - moving_mean[:, at]
+                np.copyto(self.deviations[pair.k, i, 0], deviation, where=is_set)
         if len(self.noise) + len(surprises) < len(self.root):
             self.noise += _solved(pair.loadings, surprises)
         return residuals
 
 
 class System(Filter):
-    def __init__(self, process: Process, answered: Mask | bool = True) -> None:
+    """`fixed` has, by outcome, the values that an intervention gives the model's rows, or NaN."""
+
+    def __init__(
+        self,
+        process: Process,
+        answered: Mask | bool = True,
+        fixed: Mapping[int, Floats] | None = None,
+    ) -> None:
         super().__init__(process, answered)
+        self.fixed = {k: np.full(self.joint.n_rows + 1, np.nan) for k in fixed or {}}
+        for k, values in (fixed or {}).items():
+            self.fixed[k][self.rows] = values
         parts = [part for part in self.joint.predictors if self.joint.explains(part)]
         self.terms = {part: process.coefficients.by_product(part) for part in parts}
         latents = {x for terms in self.terms.values() for product in terms for x in product}

@@ -14,6 +14,7 @@ from support import couples, model, tiny_fit
 
 import dyadmelsm as dm
 from dyadmelsm._util import pytensor_notices
+from dyadmelsm.engines.nuts import settings
 
 UNCOMPILED = {"compile_kwargs": {"mode": Mode("py", None)}, "progressbar": False}
 FRAME = diary(0, couples=12, days=6, slope=0.8, rho=0.4, scale_sd=0.2, missing=0.1)
@@ -108,17 +109,36 @@ def test_a_loaded_fit_with_latent_levels_has_right_replicates_at_every_draw(late
     assert np.abs(new.mean(axis=0) - expected).mean() < 0.2
 
 
+def test_the_log_likelihood_of_a_latent_model_is_had_at_every_draw(monkeypatch):
+    built = model(couples(FRAME), "y ~ lag(y)", "rho ~ 0")
+    whole = tiny_fit(built)
+    monkeypatch.setattr(settings, "_DRAWS_OF_UNSEEN", 30)
+    thinned = tiny_fit(built)
+    assert len(thinned._draws.joint.draws) < len(whole._draws.joint.draws) / 2
+    assert thinned.idata["posterior"].equals(whole.idata["posterior"])
+    few = first(thinned.idata, 2)
+    pm.compute_log_likelihood(few, model=built.pymc_model, **UNCOMPILED)
+    assert np.isfinite(few["log_likelihood"]["y"]).all()
+
+    monkeypatch.setattr(settings, "_MOST_UNSEEN_NUMBERS", 100)
+    large = tiny_fit(built)
+    assert np.array_equal(large._draws.joint.deviations, thinned._draws.joint.deviations)
+    assert large._draws.joint.between is None
+
+
 def test_what_a_fit_did_not_keep_is_never_drawn_from_the_prior(latent):
-    plain, draws = latent.model.pymc_model, latent._draws
-    with pytest.raises(KeyError, match="unseen"):
-        pm.compute_log_likelihood(first(latent.idata, 2), model=plain, **UNCOMPILED)
+    plain, draws, results = latent.model.pymc_model, latent._draws, latent._results
+    too_many = replace(draws, joint=replace(draws.joint, between=None))
+    large = dm.Fit(latent.model, type(results)(results.model, too_many, results.diagnostics))
+    with pytest.raises(ValueError, match=r"Pass fit\.to_arviz"):
+        pm.compute_log_likelihood(first(large.idata, 2), model=plain, **UNCOMPILED)
+    assert np.isfinite(replicates(first(large.idata, 2), plain)["y"]).all()
     kept = first(latent.to_arviz(), 2)
     ours = kept["log_likelihood"]["y"].to_numpy()
     theirs = pm.compute_log_likelihood(kept, model=plain, extend_inferencedata=False, **UNCOMPILED)
     assert theirs["y"].to_numpy() == pytest.approx(ours, abs=1e-4)
 
     as_once_saved = replace(draws, joint=replace(draws.joint, of_predictors=None))
-    results = latent._results
     earlier = dm.Fit(latent.model, type(results)(results.model, as_once_saved, results.diagnostics))
     tree = earlier.to_arviz()
     assert np.array_equal(first(tree, 2)["log_likelihood"]["y"], ours)
@@ -142,10 +162,48 @@ def test_the_nodes_of_several_outcomes_hold_their_whole_density():
     mean, sd = ([at[f.format(*x)] for x in series] for f in ("{}~Intercept[{}]", "sigma({})[{}]"))
     answers = np.hstack([frame[name].to_numpy().reshape(-1, 2) for name in "xy"])
     expected = stats.multivariate_normal.logpdf(answers, mean, cor * np.outer(sd, sd))
-    by_occasion = sum(found[name].to_numpy().reshape(-1, 2).sum(axis=1) for name in "xy")
+    by_occasion = sum(found[f"{x}_observed"].to_numpy().reshape(-1, 2).sum(axis=1) for x in "xy")
     assert by_occasion == pytest.approx(expected)
-    with pytest.raises(ValueError, match="cannot set one of them"):
-        replicates(idata, pm.do(plain, {"x": np.zeros(len(frame))}))
+    changed = pm.do(plain, {"x": np.zeros(len(frame))})
+    assert not replicates(idata, changed)["x_observed"].any()
+    with pytest.raises(ValueError, match="no likelihood once"):
+        pm.compute_log_likelihood(idata, model=changed, **UNCOMPILED)
+
+
+@pytest.mark.filterwarnings("ignore:y. Persons differ")
+@pytest.mark.parametrize("predictors", ["latent", "observed"])
+def test_outcomes_that_feed_each_other_follow_an_intervention_on_either(predictors):
+    frame = diary(1, couples=8, days=4)
+    formulas = ("x ~ lag(y)", "y ~ x + lag(partner(x))")
+    plain = model(
+        couples(frame), *formulas, distinguishable=False, predictors=predictors
+    ).pymc_model
+    quiet = {
+        "mu_x_coef": [1.0, 0.5],
+        "mu_y_coef": [2.0, 0.3, 0.2],
+        "sigma_x": 1e-6,
+        "sigma_y": 1e-6,
+    }
+    quiet = {name: np.reshape(value, plain[name].type.shape) for name, value in quiet.items()}
+    given = np.random.default_rng(0).normal(size=plain["x"].type.shape).reshape(8, -1, 2)
+
+    def drawn(name, fixed):
+        node = pm.do(plain, quiet | {fixed: given.ravel()})[f"{name}_observed"]
+        return pm.draw(node, random_seed=1, mode=Mode("py", None)).reshape(given.shape)[:, 1:]
+
+    # Lags are of deviations from the series' own means. That of y has x at its average.
+    expected = 2 + 0.3 * given[:, 1:] + 0.2 * (given[:, :-1, ::-1] - 1)
+    assert drawn("y", fixed="x") == pytest.approx(expected, abs=1e-4)
+    assert drawn("x", fixed="y") == pytest.approx(
+        1 + 0.5 * (given[:, :-1] - 2 - 0.3 * frame["x"].mean()), abs=1e-4
+    )
+
+
+def test_an_answer_that_leaves_its_latent_value_open_cannot_be_set():
+    frame = diary(1, couples=8, days=4).eval("high = y > 3")
+    plain = model(couples(frame), "high ~ 1", "x ~ high", family={"high": "bernoulli"}).pymc_model
+    with pytest.raises(ValueError, match="cannot set high"):
+        pm.draw(pm.do(plain, {"high": np.ones(len(frame))})["x_observed"], mode=Mode("py", None))
 
 
 def test_a_fit_from_draws_has_their_parameters_effects_and_latent_values(tmp_path):

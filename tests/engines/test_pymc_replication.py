@@ -23,6 +23,7 @@ def test_prior_predictive_answers_follow_their_own_past_and_each_other(others):
     drawn = pm.sample_prior_predictive(
         2, built.pymc_model, random_seed=1, compile_kwargs={"mode": Mode("py", None)}
     )["prior_predictive"]
+    drawn = {name.removesuffix("_observed"): values for name, values in drawn.items()}
     assert not np.allclose(*drawn["a"][0])
     a = np.r_[0, drawn["a"][0, 0]].reshape(150, 4, 2)
     assert np.corrcoef(a[:, 1:].ravel(), a[:, :-1].ravel())[0, 1] == pytest.approx(0.7, abs=0.12)

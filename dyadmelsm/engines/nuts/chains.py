@@ -11,7 +11,7 @@ from nutpie import _lib as _nutpie
 from dyadmelsm._util.arrays import Floats
 from dyadmelsm._util.progress import progress
 from dyadmelsm.engines.nuts.posterior import Posterior
-from dyadmelsm.engines.nuts.settings import MANY_UNITS, Settings
+from dyadmelsm.engines.nuts.settings import MANY_UNITS, Settings, stride_kept
 from dyadmelsm.kernels import density
 from dyadmelsm.kernels.fields import Trace
 
@@ -49,18 +49,19 @@ def run_chains(
 ) -> tuple[Floats, Floats, Statistics]:
     """Every draw of every chain, or an exception. `label` heads the progress bar, if there is one.
 
-    The second array has the deviations of the sampled cells, at every `settings.stride`-th draw.
+    The second array has the deviations of the sampled cells, at one draw in `stride_kept`.
     Each chain has its own sampler, scratch and seed, so the number of cores cannot change a draw.
     """
     sampled = np.empty((settings.chains, settings.draws, posterior.kept))
-    thinned = len(range(0, settings.draws, settings.stride))
+    stride = stride_kept(settings.chains, settings.draws, posterior.size - posterior.kept)
+    thinned = len(range(0, settings.draws, stride))
     deviations = np.empty((settings.chains, thinned, posterior.size - posterior.kept))
     traces = [
         Trace(
             model=posterior.model.copy(),
             draws=draws,
             deviations=cells,
-            stride=settings.stride,
+            stride=stride,
             row=[-settings.tune],
         )
         for draws, cells in zip(sampled, deviations, strict=True)

@@ -11,6 +11,7 @@ import pandas as pd
 from dyadmelsm._util.arrays import Floats, Integers
 from dyadmelsm._util.draws import pooled
 from dyadmelsm.design.design import Design
+from dyadmelsm.engines.nuts.settings import stride_of
 
 # A variable with more numbers is treated as random effects are.
 MOST_LISTED = 50
@@ -29,6 +30,8 @@ class JointDraws:
     others: tuple[Floats, ...] = ()
     # By (chain, draw), at all draws: the predictors' share of theta, and their levels.
     of_predictors: tuple[Floats, Floats] | None = None
+    # The deviations at all other draws, in their order, unless they were too many to keep.
+    between: np.ndarray | None = None
 
     def take(self, kept: Integers) -> "JointDraws":
         return JointDraws(
@@ -113,14 +116,17 @@ def labelled(
     values: Floats,
     effects: list[Floats],
     deviations: np.ndarray,
-    stride: int,
     statistics: Mapping[str, np.ndarray],
     record: Mapping[str, Any],
 ) -> Draws:
-    """From those of the design that was sampled, whose `deviations` are of one draw in `stride`."""
+    """From those of the design that was sampled, whose `deviations` are of one draw in `stride_kept`."""
     joint = None
     if design.joint:
+        stride, between = stride_of(*values.shape[:2]), None
         kept = (slice(None), slice(None, None, stride))
+        if stride > 1 and deviations.shape[:2] == values.shape[:2]:
+            between = pooled(np.delete(deviations, kept[1], axis=1))
+            deviations = deviations[kept].copy()
         positions = np.arange(values[..., 0].size).reshape(values.shape[:2])
         own = theta[..., design.n_free :].copy(), effects[0][..., design.levels_in_joint]
         joint = JointDraws(
@@ -130,6 +136,7 @@ def labelled(
             np.flatnonzero(design.joint.sampled),
             pooled(deviations),
             of_predictors=own if design.joint.modelled else None,
+            between=between,
         )
         values = values[..., design.places_in_joint]
         effects = [effects[0][..., design.effects_in_joint], *(each.copy() for each in effects[1:])]

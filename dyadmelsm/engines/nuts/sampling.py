@@ -73,6 +73,7 @@ def sample(
         values, effects = posterior.as_reported(sampled, in_place=True)
     record = {**asdict(settings), "integrated": integrated, "seconds": seconds}
     theta = sampled[..., : posterior.design.n_free]
-    unseen = deviations.astype(np.float32)[..., posterior.layout.cell_order]
-    draws = labelled(design, theta, values, effects, unseen, settings.stride, statistics, record)
+    deviations = deviations.astype(np.float32)
+    unseen = deviations[..., posterior.layout.cell_order]
+    draws = labelled(design, theta, values, effects, unseen, statistics, record)
     return replace(draws, added=added, extension=terms.extension if terms else None)

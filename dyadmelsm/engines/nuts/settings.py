@@ -10,6 +10,7 @@ _USUAL_ACCEPTANCE = 0.8
 _ACCEPTANCE_LADDER = (0.95, 0.99, 0.998)
 _MOST_DRAWS = 6000
 _DRAWS_OF_UNSEEN = 1000
+_MOST_UNSEEN_NUMBERS = 12_000_000
 # So many couples pin the SDs down, however few their rows.
 MANY_UNITS = 1000
 # Where trajectories are this long already, another run would only keep the user waiting.
@@ -19,8 +20,13 @@ _HEALTHY_SHARE = 0.05
 
 
 def stride_of(chains: int, draws: int) -> int:
-    """Unseen values are many, so about a thousand of their draws are kept."""
+    """Unseen values are many, so calls after a fit read about a thousand of their draws."""
     return max(1, chains * draws // _DRAWS_OF_UNSEEN)
+
+
+def stride_kept(chains: int, draws: int, n_unseen: int) -> int:
+    """PyMC's log likelihood needs them at every draw, so all are kept where there is room."""
+    return 1 if chains * draws * n_unseen <= _MOST_UNSEEN_NUMBERS else stride_of(chains, draws)
 
 
 @dataclass(frozen=True)
@@ -32,10 +38,6 @@ class Settings:
     target_accept: float
     max_treedepth: int
     integrated: bool
-
-    @property
-    def stride(self) -> int:
-        return stride_of(self.chains, self.draws)
 
     @property
     def careful(self) -> bool:

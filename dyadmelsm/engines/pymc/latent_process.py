@@ -11,19 +11,32 @@ from typing import Any
 
 import numpy as np
 import pymc as pm
+import pytensor
 import pytensor.tensor as pt
+from pytensor.raise_op import CheckAndRaise
 
 from dyadmelsm.density.coupling import pair_scales
 from dyadmelsm.density.predictors import observed
 from dyadmelsm.density.process import Process, completed
 from dyadmelsm.design.design import Design
 from dyadmelsm.design.other_rows import equations
-from dyadmelsm.engines.pymc.replication import new_diary, own_share
+from dyadmelsm.engines.pymc.replication import new_diary
 from dyadmelsm.engines.pymc.unknowns import UNSEEN, Answered, Unknowns, intervals
 from dyadmelsm.families.base import Predicted
 from dyadmelsm.families.lagged_counts import LaggedCounts
 from dyadmelsm.probability.intervals import into_interval
 from dyadmelsm.probability.links import Array
+
+_WAS_KEPT = CheckAndRaise(
+    ValueError,
+    "This fit has its unseen values at only some draws, and the density needs them. "
+    "Pass fit.to_arviz(), which has those draws, in place of fit.idata.",
+)
+_IS_UNSET = CheckAndRaise(
+    ValueError,
+    "The real answers have no likelihood once pm.do has set an outcome. "
+    "Use pm.sample_posterior_predictive with this model, and the density with the plain one.",
+)
 
 
 class LatentProcess:
@@ -38,6 +51,9 @@ class LatentProcess:
     def process(self, *inputs: Array) -> tuple[Process, Array]:
         """Completed, and the log Jacobian of putting coarse answers within their intervals."""
         values, *effects, unseen = inputs or self.inputs
+        if self.unknowns.n_unseen:
+            # A sampler that strays into NaN does so in the parameters too, and must go on.
+            unseen = _WAS_KEPT(unseen, ~pt.isnan(unseen[0]) | pt.isnan(values).any())
         process, total = completed(self.joint, values, effects, unseen, pt), pt.zeros(())
         for k, at, unit, ends in intervals(process):
             placed, log_jacobian = into_interval(process.deviations[k][at], ends, pt)
@@ -76,45 +92,45 @@ class LatentProcess:
 
     def _unseen(self) -> Array:
         """Its numbers are deviations, or places within an interval. Only a sampler can draw them."""
-        if not (size := self.unknowns.n_unseen):
+        if not self.unknowns.n_unseen:
             if self.joint.modelled:
                 pm.Potential("predictors", self._rest(pt.zeros(0), *self.inputs))
             return pt.zeros(0)
+        # Its length is left open, so that the one NaN of a fit that lacks it reaches our error.
+        (dim,) = self.unknowns.free_dims[UNSEEN]
         return pm.CustomDist(
             UNSEEN,
             *self.inputs,
-            np.zeros(size),
+            pt.zeros(pm.modelcontext(None).dim_lengths[dim]),
             logp=self._rest,
             random=lambda *_, rng, size: np.full(self.unknowns.n_unseen, np.nan),
             support_point=lambda unseen, size, *inputs: inputs[-1],
             signature=f"{self._signature},(u)->(u)",
             class_name="Process",
-            dims=self.unknowns.free_dims[UNSEEN],
+            dims=dim,
         )
 
     def observe(self) -> None:
+        """Outcomes may feed each other, which no graph can. So the nodes are leaves of one diary."""
         answers = self.unknowns.answers
         cuts = np.cumsum([0, *(len(each.values) for each in answers)])
+        fixed = pt.specify_shape(pt.concatenate([_settable(each) for each in answers]), cuts[-1])
         drawn = pm.CustomDist.dist(
             *self.inputs,
-            np.zeros(cuts[-1]),
+            fixed,
             random=partial(new_diary, self.public),
             signature=f"{self._signature},(u),(n)->(n)",
             class_name="Diary",
         )
-        shares = {x: drawn[a:b] for x, a, b in zip(answers, cuts, cuts[1:], strict=False)}
-        nodes: dict[Answered, Array] = {}
-        for each in sorted(answers, key=lambda x: self.joint.responses.index(x.outcome)):
-            earlier = [x for x in nodes if x.outcome != each.outcome]
-            moved = pt.stack([0.0, *(abs(nodes[x] - shares[x]).sum() for x in earlier)])
+        for each, first, end in zip(answers, cuts, cuts[1:], strict=False):
             family = self.public.outcomes[each.outcome].family
-            nodes[each] = pm.CustomDist(
-                each.name,
+            pm.CustomDist(
+                each.node,
                 *self.inputs,
-                moved,
-                shares[each],
+                fixed,
+                drawn[first:end],
                 logp=partial(self._density, each),
-                random=own_share,
+                random=lambda *inputs, rng, size: inputs[-1],
                 signature=f"{self._signature},(u),(m),(n)->(n)",
                 class_name=type(family).__name__ if each.item is None else "Normal",
                 observed=each.values,
@@ -122,6 +138,9 @@ class LatentProcess:
             )
 
     def _density(self, answers: Answered, y: Array, *inputs: Array) -> Array:
+        return _IS_UNSET(self._by_row(answers, y, *inputs), pt.isnan(inputs[-2]).all())
+
+    def _by_row(self, answers: Answered, y: Array, *inputs: Array) -> Array:
         process, k = self.process(*inputs[: len(self.inputs)])[0], answers.outcome
         if answers.item is None:
             return answer_density(*self.rows(process, k), y)
@@ -129,6 +148,17 @@ class LatentProcess:
         intercept, loading, log_sd = list(process.items(k))[answers.item]
         mean = intercept + loading * (process.moving_mean(k) + process.deviations[k])
         return pm.logp(pm.Normal.dist(mean[seen], pt.exp(log_sd)[seen]), y)
+
+
+def _settable(answers: Answered) -> Array:
+    """For one of several outcomes, the variable that pm.do sets. NaN leaves a row to the model."""
+    unset = np.full(len(answers.values), np.nan)
+    if answers.node == answers.name:
+        return pt.constant(unset)
+    # pm.Data refuses NaN.
+    data = pytensor.shared(unset, answers.name, shape=unset.shape)
+    pm.modelcontext(None).register_data_var(data, dims=(answers.dim,))
+    return data
 
 
 def _given_earlier(process: Process, k: int) -> Predicted:

@@ -17,11 +17,11 @@ from dyadmelsm._util.arrays import Floats
 from dyadmelsm._util.draws import thinned
 from dyadmelsm.design.variables import answer_grid
 from dyadmelsm.engines.nuts.draws import Draws, labelled
-from dyadmelsm.engines.nuts.settings import stride_of
+from dyadmelsm.engines.nuts.settings import stride_kept
 from dyadmelsm.engines.pymc.added_terms import added_variable
 from dyadmelsm.engines.pymc.edits import Editable
 from dyadmelsm.engines.pymc.free_values import deviations_at, sampled_at
-from dyadmelsm.engines.pymc.unknowns import UNSEEN, Unknowns
+from dyadmelsm.engines.pymc.unknowns import NOT_KEPT, UNSEEN, Unknowns
 from dyadmelsm.errors import listing
 
 _SAMPLE = ("chain", "draw")
@@ -54,7 +54,7 @@ def draws_of_run(editable: Editable, idata: xr.DataTree) -> Draws:
     _check_graph(model, posterior, free, lp)
 
     theta, values, effects = sampled_at(unknowns, free)
-    stride = stride_of(*theta.shape[:2])
+    stride = stride_kept(*theta.shape[:2], unknowns.n_unseen)
     deviations = np.empty((*theta[:, ::stride].shape[:2], unknowns.n_unseen), np.float32)
     for chain in range(len(theta)) if unknowns.n_unseen else ():
         at = (chain, slice(None, None, stride))
@@ -71,9 +71,7 @@ def draws_of_run(editable: Editable, idata: xr.DataTree) -> Draws:
     for key, attribute in (("tune", "tuning_steps"), ("seconds", "sampling_time")):
         if (value := posterior.attrs.get(attribute, idata.attrs.get(attribute))) is not None:
             record[key] = np.asarray(value).item()
-    draws = labelled(
-        unknowns.public, theta, values, effects, deviations, stride, statistics, record
-    )
+    draws = labelled(unknowns.public, theta, values, effects, deviations, statistics, record)
     new = [rv for rv in model.free_RVs if rv.name not in unknowns.free_dims]
     new += [x for x in (additions.deterministics if additions else ()) if x.name in posterior]
     added = tuple(
@@ -96,6 +94,7 @@ def _other_model(reason: str) -> ValueError:
 def _free_draws(model: pm.Model, posterior: xr.Dataset) -> dict[str, Floats]:
     if not set(_SAMPLE) <= set(posterior.dims) or posterior.sizes["draw"] < 4:
         raise ValueError("The posterior needs the dims chain and draw, with at least 4 draws.")
+    posterior = posterior.drop_dims(NOT_KEPT, errors="ignore")
     if lacking := [rv.name for rv in model.free_RVs if rv.name not in posterior]:
         raise ValueError(
             f"The posterior lacks {listing(lacking)}, so it is of another model, or not all free "
@@ -141,8 +140,9 @@ def _check_answers(unknowns: Unknowns, model: pm.Model, idata: xr.DataTree) -> N
     theirs, ours = idata["observed_data"].to_dataset(), [rv.name for rv in model.observed_RVs]
     if others := [str(name) for name in theirs if name not in model.named_vars]:
         raise _other_model(f"it observes {listing(others)}, and this one {listing(ours)}")
-    for each in (each for each in unknowns.answers if each.name in theirs):
-        values, by_row = theirs[each.name].to_numpy(), np.full(unknowns.public.n_rows, np.nan)
+    by_name = {name: each for each in unknowns.answers for name in (each.name, each.node)}
+    for name, each in (pair for pair in by_name.items() if pair[0] in theirs):
+        values, by_row = theirs[name].to_numpy(), np.full(unknowns.public.n_rows, np.nan)
         by_row[each.rows] = each.values
         layouts = (each.values, answer_grid(unknowns.public, by_row)[1])
         if not any(_same(values, layout) for layout in layouts):

@@ -17,9 +17,10 @@ from dyadmelsm.design.design import Design
 def new_diary(public: Design, *inputs: Floats, rng: np.random.Generator, size: Any) -> Floats:
     """Each outcome's or item's new answers, end to end, given the real predictors.
 
-    A predictor's unseen values are those among the inputs, and are drawn if these are NaN.
+    A predictor's unseen values are those among the inputs, and are drawn if these are NaN. The last
+    input is laid out as the result is, and has what pm.do has set.
     """
-    joint, (values, *effects, unseen, _) = public.joint, inputs
+    joint, (values, *effects, unseen, fixed) = public.joint, inputs
     assert joint is not None
     if any(np.isnan(each).any() for each in (values, *effects)):
         raise ValueError(
@@ -39,19 +40,32 @@ def new_diary(public: Design, *inputs: Floats, rng: np.random.Generator, size: A
         )
         if not (joint.has_several_outcomes or joint.outcome.items):
             return new_answers(public, own, rng).response[0]
-        drawn = [x.T.ravel() for x in System(own, answered=False).new_answers(rng)]
-    real = [y for outcome in public.outcomes for _, y in outcome.as_answered]
-    return np.concatenate(drawn)[~np.isnan(np.concatenate(real))]
+        system = System(own, answered=False, fixed=_interventions(public, joint, fixed))
+        drawn = np.concatenate([x.T.ravel() for x in system.new_answers(rng)])
+    return np.where(np.isnan(fixed), drawn[_is_answered(public)], fixed)
 
 
-def own_share(*inputs: Any, rng: np.random.Generator, size: Any) -> Floats:
-    *_, moved, share = inputs
-    if (moved > 0).any():
+def _interventions(public: Design, joint: Design, fixed: Floats) -> dict[int, Floats]:
+    """By outcome that pm.do has set, its values in the model's rows."""
+    numbers = [k for k, outcome in enumerate(public.outcomes) for _ in outcome.as_answered]
+    every = np.full((len(numbers), public.n_rows), np.nan)
+    every[_is_answered(public).reshape(every.shape)] = fixed
+    found = {k: own for k, own in zip(numbers, every, strict=True) if not np.isnan(own).all()}
+    for outcome in (public.outcomes[k] for k in found):
+        if joint.has_timed_lags:
+            reason = "in continuous time the outcomes also act on each other between prompts"
+        elif not (outcome.family.has_residual and outcome.family.is_numeric):
+            reason = "the others follow its latent value, which an answer does not determine"
+        else:
+            continue
         raise ValueError(
-            "All outcomes are drawn together, so pm.do cannot set one of them for the others. "
-            "Intervene on a coefficient, or use fit.mediation()."
+            f"pm.do cannot set {outcome.name}: {reason}. Set its coefficients instead."
         )
-    return share
+    return found
+
+
+def _is_answered(public: Design) -> Mask:
+    return ~np.isnan(np.concatenate([y for x in public.outcomes for _, y in x.as_answered]))
 
 
 def _possible(joint: Design, values: Floats) -> Floats:

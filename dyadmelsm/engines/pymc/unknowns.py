@@ -24,6 +24,7 @@ from dyadmelsm.probability.intervals import Ends
 from dyadmelsm.probability.links import inverse_link
 
 UNSEEN = "unseen"
+NOT_KEPT = "not_kept"  # its dim in the draws of a fit that lacks it, where it is one NaN
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,6 +42,7 @@ class Answered:
     """An observed node: the answers of an outcome, or of one of its items."""
 
     name: str
+    node: str  # differs where the name is left to the variable that pm.do sets
     dim: str
     outcome: int
     item: int | None
@@ -112,8 +114,10 @@ class Unknowns:
             for item, (label, values) in enumerate(outcome.as_answered):
                 name, rows = identifier(label), np.flatnonzero(~np.isnan(values))
                 alone = not (outcome.items or self.public.has_several_outcomes)
+                own = f"{name}_observed" if name in taken else name
                 yield Answered(
-                    f"{name}_observed" if name in taken else name,
+                    own,
+                    own if alone or outcome.items else f"{own}_observed",
                     self._dim("row" if alone else f"{name}_row", list(range(len(rows)))),
                     k,
                     item if outcome.items else None,
