@@ -70,3 +70,18 @@ def test_a_term_shares_the_prior_of_an_argument():
 def test_nothing_is_drawn_from_a_flat_prior():
     with pytest.raises(dm.FormulaError, match="Nothing can be drawn"):
         model(DATA, "y ~ x + (1 | person)", priors={"x": dm.Prior("Flat")}).prior_predictive()
+
+
+@pytest.mark.filterwarnings("ignore:Persons differ")
+def test_a_prior_in_the_same_place_of_another_model_is_compiled_anew(monkeypatch):
+    """The second of three parameters is a slope in one model, and a log SD in the other."""
+    from dyadmelsm.engines.pymc import added_terms
+
+    monkeypatch.setattr(added_terms, "compiled", lambda *graph: object())
+    monkeypatch.setattr(added_terms, "_LATEST", {})
+    prior, found = dm.Prior("Weibull", alpha=2, beta=3), []
+    for formula, name in [("y ~ x", "x"), ("y ~ 1 + (1 | dyad)", "sigma")]:
+        built = model(DATA, formula, "rho ~ 0", distinguishable=False, priors={name: prior})
+        assert built._design.names.index(name) == 1
+        found += [added_terms.terms_of_priors(built._design, built._priors).function for _ in "12"]
+    assert found[0] is found[1] is not found[2] is found[3]

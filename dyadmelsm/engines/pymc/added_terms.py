@@ -48,7 +48,8 @@ _LATEST: dict[str, Any] = {}
 def terms_of_priors(design: Design, priors: Priors) -> AddedTerms:
     """Refits and simulations have the same priors, so they share the latest compiled function."""
     graphs = Graphs(design, priors, pm.Model(model=None), None)
-    each = [(j, own, graphs.priors.weights[j].tolist()) for j, own in graphs.of_pymc.items()]
+    links, weights = [x.link for x in graphs.priors.each], graphs.priors.weights.tolist()
+    each = [(j, own, links[j], weights[j]) for j, own in graphs.of_pymc.items()]
 
     def compiled_once(*graph: Array) -> Any:
         function = _LATEST.get(repr(each)) or compiled(*graph)
