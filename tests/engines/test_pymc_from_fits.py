@@ -7,6 +7,7 @@ import numpy as np
 import pymc as pm
 import pytensor
 import pytest
+import xarray as xr
 from generators import diary
 from pytensor.compile.mode import Mode
 from scipy import stats
@@ -247,6 +248,12 @@ def test_a_fit_from_an_extended_model_lists_the_new_variables(melsm, tmp_path):
     with pytest.raises(ValueError, match="lacks slope"):
         built.fit_from(idata)
     idata["posterior"]["slope"] = 2 * idata["posterior"]["rho"]
+    with pytest.raises(ValueError, match="has slope, which this one lacks"):
+        melsm.model.fit_from(idata)
+    idata["observed_data"]["left"] = xr.DataArray(np.ones(24))
+    with pytest.raises(ValueError, match="values of left"):
+        built.fit_from(idata)
+    idata["observed_data"]["left"] = xr.DataArray(np.arange(24) % 2)
     built.fit_from(idata).save(tmp_path / "fit.nc")
     loaded = dm.load(tmp_path / "fit.nc")
     estimates = loaded.summary()["estimate"]

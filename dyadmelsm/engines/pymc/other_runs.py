@@ -51,6 +51,8 @@ def draws_of_run(editable: Editable, idata: xr.DataTree) -> Draws:
     )
     _check_answers(unknowns, model, idata)
     lp = statistics.get("lp") if library in _WITH_DENSITY else None
+    if lp is None:
+        _check_has_no_more(model, posterior)
     _check_graph(model, posterior, free, lp)
 
     theta, values, effects = sampled_at(unknowns, free)
@@ -121,6 +123,13 @@ def _free_draws(model: pm.Model, posterior: xr.Dataset) -> dict[str, Floats]:
     return found
 
 
+def _check_has_no_more(model: pm.Model, posterior: xr.Dataset) -> None:
+    """Without a log density, only its variables show that a run had further terms."""
+    known = {*model.named_vars, *(value.name for value in model.value_vars)}
+    if more := [str(name) for name in posterior if name not in known]:
+        raise _other_model(f"it has {listing(more)}, which this one lacks")
+
+
 def _statistics(idata: xr.DataTree, posterior: xr.Dataset) -> dict[str, np.ndarray]:
     """A sampler that has no trajectories has none that diverged."""
     none = np.zeros([posterior.sizes[dim] for dim in _SAMPLE], bool)
@@ -141,6 +150,9 @@ def _check_answers(unknowns: Unknowns, model: pm.Model, idata: xr.DataTree) -> N
     if others := [str(name) for name in theirs if name not in model.named_vars]:
         raise _other_model(f"it observes {listing(others)}, and this one {listing(ours)}")
     by_name = {name: each for each in unknowns.answers for name in (each.name, each.node)}
+    for rv in (x for x in model.observed_RVs if x.name in theirs and x.name not in by_name):
+        if not _same(theirs[rv.name], model.rvs_to_values[rv].eval(mode=Mode("py", None))):
+            raise _other_model(f"its values of {rv.name} are not these")
     for name, each in (pair for pair in by_name.items() if pair[0] in theirs):
         values, by_row = theirs[name].to_numpy(), np.full(unknowns.public.n_rows, np.nan)
         by_row[each.rows] = each.values
