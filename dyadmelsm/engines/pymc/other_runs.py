@@ -56,7 +56,7 @@ def draws_of_run(editable: Editable, idata: xr.DataTree) -> Draws:
     _check_graph(model, posterior, free, lp)
 
     theta, values, effects = sampled_at(unknowns, free)
-    stride = stride_kept(*theta.shape[:2], unknowns.n_unseen)
+    stride = stride_kept(len(theta), theta.shape[1], unknowns.n_unseen)
     deviations = np.empty((*theta[:, ::stride].shape[:2], unknowns.n_unseen), np.float32)
     for chain in range(len(theta)) if unknowns.n_unseen else ():
         at = (chain, slice(None, None, stride))
