@@ -37,7 +37,7 @@ def check_can_leave_out(extension: Extension | None, unit: str) -> None:
     check_not_replaced(extension, "LOO", "Use pm.compute_log_likelihood and az.loo")
     if extension and extension.reads_effects and unit == "dyad":
         raise ValueError(
-            "Leaving out a whole couple or person draws their random effects anew, which would "
+            "Leaving out a whole couple or person draws new random effects for them, which would "
             'ignore the terms that were added in PyMC. Pass unit="observation" or "occasion".'
         )
 
@@ -74,7 +74,7 @@ def with_added_rows(summary: ResultTable, added: pd.DataFrame) -> ResultTable:
 def addition_notes(chains: Draws) -> Iterator[str]:
     yield from extension_notes(chains.extension)
     if large := [x.name for x in chains.added if not x.is_listed]:
-        yield f"Not listed, having over {MOST_LISTED} numbers: {listing(large)} (fit.idata)."
+        yield f"Not listed, since each has over {MOST_LISTED} numbers: {listing(large)} (fit.idata)."
 
 
 def extension_notes(extension: Extension | None) -> Iterator[str]:

@@ -138,8 +138,8 @@ def descriptives(
             statistics[coefficient] = known
         elif reliability is not None:
             raise DataError(
-                f'None of these variables has "{coefficient}". Make each scale with score(). A '
-                "diary's have no alpha and omega, and those of one occasion have only these."
+                f'None of these variables has "{coefficient}". Make each scale with score(). Only '
+                "scales of one occasion have alpha and omega, and they have no others."
             )
     statistics.index = pd.Index(
         [x.variable + f"[{x.role}]" * bool(x.role) for x in rows], name="name"

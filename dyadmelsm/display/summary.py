@@ -32,15 +32,20 @@ _HEADINGS = {
     "df": "df",
     "statistic": "t",
     "p_value": "p",
+    "fmi": "FMI",
     "p_direction": "pd",
     "r_hat": "R-hat",
     "ess_bulk": "ESS",
 }
 _ON_ITS_SCALE = ("estimate", "std_error", "lower", "upper")
 _STANDARDISED = ("standardised", "standardised_lower", "standardised_upper")
-_COLUMNS = (*_ON_ITS_SCALE, "df", "statistic", "p_value", "p_direction", "r_hat", "ess_bulk")
+_COLUMNS = (*_ON_ITS_SCALE, "df", "statistic", "p_value", "fmi", "p_direction", "r_hat", "ess_bulk")
 # What is left out, in turn, until the lines fit.
-_LEFT_OUT = ((), ("statistic", "r_hat", "ess_bulk"), ("statistic", "r_hat", "ess_bulk", "df"))
+_LEFT_OUT = (
+    (),
+    ("statistic", "r_hat", "ess_bulk"),
+    ("statistic", "r_hat", "ess_bulk", "df", "fmi"),
+)
 _LEAST_LABEL = 12
 _MOST_LISTED = 3  # correlations of one grouping; more make a matrix
 _ON_REQUEST = """summary().query("kind == 'cor'")"""
@@ -184,7 +189,7 @@ def _cell(column: str, value: float, decimals: int) -> str:
         return ""
     if column in ("p_value", "p_direction"):
         return "<.001" if value < 0.001 else ">.999" if value > 0.999 else f"{value:.3f}"[1:]
-    places = {"df": 1, "statistic": 2, "r_hat": 3, "ess_bulk": 0}.get(column, decimals)
+    places = {"df": 1, "statistic": 2, "fmi": 2, "r_hat": 3, "ess_bulk": 0}.get(column, decimals)
     return f"{value:z.{places}f}" if abs(value) < 1e9 else f"{value:.1e}"
 
 

@@ -177,6 +177,8 @@ def test_a_misspelt_keyword_is_named():
         (lambda: MODEL.informed_by(FIT), "must be a Bayesian fit, not a likelihood fit"),
         (lambda: dm.APIM("y ~ x", FRAME), "pass dm.DyadData(frame"),
         (lambda: dm.Model("y ~ x", None), "not None"),
+        (lambda: dm.power("y ~ x", 9, roles=2), "roles must be a list of strings"),
+        (lambda: dm.power("y ~ x", 9, predictors={"x": {"sd": "1"}}), "must be a number"),
     ],
 )
 def test_the_error_names_the_cause_and_the_remedy(call, message):

@@ -160,7 +160,8 @@ class Surface:
         (a, per_a), (b, per_b) = (_rescaling(self.means, own) for own in (x, z))
         if abs(a - b) > 0.02 * x.values.std() * per_a or abs(per_a / per_b - 1) > 0.02:
             yield (
-                "The two are centred or scaled apart, so congruence does not mean equal answers. "
+                "The two are centred or scaled differently, so congruence does not mean equal "
+                "answers. "
                 f'For that, name "{unscaled(x.node)}" and "{unscaled(z.node)}".'
             )
         yield answers.scale_note(self.means.fit.design, [self.means.part], "Slopes")

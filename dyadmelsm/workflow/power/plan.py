@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from dyadmelsm._util.arguments import checks_arguments
+from dyadmelsm._util.arguments import checks_arguments, passed_on
 from dyadmelsm._util.replicates import Folder, check_count, run_tasks
 from dyadmelsm._util.seeds import Seed, whole_seed
 from dyadmelsm.analysis.contrasts import Statements
@@ -146,7 +146,8 @@ def power(
         model |= {} if items is None else {"items": items}
         plan = _from_pilot(fit, predictors or {}, beeps, model)
     else:
-        plan = _planned(with_items(as_formula(formula), items), predictors or {}, beeps, **model)
+        planned = passed_on(_planned, "power")
+        plan = planned(with_items(as_formula(formula), items), predictors or {}, beeps, **model)
     source = _checked_source(plan, sizes, attendance)
     design = source.design
     assumed = assumed_values(design, effects, icc, rho, pilot, reliability)
@@ -372,8 +373,8 @@ def _table(study: Study, design: Design, by_size: Mapping[Size, np.ndarray]) -> 
     said = [note for column, note in notes.items() if table[column].any()]
     if untested := [name for name, relation in relations.items() if relation is None]:
         said.append(
-            f"No power is given for {listing(untested)}, whose interval can never hold 0. Test a "
-            'least size instead, as in test="sigma > 0.5".'
+            f"No power is given for {listing(untested)}, whose interval can never hold 0. Test "
+            'against a smallest size instead, as in test="sigma > 0.5".'
         )
     unseen = [column for column in ("singular", "no_interval") if not table[column].any()]
     first = "power_lower and power_upper are a 95% Monte Carlo interval; .table has the others'."

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,7 @@ from dyadmelsm._util.arrays import Floats, Integers, Mask
 from dyadmelsm.data.dyad_data import DyadData
 from dyadmelsm.data.index import Index
 from dyadmelsm.design.rows import used_columns
-from dyadmelsm.errors import DataError, FormulaError, counted, listing, suggestion
+from dyadmelsm.errors import ArgumentError, DataError, FormulaError, counted, listing, suggestion
 from dyadmelsm.formula.formula import Formula
 from dyadmelsm.formula.outcome import outcome_column
 from dyadmelsm.formula.parts import kind_of
@@ -42,6 +43,9 @@ class PlannedPredictor:
         if wrong := sorted(set(given) - set(known)):
             key = wrong[0]
             raise ValueError(f'The predictor "{name}" has no "{key}". {suggestion(key, known)}')
+        for key, value in given.items():
+            if key != "level" and not isinstance(value, Real | None):
+                raise ArgumentError(f'The {key} of "{name}" must be a number, not {value!r}.')
         variable = cls(**{"level": level, **given})
         rules = {
             f"level is one of {listing(_LEVELS)}": variable.level in _LEVELS,
