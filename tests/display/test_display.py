@@ -25,7 +25,8 @@ class Page(HTMLParser):
 
 
 def words(text):
-    return set(re.findall(r"\S+", text))
+    """Without the rules that a terminal draws with hyphens."""
+    return {word for word in text.split() if not re.fullmatch("--+", word)}
 
 
 @pytest.fixture(scope="module")
@@ -77,4 +78,4 @@ def test_a_failed_fit_says_so_in_html(shown):
 
 
 def test_the_plots_list_themselves(shown):
-    assert "lines(), coefficients()" in repr(shown["fit"].plot)
+    assert {"lines(),", "coefficients(),"} <= words(repr(shown["fit"].plot))

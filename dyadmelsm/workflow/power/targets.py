@@ -95,9 +95,9 @@ def _checked(mediation: Any) -> tuple[Any, ...]:
 
 
 def _listed(test: str | Iterable[str]) -> list[str]:
-    """Semicolons part statements."""
-    given = [test] if isinstance(test, str) else test
-    return [piece.strip() for text in given for piece in text.split(";") if piece.strip()]
+    """Semicolons separate the statements of one string, as in `hypotheses`. A list holds one each."""
+    given = test.split(";") if isinstance(test, str) else test
+    return [piece.strip() for piece in given if piece.strip()]
 
 
 def _is_statement(design: Design, key: str) -> bool:
