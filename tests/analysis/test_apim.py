@@ -198,7 +198,7 @@ def test_the_diagram_puts_each_estimate_on_its_arrow():
     ax, table = fit.plot.apim("x", ax=Figure().subplots()), fit.apim()
     height = {text.get_text().split("\n")[0]: text.get_position()[1] for text in ax.texts}
     order = ["actor: x[man]", "partner: x[man]", "partner: x[woman]", "actor: x[woman]"]
-    heights = [height[f"{table.loc[name, 'estimate']:.3f}"] for name in order]
+    heights = [height[f"{table.loc[name, 'estimate']:.2f}"] for name in order]
     assert heights == sorted(heights, reverse=True)
     with pytest.raises(ValueError, match="no actor and partner effects"):
         fit.plot.apim("years")

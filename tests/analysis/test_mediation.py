@@ -288,7 +288,7 @@ def test_categories_are_said_to_be_latent(world):
         (("m ~ within(x)", "y ~ m"), ("within(x)", "m", "y"), None, "the variable itself"),
         (("m ~ z", "y ~ within(m)"), "zmy", None, r"Add between\(m\)"),
         (("m ~ x + I(x**2)", "y ~ m"), "xmy", None, "not linear"),
-        (("m ~ day", "y ~ within(m)"), ("day", "m", "y"), None, "calendar"),
+        (("m ~ day", "y ~ within(m)"), ("day", "m", "y"), None, "function of time"),
         (("m ~ x + z", "y ~ m"), "xmy", {"z": 1}, "No term interacts"),
         (("m ~ x * center(z)", "y ~ m"), "xmy", {"z": 1}, r"center\(z\)"),
         (("m ~ x * z", "y ~ m"), "xmy", {"z": "high"}, "values of"),

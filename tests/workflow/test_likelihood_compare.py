@@ -114,7 +114,7 @@ def test_the_seed_alone_decides_the_bootstrap(one_way, capsys):
 def test_predictors_made_of_the_outcome_are_not_bootstrapped(term):
     both = fits(DIARY, f"y ~ {term}", f"y ~ {term} + x")
     for call in (both["small"].bootstrap, lambda: compare(both, bootstrap=10)):
-        with pytest.raises(dm.FormulaError, match="made of the outcome"):
+        with pytest.raises(dm.FormulaError, match="computed from the outcome"):
             call()
     assert ("counts twice" in repr(both["small"].summary())) == (term == "partner(y)")
 

@@ -2,6 +2,7 @@
 
 import threading
 from concurrent.futures import ThreadPoolExecutor, wait
+from itertools import count
 from typing import Any
 
 import numpy as np
@@ -31,7 +32,7 @@ _STATISTICS = {
 _POLL_SECONDS = 0.05
 # The coordinates are near standard normal. Chains start wider, or R-hat would lose its power.
 # None starts near 0: nutpie takes its first scales from the gradient, and would crawl for two draws.
-_START_RANGE = (1.4, 2.0)
+_START_RANGE, _START_SHRINKING = (1.4, 2.0), 0.9
 # Seven such steps make the half turn of a standard normal. Longer ones would only risk divergences.
 _LONGEST_STEP = 0.5
 # Many couples shorten the steps but make the posterior normal, so less than a half turn will do.
@@ -111,6 +112,7 @@ def _sampler(trace: Trace, settings: Settings, seed: int) -> Any:
                 {"target_integration_time": _TRAJECTORY_OF_MANY, "mindepth": least_depth}
             )
     dims: dict[str, int] = {}
+    attempts = count()
     model = _nutpie.PyMcModel(
         _nutpie.LogpFunc(density.nutpie_density().address, trace.model.address, trace),
         _nutpie.ExpandFunc(size, 1, density.nutpie_draw().address, trace.address, trace),
@@ -118,15 +120,17 @@ def _sampler(trace: Trace, settings: Settings, seed: int) -> Any:
         size,
         dims,
         {},
-        lambda seed: _start(size, np.random.default_rng(seed)),
+        lambda seed: _start(size, next(attempts), np.random.default_rng(seed)),
         None,
     )
     silent, store = _nutpie.ProgressType.none(), _nutpie.PyStorage.arrow()
     return _nutpie.PySampler.from_pymc(options, 1, model, silent, None, 100, store)
 
 
-def _start(size: int, rng: np.random.Generator) -> Floats:
-    return rng.choice([-1.0, 1.0], size) * rng.uniform(*_START_RANGE, size)
+def _start(size: int, attempt: int, rng: np.random.Generator) -> Floats:
+    """nutpie asks again while a start is impossible, and each further one lies nearer the centre."""
+    signs = rng.choice([-1.0, 1.0], size)
+    return _START_SHRINKING**attempt * signs * rng.uniform(*_START_RANGE, size)
 
 
 def _run_chain(trace: Trace, settings: Settings, seed: int, stop: threading.Event) -> Statistics:

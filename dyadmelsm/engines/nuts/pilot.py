@@ -16,8 +16,10 @@ _MOST_ROUNDS = 60
 _PATIENCE = 5
 _POINTS_FOR_CURVATURE = 4
 _STEP = 1e-5
-_LONGEST = 1.5
+_LONGEST, _LONGEST_IN_SDS, _MOST_HALVINGS = 1.5, 3.0, 6
 _STEPS_A_ROUND, _LEAST_GAIN = 5, 1.0
+# Stands for a log density that is not finite, so that a round with such a point still beats none.
+_IMPOSSIBLE = -1e12
 _SIGNS: Floats = np.array([-1.0, 1.0])
 
 
@@ -74,10 +76,12 @@ class _Pilot:
         # Unseen values stay at their forecasts: noise from the prior would blur what they predict.
         self.probe[posterior.kept :] = self.checks[:, posterior.kept :] = 0
         self.fresh = True
+        self.z = np.zeros_like(posterior.model.groupings[0].u)  # the anchors' effects, in SDs
 
     def quality(self) -> float:
         """The evidence lower bound of the approximation, from a few fixed points."""
         densities = [self.posterior.log_density(x)[0] for x in (*self.checks, *-self.checks)]
+        densities = np.fmax(densities, _IMPOSSIBLE)
         return float(np.mean(densities) + np.linalg.slogdet(axes(self.hyper))[1])
 
     def _points(self, number: int, signs: Floats) -> Floats:
@@ -108,6 +112,7 @@ class _Pilot:
             # A quadratic says little about a log SD that is far off.
             length = np.abs(step[:, split:] / scales[split:, None]).sum(axis=1, keepdims=True)
             step[:, split:] /= np.maximum(length, 1)
+            step *= self._share_of_step()
         unit.c_hat += step
 
         curvature = np.zeros((len(batches.seat), len(scales), len(scales)))
@@ -129,6 +134,17 @@ class _Pilot:
         self._tilt()
         moved = np.einsum("li,lij,lj->l", batches.unpack(step), curvature, batches.unpack(step))
         return float(np.sqrt(moved.mean()))
+
+    def _share_of_step(self) -> Floats:
+        """Of the way to each couple's mode, which the unit holds now.
+
+        With lags the likelihood is no quadratic, and an anchor where they explode would never return.
+        """
+        unit = self.posterior.model.groupings[0]
+        way = np.nan_to_num(unit.u / np.exp(self.hyper.theta[unit.sd])[:, None]) - self.z
+        share = 1 / np.maximum(np.abs(way).max(axis=1, keepdims=True) / _LONGEST_IN_SDS, 1)
+        self.z += share * way
+        return share
 
     def _tilt(self) -> None:
         """Finds the slopes of the gradient at the anchor in the parameters that are no columns."""
@@ -227,7 +243,7 @@ class _Pilot:
         best, taken = value, np.zeros(len(root))
         for move in np.linalg.solve(root, np.unique(steps, axis=0).T).T:
             before = -np.inf
-            for halved in range(6):
+            for halved in range(_MOST_HALVINGS):
                 reached = np.nan_to_num(self._objective(move / 2**halved)[0], nan=-np.inf)
                 if reached > best:
                     best, taken = reached, move / 2**halved
