@@ -9,7 +9,7 @@ from dyadmelsm.data.dyad_data import DyadData
 from dyadmelsm.design.builder import build_design
 from dyadmelsm.design.design import Design
 from dyadmelsm.design.priors.resolve import Stated
-from dyadmelsm.design.real_time import Interval, Timing
+from dyadmelsm.design.real_time import Interval
 from dyadmelsm.design.rows import Rows, model_rows
 from dyadmelsm.design.system import system_design
 from dyadmelsm.design.true_means import true_means_of
@@ -55,16 +55,6 @@ class Specification:
         design = build_design(self.formula, self.data, families[0], *arguments, self.interval)
         means = true_means_of(design)
         return replace(design, notes=(*design.notes, means.note)) if means else design
-
-    def as_fitted(self, design: Design) -> "Specification":
-        """For a saved design. Several outcomes' lags once counted prompts without being asked to."""
-        unasked = self.interval is None and not design.index.interval
-        if not (unasked and self.formula.equations and isinstance(self.data, DyadData)):
-            return self
-        latents = {latent.label: latent for latent in design.latents}
-        factors = {factor: latents.get(str(factor)) for factor in self.formula.factors}
-        today, _ = Timing(self.formula, self.data.index, None).of_several(factors)
-        return replace(self, interval=False) if today else self
 
     def rows(self) -> Rows:
         """The rows of `design()`, with the values of their factors."""

@@ -11,8 +11,10 @@ from dyadmelsm.analysis.resolved_model import ResolvedModel
 from dyadmelsm.analysis.results import Results
 from dyadmelsm.analysis.separate_fits import SeparateFits
 from dyadmelsm.analysis.system_results import posterior_kind
+from dyadmelsm.data.dyad_data import DyadData
 from dyadmelsm.design.design import Design
 from dyadmelsm.design.priors.resolve import Priors
+from dyadmelsm.design.real_time import Timing
 from dyadmelsm.design.specification import Specification
 from dyadmelsm.engines.likelihood.estimate import Estimate
 from dyadmelsm.engines.nuts.diagnostics import Diagnostics
@@ -76,10 +78,20 @@ class SavedFit:
             vars(model).update(separation=self.separation, remarks=list(self.remarks))
         return model
 
+    def _spec(self) -> Specification:
+        """Several outcomes' lags once counted prompts unasked. Their refits go on doing so."""
+        spec, design = self.spec, self.design
+        unasked = spec.interval is None and not design.index.interval
+        has_times = isinstance(spec.data, DyadData) and design.index.hours is not None
+        if not (unasked and has_times and spec.formula.equations):
+            return spec
+        latents = {latent.label: latent for latent in design.latents}
+        factors = {factor: latents.get(str(factor)) for factor in spec.formula.factors}
+        today, _ = Timing(spec.formula, cast(DyadData, spec.data).index, None).of_several(factors)
+        return replace(spec, interval=False) if today else spec
+
     def _results(self) -> PosteriorResults | LikelihoodResults:
-        model = self._checked(
-            ResolvedModel(self.spec.as_fitted(self.design), self.design, self.priors)
-        )
+        model = self._checked(ResolvedModel(self._spec(), self.design, self.priors))
         diagnostics: Any = self.diagnostics
         if isinstance(self.result, Draws):
             return posterior_kind(model.design)(model, self.result, diagnostics)
