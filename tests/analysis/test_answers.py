@@ -62,7 +62,7 @@ def test_hypotheses_take_names(static):
         {"Gap": (woman - man).mean(), "Hers": woman.mean()}
     )
     for wrong in (None, 3, [3], {}, {"Gap": 0}, {"Both": "rho > 0; rho < 1"}):
-        with pytest.raises((dm.ArgumentError, dm.FormulaError), match="name|text must be"):
+        with pytest.raises((dm.ArgumentError, dm.FormulaError), match=r"name|text must be"):
             static.hypothesis(wrong)
 
 
