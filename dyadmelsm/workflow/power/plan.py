@@ -1,9 +1,9 @@
-"""Planning a study by simulating it, from true values that are given, a pilot's, or defaults."""
+"""Planning a study by simulating it."""
 
 import hashlib
 import os
 import re
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import product
@@ -21,7 +21,7 @@ from dyadmelsm.analysis.resolved_model import ResolvedModel
 from dyadmelsm.analysis.results import Results
 from dyadmelsm.analysis.simulation import Attendance, DataSimulator
 from dyadmelsm.api.base_fit import BaseFit
-from dyadmelsm.density.parameter_values import named_values, whole_values
+from dyadmelsm.density.parameter_values import whole_values
 from dyadmelsm.design.design import Design
 from dyadmelsm.design.priors.resolve import resolve_priors
 from dyadmelsm.design.priors.stated import stated_priors
@@ -32,26 +32,21 @@ from dyadmelsm.errors import ArgumentError, FormulaError, counted, listing, unde
 from dyadmelsm.families import FAMILIES
 from dyadmelsm.families.base import Family
 from dyadmelsm.families.by_outcome import options_by_outcome
-from dyadmelsm.families.continuous import all_different, scale_middle
+from dyadmelsm.families.continuous import all_different
 from dyadmelsm.families.cumulative import MAX_CATEGORIES
 from dyadmelsm.formula.formula import Formula, as_formula
 from dyadmelsm.formula.outcome import latent_use, outcome_column, uses
-from dyadmelsm.formula.parts import kind_of
-from dyadmelsm.probability.parameters import Parameter
-from dyadmelsm.workflow.power.reliability import Items, errors_for, with_items
+from dyadmelsm.workflow.power.reliability import Items, with_items
 from dyadmelsm.workflow.power.result import Power, measures
 from dyadmelsm.workflow.power.samples import Sampling
 from dyadmelsm.workflow.power.study import METHODS, MONTE_CARLO_DRAWS, Plan, Study, chosen_method
 from dyadmelsm.workflow.power.targets import Targets
+from dyadmelsm.workflow.power.true_values import RELIABILITY, USUAL_RELIABILITY, assumed_values
 
 type Size = tuple[int, int]
 
 _HIDDEN = [f"{m}_{end}" for m in ("bias", "coverage", "width") for end in ("lower", "upper")]
 
-GIVEN, DEFAULT, PILOT, RELIABILITY = "given", "default", "pilot", "reliability"
-_ICC, _RHO, _PARTNERS, _RELIABILITY = 0.4, 0.3, 0.3, 0.7
-_INTERCEPT_SDS = {"mu": 0.5, "sigma": 0.3, "zero": 0.5, "rho": 0.2, "item": 0.3, "error": 0.3}
-_SLOPE_SD = 0.1
 _LARGE_SAMPLE = 20_000  # couples' occasions
 
 
@@ -160,7 +155,7 @@ def power(
         raise ValueError(f"A one-sided test needs an alpha under 0.5, not {alpha!r}.")
     lines = _assumptions(study, design, sizes)
     if (assumed["source"] == RELIABILITY).any():
-        stated_share = _RELIABILITY if reliability is None else reliability
+        stated_share = USUAL_RELIABILITY if reliability is None else reliability
         lines.append(f"The items' mean has a reliability of {stated_share:g} within persons.")
 
     kept = Folder(Path(folder), _about(study, lines, sizes)) if folder else None
@@ -401,135 +396,3 @@ def _estimates(tested: list[str], by_size: Mapping[Size, np.ndarray]) -> pd.Data
     index = pd.MultiIndex.from_tuples(keys, names=["dyads", "days", "replicate", "name"])
     intervals = np.concatenate([records["found"].reshape(-1, 3) for records in by_size.values()])
     return pd.DataFrame(intervals, index, ["estimate", "lower", "upper"]).reset_index()
-
-
-def assumed_values(
-    design: Design,
-    effects: Mapping[str, float],
-    icc: float | None,
-    rho: float | None,
-    pilot: Mapping[str, float] | None,
-    reliability: float | None = None,
-) -> pd.DataFrame:
-    """The `value` of each free parameter, and its `source`."""
-    free = design.parameters[: design.n_free]
-    if pilot is None:
-        layers = [(DEFAULT, {p.name: 0.0 for p in free} | _of_each(design, _defaults))]
-    elif icc is not None:
-        raise ValueError(
-            'A pilot has its own scale. In place of icc, give effects={"1|person": SD}.'
-        )
-    else:
-        layers = [(PILOT, dict(pilot))]
-    if icc is not None:
-        if not 0 <= icc < 1:
-            raise ValueError(f"icc lies from 0 to below 1, not at {icc!r}.")
-        layers.append(
-            (
-                "icc",
-                _needed(
-                    "icc",
-                    "random intercept in the mean",
-                    _of_each(design, partial(_from_icc, icc=icc)),
-                ),
-            )
-        )
-    if rho is not None:
-        if not abs(rho) < 1:
-            raise ValueError(f"rho lies between -1 and 1, not at {rho!r}.")
-        layers.append(
-            (
-                "rho",
-                _needed(
-                    "rho", "residual correlation", _of_each(design, partial(_from_rho, rho=rho))
-                ),
-            )
-        )
-    layers.append((GIVEN, _given(design, effects)))
-    if wrong := sorted(set(layers[-1][1]) - {p.name for p in free}):
-        raise FormulaError(f'"{wrong[0]}" follows from an SD and its slopes. Give that SD instead.')
-    rows = {name: (value, source) for source, layer in layers for name, value in layer.items()}
-    values = whole_values(design, {name: value for name, (value, _) in rows.items()})
-    if reliability is not None or pilot is None:
-        errors = errors_for(design, values, _RELIABILITY if reliability is None else reliability)
-        errors = {name: x for name, x in errors.items() if name not in layers[-1][1]}
-        if reliability is not None and not errors:
-            raise FormulaError(
-                "reliability= would change nothing: the model has no error that it could set. Pass "
-                "items= too, and leave the errors out of effects=."
-            )
-        rows |= {name: (value, RELIABILITY) for name, value in errors.items()}
-    if wrong := [p.name for p in free if p.name not in rows]:
-        raise FormulaError(f'The pilot has no "{wrong[0]}". Give it in effects=.')
-    index = pd.Index([p.name for p in free], name="name")
-    return pd.DataFrame([rows[name] for name in index], index, ["value", "source"])
-
-
-def _given(design: Design, effects: Mapping[str, float]) -> dict[str, float]:
-    try:
-        return named_values(design, effects)
-    except FormulaError as error:
-        if design.roles or not any("[" in str(name) for name in effects):
-            raise
-        raise FormulaError(f'{error} For each role\'s own, pass roles=("woman", "man").') from None
-
-
-def _needed(argument: str, what: str, values: dict[str, float]) -> dict[str, float]:
-    if not values:
-        raise FormulaError(
-            f"{argument}= would change nothing: this model has no {what} that it could set. Change "
-            "the formula, or give values in effects=."
-        )
-    return values
-
-
-def _of_each(design: Design, values: Callable[[Design], dict[str, float]]) -> dict[str, float]:
-    """Each outcome's values, under their names in the whole."""
-    return {
-        (own.qualified or own.names)[own.names.index(name)]: value
-        for own in design.equations or [design]
-        for name, value in values(own).items()
-    }
-
-
-def _defaults(design: Design) -> dict[str, float]:
-    usual = {p.name: _usual(design, p) for p in design.parameters[: design.n_free]}
-    usual |= {design.names[place]: x for place, x in design.family.usual_values().items()}
-    return usual | _from_icc(design, _ICC) | _from_rho(design, _RHO)
-
-
-def _usual(design: Design, parameter: Parameter) -> float:
-    intercept = parameter.term == "Intercept"
-    if (parameter.kind == "sd" and parameter.group == "residual") or parameter.term == "loading":
-        return 1.0
-    if parameter.kind == "sd":
-        return _INTERCEPT_SDS[kind_of(parameter.part)] if intercept else _SLOPE_SD
-    if parameter.kind == "cor":
-        same = (parameter.part, parameter.term) == (parameter.part2, parameter.term2)
-        return _PARTNERS * (same and intercept)
-    if (parameter.kind, parameter.part) == ("coef", "mu") and intercept:
-        return scale_middle(design.family.bounds)
-    return 0.0
-
-
-def _from_icc(design: Design, icc: float) -> dict[str, float]:
-    """The mean's random intercepts share `icc` equally. With the residual they have variance 1."""
-    family = design.family
-    intercepts = [p for p in design.parameters if (p.term, p.part2) == ("Intercept", None)]
-    levels = [p for p in intercepts if (p.kind, p.part) == ("sd", "mu")]
-    if not levels or not family.has_residual:
-        return {}
-    total = 1.0 if family.is_numeric else float(family.residual_sd()) ** 2 / (1 - icc)
-    each = np.sqrt(icc * total / len({p.group for p in levels}))
-    sds = {p.name: float(each) for p in levels}
-    for parameter in (p for p in intercepts if p.part == "sigma"):
-        if parameter.group == "residual":
-            sds[parameter.name] = float(np.sqrt(1 - icc))
-        elif parameter.kind == "coef":
-            sds[parameter.name] = float(np.log(1 - icc) / 2)
-    return sds
-
-
-def _from_rho(design: Design, rho: float) -> dict[str, float]:
-    values = {"rho": rho, "rho~Intercept": float(np.arctanh(rho))}
-    return {name: value for name, value in values.items() if name in design.names}
