@@ -81,8 +81,8 @@ class _Pilot:
     def quality(self) -> float:
         """The evidence lower bound of the approximation, from a few fixed points."""
         densities = [self.posterior.log_density(x)[0] for x in (*self.checks, *-self.checks)]
-        densities = np.fmax(densities, _IMPOSSIBLE)
-        return float(np.mean(densities) + np.linalg.slogdet(axes(self.hyper))[1])
+        mean = np.fmax(densities, _IMPOSSIBLE).mean()
+        return float(mean + np.linalg.slogdet(axes(self.hyper))[1])
 
     def _points(self, number: int, signs: Floats) -> Floats:
         points = np.zeros((len(signs), self.posterior.size))
