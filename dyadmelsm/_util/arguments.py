@@ -13,6 +13,7 @@ from typing import Any, ForwardRef, Literal, TypeAliasType, Union, get_args, get
 import numpy as np
 import pandas as pd
 
+from dyadmelsm._util.seeds import check_seed
 from dyadmelsm.errors import NOUNS, REMEDIES, ArgumentError, suggestion
 
 _DICTS = (Mapping, dict)
@@ -54,6 +55,7 @@ def _checking(function: Any, call: str) -> Any:
         for name, value in bound.arguments.items():
             if name in annotations and value is not signature.parameters[name].default:
                 bound.arguments[name] = _accepted(call, name, value, annotations[name])
+        check_seed(bound.arguments.get("random_seed"))
         return function(*bound.args, **bound.kwargs)
 
     checked.checks_arguments = True  # type: ignore[attr-defined]

@@ -186,6 +186,21 @@ def test_the_error_names_the_cause_and_the_remedy(call, message):
         call()
 
 
+@pytest.mark.parametrize(
+    "call",
+    [
+        partial(FIT.bootstrap, 10),
+        partial(dm.compare, {"a": FIT, "b": FIT}),
+        partial(MODEL.simulate, FIT),
+        MODEL.fit,
+        POSTERIOR.predict,
+    ],
+)
+def test_a_negative_seed_is_refused(call):
+    with pytest.raises(ValueError, match="random_seed must be a whole number from 0 up, not -1"):
+        call(random_seed=-1)
+
+
 def test_what_stands_for_the_right_type_is_taken():
     assert str(FIT.table(digits=np.int64(3))) == str(FIT.table(digits=3))
     assert str(FIT.table(labels=pd.Series({"x": "Stress"}))) == str(
