@@ -18,7 +18,8 @@ from dyadmelsm.analysis.contrasts import Function
 from dyadmelsm.analysis.focus import Focus, factors_of, named_predictor
 from dyadmelsm.analysis.results import NotApplicable, Results
 from dyadmelsm.density.predictors import Coefficients
-from dyadmelsm.design.design import Design, Effect
+from dyadmelsm.design.design import Design
+from dyadmelsm.design.random_effects import Effect
 from dyadmelsm.families.base import Predicted
 from dyadmelsm.formula.coding import Column
 from dyadmelsm.formula.syntax import Node

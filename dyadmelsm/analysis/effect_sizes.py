@@ -11,8 +11,9 @@ from dyadmelsm._util.arrays import Floats
 from dyadmelsm._util.threads import on_all_cores, one_thread
 from dyadmelsm.density.covariance import covariance
 from dyadmelsm.density.predictors import Coefficients, predicted
-from dyadmelsm.design.design import Design, Grouping
+from dyadmelsm.design.design import Design
 from dyadmelsm.design.other_rows import Part, in_chunks
+from dyadmelsm.design.random_effects import Grouping
 from dyadmelsm.formula.coding import Column
 from dyadmelsm.probability.parameters import with_partner
 

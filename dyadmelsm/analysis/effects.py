@@ -12,7 +12,8 @@ from dyadmelsm._util.arrays import Floats, Integers, Mask, nests
 from dyadmelsm._util.draws import describe_draws
 from dyadmelsm.analysis.pooled_draws import PooledDraws
 from dyadmelsm.density.process import Process
-from dyadmelsm.design.design import Design, Effect, Grouping
+from dyadmelsm.design.design import Design
+from dyadmelsm.design.random_effects import Effect, Grouping
 from dyadmelsm.formula.coding import Latent
 from dyadmelsm.probability.links import link
 

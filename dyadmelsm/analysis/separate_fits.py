@@ -19,8 +19,9 @@ from dyadmelsm.analysis.likelihood.results import LikelihoodResults, check_likel
 from dyadmelsm.analysis.resolved_model import ResolvedModel
 from dyadmelsm.analysis.separate_contrasts import SeparateContrasts
 from dyadmelsm.analysis.summary import in_reading_order
-from dyadmelsm.design.design import LABELS, Design, Grouping
+from dyadmelsm.design.design import LABELS, Design
 from dyadmelsm.design.outcome_periods import passing_levels, readings
+from dyadmelsm.design.random_effects import Grouping
 from dyadmelsm.engines.likelihood.estimate import Estimate, Reference
 from dyadmelsm.engines.likelihood.optimum import Objective
 from dyadmelsm.errors import FormulaError, listing, suggestion, under_outcomes, warn

@@ -7,8 +7,9 @@ import numpy as np
 
 from dyadmelsm._util.arrays import Floats
 from dyadmelsm.density.coupling import reported_matrix
-from dyadmelsm.design.design import CorrelationFactor, Design, Effect, Grouping
+from dyadmelsm.design.design import Design
 from dyadmelsm.design.priors.resolve import Priors, huang_wand_matrices
+from dyadmelsm.design.random_effects import CorrelationFactor, Effect, Grouping
 from dyadmelsm.probability.links import Array, inverse_link
 
 type FactorRoots = Callable[[CorrelationFactor], Array]

@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 
 from dyadmelsm._util.arrays import Floats, Mask
-from dyadmelsm.design.design import Design, Grouping
+from dyadmelsm.design.design import Design
+from dyadmelsm.design.random_effects import Grouping
 from dyadmelsm.families.base import Observed, Predicted
 from dyadmelsm.formula.coding import Column, Latent, Unknown
 from dyadmelsm.probability.links import Array, link

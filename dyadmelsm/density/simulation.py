@@ -9,8 +9,9 @@ import numpy as np
 from dyadmelsm._util.arrays import Floats, Integers, Mask
 from dyadmelsm.density.covariance import covariance, level_scales
 from dyadmelsm.density.predictors import Coefficients
-from dyadmelsm.design.design import Design, Grouping, Outcome
+from dyadmelsm.design.design import Design, Outcome
 from dyadmelsm.design.feedback import Feed
+from dyadmelsm.design.random_effects import Grouping
 from dyadmelsm.families.base import Family, Predicted
 from dyadmelsm.families.lagged_counts import LaggedCounts
 from dyadmelsm.probability.intervals import Ends, draw_within, from_normal

@@ -11,12 +11,13 @@ from dyadmelsm.design import measurement, outcome_rules, real_time
 from dyadmelsm.design.aliasing import note_on_aliases, without_aliased
 from dyadmelsm.design.brackets import Placed
 from dyadmelsm.design.checks import check, check_outcome_varies
-from dyadmelsm.design.design import Design, Grouping, Predictor
+from dyadmelsm.design.design import Design, Predictor
 from dyadmelsm.design.groupings import GroupingBuilder
 from dyadmelsm.design.joint import joint_design
 from dyadmelsm.design.latent import outcome_uses
 from dyadmelsm.design.measurement import is_measured
 from dyadmelsm.design.other_rows import coder
+from dyadmelsm.design.outcome_periods import levels_under_lags
 from dyadmelsm.design.partner_rules import (
     PartnerRules,
     asks_for_rho,
@@ -24,6 +25,7 @@ from dyadmelsm.design.partner_rules import (
     has_partners,
 )
 from dyadmelsm.design.placement import Placement
+from dyadmelsm.design.random_effects import Grouping
 from dyadmelsm.design.rows import Rows, model_rows
 from dyadmelsm.design.zero_spread import check_groups_vary
 from dyadmelsm.errors import DataError, listing
@@ -159,6 +161,9 @@ class Builder:
             dropped_dyads=self._dropped_dyads(),
             notes=tuple(dict.fromkeys(self.notes)),
         )
+        if groups := levels_under_lags(design):
+            note = f"A lag is centred on the latent level of each {listing(groups)} too."
+            design = replace(design, notes=(*design.notes, note))
         design = outcome_rules.with_rating_scale(design, self.options)
         check(design, self.rows.names)
         has_lags = any(latent.is_lag for latent in design.latents)

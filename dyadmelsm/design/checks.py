@@ -6,8 +6,9 @@ import numpy as np
 import pandas as pd
 
 from dyadmelsm._util.arrays import Integers, nests
-from dyadmelsm.design.design import Design, Effect, Grouping
+from dyadmelsm.design.design import Design
 from dyadmelsm.design.matrices import Reduced, reduced_effects, reduced_fixed, reduced_tau
+from dyadmelsm.design.random_effects import Effect, Grouping
 from dyadmelsm.design.rows import Rows
 from dyadmelsm.errors import DataError, FormulaError, listing
 from dyadmelsm.formula import one_sided

@@ -10,9 +10,10 @@ import pandas as pd
 from dyadmelsm._util.arrays import Floats, Integers, Mask
 from dyadmelsm.data.index import Index
 from dyadmelsm.design.calendar_terms import calendar_rule, filled, person_means
-from dyadmelsm.design.design import Design, Grouping, Outcome, Steps
+from dyadmelsm.design.design import Design, Outcome, Steps
 from dyadmelsm.design.latent import Modelled
 from dyadmelsm.design.periods import levels_when_missed, through_the_day
+from dyadmelsm.design.random_effects import Grouping
 from dyadmelsm.design.rows import Rows
 from dyadmelsm.formula.coding import Column, Latent, Piece, ones
 from dyadmelsm.formula.parts import kind_of

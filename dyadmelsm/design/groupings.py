@@ -9,7 +9,8 @@ import numpy as np
 from dyadmelsm._util.arrays import Integers, Mask, nests
 from dyadmelsm.data.index import Index
 from dyadmelsm.design.brackets import Block, Placed
-from dyadmelsm.design.design import CorrelationFactor, Effect, Grouping, Loading, Predictor, Spread
+from dyadmelsm.design.design import Predictor
+from dyadmelsm.design.random_effects import CorrelationFactor, Effect, Grouping, Loading, Spread
 from dyadmelsm.errors import FormulaError
 from dyadmelsm.families.parts import PARTS
 from dyadmelsm.formula.algebra import Term

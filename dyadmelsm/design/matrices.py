@@ -10,7 +10,8 @@ import numpy as np
 from dyadmelsm._util.arrays import Floats, Integers, Mask
 from dyadmelsm._util.threads import one_thread
 from dyadmelsm.data.index import Index
-from dyadmelsm.design.design import Design, Effect
+from dyadmelsm.design.design import Design
+from dyadmelsm.design.random_effects import Effect
 from dyadmelsm.formula.algebra import INTERCEPT
 from dyadmelsm.formula.coding import Column, is_ones, ones
 

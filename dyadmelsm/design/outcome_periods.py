@@ -7,7 +7,8 @@ two outcomes' days have in common is the correlation of their random effects.
 from collections.abc import Iterator
 
 from dyadmelsm.design.brackets import alike
-from dyadmelsm.design.design import Design, Grouping
+from dyadmelsm.design.design import Design
+from dyadmelsm.design.random_effects import Grouping
 from dyadmelsm.errors import FormulaError, listing
 from dyadmelsm.formula.algebra import INTERCEPT
 from dyadmelsm.formula.coding import Column, Latent
@@ -22,6 +23,13 @@ def passing_levels(system: Design, outcome: str) -> Iterator[tuple[Grouping, int
             of_mean = kind_of(effect.part) == "mu" and system.outcome_of(effect.part) == outcome
             if of_mean and effect.column.term == INTERCEPT:
                 yield grouping, e
+
+
+def levels_under_lags(design: Design) -> list[str]:
+    """The groupings, such as person:day, on whose random intercepts lags are centred too."""
+    lagged = dict.fromkeys(x.weights[0][0].variable for x in design.latents if x.is_lag)
+    levels = (level for name in lagged for level in passing_levels(design, name))
+    return list(dict.fromkeys(grouping.effects[e].group for grouping, e in levels))
 
 
 def readings(system: Design) -> Iterator[tuple[str, Latent, str, bool]]:

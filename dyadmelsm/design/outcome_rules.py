@@ -5,8 +5,9 @@ from dataclasses import replace
 import numpy as np
 
 from dyadmelsm._util.arrays import EVERY, Floats, Integers, renumbered
-from dyadmelsm.design.design import Design, Grouping, Outcome
+from dyadmelsm.design.design import Design, Outcome
 from dyadmelsm.design.latent import outcome_uses
+from dyadmelsm.design.random_effects import Grouping
 from dyadmelsm.design.rows import Rows
 from dyadmelsm.errors import DataError, FormulaError, counted, listing
 from dyadmelsm.families import FAMILIES, WITH_LAGS

@@ -8,9 +8,9 @@ import numpy as np
 from dyadmelsm._util.arrays import nests
 from dyadmelsm.design import brackets
 from dyadmelsm.design.brackets import Block, Placed, alike
-from dyadmelsm.design.design import Grouping
 from dyadmelsm.design.groupings import GroupingBuilder
 from dyadmelsm.design.one_with_many import RARE_OVERLAP, OneWithMany, overlap_matters
+from dyadmelsm.design.random_effects import Grouping
 from dyadmelsm.design.rows import Rows
 from dyadmelsm.errors import FormulaError
 from dyadmelsm.formula.algebra import INTERCEPT, RightSide, Term

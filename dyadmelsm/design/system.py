@@ -16,13 +16,14 @@ import pandas as pd
 from dyadmelsm.data.dyad_data import DyadData
 from dyadmelsm.design.brackets import Block, Placed, alike
 from dyadmelsm.design.builder import Builder
-from dyadmelsm.design.design import Coupling, Design, Effect, Grouping, Predictor
+from dyadmelsm.design.design import Coupling, Design, Predictor
 from dyadmelsm.design.groupings import GroupingBuilder, Predicts, level_predicts
 from dyadmelsm.design.joint import joint_design
 from dyadmelsm.design.measurement import qualified_items
 from dyadmelsm.design.other_rows import coder, on_rows
 from dyadmelsm.design.outcome_periods import check_readings
 from dyadmelsm.design.placement import Placement, Tau
+from dyadmelsm.design.random_effects import Effect, Grouping
 from dyadmelsm.design.real_time import Interval, Timing
 from dyadmelsm.design.rows import Rows, model_rows
 from dyadmelsm.errors import DataError, FormulaError, listing, under_outcomes

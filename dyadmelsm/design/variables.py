@@ -6,7 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from dyadmelsm._util.arrays import Floats, Integers
-from dyadmelsm.design.design import Design, Grouping
+from dyadmelsm.design.design import Design
+from dyadmelsm.design.random_effects import Grouping
 from dyadmelsm.families.parts import PARTS
 from dyadmelsm.formula.parts import kind_of
 from dyadmelsm.probability.parameters import coefficient_name

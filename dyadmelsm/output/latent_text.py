@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 
 from dyadmelsm.design.design import Design
+from dyadmelsm.design.outcome_periods import levels_under_lags
 from dyadmelsm.design.true_means import true_means_of
 from dyadmelsm.errors import listing
 from dyadmelsm.formula.formula import Formula
@@ -51,7 +52,8 @@ def latent_sentences(design: Design, term: Callable[[str], str]) -> Iterator[str
     of_outcome = [x for x in design.latents if x.weights[0][0].variable in names]
     if lags := list(dict.fromkeys(term(latent.label) for latent in of_outcome if latent.is_lag)):
         centred = "each lagged outcome" if several else listing(lags, 100)
-        yield f"We centred {centred} on the latent person mean."
+        groups = "".join(f", plus the random intercept by {x}" for x in levels_under_lags(design))
+        yield f"We centred {centred} on the latent person mean{groups}."
     # On one occasion another outcome is read as it is, and has no person mean.
     others = [x for x in of_outcome if not x.is_lag and (design.index.has_days or not several)]
     if means := list(dict.fromkeys(term(latent.label) for latent in others)):

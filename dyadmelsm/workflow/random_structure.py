@@ -15,7 +15,8 @@ from dyadmelsm._util.arrays import Floats, Integers
 from dyadmelsm.api.likelihood_fit import LikelihoodFit
 from dyadmelsm.api.model import Model
 from dyadmelsm.design.brackets import alike
-from dyadmelsm.design.design import Design, Effect
+from dyadmelsm.design.design import Design
+from dyadmelsm.design.random_effects import Effect
 from dyadmelsm.display.about import of_model, titled
 from dyadmelsm.display.sections import printable
 from dyadmelsm.display.tables import ResultTable, wrapped

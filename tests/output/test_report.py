@@ -13,9 +13,11 @@ from bs4 import BeautifulSoup
 from matplotlib import pyplot
 from matplotlib.figure import Figure
 from reading import ODD_COLUMN, ODD_ROLES, html_tables
+from real_time_world import timed, world
 from support import model
 
 import dyadmelsm as dm
+from dyadmelsm.output.latent_text import latent_sentences
 from dyadmelsm.output.report import methods as drafts
 from dyadmelsm.output.reported import Reported
 from dyadmelsm.output.tables.wording import TableWords
@@ -120,6 +122,18 @@ def test_the_methods_tell_of_this_fit(fit, page):
         assert phrase in methods
     for phrase in ("exchangeable", "censored", "conditional", "Residuals followed"):
         assert phrase not in methods
+
+
+@pytest.mark.parametrize("outcomes", ["y", "yz"])
+@pytest.mark.parametrize("by_day", [False, True])
+def test_the_methods_say_when_lags_are_centred_on_the_day(outcomes, by_day):
+    frame = world(1, couples=6)
+    data = timed(frame.assign(z=np.random.default_rng(0).normal(size=len(frame))))
+    means = (f"{y} ~ lag({y}) + (1 | person){' + (1 | person:day)' * by_day}" for y in outcomes)
+    built = dm.Model(dm.Formula(*means), data)
+    said = " ".join(latent_sentences(built._design, str))
+    assert ("person mean, plus the random intercept by person:day." in said) == by_day
+    assert ("latent level of each person:day too" in str(built)) == by_day
 
 
 def test_the_methods_give_each_priors_scale_and_what_the_checks_found(fit, page):

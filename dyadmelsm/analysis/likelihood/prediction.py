@@ -15,7 +15,8 @@ from dyadmelsm.analysis.pooled_draws import PooledDraws
 from dyadmelsm.analysis.prediction import Prediction
 from dyadmelsm.density.covariance import covariance
 from dyadmelsm.density.predictors import Coefficients
-from dyadmelsm.design.design import Design, Effect, Grouping
+from dyadmelsm.design.design import Design
+from dyadmelsm.design.random_effects import Effect, Grouping
 from dyadmelsm.engines.likelihood import perturbations
 from dyadmelsm.engines.likelihood.estimate import Estimate
 from dyadmelsm.engines.likelihood.marginal import Marginal

@@ -9,7 +9,8 @@ from dyadmelsm._util.draws import thinned
 from dyadmelsm.analysis.effects import OwnCoefficients, latent_levels, own_coefficients
 from dyadmelsm.analysis.pooled_draws import PooledDraws
 from dyadmelsm.analysis.second_stage.later_formula import EffectKey, Named, key_of
-from dyadmelsm.design.design import Design, Effect
+from dyadmelsm.design.design import Design
+from dyadmelsm.design.random_effects import Effect
 from dyadmelsm.formula.coding import Column
 
 # With fewer, the regression of effects on parameters would pass noise off as knowledge.

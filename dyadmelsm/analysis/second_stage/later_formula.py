@@ -2,7 +2,8 @@
 
 from dataclasses import dataclass
 
-from dyadmelsm.design.design import Design, Effect, kind_of
+from dyadmelsm.design.design import Design, kind_of
+from dyadmelsm.design.random_effects import Effect
 from dyadmelsm.errors import FormulaError, suggestion
 from dyadmelsm.families.parts import PARTS
 from dyadmelsm.formula.algebra import INTERCEPT, Term

@@ -6,8 +6,9 @@ import numpy as np
 
 from dyadmelsm._util.arrays import Floats, Integers
 from dyadmelsm.design.calendar_terms import person_means
-from dyadmelsm.design.design import Design, Effect, Predictor
+from dyadmelsm.design.design import Design, Predictor
 from dyadmelsm.design.priors.resolve import DEFAULT, Prior, Priors, matrix_prior
+from dyadmelsm.design.random_effects import Effect
 from dyadmelsm.formula.coding import Column
 from dyadmelsm.probability.distributions import Distribution
 

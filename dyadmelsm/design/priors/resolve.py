@@ -16,10 +16,11 @@ import numpy as np
 import pandas as pd
 
 from dyadmelsm._util.arrays import Floats
-from dyadmelsm.design.design import Design, Effect, Grouping
+from dyadmelsm.design.design import Design
 from dyadmelsm.design.item_scores import rough_loadings
 from dyadmelsm.design.matrices import reduced_effects, reduced_fixed, reduced_tau
 from dyadmelsm.design.other_rows import equations
+from dyadmelsm.design.random_effects import Effect, Grouping
 from dyadmelsm.design.real_time import moderator
 from dyadmelsm.families.parts import PARTS
 from dyadmelsm.formula.algebra import INTERCEPT

@@ -3,7 +3,8 @@
 import numpy as np
 
 from dyadmelsm._util.arrays import Floats, Integers, nests
-from dyadmelsm.design.design import Design, Grouping
+from dyadmelsm.design.design import Design
+from dyadmelsm.design.random_effects import Grouping
 from dyadmelsm.engines.likelihood import sparse as kernels
 from dyadmelsm.engines.likelihood.marginal import Factored, Marginal
 

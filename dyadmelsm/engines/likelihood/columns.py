@@ -9,8 +9,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from dyadmelsm._util.arrays import Floats, Integers
-from dyadmelsm.design.design import CorrelationFactor, Design, Grouping
+from dyadmelsm.design.design import Design
 from dyadmelsm.design.matrices import Reduced, parameter_matrix, reduced_effects, reduced_fixed
+from dyadmelsm.design.random_effects import CorrelationFactor, Grouping
 
 
 @dataclass(frozen=True, eq=False)

@@ -4,7 +4,8 @@ import numpy as np
 
 from dyadmelsm._util.arrays import Floats, Integers, nests
 from dyadmelsm._util.threads import one_thread
-from dyadmelsm.design.design import Design, Grouping
+from dyadmelsm.design.design import Design
+from dyadmelsm.design.random_effects import Grouping
 from dyadmelsm.engines.likelihood.columns import Fixed, rough_mean
 from dyadmelsm.engines.likelihood.estimate import Estimate, Reference
 from dyadmelsm.engines.likelihood.integrated import responses_of

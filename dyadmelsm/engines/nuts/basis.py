@@ -6,7 +6,8 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from dyadmelsm._util.arrays import Floats, Mask
-from dyadmelsm.design.design import Design, Effect, Series, Slot
+from dyadmelsm.design.design import Design, Series, Slot
+from dyadmelsm.design.random_effects import Effect
 from dyadmelsm.formula.coding import Column, Latent
 from dyadmelsm.formula.parts import kind_of
 

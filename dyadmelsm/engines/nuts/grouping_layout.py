@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 
 from dyadmelsm._util.arrays import Floats, Integers, Mask
-from dyadmelsm.design.design import CorrelationFactor, Design, Grouping
+from dyadmelsm.design.design import Design
 from dyadmelsm.design.priors.resolve import Priors, huang_wand_matrices
+from dyadmelsm.design.random_effects import CorrelationFactor, Grouping
 from dyadmelsm.engines.nuts.batches import Batches
 from dyadmelsm.engines.nuts.rows_layout import padded
 from dyadmelsm.formula.parts import is_location

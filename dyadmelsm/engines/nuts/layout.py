@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 
 from dyadmelsm._util.arrays import Floats, Integers
-from dyadmelsm.design.design import Design, Grouping, Slot
+from dyadmelsm.design.design import Design, Slot
 from dyadmelsm.design.priors.resolve import Priors
+from dyadmelsm.design.random_effects import Grouping
 from dyadmelsm.engines.nuts import basis as columns
 from dyadmelsm.engines.nuts.basis import Basis, slot_rows, summed
 from dyadmelsm.engines.nuts.batches import Batches, Occasions

@@ -20,8 +20,8 @@ from dyadmelsm.density.covariance import (
     root_from_partials,
     shift_to_centre,
 )
-from dyadmelsm.design.design import CorrelationFactor, Grouping
 from dyadmelsm.design.priors.resolve import huang_wand_matrices
+from dyadmelsm.design.random_effects import CorrelationFactor, Grouping
 from dyadmelsm.design.variables import Variable
 from dyadmelsm.engines.pymc.pieces import Combined, Pieces, by_kind
 from dyadmelsm.engines.pymc.unknowns import Matrix, Unknowns

@@ -14,9 +14,10 @@ import numpy as np
 from dyadmelsm._util.arrays import Floats, Integers, Mask
 from dyadmelsm.density.covariance import reported, roots_at
 from dyadmelsm.density.process import Process
-from dyadmelsm.design.design import CorrelationFactor, Design
+from dyadmelsm.design.design import Design
 from dyadmelsm.design.priors.joint import system_of
 from dyadmelsm.design.priors.resolve import Priors, huang_wand_matrices, separate_priors
+from dyadmelsm.design.random_effects import CorrelationFactor
 from dyadmelsm.design.variables import Variable, answer_grid, identifier, variables
 from dyadmelsm.families.base import Predicted
 from dyadmelsm.probability.distributions import Distribution

@@ -9,7 +9,8 @@ from dyadmelsm.analysis import curves
 from dyadmelsm.analysis.curves import Curve, Sweep
 from dyadmelsm.analysis.focus import variables_of
 from dyadmelsm.analysis.results import NotApplicable, Results
-from dyadmelsm.design.design import Design, Effect
+from dyadmelsm.design.design import Design
+from dyadmelsm.design.random_effects import Effect
 from dyadmelsm.display.canvas import THIN, Canvas, Target, plain
 from dyadmelsm.errors import suggestion
 from dyadmelsm.output.plots.wording import PART_NAMES, Words, entry_words, interval_words

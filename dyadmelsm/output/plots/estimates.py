@@ -8,7 +8,8 @@ import pandas as pd
 
 from dyadmelsm.analysis.results import NotApplicable, Results
 from dyadmelsm.analysis.synchrony import rho_by_couple
-from dyadmelsm.design.design import Design, Effect, Grouping
+from dyadmelsm.design.design import Design
+from dyadmelsm.design.random_effects import Effect, Grouping
 from dyadmelsm.display.canvas import GREY, INK, PALE, SMALL, THIN, Canvas, Target, line_count, plain
 from dyadmelsm.errors import listing, suggestion
 from dyadmelsm.families.parts import PARTS

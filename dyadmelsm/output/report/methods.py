@@ -9,7 +9,8 @@ import numpy as np
 from dyadmelsm.analysis.additions import extension_notes
 from dyadmelsm.analysis.measurement import RELIABILITY
 from dyadmelsm.analysis.network import paths, residual_correlations
-from dyadmelsm.design.design import Design, Grouping
+from dyadmelsm.design.design import Design
+from dyadmelsm.design.random_effects import Grouping
 from dyadmelsm.design.real_time import time_sentences
 from dyadmelsm.errors import counted
 from dyadmelsm.families.parts import PARTS

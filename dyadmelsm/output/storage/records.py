@@ -15,7 +15,7 @@ from dyadmelsm.data.index import Index
 from dyadmelsm.data.keys import Keys
 from dyadmelsm.data.level_moments import LevelModel
 from dyadmelsm.data.scores import Score
-from dyadmelsm.design import day_levels, design, true_means
+from dyadmelsm.design import day_levels, design, random_effects, true_means
 from dyadmelsm.design.latent import LatentPlan, Modelled
 from dyadmelsm.design.priors.resolve import Prior, Priors, Stated
 from dyadmelsm.design.specification import Specification
@@ -60,11 +60,11 @@ RECORDS: dict[str, type] = {
     "Design": design.Design,
     "Outcome": design.Outcome,
     "Predictor": design.Predictor,
-    "Spread": design.Spread,
-    "Effect": design.Effect,
-    "Loading": design.Loading,
-    "CorrelationFactor": design.CorrelationFactor,
-    "Grouping": design.Grouping,
+    "Spread": random_effects.Spread,
+    "Effect": random_effects.Effect,
+    "Loading": random_effects.Loading,
+    "CorrelationFactor": random_effects.CorrelationFactor,
+    "Grouping": random_effects.Grouping,
     "Parameter": Parameter,
     "FamilyOptions": FamilyOptions,
     **{f"Family:{name}": family for name, family in FAMILIES.items()},

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from itertools import groupby
 
 from dyadmelsm.analysis.network import residual_correlations
-from dyadmelsm.design.design import Effect, Grouping
+from dyadmelsm.design.random_effects import Effect, Grouping
 from dyadmelsm.formula.parts import is_measurement, kind_of
 from dyadmelsm.output.plots.wording import PART_NAMES
 from dyadmelsm.output.tables.grids import FIXED_AT_ZERO, Entry, Grid, estimate_cell

@@ -9,7 +9,8 @@ from typing import Any
 import pandas as pd
 
 from dyadmelsm.analysis.binary import odds_ratios
-from dyadmelsm.design.design import Design, Effect, Grouping
+from dyadmelsm.design.design import Design
+from dyadmelsm.design.random_effects import Effect, Grouping
 from dyadmelsm.errors import FormulaError
 from dyadmelsm.formula.parts import is_measurement, kind_of
 from dyadmelsm.output.plots.wording import PART_NAMES

@@ -9,7 +9,7 @@ import pandas as pd
 
 from dyadmelsm._util.arrays import Floats
 from dyadmelsm._util.draws import describe_draws
-from dyadmelsm.design.design import Effect
+from dyadmelsm.design.random_effects import Effect
 from dyadmelsm.errors import listing, suggestion
 from dyadmelsm.families.parts import PARTS
 from dyadmelsm.formula.formula import MAX_OUTCOMES
