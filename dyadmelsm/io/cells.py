@@ -110,7 +110,7 @@ def _must_stay_text(cells: _Cells, is_id: bool) -> bool:
     if is_id:
         return len(padded) > 0
     # Measurements to a fixed number of places have 2.50 but not 2.5, and often 2.05 or 2.00.
-    return bool(padded.str.rstrip("0").isin(text).any()) and cells.all_match(_COUPLE_AND_MEMBER)
+    return cells.all_match(_COUPLE_AND_MEMBER) and bool(padded.str.rstrip("0").isin(text).any())
 
 
 def _parsed(cells: _Cells, decimal: str, may_be_grouped: bool) -> pd.Series | None:
