@@ -1,6 +1,6 @@
 """Variation that the data show and the model has no term for, which makes its results wrong."""
 
-from collections.abc import Iterator
+from collections.abc import Container, Iterator, Sequence
 
 import numpy as np
 import pandas as pd
@@ -8,9 +8,9 @@ from scipy import sparse
 from scipy.sparse.linalg import splu
 from scipy.special import fdtrc, ndtr, stdtr
 
-from dyadmelsm._util.arrays import Floats, Integers, nests, renumbered
+from dyadmelsm._util.arrays import EVERY, Floats, Integers, nests, renumbered
 from dyadmelsm.design.day_moments import DayMoments, by_day
-from dyadmelsm.design.design import Design
+from dyadmelsm.design.design import Design, Outcome
 from dyadmelsm.design.matrices import parameter_matrix
 from dyadmelsm.design.other_rows import subset
 from dyadmelsm.families.base import Responses
@@ -58,23 +58,31 @@ def _longest_lag(design: Design) -> int:
     return max([int(bool(design.ar)), *lags])
 
 
-def _residuals(design: Design) -> Floats:
-    """By least squares on the fixed effects, but for those that are made of the outcome's past."""
+def _residuals(design: Design, drivers: Sequence[Outcome] = ()) -> Floats:
+    """(rows, the outcome and each driver), by least squares on the fixed effects.
+
+    Lags of any of them are left out. For the drivers, so is all else that is made of them.
+    """
     predictor, outcome = design.predictors["mu"], design.outcome
     y = outcome.values if outcome.trials is None else outcome.values / outcome.trials
-    name = parse(outcome.name)
-    lagged = [
-        any(use.lag for factor in column.term.factors for use in uses(factor, name))
+    names = [parse(each.name) for each in (outcome, *drivers)]
+    used = [
+        [use for factor in column.term.factors for name in names for use in uses(factor, name)]
         for column in predictor.columns
     ]
     places, x = parameter_matrix(design, "mu")
-    x = np.column_stack([x[:, ~np.isin(places, predictor.coef[lagged])], design.offset()])
-    return _left_by(x, y)
+
+    def without(columns: list[bool]) -> Floats:
+        return np.column_stack([x[:, ~np.isin(places, predictor.coef[columns])], design.offset()])
+
+    left = _left_by(without([any(use.lag for use in each) for each in used]), y)
+    others = without([bool(each) for each in used])
+    return np.column_stack([left, *(_left_by(others, driver.values) for driver in drivers)])
 
 
 def _left_by(x: Floats, y: Floats) -> Floats:
-    x = x / np.linalg.norm(x, axis=0).clip(1e-300)
-    return y - x @ np.linalg.lstsq(x, y)[0]
+    x, seen = x / np.linalg.norm(x, axis=0).clip(1e-300), ~np.isnan(y)
+    return y - x @ np.linalg.lstsq(x[seen], y[seen])[0]
 
 
 def _lacks_persons(design: Design) -> bool:
@@ -88,7 +96,7 @@ def _lacks_persons(design: Design) -> bool:
 
 def _persons_differ(design: Design) -> str:
     """An analysis of variance of persons, within their couples if those have an intercept."""
-    index, left = design.index, _residuals(design)
+    index, left = design.index, _residuals(design)[:, 0]
     intercepts = list(_intercepts(design))
     table = pd.DataFrame({"left": left, "person": index.person, "whole": 0})
     if any(nests(level, index.dyad) and nests(index.dyad, level) for level in intercepts):
@@ -133,27 +141,46 @@ def _lacks_days(design: Design) -> bool:
     return not has_them and int(days.max()) >= len(index.person_rows)
 
 
+def _drivers(design: Design, lags: Container[int]) -> list[Outcome]:
+    """The other variables that the mean follows at one of these lags, in the outcome's rows."""
+    if not (design.joint and design.joint.steps):
+        return []
+    latents = (latent for column in design.columns("mu") for latent in column.latents)
+    names = {u.variable for x in latents for u, _ in x.weights if u.lag in lags}
+    rows = np.flatnonzero(design.joint.steps.is_row)
+    return [x.take(rows) for x in design.joint.outcomes if x.name in names - {design.outcome.name}]
+
+
 def _days_differ(design: Design) -> str:
     index, order, name = design.index, _longest_lag(design), design.outcome.name
-    values = np.full((index.n_slots, 1), np.nan)
-    values[index.slot, 0] = _residuals(design)
+    # What lasts through another variable would pass for a day's level, were that left out.
+    drivers = _drivers(design, range(order + 1))
+    values = np.full((index.n_slots, 1 + len(drivers)), np.nan)
+    values[index.slot] = _residuals(design, drivers)
     days, couple = by_day(values, index.grid)
+    # Moved one prompt earlier, a driver's first lag is its value at the outcome's own prompt.
+    at_once = {driver.name for driver in _drivers(design, [0])}
+    moved = days[:, 1:, np.repeat([False, *(driver.name in at_once for driver in drivers)], 2)]
+    days = np.dstack([days, np.pad(moved, [(0, 0), (0, 1), (0, 0)], constant_values=np.nan)])
     # Error adds to the covariance at lag 0 alone, so the equations then start beyond its reach.
-    skipped = order if design.outcome.items else 0
+    skipped = order if any(x.items for x in (design.outcome, *drivers)) else 0
     if days.shape[1] < order + skipped + 2:
         return (
             f"With {days.shape[1]} prompts a day, carry-over cannot be told from a day's own level "
             f"of {name}. If days differ, it is overstated."
         )
+    own = 2
     if any(nests(level, index.dyad) and nests(level, index.day) for level in _intercepts(design)):
         # What the partners share of a day has its term already.
-        days = days[..., :1] - days[..., 1:]
+        days, own = days[..., ::2] - days[..., 1::2], 1
     moments = DayMoments.of(days, couple)
     group = np.arange(len(moments.counts)) % _JACKKNIFE_GROUPS
     if (n := group.max() + 1) < _FEWEST_COUPLES:
         return ""
-    excess = _beyond_carry_over(*moments.pooled(), order, skipped)
-    others = [_beyond_carry_over(*moments.pooled(group != g), order, skipped) for g in range(n)]
+    excess, *others = (
+        _beyond_carry_over(*moments.pooled(couples), order, skipped, own)
+        for couples in (EVERY, *(group != g for g in range(n)))
+    )
     error = np.sqrt((n - 1) * np.var(others))
     if not error or stdtr(n - 1, -excess / error) > ALPHA:
         return ""
@@ -164,8 +191,10 @@ def _days_differ(design: Design) -> str:
     )
 
 
-def _beyond_carry_over(covariances: Floats, counts: Floats, order: int, skipped: int) -> float:
-    """The covariance at longer lags that the Yule–Walker equations of this order leave."""
+def _beyond_carry_over(
+    covariances: Floats, counts: Floats, order: int, skipped: int, own: int
+) -> float:
+    """The covariance at longer lags that the Yule–Walker equations leave in the first `own` series."""
 
     def at(lag: int) -> Floats:
         return covariances[lag] if lag >= 0 else covariances[-lag].T
@@ -174,10 +203,9 @@ def _beyond_carry_over(covariances: Floats, counts: Floats, order: int, skipped:
     past = np.block([[at(skipped + k - j) for k in lags] for j in lags])
     slopes = np.hstack([at(skipped + k) for k in lags]) @ np.linalg.pinv(past)
     longer = range(skipped + order + 1, len(covariances))
-    return sum(
-        float(np.trace(counts[k] * (at(k) - slopes @ np.vstack([at(k - j) for j in lags]))))
-        for k in longer
-    ) / max(sum(np.trace(counts[k]) for k in longer), 1)
+    left = np.array([at(k) - slopes @ np.vstack([at(k - j) for j in lags]) for k in longer])
+    left, weights = (x.diagonal(0, 1, 2)[:, :own] for x in (left, counts[longer]))
+    return float((weights * left).sum() / max(weights.sum(), 1))
 
 
 def _has_fixed_variance(design: Design) -> bool:

@@ -156,6 +156,37 @@ def test_measurement_error_does_not_pass_for_days_that_differ(day_sd, least, mos
     assert least <= found <= most
 
 
+def feedback(seed, day_sd, at_once, lagged):
+    """z follows y's lag, and y follows z. Both rise through the day and through the study."""
+    rng = np.random.default_rng(seed)
+    y, z = rng.standard_normal((2, 100, 7, 38, 2))
+    for t in range(1, 38):
+        z[:, :, t] += 0.4 * z[:, :, t - 1] + 0.3 * y[:, :, t - 1]
+        y[:, :, t] += 0.3 * y[:, :, t - 1] + at_once * z[:, :, t] + lagged * z[:, :, t - 1]
+    trend = 0.3 * (np.arange(7)[:, None, None] + np.arange(8)[:, None])
+    y, z = (x[:, :, 30:] + trend + two(rng, (100, 1, 1), 0.3) for x in (y, z))
+    y = y + day_sd * two(rng, (100, 7, 1), 0.5)
+    return couples(diary(rng, 0.15, y=y, z=z), beep="beep")
+
+
+@pytest.mark.parametrize(("day_sd", "least", "most"), [(0, 0, 3), (0.5, 9, 12)])
+@pytest.mark.parametrize(
+    ("term", "at_once", "lagged", "outcomes"),
+    [("lag(z)", 0, 0.35, 2), ("lag(z)", 0, 0.35, 1), ("within(z)", 0.4, 0, 2)],
+)
+def test_feedback_does_not_pass_for_days_that_differ(
+    term, at_once, lagged, outcomes, day_sd, least, most
+):
+    rest = "lag(y) + day + beep + (1 | person)"
+    formulas, found = [f"y ~ {term} + {rest}", f"z ~ lag(z) + {rest}"][:outcomes], 0
+    for seed in range(12):
+        with warnings.catch_warnings(record=True) as caught:
+            warnings.simplefilter("always")
+            model(feedback(seed, day_sd, at_once, lagged), *formulas)
+        found += any("Days differ in their level of y" in str(each.message) for each in caught)
+    assert least <= found <= most
+
+
 def test_with_days_a_comparison_says_what_its_unit_cannot_see():
     data = prompts(0, 0.7, n=10, beeps=3)
     data = data.assign(z=data.frame["dyad"] % 3)
