@@ -49,10 +49,12 @@ def as_interval(given: object) -> Interval:
 
 
 def in_words(hours: float) -> str:
-    """Exact to the second, as `interval=` takes it."""
-    seconds = max(round(3600 * hours), 1)
-    unit, size = next(x for x in (("h", 3600), ("min", 60), ("s", 1)) if not seconds % x[1])
-    return f"{seconds // size} {unit}"
+    """Exact to the millisecond, as `interval=` takes it."""
+    millis = max(round(3_600_000 * hours), 1)
+    for unit, size in (("h", 3_600_000), ("min", 60_000)):
+        if not millis % size:
+            return f"{millis // size} {unit}"
+    return f"{millis / 1000:.15g} s"
 
 
 def own_gaps(index: Index) -> Floats:

@@ -52,6 +52,12 @@ def test_effects_over_other_intervals_and_the_half_life_are_recovered(apart):
         assert drawn == pytest.approx([step_over(each)[0][i, j] for each in hours], abs=0.09)
 
 
+def test_intervals_that_differ_by_part_of_a_second_have_their_own_names(apart):
+    table = apart.carry_over(["500ms", "1s", "1500ms", "2s", "90s", "2min"])
+    named = table.filter(like="lag(y)[F] over", axis=0).index.str.removeprefix("lag(y)[F] over ")
+    assert list(named) == ["0.5 s", "1 s", "1.5 s", "2 s", "90 s", "2 min"]
+
+
 def test_a_saved_fit_predicts_by_the_time_that_has_passed(apart, tmp_path):
     apart.save(tmp_path / "fit.nc")
     loaded, frame = dm.load(tmp_path / "fit.nc"), apart.model.data.frame
